@@ -1,0 +1,198 @@
+// Generated from src/engine/protocol.rs by `npm run generate`.
+export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+export type JobId = string;
+export type Policy = "wake" | "notify" | "silent";
+export type Status = "running" | "completed" | "failed" | "killed";
+export type Stopper = "agent" | "user" | "pi" | "session" | "system";
+export type Caller = "model" | "unattended" | "script";
+export type Profile = "bg-handoff" | "bg-bash" | "bg";
+export type Mode = "auto" | "patterns" | "window" | "off";
+export type ExplicitTimeout = "handoff" | "foreground";
+export type OnSessionChange = "keep" | "stop";
+export type Settings = { 
+/**
+ * The set of tools and defaults.
+ */
+profile: Profile, 
+/**
+ * What decides on a handoff: everything, known commands only, the window only, or nothing.
+ */
+mode: Mode, 
+/**
+ * How long an unknown command stays in the foreground.
+ */
+windowSeconds: number, 
+/**
+ * How long a command known to be slow stays in the foreground.
+ */
+graceSeconds: number, 
+/**
+ * The limit of a job that has no timeout of its own.
+ */
+taskTimeoutSeconds: number | null, 
+/**
+ * Whether an ending starts a turn, only joins the context, or only shows in the footer.
+ */
+policy: Policy, 
+/**
+ * Remember how long commands took.
+ */
+learn: boolean, 
+/**
+ * Tell the model in a few hidden lines how handoffs work.
+ */
+guidance: boolean, 
+/**
+ * Let the model wait with the wait tools.
+ */
+wait: boolean, 
+/**
+ * Regular expressions for more commands that are known to be slow.
+ */
+extraPatterns: Array<string>, 
+/**
+ * Whether a call with a timeout may be handed off.
+ */
+explicitTimeout: ExplicitTimeout, 
+/**
+ * Show keys in the footer.
+ */
+footerHints: boolean, 
+/**
+ * Pause jobs while Pi is suspended.
+ */
+pauseOnSuspend: boolean, 
+/**
+ * What happens to jobs on /new, /resume and /fork.
+ */
+onSessionChange: OnSessionChange, 
+/**
+ * Past this size a log keeps only its start and its newest output.
+ */
+maxLogMegabytes: number, 
+/**
+ * How many ended jobs keep their logs. 0 removes a session's logs when it ends.
+ */
+keepJobs: number, };
+export type Snapshot = { 
+/**
+ * Enough of the end to truncate as Pi would truncate the whole.
+ */
+tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": { job: string, text: string, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type ShutdownReason = "quit" | "reload" | "sessionChange";
+export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, };
+export type Hello = { agentDir: string, tempDir: string, pid: number, session: string, 
+/**
+ * Every place in the session where a job may have started. A fork keeps its parent's.
+ */
+anchors: Array<string>, overrides: Array<[string, JsonValue]>, };
+export type Run = { 
+/**
+ * As the model wrote it.
+ */
+command: string, argv: Array<string>, cwd: string, env: Array<[string, string]>, timeoutSeconds?: number, caller: Caller, anchor?: string, 
+/**
+ * A steering message is waiting already.
+ */
+steered: boolean, 
+/**
+ * Makes it a job at once.
+ */
+job?: JobOptions, };
+export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, };
+export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, };
+export type Watch = { job: string, 
+/**
+ * `"ready"`, or a regular expression.
+ */
+until?: string, 
+/**
+ * With `"ready"`: the port must stay open for a while, as a test's own server would not.
+ */
+steady?: boolean, };
+export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, 
+/**
+ * Only the model's last message will be printed.
+ */
+wholeAnswer: boolean, };
+export type FinishedWait = { seconds: number, reason?: string, job?: JobId, until?: string, 
+/**
+ * Absent if the time ran out.
+ */
+met?: Met, };
+export type ViewRequest = { job: JobId, 
+/**
+ * Absent for the end.
+ */
+first?: number, count: number, };
+export type Met = { "urls": Array<string> } | { "line": number };
+export type Greeting = { settings: Settings, waitTools: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, };
+export type JobView = { id: JobId, key: string, 
+/**
+ * The name, or else the command.
+ */
+label: string, command: string, cwd: string, logPath: string, status: Status, 
+/**
+ * How it ended, in words.
+ */
+outcome: string | null, stoppedBy: Stopper | null, startedAt: number, endedAt: number | null, 
+/**
+ * It has ended, but what it left still runs.
+ */
+lingering: boolean, anchor: string | null, inSession: boolean, 
+/**
+ * No other living Pi is responsible for telling it.
+ */
+ours: boolean, policy: Policy | null, 
+/**
+ * Print mode stays for it, unless it listens on a port.
+ */
+finite: boolean, detached: boolean, seen: boolean, told: boolean, };
+export type Reply = { text: string, 
+/**
+ * The structured result.
+ */
+data: JsonValue, 
+/**
+ * One line for the person.
+ */
+summary: string, 
+/**
+ * The keys of the jobs whose endings it tells.
+ */
+told: Array<string>, };
+export type RunOutcome = { "kind": "job", reply: Reply, } | { "kind": "finished", snapshot: Snapshot, 
+/**
+ * Absent if it was aborted or timed out.
+ */
+exitCode: number | null, timedOut: boolean, longOutput: [string, boolean] | null, 
+/**
+ * What the model should know besides, such as leftovers.
+ */
+note: string | null, leftovers: JobId | null, };
+export type Checked = { job: JobId, key: string, 
+/**
+ * Present if there is nothing to wait for.
+ */
+reply: Reply | null, 
+/**
+ * The last line that matches, though the model has been shown it.
+ */
+stale: number | null, };
+export type Watched = { met: Met, 
+/**
+ * It held when the watch began.
+ */
+already: boolean, };
+export type Notice = { text: string, 
+/**
+ * How many of the endings fit.
+ */
+endings: number, 
+/**
+ * One line for the person about each wait.
+ */
+waits: Array<string>, };
+export type View = { rows: Array<[number, string]>, lines: number, bytes: number, };
+export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };

@@ -1,0 +1,132 @@
+//! The command line. It works on the store and its keepers, with or without a Pi running.
+
+mod explain;
+mod jobs;
+mod logs;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::config::{self, Config};
+use crate::engine;
+use crate::store::Store;
+
+/// See and control the background jobs of the Pi coding agent.
+///
+/// Jobs are found under $PI_CODING_AGENT_DIR, or ~/.pi/agent. An id is written j3, J3 or 3.
+#[derive(Parser)]
+#[command(
+    name = "bg-handoff",
+    version,
+    after_long_help = "Exit codes: 0 success, 1 failure, 2 bad usage. `wait` has its own."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List jobs, newest first
+    Ls {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a job's output, cleaned of escape codes and redraws
+    Logs(logs::Options),
+    /// Wait for a job's end, and exit with its code
+    ///
+    /// A job with no code of its own gives 128 + its signal, 124 if it timed out, 143 if it was stopped and 125 if it
+    /// was lost.
+    Wait {
+        /// The job, such as j3
+        id: String,
+    },
+    /// Stop a job and all its processes: SIGTERM, then SIGKILL after 3 seconds
+    Kill {
+        /// The job, such as j3
+        id: String,
+    },
+    /// Start a detached job in this directory, and print its id
+    Run {
+        /// One argument is a shell line; several are a program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Show how long a command would stay in the foreground, and why. Runs nothing
+    Explain {
+        /// Print a JSON object
+        #[arg(long)]
+        json: bool,
+        /// One argument is a shell line; several are a program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Serve the Pi extension over standard input and output
+    #[command(hide = true)]
+    Serve,
+}
+
+pub fn run() -> ExitCode {
+    let result = execute(Arguments::parse().command);
+    result.unwrap_or_else(|error| {
+        // A reader such as `head` has all it wants.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        warn(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "bg-handoff: {message}");
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    let out = &mut BufWriter::new(io::stdout());
+    let store = || anyhow::Ok(Store::in_agent_dir(&config::agent_dir()?));
+    let config = || {
+        let config = Config::load(&config::agent_dir()?);
+        config.problems.iter().for_each(|problem| warn(&format!("{}: {problem}", config.path.display())));
+        anyhow::Ok(config)
+    };
+    let mut code = 0;
+    match command {
+        Command::Ls { json } => jobs::list(&store()?, json, out)?,
+        Command::Logs(options) => code = logs::print(&store()?, &options, out)?,
+        Command::Wait { id } => code = jobs::wait(&store()?, &id)?,
+        Command::Kill { id } => code = jobs::kill(&store()?, &id, out)?,
+        Command::Run { command } => jobs::start(store()?, &config()?, shell_line(command)?, out)?,
+        Command::Explain { json, command } => explain::print(&store()?, &config()?, &shell_line(command)?, json, out)?,
+        Command::Completions { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "bg-handoff", &mut script);
+            out.write_all(&script)?;
+        }
+        Command::Serve => engine::serve()?,
+    }
+    out.flush()?;
+    Ok(code.into())
+}
+
+fn shell_line(words: Vec<String>) -> Result<String> {
+    match <[String; 1]>::try_from(words) {
+        Ok([line]) => Ok(line),
+        Err(words) => Ok(shlex::try_join(words.iter().map(String::as_str))?),
+    }
+}
+
+fn current_dir() -> Result<String> {
+    std::env::current_dir()?
+        .into_os_string()
+        .into_string()
+        .map_err(|path| anyhow::anyhow!("The path {path:?} is not UTF-8."))
+}

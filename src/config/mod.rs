@@ -1,0 +1,256 @@
+//! Reading the settings. No problem is fatal: that field keeps its default, and the problem is reported.
+
+mod settings;
+
+use std::env;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+
+use crate::output::one_line;
+pub use settings::*;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Bounds what a pattern with look-around can cost on a hostile line.
+const BACKTRACK_LIMIT: usize = 100_000;
+
+#[derive(Clone, Default)]
+pub struct Config {
+    pub settings: Settings,
+    /// `settings.extra_patterns`, compiled.
+    pub patterns: Vec<fancy_regex::Regex>,
+    pub path: PathBuf,
+    pub problems: Vec<String>,
+    /// Whether the wait tools exist at all. `settings.wait` can be switched while they do.
+    pub wait_tools: bool,
+}
+
+/// As Pi finds it.
+pub fn agent_dir() -> Result<PathBuf> {
+    path_from_env("PI_CODING_AGENT_DIR").unwrap_or_else(|| expand(Path::new("~/.pi/agent")))
+}
+
+fn path_from_env(name: &str) -> Option<Result<PathBuf>> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| expand(Path::new(&value)))
+}
+
+fn expand(path: &Path) -> Result<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Ok(env::home_dir().context("There is no home directory.")?.join(rest)),
+        Err(_) => Ok(std::path::absolute(path)?),
+    }
+}
+
+impl Config {
+    pub fn load(agent_dir: &Path) -> Self {
+        let path = path_from_env("PI_BG_HANDOFF_CONFIG").and_then(Result::ok);
+        let path = path.unwrap_or_else(|| agent_dir.join("pi-bg-handoff.json"));
+        let mut config = Self::from_fields(read_fields(&path));
+        config.path = path;
+        config.apply_environment(|name| env::var(name).ok());
+        config
+    }
+
+    fn from_fields(fields: Result<Fields>) -> Self {
+        let mut config = Self { wait_tools: true, ..Self::default() };
+        let mut fields = fields.unwrap_or_else(|error| {
+            config.problems.push(format!("{error:#}; the defaults apply"));
+            Vec::new()
+        });
+        // The profile supplies the defaults that the other fields replace.
+        fields.sort_by_key(|(field, _)| field != "profile");
+        let mut given = std::collections::HashSet::new();
+        for (field, value) in fields.iter().filter(|(field, _)| field != "$schema") {
+            match config.set(field, value) {
+                Err(error) => config.problems.push(error.to_string()),
+                Ok(()) if !given.insert(field) => {
+                    config.problems.push(format!("{field} is set twice; the last applies"))
+                }
+                Ok(()) => {}
+            }
+        }
+        config
+    }
+
+    /// A bad value changes nothing. Of a list of patterns, the good ones apply.
+    pub fn set(&mut self, field: &str, value: &Value) -> Result<()> {
+        let shown = one_line(&value.to_string(), 60);
+        let mut fields = serde_json::to_value(&self.settings)?;
+        let Some(slot) = fields.get_mut(field) else { bail!(unknown_field(field, &fields)) };
+        *slot = value.clone();
+        if let Some(range) = range_of(field) {
+            let number = value.as_f64().filter(|number| range.contains(number));
+            let (low, high) = range.into_inner();
+            let number =
+                number.with_context(|| format!("{field} must be a number from {low} to {high}, not {shown}"))?;
+            if number.fract() == 0.0 {
+                *slot = (number as u64).into();
+            }
+        }
+        self.settings = serde_json::from_value(fields).map_err(|error| {
+            let expected = error.to_string().rsplit_once("expected ").map(|(_, expected)| expected.to_owned());
+            let expected =
+                expected.unwrap_or_default().replace("a sequence", "a list").replace("u16", "a whole number");
+            anyhow!("{field} must be {expected}, not {shown}")
+        })?;
+        match field {
+            "profile" => self.settings = self.settings.profile.defaults(),
+            "extraPatterns" => self.compile_patterns(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn compile_patterns(&mut self) {
+        self.patterns.clear();
+        self.settings.extra_patterns.retain(|source| {
+            match fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build() {
+                Ok(pattern) => self.patterns.push(pattern),
+                Err(error) => {
+                    let (source, error) = (one_line(source, 60), one_line(&error.to_string(), 160));
+                    self.problems.push(format!("extraPatterns: `{source}` does not compile: {error}"));
+                    return false;
+                }
+            }
+            true
+        });
+    }
+
+    fn apply_environment(&mut self, variable: impl Fn(&str) -> Option<String>) {
+        let mut switch = |name: &str| match variable(name)?.trim().to_lowercase().as_str() {
+            "" => None,
+            "1" | "on" | "true" => Some(true),
+            "0" | "off" | "false" => Some(false),
+            other => {
+                self.problems.push(format!("{name} must be on or off, not {}", one_line(other, 60)));
+                None
+            }
+        };
+        self.wait_tools = switch("PI_BG_HANDOFF_WAIT").unwrap_or(true);
+        self.settings.footer_hints = switch("PI_BG_FOOTER_HINTS").unwrap_or(self.settings.footer_hints);
+        self.settings.wait &= self.wait_tools;
+        let features = variable("PI_BG_FEATURES").unwrap_or_default();
+        for feature in features.split(',').map(str::trim).filter(|&feature| !["", "process"].contains(&feature)) {
+            let feature = one_line(feature, 60);
+            self.problems.push(format!("PI_BG_FEATURES: {feature} is not available; process is the only feature"));
+        }
+    }
+}
+
+fn unknown_field(field: &str, fields: &Value) -> String {
+    let field = one_line(field, 60);
+    let known = fields.as_object().into_iter().flat_map(|fields| fields.keys());
+    let distances = known.map(|known| (strsim::levenshtein(&known.to_lowercase(), &field.to_lowercase()), known));
+    match distances.min().filter(|(distance, _)| *distance <= 3) {
+        Some((_, nearest)) => format!("unknown field {field} (did you mean {nearest}?)"),
+        None => format!("unknown field {field}"),
+    }
+}
+
+/// In the file's order, repeats included.
+type Fields = Vec<(String, Value)>;
+
+fn read_fields(path: &Path) -> Result<Fields> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error).context("the file cannot be read"),
+        Ok(_) => parse_fields(&bytes),
+    }
+}
+
+fn parse_fields(bytes: &[u8]) -> Result<Fields> {
+    struct FieldList;
+
+    impl<'de> Visitor<'de> for FieldList {
+        type Value = Fields;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than 1 MB");
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!malformed, "the file is not UTF-8 text");
+    if text.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let fields = json.deserialize_map(FieldList).and_then(|fields| json.end().map(|()| fields));
+    fields.map_err(|error| anyhow!("the file is not valid JSON: {}", one_line(&error.to_string(), 160)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(text: &str) -> Config {
+        Config::from_fields(parse_fields(text.as_bytes()))
+    }
+
+    #[test]
+    fn good_fields_apply_and_each_problem_is_named() {
+        let config = config(
+            "\u{feff}{\r\n\"$schema\": \"x\", \"windowSecond\": 1, \"graceSeconds\": 61, \"keepJobs\": 1.5, \"learn\": \"no\",\r\n\
+             \"mode\": \"fast\", \"policy\": \"notify\", \"extraPatterns\": [\"(\", \"^a(?!b)\"], \"policy\": \"silent\"}\r\n",
+        );
+        let expected = Settings {
+            policy: crate::job::Policy::Silent,
+            extra_patterns: vec!["^a(?!b)".into()],
+            ..Settings::default()
+        };
+        assert_eq!(config.settings, expected);
+        let starts = [
+            "unknown field windowSecond (did you mean windowSeconds?)",
+            "graceSeconds must be a number from 0 to 60, not 61",
+            "keepJobs must be a whole number, not 1.5",
+            "learn must be a boolean, not \"no\"",
+            "mode must be one of `auto`, `patterns`, `window`, `off`, not \"fast\"",
+            "extraPatterns: `(` does not compile",
+            "policy is set twice",
+        ];
+        assert_eq!(config.problems.len(), starts.len(), "{:?}", config.problems);
+        for (problem, start) in config.problems.iter().zip(starts) {
+            assert!(problem.starts_with(start), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_field_wins_over_its_profile_wherever_it_stands() {
+        let settings = config(r#"{"windowSeconds": 3, "profile": "bg-bash", "keepJobs": 7.0}"#).settings;
+        assert_eq!((settings.mode, settings.window_seconds, settings.keep_jobs), (Mode::Window, 3.0, 7));
+    }
+
+    #[test]
+    fn an_unusable_file_leaves_the_defaults() {
+        for (text, cause) in
+            [("{\"mode\": ", "line 1"), ("[]", "an object"), ("{} {}", "trailing"), (&" ".repeat(2 << 20), "1 MB")]
+        {
+            let config = config(text);
+            assert!(
+                config.settings == Settings::default() && config.problems[0].contains(cause),
+                "{:?}",
+                config.problems
+            );
+        }
+    }
+
+    #[test]
+    fn the_environment_wins_over_the_file() {
+        let mut config = config(r#"{"footerHints": true}"#);
+        config
+            .apply_environment(|name| Some(if name == "PI_BG_FEATURES" { "process, delegate" } else { "off" }.into()));
+        assert!(!config.settings.footer_hints && !config.wait_tools && !config.settings.wait);
+        assert_eq!(config.problems, ["PI_BG_FEATURES: delegate is not available; process is the only feature"]);
+    }
+}

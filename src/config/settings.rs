@@ -1,0 +1,204 @@
+//! The settings, their ranges, and each profile's defaults.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::Policy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub enum Profile {
+    BgHandoff,
+    BgBash,
+    Bg,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub enum Mode {
+    Auto,
+    Patterns,
+    Window,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub enum ExplicitTimeout {
+    Handoff,
+    Foreground,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub enum OnSessionChange {
+    Keep,
+    Stop,
+}
+
+const WINDOW_SECONDS: RangeInclusive<f64> = 0.0..=3600.0;
+const GRACE_SECONDS: RangeInclusive<f64> = 0.0..=60.0;
+const TASK_TIMEOUT_SECONDS: RangeInclusive<f64> = 1.0..=86400.0;
+const MAX_LOG_MEGABYTES: RangeInclusive<f64> = 1.0..=65536.0;
+const KEEP_JOBS: RangeInclusive<f64> = 0.0..=1000.0;
+
+pub fn range_of(field: &str) -> Option<RangeInclusive<f64>> {
+    match field {
+        "windowSeconds" => Some(WINDOW_SECONDS),
+        "graceSeconds" => Some(GRACE_SECONDS),
+        "taskTimeoutSeconds" => Some(TASK_TIMEOUT_SECONDS),
+        "maxLogMegabytes" => Some(MAX_LOG_MEGABYTES),
+        "keepJobs" => Some(KEEP_JOBS),
+        _ => None,
+    }
+}
+
+/// Settings of bg-handoff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub struct Settings {
+    /// The set of tools and defaults.
+    pub profile: Profile,
+    /// What decides on a handoff: everything, known commands only, the window only, or nothing.
+    pub mode: Mode,
+    /// How long an unknown command stays in the foreground.
+    pub window_seconds: f64,
+    /// How long a command known to be slow stays in the foreground.
+    pub grace_seconds: f64,
+    /// The limit of a job that has no timeout of its own.
+    #[cfg_attr(test, schemars(with = "f64"))]
+    pub task_timeout_seconds: Option<f64>,
+    /// Whether an ending starts a turn, only joins the context, or only shows in the footer.
+    pub policy: Policy,
+    /// Remember how long commands took.
+    pub learn: bool,
+    /// Tell the model in a few hidden lines how handoffs work.
+    pub guidance: bool,
+    /// Let the model wait with the wait tools.
+    pub wait: bool,
+    /// Regular expressions for more commands that are known to be slow.
+    pub extra_patterns: Vec<String>,
+    /// Whether a call with a timeout may be handed off.
+    pub explicit_timeout: ExplicitTimeout,
+    /// Show keys in the footer.
+    pub footer_hints: bool,
+    /// Pause jobs while Pi is suspended.
+    pub pause_on_suspend: bool,
+    /// What happens to jobs on /new, /resume and /fork.
+    pub on_session_change: OnSessionChange,
+    /// Past this size a log keeps only its start and its newest output.
+    pub max_log_megabytes: f64,
+    /// How many ended jobs keep their logs. 0 removes a session's logs when it ends.
+    pub keep_jobs: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            profile: Profile::BgHandoff,
+            mode: Mode::Auto,
+            window_seconds: 120.0,
+            grace_seconds: 2.0,
+            task_timeout_seconds: Some(14400.0),
+            policy: Policy::Wake,
+            learn: true,
+            guidance: true,
+            wait: true,
+            extra_patterns: Vec::new(),
+            explicit_timeout: ExplicitTimeout::Handoff,
+            footer_hints: false,
+            pause_on_suspend: false,
+            on_session_change: OnSessionChange::Keep,
+            max_log_megabytes: 256.0,
+            keep_jobs: 50,
+        }
+    }
+}
+
+/// What a notice shows of a job's output.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoticeBody {
+    Digest,
+    Tail { lines: u64, cleaned_copy: bool },
+}
+
+impl Profile {
+    pub fn defaults(self) -> Settings {
+        let usual = Settings { profile: self, ..Settings::default() };
+        match self {
+            Self::BgHandoff => usual,
+            Self::BgBash => Settings {
+                mode: Mode::Window,
+                window_seconds: 10.0,
+                task_timeout_seconds: None,
+                on_session_change: OnSessionChange::Stop,
+                keep_jobs: 0,
+                wait: false,
+                ..usual
+            },
+            Self::Bg => Settings {
+                mode: Mode::Off,
+                policy: Policy::Notify,
+                task_timeout_seconds: Some(600.0),
+                max_log_megabytes: 10.0,
+                pause_on_suspend: true,
+                wait: false,
+                ..usual
+            },
+        }
+    }
+
+    pub fn notice_body(self) -> NoticeBody {
+        match self {
+            Self::BgHandoff => NoticeBody::Digest,
+            Self::BgBash => NoticeBody::Tail { lines: 40, cleaned_copy: false },
+            Self::Bg => NoticeBody::Tail { lines: 400, cleaned_copy: true },
+        }
+    }
+}
+
+pub fn to_ms(seconds: f64) -> u64 {
+    (seconds * 1000.0).ceil() as u64
+}
+
+impl Settings {
+    pub fn window_ms(&self) -> u64 {
+        to_ms(self.window_seconds)
+    }
+
+    pub fn grace_ms(&self) -> u64 {
+        to_ms(self.grace_seconds)
+    }
+
+    pub fn log_cap(&self) -> u64 {
+        (self.max_log_megabytes * 1_048_576.0) as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_json_schema_is_current() {
+        let mut schema = schemars::schema_for!(Settings).to_value();
+        let properties = schema["properties"].as_object_mut().unwrap();
+        for (field, property) in properties.iter_mut() {
+            if let Some(range) = range_of(field) {
+                (property["minimum"], property["maximum"]) = (json!(*range.start() as u64), json!(*range.end() as u64));
+                property.as_object_mut().unwrap().remove("format");
+            }
+        }
+        properties.insert("$schema".into(), json!({ "type": "string" }));
+        schema["additionalProperties"] = json!(false);
+        crate::testing::assert_generated("config.schema.json", &format!("{schema:#}\n"));
+    }
+}

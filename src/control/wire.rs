@@ -1,0 +1,109 @@
+//! What a keeper and its clients say to each other: JSON, one message a line.
+//!
+//! A keeper can outlive an upgrade, so both sides skip messages that they don't understand.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Cause, Ending, JobId, JobSpec, Record, Remains, Stopper};
+use crate::route::Reason;
+use crate::store::Store;
+use crate::sys::ProcessId;
+
+/// The first line that a keeper reads. It has no `Debug`, since it holds the environment.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    /// The shell and its arguments, the script last.
+    pub argv: Vec<String>,
+    /// `None` inherits.
+    pub env: Option<Vec<(String, String)>>,
+    pub spec: JobSpec,
+    /// The call's own limit.
+    pub timeout_ms: Option<u64>,
+    /// Applies from the handoff if the call has none.
+    pub job_timeout_ms: Option<u64>,
+    /// At age 0, it is a job before it can exit. With `Reason::Requested`, it does not run unless it can be one.
+    pub handoff: Option<Handoff>,
+    /// Why it may not become a job.
+    pub refusal: Option<String>,
+    pub detach_leftovers: bool,
+    pub store: Store,
+    pub id_floor: JobId,
+    pub log_cap: u64,
+    /// Where the full output of a truncated foreground result goes.
+    pub temp_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handoff {
+    pub at_age_ms: u64,
+    pub reason: Reason,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Moves the handoff forward, never back.
+    HandOff(Handoff),
+    /// Kills a foreground command. A job ignores it.
+    Abort,
+    Stop(Stopper),
+    /// Lasts until `Resume`, or until this client goes away.
+    Pause,
+    Resume,
+    Type(String),
+    /// Granted only if the owner is dead.
+    Adopt(ProcessId),
+    /// Asks for one `Grew`, once the output is longer than this.
+    AwaitOutput(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    NotStarted(String),
+    Started {
+        shell: Option<ProcessId>,
+        stream: Option<String>,
+    },
+    Progress(Snapshot),
+    /// The command ended in the foreground.
+    Finished(Box<Finished>),
+    HandedOff {
+        record: Box<Record>,
+        reason: Reason,
+    },
+    Revised(Box<Record>),
+    Grew,
+    Ended(Ending),
+    /// A stop is over, and the keeper exits.
+    Stopped(Remains),
+}
+
+/// A foreground command's output so far, counted as Pi counts: in bytes of decoded text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Snapshot {
+    /// Enough of the end to truncate as Pi would truncate the whole.
+    pub tail: String,
+    pub total_bytes: u64,
+    pub total_lines: u64,
+    pub last_line_bytes: u64,
+    pub full_output_path: Option<String>,
+    pub full_output_error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finished {
+    pub cause: Cause,
+    pub snapshot: Snapshot,
+    /// For scripts, if `snapshot.tail` is not the whole: up to 1 MiB, and whether that is less than all.
+    pub long_output: Option<(String, bool)>,
+    pub remains: Remains,
+    /// The job that the leftovers became.
+    pub leftovers: Option<Record>,
+    /// Why it, or its leftovers, could not become a job.
+    pub handoff_error: Option<String>,
+}

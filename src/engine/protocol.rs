@@ -1,0 +1,368 @@
+//! What the extension and the engine say to each other: JSON, one message a line. It is private to one release.
+//!
+//! `extension/engine/protocol.ts` is generated from these types.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Settings;
+use crate::control::wire::Snapshot;
+use crate::job::{JobId, Policy, Status, Stopper};
+use crate::route::Caller;
+
+macro_rules! messages {
+    (incoming { $($incoming:item)* } outgoing { $($outgoing:item)* }) => {
+        $(
+            #[derive(Clone, Debug, Deserialize)]
+            #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+            $incoming
+        )*
+        $(
+            #[derive(Clone, Debug, Serialize)]
+            #[cfg_attr(test, derive(ts_rs::TS))]
+            $outgoing
+        )*
+    };
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "op", content = "args", rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Request {
+    /// Always the first.
+    Hello(Hello),
+    Configure {
+        field: String,
+        value: Value,
+    },
+    Guidance {},
+    Run(Box<Run>),
+    /// Cuts short the patience of every foreground command.
+    Hurry {
+        steering: bool,
+    },
+    Cancel {
+        request: u64,
+    },
+    Status {
+        job: Option<String>,
+    },
+    Logs(Logs),
+    Stop {
+        job: String,
+        by: Stopper,
+    },
+    Input {
+        job: String,
+        text: String,
+    },
+    /// Says whether a condition holds already.
+    Check(Watch),
+    /// Answers when a condition holds, or with nothing when the job has ended.
+    Watch(Watch),
+    Notice(NoticeRequest),
+    /// Restates running jobs after a compaction.
+    Reminder {
+        jobs: Vec<JobId>,
+    },
+    Mark {
+        seen: Vec<JobId>,
+        told: Vec<JobId>,
+    },
+    Remove {
+        jobs: Vec<JobId>,
+    },
+    View(ViewRequest),
+    /// The next or previous line that holds a text.
+    Find {
+        job: JobId,
+        text: String,
+        from: u64,
+        backwards: bool,
+    },
+    /// Answers when the output is longer than `past`, or can't grow.
+    AwaitOutput {
+        job: JobId,
+        past: u64,
+    },
+    /// The last lines, for the clipboard or the agent.
+    Export {
+        job: JobId,
+        numbered: bool,
+    },
+    Shutdown {
+        reason: ShutdownReason,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum ShutdownReason {
+    Quit,
+    Reload,
+    SessionChange,
+}
+
+/// The model's active tools by role, as a message should name them.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+pub struct Vocabulary {
+    pub run: Option<String>,
+    pub restart: Option<String>,
+    pub logs: Option<String>,
+    pub stop: Option<String>,
+    pub watch: Option<String>,
+    pub input: Option<String>,
+}
+
+messages! {
+    incoming {
+        #[serde(rename_all = "camelCase")]
+        pub struct Hello {
+            pub agent_dir: String,
+            pub temp_dir: String,
+            pub pid: i32,
+            pub session: String,
+            /// Every place in the session where a job may have started. A fork keeps its parent's.
+            pub anchors: Vec<String>,
+            pub overrides: Vec<(String, Value)>,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct Run {
+            /// As the model wrote it.
+            pub command: String,
+            pub argv: Vec<String>,
+            pub cwd: String,
+            pub env: Vec<(String, String)>,
+            pub timeout_seconds: Option<f64>,
+            pub caller: Caller,
+            pub anchor: Option<String>,
+            /// A steering message is waiting already.
+            pub steered: bool,
+            /// Makes it a job at once.
+            pub job: Option<JobOptions>,
+        }
+
+        pub struct JobOptions {
+            pub name: Option<String>,
+            pub restart: Option<bool>,
+            pub detach: Option<bool>,
+            pub tty: Option<bool>,
+            pub policy: Option<Policy>,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct Logs {
+            pub job: String,
+            pub tail: Option<u64>,
+            pub offset: Option<u64>,
+            pub limit: Option<u64>,
+            pub grep: Option<String>,
+            pub context: Option<u64>,
+            pub max_bytes: Option<u64>,
+        }
+
+        pub struct Watch {
+            pub job: String,
+            /// `"ready"`, or a regular expression.
+            pub until: Option<String>,
+            /// With `"ready"`: the port must stay open for a while, as a test's own server would not.
+            pub steady: Option<bool>,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct NoticeRequest {
+            pub endings: Vec<JobId>,
+            pub waits: Vec<FinishedWait>,
+            /// Only the model's last message will be printed.
+            pub whole_answer: bool,
+        }
+
+        pub struct FinishedWait {
+            pub seconds: f64,
+            pub reason: Option<String>,
+            pub job: Option<JobId>,
+            pub until: Option<String>,
+            /// Absent if the time ran out.
+            pub met: Option<Met>,
+        }
+
+        pub struct ViewRequest {
+            pub job: JobId,
+            /// Absent for the end.
+            pub first: Option<u64>,
+            pub count: u64,
+        }
+    }
+
+    outgoing {
+        #[serde(rename_all = "camelCase")]
+        pub struct Greeting {
+            pub settings: Settings,
+            pub wait_tools: bool,
+            pub config_path: String,
+            pub config_problems: Vec<String>,
+            pub store_warnings: Vec<String>,
+        }
+
+        /// A job as the extension mirrors it. Its texts are safe to draw.
+        #[serde(rename_all = "camelCase")]
+        pub struct JobView {
+            pub id: JobId,
+            pub key: String,
+            /// The name, or else the command.
+            pub label: String,
+            pub command: String,
+            pub cwd: String,
+            pub log_path: String,
+            pub status: Status,
+            /// How it ended, in words.
+            pub outcome: Option<String>,
+            pub stopped_by: Option<Stopper>,
+            pub started_at: u64,
+            pub ended_at: Option<u64>,
+            /// It has ended, but what it left still runs.
+            pub lingering: bool,
+            pub anchor: Option<String>,
+            pub in_session: bool,
+            /// No other living Pi is responsible for telling it.
+            pub ours: bool,
+            pub policy: Option<Policy>,
+            /// Print mode stays for it, unless it listens on a port.
+            pub finite: bool,
+            pub detached: bool,
+            pub seen: bool,
+            pub told: bool,
+        }
+
+        /// A tool's result.
+        pub struct Reply {
+            pub text: String,
+            /// The structured result.
+            pub data: Value,
+            /// One line for the person.
+            pub summary: String,
+            /// The keys of the jobs whose endings it tells.
+            pub told: Vec<String>,
+        }
+
+        #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+        pub enum RunOutcome {
+            Job { reply: Reply },
+            Finished {
+                snapshot: Snapshot,
+                /// Absent if it was aborted or timed out.
+                exit_code: Option<i32>,
+                timed_out: bool,
+                long_output: Option<(String, bool)>,
+                /// What the model should know besides, such as leftovers.
+                note: Option<String>,
+                leftovers: Option<JobId>,
+            },
+        }
+
+        pub struct Checked {
+            pub job: JobId,
+            pub key: String,
+            /// Present if there is nothing to wait for.
+            pub reply: Option<Reply>,
+            /// The last line that matches, though the model has been shown it.
+            pub stale: Option<u64>,
+        }
+
+        pub struct Watched {
+            pub met: Met,
+            /// It held when the watch began.
+            pub already: bool,
+        }
+
+        pub struct Notice {
+            pub text: String,
+            /// How many of the endings fit.
+            pub endings: usize,
+            /// One line for the person about each wait.
+            pub waits: Vec<String>,
+        }
+
+        pub struct View {
+            pub rows: Vec<(u64, String)>,
+            pub lines: u64,
+            pub bytes: u64,
+        }
+
+        #[serde(tag = "type", rename_all = "camelCase")]
+        pub enum Message {
+            Answer { request: u64, value: Value },
+            Failure { request: u64, error: String },
+            /// From here on the command may have run.
+            Starting { request: u64 },
+            Progress { request: u64, snapshot: Snapshot },
+            Job { job: JobView },
+            Removed { job: JobId },
+        }
+    }
+}
+
+/// How a watch's condition was met.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Met {
+    Urls(Vec<String>),
+    Line(u64),
+}
+
+#[cfg(test)]
+mod tests {
+    use ts_rs::TS;
+
+    use super::*;
+    use crate::config::{ExplicitTimeout, Mode, OnSessionChange, Profile};
+
+    #[test]
+    fn the_typescript_types_are_current() {
+        let config = ts_rs::Config::new().with_large_int("number");
+        macro_rules! declare {
+            ($($type:ty),*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
+        }
+        let types = declare!(
+            Value,
+            JobId,
+            Policy,
+            Status,
+            Stopper,
+            Caller,
+            Profile,
+            Mode,
+            ExplicitTimeout,
+            OnSessionChange,
+            Settings,
+            Snapshot,
+            Request,
+            ShutdownReason,
+            Vocabulary,
+            Hello,
+            Run,
+            JobOptions,
+            Logs,
+            Watch,
+            NoticeRequest,
+            FinishedWait,
+            ViewRequest,
+            Met,
+            Greeting,
+            JobView,
+            Reply,
+            RunOutcome,
+            Checked,
+            Watched,
+            Notice,
+            View,
+            Message
+        );
+        let header = "// Generated from src/engine/protocol.rs by `npm run generate`.\n";
+        crate::testing::assert_generated("extension/engine/protocol.ts", &format!("{header}{types}"));
+    }
+}

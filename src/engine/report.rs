@@ -1,0 +1,104 @@
+//! A job as programs see it, in structured tool results and in `ls --json`. Fields may be added, never changed.
+
+use std::net::SocketAddr;
+
+use serde::Serialize;
+
+use crate::control;
+use crate::job::{Cause, JobId, Status, Stopper};
+use crate::output::{self, Row};
+use crate::store::Job;
+use crate::sys::{self, ProcessTable};
+
+#[derive(Serialize)]
+pub struct JobReport {
+    pub id: JobId,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    pub command: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub cwd: String,
+    pub pid: i32,
+    pub started_at_ms: u64,
+    pub runtime_seconds: f64,
+    pub log_path: String,
+    pub lines: u64,
+    pub dropped_bytes: u64,
+    pub detached: bool,
+    pub urls: Vec<String>,
+    /// How many processes still run after the shell's exit.
+    pub leftovers: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished_line: Option<String>,
+}
+
+impl JobReport {
+    /// Without `processes`, it has no URLs or leftovers.
+    pub fn of(job: &Job, processes: Option<&ProcessTable>) -> Self {
+        let (record, log, is_running) = (&job.record, job.log().ok(), job.ending.is_none());
+        let census =
+            processes.filter(|_| !job.is_over()).map(|table| control::census(record, table)).unwrap_or_default();
+        let unfinished = log.as_ref().filter(|log| is_running && log.ends_mid_line());
+        Self {
+            id: job.id(),
+            status: job.status(),
+            reason: job.cause().map(reason),
+            exit_code: job.cause().and_then(Cause::exit_code),
+            command: record.spec.command.clone(),
+            name: record.spec.name.clone(),
+            cwd: record.spec.cwd.clone(),
+            pid: record.shell.pid,
+            started_at_ms: record.started_at,
+            runtime_seconds: job.runtime_ms() as f64 / 1000.0,
+            log_path: job.folder.log_path().display().to_string(),
+            lines: log.as_ref().map_or(0, |log| log.lines()),
+            dropped_bytes: log.as_ref().map_or(0, |log| log.dropped_bytes()),
+            detached: record.spec.detached,
+            urls: urls(&census.listening()),
+            leftovers: if is_running && !record.leftover { 0 } else { census.living().count() as u64 },
+            silent_seconds: is_running.then(|| sys::now_ms().saturating_sub(job.last_output_at()) as f64 / 1000.0),
+            unfinished_line: unfinished
+                .and_then(|log| output::tail(log, 1, 1, 300).0.first().map(Row::text))
+                .filter(|line| !line.trim().is_empty()),
+        }
+    }
+
+    /// Reads the process table only if some job needs it.
+    pub fn of_all<'a>(jobs: impl IntoIterator<Item = &'a Job> + Clone) -> Vec<Self> {
+        let processes = jobs.clone().into_iter().any(|job| !job.is_over()).then(ProcessTable::read);
+        jobs.into_iter().map(|job| Self::of(job, processes.as_ref())).collect()
+    }
+
+    pub fn of_one(job: &Job) -> Self {
+        Self::of(job, (!job.is_over()).then(ProcessTable::read).as_ref())
+    }
+}
+
+fn reason(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Exit(_) => "exit",
+        Cause::Signal(_) => "signal",
+        Cause::Timeout => "timeout",
+        Cause::Stopped(Stopper::Agent) => "stopped_by_agent",
+        Cause::Stopped(Stopper::User) => "stopped_by_user",
+        Cause::Stopped(Stopper::Pi) => "stopped_with_pi",
+        Cause::Stopped(Stopper::Session) => "stopped_with_session",
+        Cause::Stopped(Stopper::System) => "stopped_by_system",
+        Cause::Lost => "lost",
+    }
+}
+
+/// A socket does not tell its protocol, so `http` is a guess.
+pub fn urls(addresses: &[SocketAddr]) -> Vec<String> {
+    let url = |address: &SocketAddr| match address.ip().to_canonical() {
+        ip if ip.is_unspecified() => format!("http://localhost:{}", address.port()),
+        ip => format!("http://{}", SocketAddr::new(ip, address.port())),
+    };
+    addresses.iter().take(8).map(url).collect()
+}

@@ -1,0 +1,233 @@
+//! Running one command until it ends in the foreground or becomes a job.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::calls::Call;
+use super::protocol::{Message, Run, RunOutcome, Vocabulary};
+use super::table::{Entry, MAX_RUNNING_JOBS};
+use super::watch::PortProbe;
+use super::{Engine, emit, spawn, wording};
+use crate::config::{Config, Mode, to_ms};
+use crate::control::wire::{Finished, Handoff, Launch, Order, Report};
+use crate::control::{self, Link, Received, Traces};
+use crate::job::{Cause, JobSpec, Record, Stopper};
+use crate::route::{self, Kind, Reason, Route, WAS_QUICK_MS};
+use crate::store::{Job, Marks};
+use crate::sys::{Family, ProcessId};
+
+/// Most commands end before this, and never cost a look at the process table.
+const FIRST_PROBE: Duration = Duration::from_millis(150);
+
+enum Outcome {
+    Finished(Box<Finished>),
+    HandedOff(Box<Record>, Reason),
+}
+
+impl Engine {
+    pub(super) fn run(self: &Arc<Self>, run: Run, call: &Call, tools: &Vocabulary) -> Result<RunOutcome> {
+        let config = self.config();
+        let recognised = route::recognise(&run.command, &config);
+        let last_run_ms = self.history.lock().last_run_ms(&run.cwd, &run.command);
+        let facts = route::Call {
+            kind: recognised.kind,
+            caller: run.caller,
+            has_timeout: run.timeout_seconds.is_some(),
+            last_run_ms,
+        };
+        let route = match run.job {
+            Some(_) => Route { patience_ms: Some(0), reason: Reason::Requested, watches_ports: false },
+            None => route::route(facts, &config),
+        };
+        if run.job.as_ref().is_some_and(|job| job.restart == Some(true))
+            && let Some(twin) = self.twin_of(&run)
+        {
+            self.stop(&twin.id().to_string(), Stopper::Agent)?;
+        }
+        let one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
+        if let Some(twin) = self.twin_of(&run) {
+            bail!(wording::duplicate(&twin, tools));
+        }
+        ensure!(!call.is_cancelled(), "Command aborted");
+
+        let room = self.table.reserve();
+        let (command, cwd) = (run.command.clone(), run.cwd.clone());
+        let mut launch = self.plan(run, &config, route, &recognised);
+        launch.refusal = room.is_none().then(|| format!("{MAX_RUNNING_JOBS} jobs are running, which is the limit"));
+        let mut link = Link::spawn().context("bg-handoff cannot start a process")?;
+        emit(&Message::Starting { request: call.id });
+        let began = Instant::now();
+        // A keeper that died at once shows below.
+        let _ = link.launch(&launch);
+        call.relay_to(link.remote());
+        let grace = Duration::from_millis(config.settings.grace_ms());
+        let outcome = follow_foreground(&mut link, call, route, grace);
+
+        let is_known_slow = recognised.kind == Kind::Slow;
+        let learn = |cause| self.learn(&cwd, &command, is_known_slow, began.elapsed().as_millis() as u64, cause);
+        match outcome {
+            Ok(Outcome::HandedOff(record, reason)) => {
+                let job = self.admit(*record, link, is_known_slow);
+                drop((one_at_a_time, room));
+                learn(None);
+                Ok(RunOutcome::Job { reply: self.handoff_reply(&job, reason, tools) })
+            }
+            Ok(Outcome::Finished(mut finished)) => {
+                learn(Some(finished.cause));
+                let leftovers = match finished.leftovers.take() {
+                    Some(record) => Some(self.admit(record, link, false)),
+                    None => spawn(|| link.reap()).ok().and(None),
+                };
+                Ok(RunOutcome::Finished {
+                    note: wording::foreground_note(&finished, leftovers.as_ref(), tools),
+                    leftovers: leftovers.map(|job| job.id()),
+                    exit_code: finished.cause.exit_code(),
+                    timed_out: finished.cause == Cause::Timeout,
+                    snapshot: finished.snapshot,
+                    long_output: finished.long_output,
+                })
+            }
+            Err(error) => {
+                link.reap();
+                Err(error)
+            }
+        }
+    }
+
+    fn twin_of(&self, run: &Run) -> Option<Job> {
+        let is_twin = |entry: &Entry| {
+            let Job { record, ending, .. } = &entry.job;
+            let is_same = record.spec.cwd == run.cwd && record.spec.command.trim() == run.command.trim();
+            ending.is_none() && !record.leftover && is_same && self.table.is_own(entry)
+        };
+        self.table.select(is_twin).pop().map(|entry| entry.job)
+    }
+
+    fn plan(&self, run: Run, config: &Config, route: Route, recognised: &route::Recognised) -> Launch {
+        let (settings, options) = (&config.settings, run.job.as_ref());
+        let tty = options.and_then(|job| job.tty).unwrap_or(false);
+        let mut env = run.env;
+        let mut set_unless_set = |name: &str, value: &str| {
+            if !env.iter().any(|(present, _)| present == name) {
+                env.push((name.into(), value.into()));
+            }
+        };
+        if route.is_headed_for_background() {
+            set_unless_set("PYTHONUNBUFFERED", "1");
+        }
+        if tty {
+            set_unless_set("TERM", "xterm-256color");
+        }
+        let patience = route.patience_ms.map(|at_age_ms| Handoff { at_age_ms, reason: route.reason });
+        let steering = run.steered.then(|| self.early_handoff(true));
+        Launch {
+            argv: run.argv,
+            env: Some(env),
+            spec: JobSpec {
+                command: run.command,
+                cwd: run.cwd,
+                name: options.and_then(|job| job.name.clone()).filter(|name| !name.trim().is_empty()),
+                owner: Some(self.pi),
+                session: Some(self.session.clone()),
+                anchor: run.anchor,
+                policy: options.and_then(|job| job.policy),
+                detached: options.and_then(|job| job.detach).unwrap_or(false),
+                tty,
+                endless: recognised.kind == Kind::Endless,
+            },
+            timeout_ms: run.timeout_seconds.map(to_ms),
+            job_timeout_ms: settings.task_timeout_seconds.map(to_ms),
+            handoff: patience.into_iter().chain(steering).min_by_key(|handoff| handoff.at_age_ms),
+            refusal: None,
+            detach_leftovers: recognised.disowns,
+            store: self.store.clone(),
+            id_floor: self.table.highest_id(),
+            log_cap: settings.log_cap(),
+            temp_dir: self.temp_dir.clone(),
+        }
+    }
+
+    fn early_handoff(&self, steering: bool) -> Handoff {
+        match steering {
+            true => Handoff { at_age_ms: self.config().settings.grace_ms(), reason: Reason::Steering },
+            false => Handoff { at_age_ms: 0, reason: Reason::Key },
+        }
+    }
+
+    pub(super) fn hurry(&self, steering: bool) -> usize {
+        self.calls.hurry(self.early_handoff(steering))
+    }
+
+    fn admit(self: &Arc<Self>, record: Record, link: Link, is_known_slow: bool) -> Job {
+        let job = Job { folder: self.store.folder(record.id), record, ending: None, marks: Marks::default() };
+        self.follow(job.clone(), Some(link), true, is_known_slow);
+        job
+    }
+
+    /// `cause` is `None` while the command still runs. History is a convenience, so a failure to write it is let go.
+    pub(super) fn learn(&self, cwd: &str, command: &str, is_known_slow: bool, ms: u64, cause: Option<Cause>) {
+        let config = self.config();
+        let window = config.settings.window_ms();
+        if !config.settings.learn || config.settings.mode != Mode::Auto || window == 0 {
+            return;
+        }
+        let mut history = self.history.lock();
+        let last = history.last_run_ms(cwd, command);
+        let worth_knowing = is_known_slow || ms >= window || last.is_some();
+        // A run that was cut short shows only that the command takes at least so long.
+        let is_telling = matches!(cause, Some(Cause::Exit(_))) || (ms >= window.min(WAS_QUICK_MS) && last < Some(ms));
+        if worth_knowing && is_telling {
+            let _ = history.record(cwd, command, ms);
+        }
+    }
+}
+
+/// Relays progress, and asks for a handoff when ports or silence call for one. The keeper decides every race.
+fn follow_foreground(link: &mut Link, call: &Call, route: Route, grace: Duration) -> Result<Outcome> {
+    let is_endless = route.reason == Reason::Endless;
+    let mut shell: Option<(ProcessId, Option<String>)> = None;
+    let mut probe: Option<PortProbe> = None;
+    let mut last_output = Instant::now();
+    loop {
+        // A server's port counts at once. An unknown command's counts only amid silence.
+        let probe_at = probe.as_ref().map(|probe| match is_endless {
+            true => probe.due().min(last_output + grace),
+            false => probe.due().max(last_output + FIRST_PROBE),
+        });
+        match link.receive_by(probe_at) {
+            Received::Report(Report::NotStarted(problem)) => bail!(problem),
+            Received::Report(Report::Started { shell: id, stream }) => {
+                if let (Some(keeper), Some(id), true) = (link.keeper_pid(), id, is_endless || route.watches_ports) {
+                    let slowest = Duration::from_millis(if is_endless { 100 } else { 1000 });
+                    probe = Some(PortProbe::new(Family::under(keeper, id.pid, stream.clone()), FIRST_PROBE, slowest));
+                }
+                shell = id.map(|id| (id, stream));
+            }
+            Received::Report(Report::Progress(snapshot)) => {
+                last_output = Instant::now();
+                emit(&Message::Progress { request: call.id, snapshot });
+            }
+            Received::Report(Report::Finished(finished)) => return Ok(Outcome::Finished(finished)),
+            Received::Report(Report::HandedOff { record, reason }) => return Ok(Outcome::HandedOff(record, reason)),
+            Received::Closed => {
+                let remains =
+                    shell.map(|(shell, stream)| control::kill_orphans(Traces { shell, stream, left: &[] }, true));
+                bail!(wording::lost_in_foreground(&remains.unwrap_or_default()));
+            }
+            Received::Report(_) | Received::Nothing => {}
+        }
+        let Some(ports) = probe.as_mut().filter(|_| probe_at.is_some_and(|at| at <= Instant::now())) else { continue };
+        let (held_for, is_silent) = (ports.look().map(|(_, held_for)| held_for), last_output.elapsed() >= grace);
+        let (is_due, reason) = match is_endless {
+            // A server prints its address just after it binds it.
+            true => (is_silent || held_for >= Some(FIRST_PROBE / 2), Reason::Endless),
+            false => (is_silent && held_for >= Some(grace), Reason::Listening),
+        };
+        if is_due {
+            link.remote().send(&Order::HandOff(Handoff { at_age_ms: 0, reason }));
+            probe = None;
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What `bash` says when a command does not simply end, and the guidance that prepares the model for it.
+
+use super::{named, unstopped};
+use crate::config::{Mode, Settings};
+use crate::control::wire::Finished;
+use crate::engine::protocol::Vocabulary;
+use crate::engine::report::JobReport;
+use crate::job::{JobId, Policy, Remains};
+use crate::output::{Excerpt, count_of, duration};
+use crate::route::Reason;
+use crate::store::Job;
+
+/// The result's text, and a line for the person.
+pub fn handoff(
+    job: &Job,
+    report: &JobReport,
+    reason: Reason,
+    output: &Excerpt,
+    policy: Policy,
+    tools: &Vocabulary,
+) -> (String, String) {
+    let (record, id, pid) = (&job.record, job.id(), report.pid);
+    let age = duration(job.runtime_ms());
+    let mut facts = vec![match reason {
+        Reason::Requested => format!("Started job {id} (pid {pid})."),
+        _ => format!(
+            "Still running, now in the background as job {id} (pid {pid}) after {age}: {}. Do not run it again.",
+            reason.text()
+        ),
+    }];
+    let mut summary = match reason {
+        Reason::Requested => format!("{id} started"),
+        _ => format!("{id} went to the background after {age}"),
+    };
+    if !report.urls.is_empty() {
+        facts.push(format!("Listening on {}", report.urls.join(" ")));
+        summary = format!("{summary} · {}", report.urls.join(" "));
+    }
+    // A limit of hours is no news.
+    if let Some(limit) = record.timeout_ms.filter(|&ms| ms < 14_400_000) {
+        facts.push(format!("It is stopped at its timeout, {} after its start.", duration(limit)));
+    }
+    if record.spec.detached {
+        facts.push("It is detached and outlives Pi.".into());
+    }
+    facts.extend(tools.input.iter().filter(|_| record.spec.tty).map(|input| format!("Type into it with {input}.")));
+    facts.push(format!("Log: {}", report.log_path));
+
+    let is_server = record.spec.endless || !report.urls.is_empty();
+    facts.push(match (policy, &tools.watch) {
+        (Policy::Silent, _) => "No notice will follow.".into(),
+        _ if is_server => "A notice follows if it ends, so don't poll.".into(),
+        (Policy::Wake, _) => {
+            "A notice will wake you when it ends, so don't poll or sleep: do other work, or end your turn.".into()
+        }
+        (Policy::Notify, _) => {
+            "A notice joins your context when it ends, without waking you. Don't poll or sleep.".into()
+        }
+    });
+    facts.extend(
+        tools
+            .watch
+            .iter()
+            .filter(|_| policy != Policy::Wake && !is_server)
+            .map(|watch| format!("{watch} waits for it.")),
+    );
+    let note = format!("[{}]", facts.join("\n"));
+    let text = if output.0.is_empty() { note } else { format!("{}\n\n{note}", with_omission(output)) };
+    (text, summary)
+}
+
+/// Unnumbered lines from the end of a log.
+pub fn with_omission(output: &Excerpt) -> String {
+    match output.span() {
+        Some((first @ 2.., _)) => format!("[{} omitted]\n{}", count_of(first - 1, "earlier line"), output.plain()),
+        _ => output.plain(),
+    }
+}
+
+pub fn duplicate(twin: &Job, tools: &Vocabulary) -> String {
+    let restart = match (&tools.restart, &tools.stop) {
+        (Some(restart), _) => format!("To start it afresh, use {restart}."),
+        (None, Some(stop)) => format!("To start it afresh, first stop it with {stop}."),
+        (None, None) => format!("To start it afresh, ask the user to /kill {}.", twin.id()),
+    };
+    let (id, age) = (twin.id(), duration(twin.runtime_ms()));
+    format!(
+        "Nothing was started: this command is already running here as job {id}, for {age}. That run predates any edit made since. {restart}"
+    )
+}
+
+/// `None` for the usual case, whose result is exactly Pi's.
+pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Vocabulary) -> Option<String> {
+    let running = &finished.remains.running;
+    let left = format!("It left {} running: {}.", count_of(running.count.max(1), "process"), named(running));
+    let mut facts = Vec::new();
+    if let Some(job) = leftovers {
+        let fate = if job.record.spec.detached { "; it is detached and outlives Pi" } else { "" };
+        facts.push(format!("{left} That is now job {}{fate}. Log: {}", job.id(), job.folder.log_path().display()));
+        facts.extend(tools.stop.iter().map(|stop| format!("Stop it with {stop}.")));
+    } else if finished.cause.exit_code().is_none() {
+        facts.extend(unstopped(&finished.remains));
+    } else if running.count > 0 {
+        facts.push(left);
+    }
+    facts.extend(finished.handoff_error.iter().map(|error| format!("It could not become a background job: {error}.")));
+    (!facts.is_empty()).then(|| format!("[{}]", facts.join("\n")))
+}
+
+pub fn lost_in_foreground(remains: &Remains) -> String {
+    let lost = "The command was lost: its keeper process died, so it was killed. It may have done part of its work.";
+    [lost.to_owned()].into_iter().chain(unstopped(remains)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn no_terminal(id: JobId, tools: &Vocabulary) -> String {
+    let remedy = tools.run.as_ref().map(|run| format!(" Start the command with {run} and tty: true."));
+    format!("{id} has no terminal, and its input is closed.{}", remedy.unwrap_or_default())
+}
+
+/// `None` if there is nothing to say.
+pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
+    let window = duration(settings.window_ms());
+    let rule = match settings.mode {
+        _ if !settings.guidance => return None,
+        Mode::Off => format!("Start long commands as background jobs with {}.", tools.run.as_ref()?),
+        _ if settings.window_ms() == 0 => "Every bash command runs as a background job.".into(),
+        Mode::Auto => format!("Servers, builds, tests and any bash command past {window} go on as background jobs."),
+        Mode::Patterns => "Servers, builds and tests in bash go on as background jobs.".into(),
+        Mode::Window => format!("A bash command past {window} goes on as a background job."),
+    };
+    let ending = match (settings.policy, &tools.watch) {
+        (Policy::Wake, _) => "A notice wakes you when one ends.".into(),
+        (Policy::Notify, None) => "A notice joins your context when one ends.".into(),
+        (Policy::Notify, Some(watch)) => format!("A notice joins your context when one ends; {watch} wakes you."),
+        (Policy::Silent, None) => "No notice tells when one ends.".into(),
+        (Policy::Silent, Some(watch)) => format!("Only {watch} tells you when one ends."),
+    };
+    Some(format!("[bg-handoff] {rule} {ending} Never add &, sleep, poll or rerun one."))
+}

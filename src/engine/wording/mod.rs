@@ -1,0 +1,115 @@
+//! Every sentence that the model is sent. A sentence names a tool only if the `Vocabulary` has it.
+
+mod handoff;
+mod notice;
+mod status;
+
+pub use handoff::*;
+pub use notice::*;
+pub use status::*;
+
+use crate::job::{Cause, JobId, Record, Remains, Roster, Stopper};
+use crate::output::{count_of, duration, one_line, size};
+use crate::store::Job;
+
+const COMMAND_BYTES: usize = 200;
+
+/// Follows a job's id: `j3 exited with code 0`.
+pub fn outcome(record: &Record, cause: Cause) -> String {
+    match cause {
+        Cause::Exit(code) if record.leftover => format!("(leftovers) ended, the last with code {code}"),
+        Cause::Exit(code) => format!("exited with code {code}"),
+        Cause::Signal(number) => match signal_hook::low_level::signal_name(number) {
+            Some(name) => format!("was ended by signal {name}"),
+            None => format!("was ended by signal {number}"),
+        },
+        Cause::Timeout => "timed out".into(),
+        Cause::Stopped(Stopper::Agent) => "was stopped by the agent".into(),
+        Cause::Stopped(Stopper::User) => "was stopped by the user".into(),
+        Cause::Stopped(Stopper::Pi) => "was stopped with Pi".into(),
+        Cause::Stopped(Stopper::Session) => "was stopped when its session ended".into(),
+        Cause::Stopped(Stopper::System) => "was stopped from outside".into(),
+        Cause::Lost => "was lost (its keeper process died)".into(),
+    }
+}
+
+/// `j3 failed: exited with code 1 after 4s`, `j3 running for 4s`.
+pub fn state(job: &Job) -> String {
+    let (id, runtime) = (job.id(), duration(job.runtime_ms()));
+    match job.cause() {
+        None => format!("{id} running for {runtime}"),
+        Some(cause) => {
+            format!("{id} {}: {} after {runtime}", job.status(), outcome(&job.record, cause).trim_start_matches("was "))
+        }
+    }
+}
+
+fn label(job: &Job, max: usize) -> String {
+    let command = format!("`{}`", one_line(&job.record.spec.command, max));
+    match &job.record.spec.name {
+        Some(name) => format!("{command} ({})", one_line(name, 60)),
+        None => command,
+    }
+}
+
+pub fn headline(job: &Job) -> String {
+    format!("{} · {}", state(job), label(job, COMMAND_BYTES))
+}
+
+fn named(roster: &Roster) -> String {
+    let names = roster.named.iter().map(|(pid, name)| format!("{} (pid {pid})", one_line(name, 40)));
+    let more = (roster.count > roster.named.len() as u64).then(|| "…".to_owned());
+    names.chain(more).collect::<Vec<_>>().join(", ")
+}
+
+/// What a stop did not end, as sentences.
+fn unstopped(remains: &Remains) -> Vec<String> {
+    let Remains { running, daemons } = remains;
+    let survivors = (running.count > 0)
+        .then(|| format!("Could not end {}: {}.", count_of(running.count, "process"), named(running)));
+    let spared = (daemons.count > 0).then(|| format!("Spared, as daemons that left the job: {}.", named(daemons)));
+    survivors.into_iter().chain(spared).collect()
+}
+
+/// `remains` is `None` if there was nothing to stop.
+pub fn stopped(job: &Job, remains: Option<&Remains>) -> String {
+    let Some(remains) = remains else { return format!("{}. It had already ended; nothing was stopped.", state(job)) };
+    let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
+    let mut lines =
+        vec![format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." })];
+    lines.extend(unstopped(remains));
+    let mut words = job.record.spec.command.split(|character: char| !character.is_alphanumeric());
+    if words
+        .any(|word| ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"].contains(&word))
+    {
+        lines.push("A container or remote command may outlive its client; check it.".into());
+    }
+    lines.join("\n")
+}
+
+pub fn unreachable(job: &Job) -> String {
+    format!("The keeper of {} (pid {}) does not answer, so the job may still run.", job.id(), job.record.keeper.pid)
+}
+
+/// `known` come newest first.
+pub fn unknown_job(asked: &str, known: &[JobId]) -> String {
+    let ids: Vec<String> = known.iter().take(40).map(JobId::to_string).collect();
+    let known = match known.len() - ids.len() {
+        _ if ids.is_empty() => "There are no jobs.".to_owned(),
+        0 => format!("The jobs are: {}.", ids.join(", ")),
+        older => format!("The jobs are: {}, and {older} older ones.", ids.join(", ")),
+    };
+    format!("There is no job \"{}\". {known}", one_line(asked, 60))
+}
+
+pub fn log_failure(job: &Job) -> Option<String> {
+    let failure = job.ending.as_ref()?.log_failure.as_ref()?;
+    let missing = if failure.missing_bytes > 0 {
+        format!(" Its last {} were dropped.", size(failure.missing_bytes))
+    } else {
+        String::new()
+    };
+    let mut lines = vec![format!("[The log is incomplete: {}.{missing}]", failure.error)];
+    lines.extend(failure.last_lines.iter().map(|(number, text)| format!("{number}: {text}")));
+    Some(lines.join("\n"))
+}

@@ -1,0 +1,109 @@
+//! The state of jobs, and the frame around lines from a log.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{COMMAND_BYTES, headline, label, log_failure, state};
+use crate::engine::protocol::Vocabulary;
+use crate::engine::report::JobReport;
+use crate::log::Log;
+use crate::output::{Excerpt, Keep, Matches, count_of, duration, one_line, size};
+use crate::store::Job;
+
+fn facts(report: &JobReport) -> Vec<String> {
+    let mut facts = vec![format!("pid {}", report.pid), count_of(report.lines, "line")];
+    facts.extend(
+        report
+            .silent_seconds
+            .filter(|&seconds| seconds >= 1.0)
+            .map(|seconds| format!("silent for {}", duration((seconds * 1000.0) as u64))),
+    );
+    facts.extend((report.dropped_bytes > 0).then(|| format!("{} dropped from the log", size(report.dropped_bytes))));
+    facts.extend((report.leftovers > 0).then(|| format!("{} running", count_of(report.leftovers, "leftover process"))));
+    facts.extend(report.detached.then(|| "detached".into()));
+    facts.extend((!report.urls.is_empty()).then(|| format!("listening on {}", report.urls.join(" "))));
+    facts
+}
+
+pub fn list_line(job: &Job, report: &JobReport, in_session: bool) -> String {
+    let foreign = if in_session { "" } else { " (another session)" };
+    format!("{}{foreign} · {} · {}", state(job), label(job, COMMAND_BYTES / 2), facts(report).join(", "))
+}
+
+pub fn status(job: &Job, report: &JobReport, tools: &Vocabulary) -> String {
+    let mut lines = vec![headline(job), facts(report).join(", "), format!("Log: {}", report.log_path)];
+    if let Some(line) = &report.unfinished_line {
+        let remedy = match (&tools.input, job.record.spec.tty) {
+            (Some(input), true) => format!("; answer with {input}"),
+            _ => String::new(),
+        };
+        lines.push(format!("Its last line is unfinished and may be a prompt{remedy}:\n{}: {line}", report.lines));
+    }
+    lines.extend(why_silent(job, report.lines));
+    lines.extend(log_failure(job).filter(|_| job.marks.told));
+    lines.join("\n")
+}
+
+fn why_silent(job: &Job, lines: u64) -> Option<String> {
+    static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[^|]\|&?\s*(tail|sort|wc|tac|head|grep|sed|awk)(?-u:\b)").expect("the pattern is tested")
+    });
+    if job.ending.is_some() {
+        return None;
+    }
+    match HOLDS_BACK.captures(&job.record.spec.command).map(|found| found.extract::<1>().1) {
+        Some([filter]) if lines == 0 || filter == "tail" => {
+            Some(format!("`| {filter}` may hold its output back until the command ends."))
+        }
+        _ if lines == 0 && !job.record.spec.tty => Some("It is alive, and may be buffering its output.".into()),
+        _ => None,
+    }
+}
+
+/// A header, and what to say after the lines.
+pub fn lines(job: &Job, excerpt: &Excerpt, wanted_from: u64, is_new: bool, log: &Log) -> (String, Option<String>) {
+    let total = log.lines();
+    let Some((first, last)) = excerpt.span() else {
+        let header = match total {
+            0 => "no output".into(),
+            _ if is_new => format!("no new output after line {total}"),
+            _ => format!("nothing there: the log has {}", count_of(total, "line")),
+        };
+        return (header, why_silent(job, total));
+    };
+    let header = format!("{}lines {first}-{last} of {total}", if is_new { "new " } else { "" });
+    let hint = if first > wanted_from {
+        Some(format!("[Skipped lines {wanted_from}-{}; read them with offset: {wanted_from}, or grep.]", first - 1))
+    } else {
+        (last < total).then(|| format!("[Continue with offset: {}.]", last + 1))
+    };
+    (header, hint)
+}
+
+pub fn matches(found: &Matches, keep: Keep, log: &Log) -> (String, Option<String>) {
+    let dropped = if log.dropped_bytes() > 0 {
+        format!(" ({} were dropped from the log)", size(log.dropped_bytes()))
+    } else {
+        String::new()
+    };
+    let header = format!("{} in {}{dropped}", count_of(found.count, "match"), count_of(log.lines(), "line"));
+    let shown = found.shown.len();
+    let hint = found.shown.last().filter(|_| (shown as u64) < found.count).map(|last| match keep {
+        Keep::First(_) => format!("[Showing the first {shown}; continue with offset: {}.]", last + 1),
+        Keep::Last(_) => format!("[Showing the last {shown}.]"),
+    });
+    (header, hint)
+}
+
+/// `None` if none of them runs.
+pub fn reminder(jobs: &[Job], tools: &Vocabulary) -> Option<String> {
+    let running: Vec<&Job> = jobs.iter().filter(|job| job.ending.is_none()).collect();
+    let max = if running.len() > 20 { 40 } else { COMMAND_BYTES };
+    let lines = running.iter().map(|job| format!("{} `{}`", job.id(), one_line(&job.record.spec.command, max)));
+    let logs = tools.logs.as_ref().map(|logs| format!(" {logs} reads their output.")).unwrap_or_default();
+    let header = format!(
+        "[Automatic note from bg-handoff, not from the user.] These jobs were running at this point; do not start them again.{logs}"
+    );
+    (!running.is_empty()).then(|| [header].into_iter().chain(lines).collect::<Vec<_>>().join("\n"))
+}

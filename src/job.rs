@@ -1,0 +1,206 @@
+//! What a job is and how it can end. These types are stored, so a change to one is a change of format.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::{Census, Process, ProcessId};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
+pub struct JobId(pub u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "j{}", self.0)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        text.strip_prefix(['j', 'J']).unwrap_or(text).parse().map(Self).map_err(|_| "a job id looks like j3")
+    }
+}
+
+impl From<JobId> for String {
+    fn from(id: JobId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for JobId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
+pub enum Policy {
+    Wake,
+    Notify,
+    Silent,
+}
+
+/// What is known of a job before it starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub command: String,
+    pub cwd: String,
+    pub name: Option<String>,
+    /// The Pi that is told of the ending. The command line starts jobs with none.
+    pub owner: Option<ProcessId>,
+    pub session: Option<String>,
+    /// Names the place in the conversation where it started.
+    pub anchor: Option<String>,
+    /// `None` follows the settings.
+    pub policy: Option<Policy>,
+    pub detached: bool,
+    pub tty: bool,
+    /// Known never to end by itself.
+    pub endless: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: JobId,
+    #[serde(flatten)]
+    pub spec: JobSpec,
+    /// Milliseconds since the Unix epoch, like every stored time.
+    pub started_at: u64,
+    pub keeper: ProcessId,
+    pub shell: ProcessId,
+    /// Identifies the output pipe in the job's processes.
+    pub stream: Option<String>,
+    /// Counted from the start.
+    pub timeout_ms: Option<u64>,
+    /// The job is what a foreground command left running.
+    pub leftover: bool,
+    /// Some of what still ran at the shell's exit, by which to find the rest if the keeper dies.
+    pub left: Vec<ProcessId>,
+}
+
+impl Record {
+    /// Unlike the id, this stays unique when a store is deleted and begun again.
+    pub fn key(&self) -> String {
+        format!("{}@{}", self.id, self.started_at)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Stopper {
+    Agent,
+    User,
+    Pi,
+    Session,
+    /// A signal to the keeper, as when the machine shuts down or an enclosing job is stopped.
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Exit(i32),
+    Signal(i32),
+    Timeout,
+    Stopped(Stopper),
+    /// The keeper died before it could tell.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Status {
+    Running,
+    Completed,
+    Failed,
+    Killed,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Cause {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Exit(0) => Status::Completed,
+            Self::Signal(libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGTERM) => Status::Killed,
+            Self::Exit(_) | Self::Signal(_) | Self::Lost => Status::Failed,
+            Self::Timeout | Self::Stopped(_) => Status::Killed,
+        }
+    }
+
+    /// As a shell would report it.
+    pub fn exit_code(self) -> Option<i32> {
+        match self {
+            Self::Exit(code) => Some(code),
+            Self::Signal(signal) => Some(signal.saturating_add(128)),
+            Self::Timeout | Self::Stopped(_) | Self::Lost => None,
+        }
+    }
+}
+
+/// Processes for a message: all are counted, and a few named.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    pub count: u64,
+    pub named: Vec<(i32, String)>,
+}
+
+impl<'a> FromIterator<&'a Process> for Roster {
+    fn from_iter<I: IntoIterator<Item = &'a Process>>(processes: I) -> Self {
+        let mut roster = Self::default();
+        for process in processes {
+            roster.count += 1;
+            if roster.named.len() < 5 {
+                roster.named.push((process.pid, process.name.clone()));
+            }
+        }
+        roster
+    }
+}
+
+/// What still ran after a shell's exit or a stop.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remains {
+    /// After an exit, the leftovers. After a stop, those that it could not end.
+    pub running: Roster,
+    pub daemons: Roster,
+}
+
+impl Remains {
+    pub fn of(census: &Census) -> Self {
+        Self { running: census.living().collect(), daemons: census.daemons.iter().collect() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub at: u64,
+    pub cause: Cause,
+    pub remains: Remains,
+    pub log_failure: Option<LogFailure>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogFailure {
+    pub error: String,
+    /// How much of the newest output the log lacks.
+    pub missing_bytes: u64,
+    /// The last of that output, cleaned, by line number.
+    pub last_lines: Vec<(u64, String)>,
+}

@@ -1,0 +1,255 @@
+//! One raw line to what a terminal would have left of it.
+//!
+//! No state passes from line to line, so the result can't depend on how the bytes were split when they were written.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::{memchr, memmem};
+
+use super::size;
+use crate::log::RawLine;
+
+const ESC: u8 = 0x1b;
+/// Cursor movement may pad a line only this far, so that a few bytes can't ask for much memory or time.
+const MAX_COLUMN: usize = 1000;
+
+/// Whether these bytes hold nothing that a terminal would act on, other than tabs and newlines.
+pub fn is_plain(bytes: &[u8]) -> bool {
+    let is_control = |byte: u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f);
+    // No early exit within a block, so that it compiles to vector instructions.
+    bytes.chunks(4096).all(|block| block.iter().fold(0, |found, &byte| found | u8::from(is_control(byte))) == 0)
+}
+
+/// Appends what the line shows. It may still hold invalid UTF-8.
+pub fn fold_into(raw: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    if !strip_colours_into(raw.strip_suffix(b"\r").unwrap_or(raw), out) {
+        out.truncate(start);
+        out.extend_from_slice(emulate(raw).as_bytes());
+    }
+}
+
+/// The shortcut for lines with no control but colours, which is most of a coloured log. False for any other.
+fn strip_colours_into(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
+    let start = out.len();
+    while let Some(escape) = memchr(ESC, raw) {
+        out.extend_from_slice(&raw[..escape]);
+        let Some(sequence) = raw[escape + 1..].strip_prefix(b"[") else { return false };
+        let parameters = sequence.iter().take_while(|byte| matches!(byte, b'0'..=b';')).count();
+        let Some(rest) = sequence[parameters..].strip_prefix(b"m") else { return false };
+        raw = rest;
+    }
+    out.extend_from_slice(raw);
+    is_plain(&out[start..])
+}
+
+fn emulate(raw: &[u8]) -> String {
+    let mut line = TerminalLine::default();
+    vte::Parser::<1024>::new_with_size().advance(&mut line, String::from_utf8_lossy(raw).as_bytes());
+    let mut text: String = line.cells.into_iter().collect();
+    if line.redrawn {
+        // Spaces are how a redraw erases.
+        text.truncate(text.trim_end_matches(' ').len());
+    }
+    text
+}
+
+#[derive(Default)]
+struct TerminalLine {
+    cells: Vec<char>,
+    cursor: usize,
+    redrawn: bool,
+}
+
+impl TerminalLine {
+    fn blank(&mut self, columns: Range<usize>) {
+        let end = columns.end.min(self.cells.len()).min(columns.start + MAX_COLUMN);
+        self.cells[columns.start.min(end)..end].fill(' ');
+    }
+
+    fn move_to(&mut self, column: usize) {
+        self.cursor = column.min(self.cells.len().max(MAX_COLUMN));
+    }
+}
+
+impl vte::Perform for TerminalLine {
+    fn print(&mut self, character: char) {
+        if character == '\x7f' {
+            return;
+        }
+        self.redrawn |= self.cursor < self.cells.len();
+        if self.cursor >= self.cells.len() {
+            self.cells.resize(self.cursor + 1, ' ');
+        }
+        self.cells[self.cursor] = character;
+        self.cursor += 1;
+    }
+
+    fn execute(&mut self, control: u8) {
+        match control {
+            b'\r' => self.cursor = 0,
+            b'\t' => self.print('\t'),
+            0x08 => self.cursor = self.cursor.saturating_sub(1),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, parameters: &vte::Params, intermediates: &[u8], _ignore: bool, action: char) {
+        let parameter = |index: usize| parameters.iter().nth(index).and_then(|group| group.first().copied());
+        let first = usize::from(parameter(0).unwrap_or(0));
+        match (action, first) {
+            _ if !intermediates.is_empty() => {}
+            ('K' | 'J', 0) => self.cells.truncate(self.cursor),
+            ('K' | 'J', 1) => self.blank(0..self.cursor + 1),
+            ('K' | 'J', 2) => self.cells.clear(),
+            ('X', count) => self.blank(self.cursor..self.cursor + count.max(1)),
+            ('C', count) => self.move_to(self.cursor + count.max(1)),
+            ('D', count) => self.move_to(self.cursor.saturating_sub(count.max(1))),
+            ('G', column) => self.move_to(column.saturating_sub(1)),
+            ('H' | 'f', _) => self.move_to(usize::from(parameter(1).unwrap_or(0)).saturating_sub(1)),
+            ('E' | 'F', _) => self.cursor = 0,
+            _ => {}
+        }
+    }
+
+    fn esc_dispatch(&mut self, intermediates: &[u8], _ignore: bool, action: u8) {
+        if intermediates.is_empty() && action == b'c' {
+            *self = Self::default();
+        }
+    }
+}
+
+/// Characters that break a line, reorder text or control a terminal without being ASCII.
+fn is_disruptive(character: char) -> bool {
+    matches!(character, '\u{80}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fff9}'..='\u{fffb}')
+}
+
+/// `raw` is one line, without its newline.
+pub fn clean(raw: &[u8]) -> String {
+    let mut folded = Vec::with_capacity(raw.len());
+    fold_into(raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw), &mut folded);
+    let mut text = String::from_utf8_lossy(&folded).into_owned();
+    if !text.is_ascii() {
+        text.retain(|character| !is_disruptive(character));
+    }
+    text
+}
+
+/// Cleaned, and at most `max` bytes.
+pub fn clean_line(line: &RawLine, max: usize) -> String {
+    if line.tail.is_empty() {
+        return cut(&clean(&line.head), max).into_owned();
+    }
+    match memchr(b'\r', line.tail.strip_suffix(b"\r").unwrap_or(&line.tail)) {
+        // A progress bar: all before its last frames is overdrawn.
+        Some(redraw) => cut(&clean(&line.tail[redraw..]), max).into_owned(),
+        None => join_ends(&clean(&line.head), &clean(&line.tail), line.length, max),
+    }
+}
+
+/// Room for the mark that a cut leaves.
+const MARK_BYTES: usize = 32;
+
+fn join_ends(head: &str, tail: &str, length: u64, max: usize) -> String {
+    let room = max.saturating_sub(MARK_BYTES);
+    let head = &head[..head.floor_char_boundary(room - room / 3)];
+    let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(room / 3))..];
+    format!("{head} …[{} cut]… {tail}", size(length.saturating_sub((head.len() + tail.len()) as u64)))
+}
+
+/// Keeps both ends of a text that is longer than `max` bytes.
+pub fn cut(text: &str, max: usize) -> Cow<'_, str> {
+    if text.len() <= max { text.into() } else { join_ends(text, text, text.len() as u64, max).into() }
+}
+
+/// A command or a name, safe to stand within a line. Controls are shown, not obeyed, so that none can hide a part.
+pub fn one_line(text: &str, max: usize) -> String {
+    let shown = |character: char| match character {
+        '\n' => '⏎',
+        '\t' => ' ',
+        '\0'..='\x1f' => char::from_u32(0x2400 + character as u32).unwrap_or('\u{fffd}'),
+        _ if character == '\x7f' || is_disruptive(character) => '\u{fffd}',
+        _ => character,
+    };
+    cut(&text.trim().chars().map(shown).collect::<String>(), max).into_owned()
+}
+
+/// Whether a line is not text. `amid_binary` lowers the bar, since binary data breaks into short lines by chance.
+pub fn is_binary(raw: &[u8], amid_binary: bool) -> bool {
+    let sample = &raw[..raw.len().min(1024)];
+    let controls = sample.iter().filter(|byte| matches!(byte, 0..=6 | 0x10..=0x1a | 0x1c..=0x1f)).count();
+    let odd = controls + sample.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>();
+    match amid_binary {
+        true => odd > 0 && odd * 8 >= sample.len(),
+        false => controls > 0 && odd >= 8 && odd * 4 >= sample.len(),
+    }
+}
+
+/// Whether the line wipes the screen, as a watcher does before each new build.
+pub fn clears_screen(raw: &[u8]) -> bool {
+    let wipes: [&[u8]; 5] = [b"\x1b[2J", b"\x1bc", b"\x1b[H\x1b[J", b"\x1b[1;1H\x1b[0J", b"\x1b[3J"];
+    memchr(ESC, raw).is_some() && wipes.iter().any(|wipe| memmem::find(raw, wipe).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn a_line_is_what_a_terminal_would_leave() {
+        let cases: [(&[u8], &str); 12] = [
+            (b"\x1b[1;31merr\x1b[0mor\r", "error"),
+            (b"\r\x1b[32m1/500\x1b[0m\r\x1b[32m500/500\x1b[0m", "500/500"),
+            (b"abcdef\rXY", "XYcdef"),
+            (b"working...\r\x1b[Kdone", "done"),
+            (b"long frame\rok        ", "ok"),
+            (b"-\x08\\\x08|\x08ok", "ok"),
+            (b"spin\x1b[1G\x1b[0Kname: \x1b[7G", "name: "),
+            (b"\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07after", "link after"),
+            (b"caf\xc3\xa9 \xff\0 ok", "café \u{fffd} ok"),
+            ("a\u{2028}b\u{9b}c\u{202e}d".as_bytes(), "abcd"),
+            (b"a\tb", "a\tb"),
+            (b"old\x1b[2J\x1b[Hnew", "new"),
+        ];
+        for (raw, shown) in cases {
+            assert_eq!(clean(raw), shown);
+        }
+    }
+
+    #[test]
+    fn a_command_shows_its_controls() {
+        assert_eq!(one_line("rm x\r\x1b[2Kls\necho\n", 80), "rm x␍␛[2Kls⏎echo");
+    }
+
+    fn terminal_output() -> impl Strategy<Value = Vec<u8>> {
+        let part = prop_oneof![
+            "[a-z é漢\r\t\x08]{0,6}".prop_map(String::into_bytes),
+            "\x1b\\[[0-9;]{0,6}[mmmKJGCDHX]".prop_map(String::into_bytes),
+            prop::collection::vec(any::<u8>(), 0..3),
+        ];
+        prop::collection::vec(part, 0..12)
+            .prop_map(|parts| parts.concat().into_iter().filter(|&b| b != b'\n').collect())
+    }
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+        #[test]
+        fn no_control_survives(raw in terminal_output()) {
+            prop_assert!(clean(&raw).chars().all(|character| character == '\t' || !character.is_control()));
+        }
+
+        #[test]
+        fn the_colour_shortcut_agrees_with_the_parser(raw in "([a-z é\t]{0,6}|\x1b\\[[0-9;:]{0,8}m){0,10}\r?") {
+            prop_assert_eq!(clean(raw.as_bytes()), emulate(raw.as_bytes()));
+        }
+
+        #[test]
+        fn a_cut_keeps_its_bound(text in "\\PC{0,300}", max in 40..200usize) {
+            prop_assert!(cut(&text, max).len() <= max);
+        }
+    }
+}

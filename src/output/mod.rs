@@ -1,0 +1,50 @@
+//! From a log's bytes to numbered, cleaned lines. Memory is bounded whatever the size of the log or of a line.
+
+mod clean;
+mod digest;
+mod excerpt;
+mod search;
+mod signs;
+
+pub use clean::{clean, cut, one_line};
+pub use digest::{Verdict, digest};
+pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
+pub use search::{Keep, Matches, Pattern, first_match, scan, search};
+
+/// `1 line`, `2 lines`.
+pub fn count_of(count: u64, noun: &str) -> String {
+    let ending = if noun.ends_with('s') || noun.ends_with("ch") { "es" } else { "s" };
+    format!("{count} {noun}{}", if count == 1 { "" } else { ending })
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..10_240 => count_of(bytes, "byte"),
+        10_240..1_048_576 => format!("{} KB", bytes >> 10),
+        _ => format!("{:.1} MB", bytes as f64 / 1_048_576.0),
+    }
+}
+
+/// `0.4s`, `42s`, `3m5s`, `4h`.
+pub fn duration(ms: u64) -> String {
+    let (tenths, seconds) = (ms.saturating_add(50) / 100, ms.saturating_add(500) / 1000);
+    let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
+        0 => format!("{large}{large_unit}"),
+        _ => format!("{large}{large_unit}{small}{small_unit}"),
+    };
+    match seconds {
+        _ if tenths < 100 => format!("{}s", tenths as f64 / 10.0),
+        0..60 => format!("{seconds}s"),
+        60..3600 => pair(seconds / 60, "m", seconds % 60, "s"),
+        _ => pair(seconds / 3600, "h", seconds % 3600 / 60, "m"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn durations_are_short() {
+        let shown = [0, 449, 2004, 9960, 42_000, 120_000, 185_000, 14_400_000].map(super::duration);
+        assert_eq!(shown, ["0s", "0.4s", "2s", "10s", "42s", "2m", "3m5s", "4h"]);
+    }
+}

@@ -1,0 +1,252 @@
+//! Searching what the cleaned text shows, at close to the speed of searching the raw bytes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+
+use anyhow::{Result, anyhow, ensure};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{SearcherBuilder, sinks};
+use memchr::{memchr_iter, memrchr};
+
+use super::clean::{clean, fold_into, is_binary, is_plain};
+use super::excerpt::{Row, rows_from};
+use super::one_line;
+use crate::log::{Log, Position};
+
+const BLOCK_BYTES: usize = 256 << 10;
+/// A line longer than a block is searched in parts that overlap by this much.
+const OVERLAP_BYTES: usize = 4 << 10;
+const MAX_PATTERN_BYTES: usize = 8 << 10;
+const MAX_COMPILED_BYTES: usize = 4 << 20;
+const MATCH_LINE_BYTES: usize = 600;
+
+/// A regular expression that runs in linear time.
+pub struct Pattern(RegexMatcher);
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Self> {
+        let length = source.len();
+        ensure!(
+            length <= MAX_PATTERN_BYTES,
+            "The regular expression has {length} bytes; the limit is {MAX_PATTERN_BYTES}."
+        );
+        let mut builder = RegexMatcherBuilder::new();
+        builder
+            .multi_line(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(MAX_COMPILED_BYTES)
+            .dfa_size_limit(MAX_COMPILED_BYTES);
+        builder.build(source).map(Self).map_err(|error| {
+            // All but the last line of a syntax error repeats the pattern.
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            anyhow!("Bad regular expression `{}`: {}", one_line(source, 120), one_line(cause, 200))
+        })
+    }
+
+    pub fn literal_ignoring_case(text: &str) -> Result<Self> {
+        Self::new(&format!("(?i){}", regex::escape(text)))
+    }
+
+    /// A matching line; of a long one, the part around the match.
+    pub fn row(&self, number: u64, line: &[u8]) -> Row {
+        if is_binary(line, false) {
+            return Row::Binary { first: number, last: number, bytes: line.len() as u64 };
+        }
+        let text = clean(line);
+        let found = self.0.find(text.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+        let start = found.saturating_sub(MATCH_LINE_BYTES / 3).min(text.len().saturating_sub(MATCH_LINE_BYTES));
+        let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(start + MATCH_LINE_BYTES));
+        let (before, after) = (if start > 0 { "[cut]… " } else { "" }, if end < text.len() { " …[cut]" } else { "" });
+        Row::Text { number, text: format!("{before}{}{after}", &text[start..end]) }
+    }
+}
+
+/// Calls `on_match` once for each matching line from `from` on, until it breaks.
+pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+    let mut searcher = SearcherBuilder::new().bom_sniffing(false).build();
+    let (mut buffer, mut folded) = (vec![0; BLOCK_BYTES], Vec::new());
+    let (mut position, mut mid_line, mut last_match, mut going) = (from, false, 0, true);
+    while going {
+        let length = log.read_at(position.offset, &mut buffer);
+        if length == 0 {
+            let Some(resumed) = log.resume_after(position.offset) else { return };
+            (position, mid_line) = (resumed, false);
+            continue;
+        }
+        let whole_lines = if length < BLOCK_BYTES { Some(length) } else { memrchr(b'\n', &buffer).map(|at| at + 1) };
+        let block = &buffer[..whole_lines.unwrap_or(length)];
+        let text = if is_plain(block) && !mid_line && whole_lines.is_some() {
+            block
+        } else {
+            // The marks keep `^` and `$` from matching where a part of a line begins or ends.
+            folded.clear();
+            folded.extend_from_slice(if mid_line { "…".as_bytes() } else { b"" });
+            fold_lines_into(block, &mut folded);
+            folded.extend_from_slice(if whole_lines.is_none() { "…".as_bytes() } else { b"" });
+            &folded
+        };
+        let sink = sinks::Bytes(|number, line| {
+            let number = position.newlines + number;
+            if std::mem::replace(&mut last_match, number) != number {
+                going = on_match(number, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
+            }
+            Ok(going)
+        });
+        // Neither a slice nor this sink can fail.
+        let _ = searcher.search_slice(&pattern.0, text, sink);
+        mid_line = whole_lines.is_none();
+        position = position.after(&block[..whole_lines.unwrap_or(BLOCK_BYTES - OVERLAP_BYTES)]);
+    }
+}
+
+/// The number of the first matching line from line `first` on.
+pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
+    let mut found = None;
+    scan(log, log.line_start(first), pattern, |number, _| {
+        found = Some(number).filter(|&number| number >= first);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
+
+fn fold_lines_into(block: &[u8], out: &mut Vec<u8>) {
+    let mut start = 0;
+    for newline in memchr_iter(b'\n', block) {
+        fold_into(&block[start..newline], out);
+        out.push(b'\n');
+        start = newline + 1;
+    }
+    fold_into(&block[start..], out);
+}
+
+/// Which matches to show. All are counted.
+#[derive(Clone, Copy)]
+pub enum Keep {
+    First(usize),
+    Last(usize),
+}
+
+pub struct Matches {
+    pub count: u64,
+    /// The line numbers of the matches in `text`.
+    pub shown: Vec<u64>,
+    /// As `grep -n` prints: `:` after a match's number, `-` after that of its context.
+    pub text: String,
+}
+
+pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context: u64, budget: usize) -> Matches {
+    let (mut count, mut kept) = (0, VecDeque::new());
+    scan(log, log.line_start(first_line), pattern, |number, line| {
+        count += 1;
+        match keep {
+            Keep::First(most) if kept.len() >= most => {}
+            Keep::Last(most) if kept.len() >= most => {
+                kept.push_back((number, LazyRow::of(pattern, number, line)));
+                kept.pop_front();
+            }
+            _ => kept.push_back((number, LazyRow::of(pattern, number, line))),
+        }
+        ControlFlow::Continue(())
+    });
+    if let Keep::Last(_) = keep {
+        kept.make_contiguous().reverse();
+    }
+
+    let (mut rows, mut shown, mut spent) = (BTreeMap::new(), Vec::new(), 0);
+    for (number, row) in kept {
+        let row = row.into_row(pattern, number).to_string();
+        if spent + row.len() >= budget && !shown.is_empty() {
+            break;
+        }
+        spent += row.len() + "\n--\n".len();
+        rows.insert(number, row);
+        shown.push(number);
+        if context == 0 {
+            continue;
+        }
+        for row in rows_from(log, number.saturating_sub(context).max(1), number + context, MATCH_LINE_BYTES) {
+            if !rows.contains_key(&row.first_line()) && spent + row.cost() < budget {
+                spent += row.cost() + 1;
+                rows.insert(row.first_line(), format!("{}- {}", row.first_line(), row.text()));
+            }
+        }
+    }
+    shown.sort_unstable();
+
+    let (mut lines, mut previous) = (Vec::new(), None);
+    for (&number, row) in &rows {
+        if context > 0 && previous.replace(number).is_some_and(|previous| previous + 1 < number) {
+            lines.push("--");
+        }
+        lines.push(row.as_str());
+    }
+    Matches { count, shown, text: lines.join("\n") }
+}
+
+/// Most matches of a search for the last ones are thrown away, so a short line is only copied.
+enum LazyRow {
+    Short(Vec<u8>),
+    Ready(Row),
+}
+
+impl LazyRow {
+    fn of(pattern: &Pattern, number: u64, line: &[u8]) -> Self {
+        if line.len() <= MATCH_LINE_BYTES { Self::Short(line.to_vec()) } else { Self::Ready(pattern.row(number, line)) }
+    }
+
+    fn into_row(self, pattern: &Pattern, number: u64) -> Row {
+        match self {
+            Self::Short(line) => pattern.row(number, &line),
+            Self::Ready(row) => row,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::log_of;
+
+    fn grep(bytes: &[u8], pattern: &str, keep: Keep, context: u64) -> (u64, String) {
+        let found = search(&log_of(bytes), 1, &Pattern::new(pattern).unwrap(), keep, context, 50_000);
+        (found.count, found.text)
+    }
+
+    #[test]
+    fn finds_what_is_shown_and_nothing_else() {
+        let log = b"ok\n\x1b[31mer\x1b[1mror\x1b[0m\r\nerror\r\x1b[Kfine\n";
+        assert_eq!(grep(log, "^error$", Keep::First(9), 0), (1, "2: error".into()));
+        assert_eq!(grep(log, "31m", Keep::First(9), 0).0, 0);
+    }
+
+    #[test]
+    fn counts_all_and_shows_either_end_with_context() {
+        let log: String = (1..=200_000).map(|number| format!("{number}\n")).collect();
+        let first = "49999- 49999\n50000: 50000\n50001- 50001\n--\n149999- 149999\n150000: 150000\n150001- 150001";
+        assert_eq!(grep(log.as_bytes(), "50000$", Keep::First(2), 1), (2, first.into()));
+        assert_eq!(grep(log.as_bytes(), "0000$", Keep::Last(1), 0), (20, "200000: 200000".into()));
+    }
+
+    #[test]
+    fn shows_the_part_of_a_huge_line_around_the_match() {
+        for padding in [BLOCK_BYTES - 3, 2 * BLOCK_BYTES - OVERLAP_BYTES - 3, 1 << 20] {
+            let log = [b"a\n", &vec![b'x'; padding][..], b"needle", &vec![b'y'; 1 << 20][..], b"\nneedle"].concat();
+            let (count, text) = grep(&log, "needle", Keep::First(9), 0);
+            assert!(count == 2 && text.contains("xneedley") && text.ends_with("3: needle") && text.len() < 700);
+            assert_eq!(grep(&log, "^y|x$", Keep::First(9), 0).0, 0);
+        }
+    }
+
+    #[test]
+    fn a_bad_or_huge_pattern_gets_a_short_error_with_its_cause() {
+        let huge = "a".repeat(100_000);
+        for (source, cause) in
+            [("(a", "unclosed"), ("(?=a)", "look-around"), ("(\\w{999}){999}", "size limit"), (&huge, "limit")]
+        {
+            let error = Pattern::new(source).err().unwrap().to_string();
+            assert!(error.contains(cause) && error.len() < 400, "{error}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The simple commands of a line, each with what its surroundings do to it.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use tree_sitter::{Node, ParseOptions, Parser};
+
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings {
+    /// Followed by `&` with no `wait`, or feeding a process substitution: the line does not wait for it.
+    pub backgrounded: bool,
+    /// Something else in the line ends it.
+    pub bounded: bool,
+}
+
+pub struct Simple<'a> {
+    pub text: &'a str,
+    /// Unquoted, without assignments and redirections.
+    pub words: Vec<String>,
+    pub surroundings: Surroundings,
+}
+
+/// Stands for a loop that nothing ends, so that the table can name it.
+const ENDLESS_LOOP: &str = "@loop";
+
+/// Gives up at `deadline`, with what it has found.
+pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Vec<Simple<'_>> {
+    // The grammar's scanner crashes on some non-ASCII input. Byte for byte, so offsets hold for `line`.
+    let ascii: Vec<u8> = line.bytes().map(|byte| if byte.is_ascii() && byte != 0 { byte } else { b'_' }).collect();
+    let mut parser = Parser::new();
+    if parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_err() {
+        return Vec::new();
+    }
+    let mut in_time =
+        |_: &_| if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+    // The progress callback is rare within one token, so running out of input is the second brake.
+    let mut read = |offset: usize, _| match Instant::now() < deadline {
+        true => &ascii[offset.min(ascii.len())..(offset + 1024).min(ascii.len())],
+        false => &[],
+    };
+    let options = ParseOptions::new().progress_callback(&mut in_time);
+    let Some(tree) = parser.parse_with_options(&mut read, None, Some(options)) else { return Vec::new() };
+
+    let source = Source(line);
+    let mut commands = Vec::new();
+    // No recursion: nesting is as deep as the line is long.
+    let mut pending = vec![(tree.root_node(), outer)];
+    while let Some((node, surroundings)) = pending.pop().filter(|_| Instant::now() < deadline) {
+        let text = source.text(node);
+        match node.kind() {
+            "function_definition" | "heredoc_body" | "comment" => continue,
+            "command" => commands.push(Simple { text, words: source.words(node), surroundings }),
+            "while_statement" | "c_style_for_statement" if source.loops_for_ever(node) => {
+                commands.push(Simple { text, words: vec![ENDLESS_LOOP.into()], surroundings });
+            }
+            _ => {}
+        }
+        source.push_children(node, surroundings, &mut pending);
+    }
+    commands
+}
+
+struct Source<'a>(&'a str);
+
+impl<'a> Source<'a> {
+    fn text(&self, node: Node) -> &'a str {
+        self.0.get(node.byte_range()).unwrap_or_default()
+    }
+
+    fn words(&self, command: Node) -> Vec<String> {
+        let mut cursor = command.walk();
+        let nodes = command
+            .child_by_field_name("name")
+            .into_iter()
+            .chain(command.children_by_field_name("argument", &mut cursor));
+        let unquote =
+            |text: &str| shlex::split(text).filter(|words| words.len() == 1).and_then(|mut words| words.pop());
+        nodes.map(|node| self.text(node)).map(|text| unquote(text).unwrap_or_else(|| text.to_owned())).collect()
+    }
+
+    /// Last first, so that they come off the stack in the line's order.
+    fn push_children<'t>(&self, node: Node<'t>, outer: Surroundings, pending: &mut Vec<(Node<'t>, Surroundings)>) {
+        let children: Vec<Node> = node.children(&mut node.walk()).collect();
+        let (mut ampersand, mut waited_for, mut reader_quits) = (false, false, false);
+        for child in children.into_iter().rev() {
+            if !child.is_named() {
+                ampersand = child.kind() == "&";
+                continue;
+            }
+            let backgrounded = (std::mem::take(&mut ampersand) && !waited_for) || node.kind() == "process_substitution";
+            let bounded = outer.bounded || reader_quits;
+            pending.push((child, Surroundings { backgrounded: outer.backgrounded || backgrounded, bounded }));
+            // `kill $!; wait` waits only for what it has just ended.
+            match self.text(child).split([' ', ';']).next() {
+                Some("wait") => waited_for = true,
+                Some("kill" | "pkill") => waited_for = false,
+                _ => {}
+            }
+            reader_quits |= node.kind() == "pipeline" && self.quits_early(child);
+        }
+    }
+
+    /// Whether a stage of a pipeline stops reading before its input ends.
+    fn quits_early(&self, stage: Node) -> bool {
+        let command = stage.child_by_field_name("body").unwrap_or(stage);
+        if command.kind() == "pipeline" {
+            return command
+                .named_children(&mut command.walk())
+                .any(|stage| stage.kind() == "command" && self.quits_early(stage));
+        }
+        let words = self.words(command);
+        let Some((program, arguments)) = words.split_first() else { return false };
+        let any = |test: fn(&String) -> bool| arguments.iter().any(test);
+        match program.as_str() {
+            "head" | "timeout" | "read" => true,
+            "grep" | "egrep" | "rg" => any(|word| match word.strip_prefix("--") {
+                Some(long) => long == "quiet" || long.starts_with("max-count"),
+                None => word.starts_with('-') && word.contains(['m', 'q']),
+            }),
+            "sed" => any(|word| word.trim_end_matches(['}', ';', ' ']).ends_with('q')),
+            "awk" => any(|word| word.contains("exit")),
+            _ => false,
+        }
+    }
+
+    fn loops_for_ever(&self, node: Node) -> bool {
+        let condition = node.child_by_field_name("condition").map(|condition| self.text(condition));
+        let text = self.text(node);
+        let never_false = match condition {
+            Some(condition) => {
+                text.starts_with("while") && (["true", ":"].contains(&condition) || condition.starts_with("sleep "))
+            }
+            None => true,
+        };
+        never_false && !["break", "exit", "return"].iter().any(|word| text.contains(word))
+    }
+}

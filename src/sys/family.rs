@@ -1,0 +1,180 @@
+//! Which processes belong to a command, and the only place that signals them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::net::SocketAddr;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{ADOPTS_ORPHANS, Process, ProcessId, ProcessTable, os};
+
+/// The means of recognising one command's processes.
+#[derive(Default)]
+pub struct Family {
+    keeper: Option<i32>,
+    /// The shell's pid, which is also the id of its session.
+    session: Option<i32>,
+    stream: Option<String>,
+    /// Members at the last count. Where orphans aren't adopted, this may be the only trace of one.
+    known: HashSet<ProcessId>,
+    /// Fixed when a stop begins: a process that the stop itself orphans is no daemon.
+    spared: Option<HashSet<ProcessId>>,
+}
+
+#[derive(Default)]
+pub struct Census {
+    /// Zombies included, since they give away the group of a process that forks faster than it can be listed.
+    members: Vec<Process>,
+    /// Processes that left the command for good, with their descendants.
+    pub daemons: Vec<Process>,
+}
+
+impl Family {
+    pub fn under(keeper: i32, shell: i32, stream: Option<String>) -> Self {
+        Self { keeper: Some(keeper), session: Some(shell), stream, ..Self::default() }
+    }
+
+    /// For a command whose keeper is gone. The caller vouches that `session` and `stream` are still the command's.
+    pub fn orphaned(session: Option<i32>, stream: Option<String>, known: &[ProcessId]) -> Self {
+        Self { session, stream, known: known.iter().copied().collect(), ..Self::default() }
+    }
+
+    pub fn count(&mut self, table: &ProcessTable) -> Census {
+        let stream = self.stream.clone();
+        self.count_with(table, |process| stream.as_ref().is_some_and(|stream| os::holds(process.pid, stream)))
+    }
+
+    /// Counts, and from now on spares these daemons and no others.
+    pub fn count_for_stop(&mut self, table: &ProcessTable) -> Census {
+        let census = self.count(table);
+        self.spared.get_or_insert_with(|| census.daemons.iter().map(Process::id).collect());
+        census
+    }
+
+    fn count_with(&mut self, table: &ProcessTable, holds_output: impl Fn(&Process) -> bool) -> Census {
+        let in_session = |process: &Process| Some(process.session) == self.session;
+        let mut roots: Vec<&Process> = self.keeper.map_or(&[][..], |keeper| table.children(keeper)).iter().collect();
+        if self.keeper.is_none() || !ADOPTS_ORPHANS {
+            let may_be_orphan = |process: &Process| self.keeper.is_none() || process.parent == 1;
+            roots.extend(table.all().filter(|process| {
+                in_session(process)
+                    || self.known.contains(&process.id())
+                    || (may_be_orphan(process) && holds_output(process))
+            }));
+        }
+        let mut census = Census::default();
+        let mut seen = HashSet::from([std::process::id() as i32]);
+        for root in roots {
+            let tree = descend(table, root, &mut seen);
+            let is_daemon = match &self.spared {
+                Some(spared) => spared.iter().any(|daemon| daemon.pid == root.session || *daemon == root.id()),
+                None => !root.zombie && !in_session(root) && !tree.iter().any(&holds_output),
+            };
+            if is_daemon { &mut census.daemons } else { &mut census.members }.extend(tree);
+        }
+        census.daemons.retain(|daemon| !daemon.zombie);
+        self.known = census.members.iter().map(Process::id).collect();
+        census
+    }
+}
+
+fn descend(table: &ProcessTable, root: &Process, seen: &mut HashSet<i32>) -> Vec<Process> {
+    let mut tree = Vec::new();
+    let mut pending = vec![root];
+    while let Some(process) = pending.pop() {
+        if seen.insert(process.pid) {
+            tree.push(process.clone());
+            pending.extend(table.children(process.pid));
+        }
+    }
+    tree
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Target {
+    Group(i32),
+    Process(i32),
+}
+
+impl Census {
+    pub fn living(&self) -> impl Iterator<Item = &Process> {
+        self.members.iter().filter(|process| !process.zombie)
+    }
+
+    /// Without repeats, by port.
+    pub fn listening(&self) -> Vec<SocketAddr> {
+        let mut addresses = os::listening(&self.living().map(|process| process.pid).collect::<Vec<_>>());
+        addresses.sort_by_key(|address| (address.port(), address.ip()));
+        addresses.dedup_by_key(|address| address.port());
+        addresses
+    }
+
+    /// Whole groups where possible, since the kernel lets no fork slip past a signal to a group.
+    fn targets(&self) -> BTreeSet<Target> {
+        let own_group = rustix::process::getpgrp().as_raw_nonzero().get();
+        let shared = |group: i32| group == own_group || self.daemons.iter().any(|daemon| daemon.group == group);
+        let target = |process: &Process| match shared(process.group) {
+            true => Target::Process(process.pid),
+            false => Target::Group(process.group),
+        };
+        // 0 means our own group, 1 is init, and the group 1 is written -1: everything.
+        let is_one_of_ours = |(Target::Group(id) | Target::Process(id)): &Target| *id > 1;
+        self.members.iter().map(target).filter(is_one_of_ours).collect()
+    }
+
+    /// A process that refuses the signal shows in the next count.
+    pub fn signal(&self, signal: Signal) {
+        for target in self.targets() {
+            let _ = match target {
+                Target::Group(id) => Pid::from_raw(id).map(|group| kill_process_group(group, signal)),
+                Target::Process(id) => Pid::from_raw(id).map(|pid| kill_process(pid, signal)),
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // Above any real pid. Nothing here sends a signal.
+    const KEEPER: i32 = 9_000_000;
+    const SHELL: i32 = KEEPER + 1;
+    const OTHER: i32 = KEEPER + 2;
+
+    fn process(pid: i32, parent: i32, session: i32) -> Process {
+        Process { pid, parent, group: session, session, started: 1, zombie: false, name: String::new() }
+    }
+
+    fn pids(processes: &[Process]) -> BTreeSet<i32> {
+        processes.iter().map(|process| process.pid).collect()
+    }
+
+    #[test]
+    fn a_daemon_has_its_own_session_no_parent_and_no_hold_on_the_output() {
+        for (parent, session, holds, is_daemon) in [
+            (KEEPER, OTHER, false, true),
+            (SHELL, OTHER, false, false),
+            (KEEPER, SHELL, false, false),
+            (KEEPER, OTHER, true, false),
+        ] {
+            let table = [process(SHELL, KEEPER, SHELL), process(OTHER, parent, session)].into_iter().collect();
+            let census = Family::under(KEEPER, SHELL, None).count_with(&table, |_| holds);
+            assert_eq!(pids(&census.daemons).contains(&OTHER), is_daemon);
+            assert_eq!(pids(&census.members).contains(&OTHER), !is_daemon);
+        }
+    }
+
+    #[test]
+    fn a_process_that_the_stop_orphans_is_not_spared() {
+        let mut family = Family::under(KEEPER, SHELL, None);
+        family.count_for_stop(&[process(SHELL, KEEPER, SHELL), process(OTHER, SHELL, OTHER)].into_iter().collect());
+        let census = family.count(&[process(OTHER, KEEPER, OTHER)].into_iter().collect());
+        assert_eq!(pids(&census.members), BTreeSet::from([OTHER]));
+    }
+
+    #[test]
+    fn no_target_is_zero_one_or_negative() {
+        let members = [-1, 0, 1, SHELL].map(|id| process(id, KEEPER, id)).to_vec();
+        assert_eq!(Census { members, daemons: Vec::new() }.targets(), BTreeSet::from([Target::Group(SHELL)]));
+    }
+}

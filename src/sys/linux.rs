@@ -1,0 +1,105 @@
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use procfs::net::TcpState;
+use rustix::process::{Pid, PidfdFlags};
+
+use super::Process;
+
+/// Reads six fields rather than use `procfs`, which parses fifty: a quit has every keeper read the whole table.
+pub fn process(pid: i32) -> Option<Process> {
+    let mut buffer = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    let stat = String::from_utf8_lossy(&buffer[..length]);
+    // The name may hold spaces and brackets of its own.
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    let fields: Vec<&str> = rest.split(' ').take(20).collect();
+    let &[state, parent, group, session, .., threads, _, started] = fields.as_slice() else { return None };
+    Some(Process {
+        pid,
+        parent: parent.parse().ok()?,
+        group: group.parse().ok()?,
+        session: session.parse().ok()?,
+        started: started.parse().ok()?,
+        // A process whose first thread has exited shows as a zombie while its others run on.
+        zombie: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+        name: name.to_owned(),
+    })
+}
+
+pub fn processes() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| process(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Start times count from boot, so they tell processes apart only within one.
+pub fn boot() -> u32 {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    id.get(..8).and_then(|prefix| u32::from_str_radix(prefix, 16).ok()).unwrap_or(0)
+}
+
+fn descriptors(pid: i32) -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| fs::read_link(entry.path()).ok()?.into_os_string().into_string().ok())
+}
+
+/// A name for the pipe or terminal behind `fd`, for `holds`.
+pub fn stream_name(fd: BorrowedFd) -> Option<String> {
+    fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?.into_os_string().into_string().ok()
+}
+
+pub fn holds(pid: i32, stream: &str) -> bool {
+    descriptors(pid).any(|target| target == stream)
+}
+
+/// The TCP addresses on which any of these processes listens.
+pub fn listening(pids: &[i32]) -> Vec<SocketAddr> {
+    let inode = |target: String| target.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok();
+    let sockets: HashSet<u64> = pids.iter().flat_map(|&pid| descriptors(pid)).filter_map(inode).collect();
+    if sockets.is_empty() {
+        return Vec::new();
+    }
+    let entries = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.state == TcpState::Listen && sockets.contains(&entry.inode))
+        .map(|entry| entry.local_address)
+        .collect()
+}
+
+/// A descriptor that becomes readable when the process exits.
+pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
+    let pid = Pid::from_raw(pid.max(0)).ok_or(io::ErrorKind::InvalidInput)?;
+    Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
+}
+
+pub fn become_keeper() -> io::Result<()> {
+    rustix::process::setsid()?;
+    // Started as /proc/self/exe, it would be listed as "exe".
+    rustix::thread::set_name(c"bg-handoff")?;
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// This very build, even after an upgrade has replaced its file.
+pub fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+/// Spares a flooding command most of its context switches. Large pipes count against a per-user limit, so only
+/// floods get one, and a refusal costs nothing but speed.
+pub fn widen_pipe(pipe: BorrowedFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}
+
+/// Async-signal-safe. It asks the kernel directly, because glibc's `posix_spawn` leaves two signals ignored that
+/// its `sigaction` refuses to touch.
+pub fn reset_signal_dispositions() {
+    let default_action = [0u64; 4];
+    for signal in 1..=64 {
+        // SAFETY: the zeroed buffer is a valid kernel `sigaction` (SIG_DFL) and outlives the call.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), std::ptr::null::<u8>(), 8) };
+    }
+}

@@ -1,0 +1,127 @@
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::mem::{MaybeUninit, size_of};
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+
+use super::Process;
+
+/// `struct pipe_fdinfo` of <sys/proc_info.h>.
+#[repr(C)]
+struct PipeInfo {
+    file: [u64; 3],
+    stat: libc::vinfo_stat,
+    handle: u64,
+    peer_handle: u64,
+    status: [i32; 2],
+}
+const PROC_PIDFDPIPEINFO: c_int = 6;
+
+/// # Safety
+/// `T` must be plain data, and `fill` must write no more than the size it is given.
+unsafe fn query<T>(fill: impl FnOnce(*mut c_void, c_int) -> c_int) -> Option<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    let size = size_of::<T>() as c_int;
+    // SAFETY: any bytes are a valid `T`.
+    (fill(value.as_mut_ptr().cast(), size) == size).then(|| unsafe { value.assume_init() })
+}
+
+pub fn process(pid: i32) -> Option<Process> {
+    // SAFETY: this flavour fills a `proc_bsdinfo`. The argument 1 includes zombies.
+    let info: libc::proc_bsdinfo =
+        unsafe { query(|buffer, size| libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 1, buffer, size)) }?;
+    let name: Vec<u8> = info.pbi_comm.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect();
+    Some(Process {
+        pid,
+        parent: info.pbi_ppid as i32,
+        group: info.pbi_pgid as i32,
+        // SAFETY: takes no pointer.
+        session: unsafe { libc::getsid(pid) },
+        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        zombie: info.pbi_status == libc::SZOMB,
+        name: String::from_utf8_lossy(&name).into_owned(),
+    })
+}
+
+pub fn processes() -> Vec<Process> {
+    // SAFETY: a null buffer asks for the count; the second call is given its buffer's true size.
+    let (mut pids, count) = unsafe {
+        let mut pids = vec![0i32; libc::proc_listallpids(null_mut(), 0).max(0) as usize + 256];
+        let count = libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(pids.as_slice()) as c_int);
+        (pids, count)
+    };
+    pids.truncate(count.max(0) as usize);
+    pids.into_iter().filter(|&pid| pid > 0).filter_map(process).collect()
+}
+
+/// Start times are absolute here.
+pub fn boot() -> u32 {
+    0
+}
+
+fn pipe_name(pid: i32, fd: c_int) -> Option<String> {
+    // SAFETY: this flavour fills a `pipe_fdinfo`.
+    let info: PipeInfo =
+        unsafe { query(|buffer, size| libc::proc_pidfdinfo(pid, fd, PROC_PIDFDPIPEINFO, buffer, size)) }?;
+    Some(format!("pipe:[{}]", info.handle))
+}
+
+/// A name for the pipe behind `fd`, for `holds`. A terminal has none.
+pub fn stream_name(fd: BorrowedFd) -> Option<String> {
+    pipe_name(std::process::id() as i32, fd.as_raw_fd())
+}
+
+/// Looks at stdout and stderr alone: every orphan of the machine is asked.
+pub fn holds(pid: i32, stream: &str) -> bool {
+    [1, 2].into_iter().any(|fd| pipe_name(pid, fd).is_some_and(|name| name == stream))
+}
+
+/// The TCP addresses on which any of these processes listens.
+pub fn listening(pids: &[i32]) -> Vec<SocketAddr> {
+    let sockets = listeners::get_all().unwrap_or_default().into_iter();
+    sockets
+        .filter(|socket| socket.state == listeners::SocketState::Listen && pids.contains(&(socket.process.pid as i32)))
+        .map(|socket| socket.socket)
+        .collect()
+}
+
+/// A descriptor that becomes readable when the process exits.
+pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
+    let checked = |result: c_int| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+    let exit = libc::kevent {
+        ident: pid as usize,
+        filter: libc::EVFILT_PROC,
+        flags: libc::EV_ADD,
+        fflags: libc::NOTE_EXIT,
+        data: 0,
+        udata: null_mut(),
+    };
+    // SAFETY: the new descriptor is ours alone, and `exit` outlives the call.
+    unsafe {
+        let queue = OwnedFd::from_raw_fd(checked(libc::kqueue())?);
+        checked(libc::kevent(queue.as_raw_fd(), &exit, 1, null_mut(), 0, null()))?;
+        Ok(queue)
+    }
+}
+
+pub fn become_keeper() -> io::Result<()> {
+    rustix::process::setsid()?;
+    Ok(())
+}
+
+pub fn own_executable() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+/// Pipes grow by themselves here.
+pub fn widen_pipe(_pipe: BorrowedFd) {}
+
+/// Async-signal-safe.
+pub fn reset_signal_dispositions() {
+    for signal in 1..32 {
+        // SAFETY: installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}

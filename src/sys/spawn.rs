@@ -1,0 +1,53 @@
+//! Starting a shell in a session of its own, with one stream for all its output.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use super::os;
+
+pub struct Spawned {
+    pub pid: i32,
+    /// Non-blocking. Writing to it types, if it is a terminal.
+    pub output: File,
+    /// Identifies the command's end of `output` in other processes.
+    pub stream: Option<String>,
+}
+
+pub fn spawn_shell(mut command: Command, tty: bool) -> io::Result<Spawned> {
+    let (ours, theirs): (OwnedFd, OwnedFd) =
+        if tty { open_terminal()? } else { io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))? };
+    rustix::io::ioctl_fionbio(&ours, true)?;
+    let stream = os::stream_name(theirs.as_fd());
+    let stdin = if tty { theirs.try_clone()?.into() } else { Stdio::null() };
+    command.stdin(stdin).stdout(theirs.try_clone()?).stderr(theirs);
+    // SAFETY: the closure makes only system calls, and descriptor 0 is open by the time it runs.
+    unsafe {
+        command.pre_exec(move || {
+            os::reset_signal_dispositions();
+            rustix::process::setsid()?;
+            if tty {
+                rustix::process::ioctl_tiocsctty(BorrowedFd::borrow_raw(0))?;
+            }
+            Ok(())
+        });
+    }
+    Ok(Spawned { pid: command.spawn()?.id() as i32, output: ours.into(), stream })
+}
+
+fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let controller = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&controller, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&controller)?;
+    pty::unlockpt(&controller)?;
+    let path = pty::ptsname(&controller, Vec::new())?;
+    let terminal = rustix::fs::open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+    tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+    Ok((controller, terminal))
+}
