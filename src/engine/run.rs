@@ -41,11 +41,8 @@ impl Engine {
             Some(_) => Route { patience_ms: Some(0), reason: Reason::Requested, watches_ports: false },
             None => route::route(facts, &config),
         };
-        if run.job.as_ref().is_some_and(|job| job.restart == Some(true))
-            && let Some(twin) = self.twin_of(&run)
-        {
-            self.stop(&twin.id().to_string(), Stopper::Agent)?;
-        }
+        let twin = run.job.as_ref().filter(|job| job.restart == Some(true)).and_then(|_| self.twin_of(&run));
+        let replaced = twin.map(|twin| self.stop(&twin.id().to_string(), Stopper::Agent)).transpose()?;
         let one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
         if let Some(twin) = self.twin_of(&run) {
             bail!(wording::duplicate(&twin, tools));
@@ -72,7 +69,11 @@ impl Engine {
                 let job = self.admit(*record, link, is_known_slow);
                 drop((one_at_a_time, room));
                 learn(None);
-                Ok(RunOutcome::Job { reply: self.handoff_reply(&job, reason, tools) })
+                let mut reply = self.handoff_reply(&job, reason, tools);
+                if let Some(stop) = replaced {
+                    (reply.text, reply.told) = (format!("{}\n{}", stop.text, reply.text), stop.told);
+                }
+                Ok(RunOutcome::Job { reply })
             }
             Ok(Outcome::Finished(mut finished)) => {
                 learn(Some(finished.cause));

@@ -1,0 +1,42 @@
+// Real Pi, the real extension and a real slow command. Only the model is scripted, so no key is needed.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { bash, textOf } from "../tests/support/model.ts";
+import { PI_CLI, ROOT, World } from "../tests/support/world.ts";
+import { PROMPT, writeProject } from "./project.ts";
+
+const world = await World.create({ env: { TERM: process.env.TERM, COLORTERM: process.env.COLORTERM } });
+const isTerminal = process.stdin.isTTY && process.stdout.isTTY;
+writeProject(world);
+world.model.script.push(
+  ["I'll run the tests.", bash("npm test")],
+  ["They go on in the background, so I'll read the code meanwhile.", bash("cat price.js")],
+  "That division drops part of a cent. I'll end my turn; the tests will wake me.",
+  ({ fresh }) => {
+    const [, place] = /(price\.test\.js:\d+)/.exec(fresh) ?? [];
+    const next = isTerminal ? " Press Alt+J to see the job, and Ctrl+D to leave." : "";
+    return `The notice confirms it: the test at ${place} fails, and Math.floor should be Math.round.${next}`;
+  },
+);
+world.model.fallback = () => "This model only follows a script. Try /bg sleep 30 or /jobs, or leave with Ctrl+D.";
+
+try {
+  if (isTerminal) {
+    const options = { cwd: world.cwd, env: world.env, stdio: "inherit" } as const;
+    await once(spawn(process.execPath, [PI_CLI, "-e", ROOT, PROMPT], options), "close");
+  } else {
+    const pi = await world.pi();
+    await pi.send({ type: "prompt", message: PROMPT });
+    await pi.told();
+    const { messages } = await pi.send({ type: "get_messages" });
+    const speakers = { user: "user", assistant: "model", toolResult: "result", custom: "bg-handoff" };
+    for (const { role, content, timestamp } of messages.filter((message) => message.role in speakers)) {
+      const calls = role === "assistant" ? content.flatMap((block) => block.arguments?.command ?? []) : [];
+      const lines = [...textOf(content).trimEnd().split("\n"), ...calls.map((command) => `$ ${command}`)];
+      const seconds = ((timestamp - messages.find((first) => first.role === "user").timestamp) / 1000).toFixed(1);
+      console.log(`${speakers[role]}, at ${seconds}s\n${lines.map((line) => `  ${line}`).join("\n")}\n`);
+    }
+  }
+} finally {
+  await world.close();
+}

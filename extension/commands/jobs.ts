@@ -1,0 +1,100 @@
+// The person's commands and keys for jobs.
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { FORMAT, START } from "../conversation/ledger.ts";
+import type { JobView } from "../engine/protocol.ts";
+import type { Hub } from "../hub.ts";
+import { clock, isLive, runtimeOf, stateOf } from "../text.ts";
+import type { Services } from "../tools/operations.ts";
+import { summaryOf, textOf } from "../tools/results.ts";
+import { attempt, type Command, registerCommand } from "./shared.ts";
+
+function listLine(job: JobView): string {
+  const foreign = job.inSession ? "" : " (another session)";
+  return `${job.id} ${stateOf(job)}${foreign} · ${clock(runtimeOf(job))} · ${job.label}\n  ${job.logPath}`;
+}
+
+/** The manager, or without a terminal UI, the same in plain text. */
+export async function showJobs(hub: Hub, ctx: ExtensionContext, log?: JobView): Promise<string | undefined> {
+  if (ctx.mode === "tui") {
+    const { openPopup } = await import("../ui/popup.ts");
+    await openPopup(hub, ctx, log);
+    return undefined;
+  }
+  const shown = log ? [log] : hub.jobList();
+  const text = log ? await hub.request("export", { job: log.id, numbered: true }) : shown.map(listLine).join("\n");
+  await hub.request("mark", { seen: shown.filter((job) => job.endedAt).map((job) => job.id), told: [] });
+  return text || "There are no jobs.";
+}
+
+export function registerJobCommands({ hub, bash }: Services): void {
+  const { pi } = hub;
+  const idsOf = (jobs: JobView[], prefix = ""): [string, string][] => jobs.map((job) => [prefix + job.id, job.label]);
+  const stoppable = (prefix: string): [string, string][] => [
+    ...idsOf(hub.jobList().filter(isLive), prefix),
+    [`${prefix}all`, "every running job"],
+  ];
+
+  function find(id: string, usage: string): JobView {
+    const job = hub.jobs.get(`j${id.replace(/^j/i, "")}`);
+    if (job) return job;
+    const known = hub.jobList().map((other) => other.id);
+    const choices = known.length > 0 ? `The jobs are: ${known.slice(0, 40).join(", ")}.` : "There are no jobs.";
+    throw new Error(`${id ? `There is no job "${id}".` : `Usage: ${usage}.`} ${choices}`);
+  }
+
+  async function kill(id: string): Promise<string> {
+    const jobs = id === "all" ? hub.jobList().filter((job) => isLive(job) && job.ours) : [find(id, "/kill <id|all>")];
+    const replies = await Promise.all(jobs.map((job) => hub.request("stop", { job: job.id, by: "user" })));
+    return replies.map((reply) => reply.text).join("\n") || "No job is running.";
+  }
+
+  async function start(command: string, ctx: ExtensionContext): Promise<string> {
+    const refusal = bash.refusal();
+    if (refusal) throw new Error(refusal);
+    // The job belongs to every branch that holds this entry.
+    pi.appendEntry(START, { format: FORMAT });
+    const result = await bash.run({ command }, ctx, { job: {} });
+    return summaryOf(result) ?? textOf(result);
+  }
+
+  const jobs: Command = { description: "Show background jobs", run: (_args, ctx) => showJobs(hub, ctx) };
+  registerCommand(hub, "jobs", jobs);
+  registerCommand(hub, "tasks", jobs);
+  registerCommand(hub, "bg", {
+    description: "Show jobs, start one (/bg <command>) or stop some (/bg kill <id|all>)",
+    completions: (typed) => (typed.startsWith("kill ") ? stoppable("kill ") : typed ? [["kill ", "stop jobs"]] : []),
+    run: (args, ctx) => {
+      const [verb, ...rest] = args.split(/\s+/);
+      if (verb === "kill") return kill(rest.join(" "));
+      return args ? start(args, ctx) : showJobs(hub, ctx);
+    },
+  });
+  registerCommand(hub, "kill", { description: "Stop a background job", completions: () => stoppable(""), run: kill });
+  registerCommand(hub, "logs", {
+    description: "Open a background job's log",
+    completions: () => idsOf(hub.jobList()),
+    run: (id, ctx) => showJobs(hub, ctx, find(id, "/logs <id>")),
+  });
+  registerCommand(hub, "bg-clear", {
+    description: "Mark all ended jobs as read",
+    run: async () => {
+      const unread = hub.jobList().filter((job) => job.endedAt && !job.seen);
+      await hub.request("mark", { seen: unread.map((job) => job.id), told: [] });
+      return `Marked ${unread.length} as read.`;
+    },
+  });
+
+  for (const key of ["alt+j", "shift+down"] as const) {
+    pi.registerShortcut(key, {
+      description: "Show background jobs",
+      handler: (ctx) => attempt(hub, ctx, () => showJobs(hub, ctx)),
+    });
+  }
+  pi.registerShortcut("ctrl+alt+b", {
+    description: "Move the running command to the background",
+    handler: (ctx) =>
+      attempt(hub, ctx, async () =>
+        (await hub.request("hurry", { steering: false })) ? undefined : showJobs(hub, ctx),
+      ),
+  });
+}

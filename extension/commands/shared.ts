@@ -1,0 +1,40 @@
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { AutocompleteItem } from "@earendil-works/pi-tui";
+import { type Hub, say } from "../hub.ts";
+import { messageOf } from "../text.ts";
+
+export interface Command {
+  description: string;
+  /** Whole argument strings, each with an optional description. */
+  completions?(typed: string): [string, string?][];
+  /** Returns what to tell the person. */
+  run(args: string, ctx: ExtensionContext): Promise<string | undefined> | string | undefined;
+}
+
+/** Runs an action of the person's, and tells them its outcome or its error. */
+export async function attempt(
+  hub: Hub,
+  ctx: ExtensionContext,
+  action: () => ReturnType<Command["run"]>,
+): Promise<void> {
+  if (hub.unavailable) return say(ctx, hub.unavailable, "warning");
+  try {
+    const outcome = await action();
+    if (outcome && hub.ctx) say(ctx, outcome);
+  } catch (error) {
+    if (hub.ctx) say(ctx, messageOf(error), "error");
+  }
+}
+
+export function registerCommand(hub: Hub, name: string, { description, completions, run }: Command): void {
+  hub.pi.registerCommand(name, {
+    description,
+    getArgumentCompletions: (typed): AutocompleteItem[] | null => {
+      const offered = (completions?.(typed) ?? []).filter(([value]) => value.startsWith(typed));
+      // With a list open, Enter would pick from it rather than submit what is already complete.
+      if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
+      return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));
+    },
+    handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx)),
+  });
+}

@@ -1,0 +1,115 @@
+// What bg-handoff writes into a session, and what it reads back. The session is the receipt: nothing counts as told
+// until it stands there. These shapes are stored, so a change to one is a change of format.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { JsonValue, Status } from "../engine/protocol.ts";
+
+export const FORMAT = 1;
+
+/** Messages that the model sees. */
+export const NOTICE = "bg-job";
+export const GUIDANCE = "bg-guidance";
+/** Entries that it does not. */
+export const RECEIPT = "bg-told";
+export const WAIT = "bg-wait";
+export const OVERRIDE = "bg-setting";
+export const START = "bg-start";
+export const REMINDER = "bg-running";
+
+export interface ToldJob {
+  id: string;
+  key: string;
+  status: Status;
+  outcome: string;
+  runtimeMs: number;
+  label: string;
+}
+
+export interface NoticeDetails {
+  format: number;
+  jobs: ToldJob[];
+  waits: { id: string; ranOut: boolean; summary: string }[];
+}
+
+/** Endings that need no notice, and waits that were called off. */
+export interface Receipt {
+  format: number;
+  keys: string[];
+  waits?: string[];
+}
+
+export interface Wait {
+  format: number;
+  id: string;
+  seconds: number;
+  /** Milliseconds since the epoch. */
+  deadline: number;
+  reason?: string;
+  job?: { id: string; key: string };
+  until?: string;
+}
+
+export interface Override {
+  format: number;
+  field: string;
+  value: JsonValue;
+}
+
+export interface Ledger {
+  anchors: Set<string>;
+  /** The keys of the jobs whose endings have been told. */
+  told: Set<string>;
+  /** Armed, and not yet told as over. */
+  waits: Wait[];
+  /** How many waits in a row have merely run out. */
+  ranOut: number;
+  /** The jobs that ran at the last compaction, in words. */
+  reminder: string | undefined;
+}
+
+/** A fork keeps an entry's id and time. The id alone is too short to be unique across sessions. */
+export function anchorOf(entry: SessionEntry): string {
+  return `${entry.id}@${Date.parse(entry.timestamp)}`;
+}
+
+/** The data of one of our entries, unless a later version wrote it. */
+function dataOf<T>(entry: SessionEntry, customType: string): T | undefined {
+  if ((entry.type !== "custom" && entry.type !== "custom_message") || entry.customType !== customType) return undefined;
+  const data = (entry.type === "custom" ? entry.data : entry.details) as { format?: unknown } | undefined;
+  return data?.format === FORMAT ? (data as T) : undefined;
+}
+
+export function overridesIn(entries: SessionEntry[]): [string, JsonValue][] {
+  return entries.flatMap((entry) => dataOf<Override>(entry, OVERRIDE) ?? []).map(({ field, value }) => [field, value]);
+}
+
+export function readLedger(branch: SessionEntry[]): Ledger {
+  const ledger: Ledger = { anchors: new Set(), told: new Set(), waits: [], ranOut: 0, reminder: undefined };
+  const disarm = (isOver: (wait: Wait) => boolean): boolean => {
+    const before = ledger.waits.length;
+    ledger.waits = ledger.waits.filter((wait) => !isOver(wait));
+    return ledger.waits.length < before;
+  };
+  for (const entry of branch) {
+    ledger.anchors.add(anchorOf(entry));
+    if (entry.type === "message" && entry.message.role === "user") ledger.ranOut = 0;
+    if (entry.type === "compaction") ledger.reminder = undefined;
+    ledger.reminder = dataOf<{ text: string }>(entry, REMINDER)?.text ?? ledger.reminder;
+
+    const armed = dataOf<Wait>(entry, WAIT);
+    if (armed) {
+      disarm((wait) => armed.job !== undefined && wait.job?.key === armed.job.key);
+      ledger.waits.push(armed);
+    }
+    const [notice, receipt] = [dataOf<NoticeDetails>(entry, NOTICE), dataOf<Receipt>(entry, RECEIPT)];
+    for (const { id, ranOut } of notice?.waits ?? []) {
+      disarm((wait) => wait.id === id);
+      ledger.ranOut = ranOut ? ledger.ranOut + 1 : 0;
+    }
+    for (const id of receipt?.waits ?? []) disarm((wait) => wait.id === id);
+    for (const key of notice?.jobs.map((job) => job.key) ?? receipt?.keys ?? []) {
+      ledger.told.add(key);
+      if (disarm((wait) => wait.job?.key === key)) ledger.ranOut = 0;
+    }
+  }
+  return ledger;
+}

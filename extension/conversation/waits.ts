@@ -1,0 +1,95 @@
+// Armed waits. The session says which there are; this keeps a timer and a watch running for each.
+import { randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
+import { EngineDown } from "../engine/client.ts";
+import type { Met } from "../engine/protocol.ts";
+import type { Hub } from "../hub.ts";
+import { FORMAT, RECEIPT, type Receipt, WAIT, type Wait } from "./ledger.ts";
+
+export const MAX_UNATTENDED_WAITS = 8;
+export const MAX_TIMER_SECONDS = 300;
+export const MAX_WATCH_SECONDS = 900;
+const RETRY_MS = 500;
+
+export interface Result {
+  wait: Wait;
+  /** When it was over; 0 if that was before this branch became active. */
+  at: number;
+  met?: Met;
+}
+
+interface Running {
+  stop: AbortController;
+  result?: Result;
+}
+
+export class Waits {
+  readonly #hub: Hub;
+  readonly #running = new Map<string, Running>();
+
+  constructor(hub: Hub) {
+    this.#hub = hub;
+    hub.onChange(() => this.sync());
+    hub.pi.on("session_shutdown", () => {
+      for (const { stop } of this.#running.values()) stop.abort();
+    });
+  }
+
+  arm(what: Pick<Wait, "seconds" | "reason" | "job" | "until">): void {
+    const wait: Wait = { format: FORMAT, id: randomUUID(), deadline: Date.now() + what.seconds * 1000, ...what };
+    this.#hub.pi.appendEntry(WAIT, wait);
+    this.#start(wait, false);
+    this.#hub.changed();
+  }
+
+  cancel(waits: Wait[]): void {
+    if (waits.length === 0) return;
+    this.#hub.pi.appendEntry<Receipt>(RECEIPT, { format: FORMAT, keys: [], waits: waits.map((wait) => wait.id) });
+    this.#hub.changed();
+  }
+
+  /** Waits that are over by their time or their condition. One whose job has ended is told as that ending. */
+  results(): Result[] {
+    return this.#hub.ledger.waits.flatMap((wait) => {
+      const job = wait.job && this.#hub.jobs.get(wait.job.id);
+      if (wait.job && job?.key !== wait.job.key) return [{ wait, at: Date.now() }];
+      if (job && job.status !== "running") return [];
+      return this.#running.get(wait.id)?.result ?? (wait.deadline <= Date.now() ? [{ wait, at: wait.deadline }] : []);
+    });
+  }
+
+  sync(): void {
+    const armed = this.#hub.ledger.waits;
+    for (const [id, { stop }] of this.#running) {
+      if (armed.some((wait) => wait.id === id)) continue;
+      stop.abort();
+      this.#running.delete(id);
+    }
+    for (const wait of armed) if (!this.#running.has(wait.id)) this.#start(wait, true);
+  }
+
+  #start(wait: Wait, isRestored: boolean): void {
+    const running: Running = { stop: new AbortController() };
+    const { signal } = running.stop;
+    this.#running.set(wait.id, running);
+    const finish = (at: number, met?: Met): void => {
+      running.result ??= { wait, at, met };
+      running.stop.abort();
+      this.#hub.changed();
+    };
+    delay(Math.max(0, wait.deadline - Date.now()), undefined, { signal }).then(
+      () => finish(wait.deadline),
+      () => {},
+    );
+    const watch = async (job: string, until: string): Promise<void> => {
+      try {
+        const watched = await this.#hub.request("watch", { job, until }, { signal });
+        if (watched) finish(watched.already && isRestored ? 0 : Date.now(), watched.met);
+      } catch (error) {
+        // Whatever else goes wrong, the wait's own time still ends it.
+        if (error instanceof EngineDown) await delay(RETRY_MS, undefined, { signal }).then(() => watch(job, until));
+      }
+    };
+    if (wait.job && wait.until) watch(wait.job.id, wait.until).catch(() => {});
+  }
+}

@@ -1,0 +1,170 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import type * as Wire from "./protocol.ts";
+
+/** What each request is answered with. */
+export interface Answers {
+  hello: Wire.Greeting;
+  configure: Wire.Settings;
+  guidance: string | null;
+  run: Wire.RunOutcome;
+  hurry: number;
+  cancel: null;
+  status: Wire.Reply;
+  logs: Wire.Reply;
+  stop: Wire.Reply;
+  input: Wire.Reply;
+  check: Wire.Checked;
+  watch: Wire.Watched | null;
+  notice: Wire.Notice;
+  reminder: string | null;
+  mark: null;
+  remove: number;
+  view: Wire.View;
+  find: number | null;
+  awaitOutput: boolean;
+  export: string;
+  shutdown: null;
+}
+export type Op = Wire.Request["op"];
+export type Args<O extends Op> = Extract<Wire.Request, { op: O }>["args"];
+export type JobEvent = Extract<Wire.Message, { type: "job" | "removed" }>;
+
+export interface RequestOptions {
+  tools?: Wire.Vocabulary;
+  signal?: AbortSignal | undefined;
+  onProgress?: (snapshot: Wire.Snapshot) => void;
+  /** An engine that has not answered by then is taken for stuck, and killed. */
+  deadlineMs?: number;
+}
+
+export class EngineDown extends Error {
+  /** A command may have begun to run, so it must not be tried again. */
+  readonly started: boolean;
+
+  constructor(message: string, started = false) {
+    super(message);
+    this.started = started;
+  }
+}
+
+interface Pending {
+  resolve(value: unknown): void;
+  reject(error: Error): void;
+  onProgress: RequestOptions["onProgress"];
+  started: boolean;
+}
+
+const CANCEL_DEADLINE_MS = 5000;
+
+// Rust's strings can't hold half of a surrogate pair.
+const wellFormed = (_key: string, value: unknown): unknown =>
+  typeof value === "string" ? value.toWellFormed() : value;
+
+/** One engine process. When it ends, every request fails with `EngineDown`. */
+export class EngineClient {
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #pending = new Map<number, Pending>();
+  readonly #onJob: (event: JobEvent) => void;
+  #lastId = 0;
+  #unfinishedLine = "";
+  #lastWords = "";
+  #death: string | undefined;
+
+  constructor(binary: string, onJob: (event: JobEvent) => void, onExit: () => void) {
+    this.#onJob = onJob;
+    this.#child = spawn(binary, ["serve"]);
+    const died = (cause: string): void => {
+      if (this.#death !== undefined) return;
+      this.#death = `its engine stopped (${[cause, this.#lastWords.trim()].filter(Boolean).join(": ")})`;
+      for (const pending of this.#pending.values()) pending.reject(new EngineDown(this.#death, pending.started));
+      onExit();
+    };
+    this.#child.on("error", (error) => died(error.message));
+    // `close` rather than `exit`, so that all it wrote has been read.
+    this.#child.on("close", (code, signal) => died(signal ?? `exit code ${code}`));
+    this.#child.stdin.on("error", () => {});
+    this.#child.stdout.setEncoding("utf8").on("data", (chunk: string) => this.#read(chunk));
+    this.#child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+      this.#lastWords = (this.#lastWords + chunk).slice(0, 300);
+    });
+  }
+
+  async request<O extends Op>(op: O, args: Args<O>, options: RequestOptions = {}): Promise<Answers[O]> {
+    if (this.#death !== undefined) throw new EngineDown(this.#death);
+    const id = ++this.#lastId;
+    const { promise, resolve, reject } = Promise.withResolvers<unknown>();
+    let watchdog: NodeJS.Timeout | undefined;
+    const killAfter = (ms: number): void => {
+      watchdog ??= setTimeout(() => this.#kill(), ms);
+    };
+    const cancel = (): void => {
+      // Other requests are simply abandoned. A command's result says how far it got.
+      if (op === "run") killAfter(CANCEL_DEADLINE_MS);
+      else reject(new Error("Cancelled."));
+      this.request("cancel", { request: id }).catch(() => {});
+    };
+    this.#pending.set(id, { resolve, reject, onProgress: options.onProgress, started: false });
+    this.#holdPiOpen();
+    this.#child.stdin.write(`${JSON.stringify({ id, tools: options.tools, request: { op, args } }, wellFormed)}\n`);
+    if (options.deadlineMs) killAfter(options.deadlineMs);
+    if (options.signal?.aborted) cancel();
+    options.signal?.addEventListener("abort", cancel, { once: true });
+    try {
+      return (await promise) as Answers[O];
+    } finally {
+      clearTimeout(watchdog);
+      options.signal?.removeEventListener("abort", cancel);
+      this.#pending.delete(id);
+      this.#holdPiOpen();
+    }
+  }
+
+  /** The engine exits at the end of its input. Jobs go on. */
+  close(): void {
+    this.#child.stdin.end();
+  }
+
+  #kill(): void {
+    // A child that failed to start has no pid, and pid 0 would be Pi's whole process group.
+    if (this.#child.pid) this.#child.kill("SIGKILL");
+  }
+
+  /** Pi stays for an answer, but not for an idle engine. */
+  #holdPiOpen(): void {
+    const { stdin, stdout, stderr } = this.#child;
+    for (const handle of [this.#child, stdin as Socket, stdout as Socket, stderr as Socket]) {
+      if (this.#pending.size > 0) handle.ref();
+      else handle.unref();
+    }
+  }
+
+  // `readline` would also split at U+2028, which JSON leaves unescaped.
+  #read(chunk: string): void {
+    const lines = chunk.split("\n");
+    lines[0] = this.#unfinishedLine + lines[0];
+    this.#unfinishedLine = lines.pop() ?? "";
+    for (const line of lines) {
+      try {
+        this.#dispatch(JSON.parse(line));
+      } catch (error) {
+        // Thrown from a stream's listener, it would take Pi down.
+        this.#lastWords = String(error);
+        this.#kill();
+      }
+    }
+  }
+
+  #dispatch(message: Wire.Message): void {
+    if (message.type === "job" || message.type === "removed") {
+      this.#onJob(message);
+      return;
+    }
+    const pending = this.#pending.get(message.request);
+    if (!pending) return;
+    if (message.type === "answer") pending.resolve(message.value);
+    else if (message.type === "failure") pending.reject(new Error(message.error));
+    else if (message.type === "starting") pending.started = true;
+    else pending.onProgress?.(message.snapshot);
+  }
+}

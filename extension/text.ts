@@ -1,0 +1,39 @@
+import type { JobView } from "./engine/protocol.ts";
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Text from the model or a session file, safe for a terminal. Controls are shown, so that none can hide a part. */
+export function printable(text: string): string {
+  return text
+    .replaceAll("\t", "   ")
+    .replace(/[^\P{Cc}\n]|[\u2028-\u202e\u2066-\u2069\ufff9-\ufffb]/gu, (control) =>
+      control < " " ? String.fromCharCode(0x2400 + control.charCodeAt(0)) : "\ufffd",
+    );
+}
+
+export function oneLine(text: string): string {
+  return printable(text.trim().slice(0, 1000)).replaceAll("\n", "⏎");
+}
+
+/** In whole seconds, for a clock that ticks. */
+export function clock(ms: number): string {
+  const seconds = Math.max(0, Math.round(ms / 1000));
+  if (seconds < 60) return `${seconds}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${seconds % 60}s`;
+  return `${Math.floor(seconds / 3600)}h${Math.floor(seconds / 60) % 60}m`;
+}
+
+export function runtimeOf(job: JobView): number {
+  return (job.endedAt ?? Date.now()) - job.startedAt;
+}
+
+/** Some process of it still runs. */
+export function isLive(job: JobView): boolean {
+  return job.status === "running" || job.lingering;
+}
+
+export function stateOf(job: JobView): string {
+  return `${job.outcome ?? "running"}${job.lingering ? ", leftovers running" : ""}`;
+}

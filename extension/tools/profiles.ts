@@ -1,0 +1,238 @@
+// Each profile's tools: names, descriptions and arguments over the same operations. Every word here is sent with every
+// request. A profile's default settings are in src/config/settings.rs.
+import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type Static, type TObject, type TProperties, Type } from "typebox";
+import type { Policy, Profile as ProfileName, Vocabulary } from "../engine/protocol.ts";
+import { compactResult } from "./compact.ts";
+import * as op from "./operations.ts";
+import type { Result } from "./results.ts";
+import { COMPACT, JOB, JOBS, OUTPUT, STARTED, WAITING } from "./schemas.ts";
+
+type Shape = Pick<ToolDefinition, "name" | "description" | "outputSchema" | "annotations" | "defaultActive">;
+
+export interface Tool extends Shape {
+  parameters: TObject;
+  /** How messages name it, for each role that it plays. */
+  roles?: Vocabulary;
+  isWait?: boolean;
+  /** Runs before Pi checks the arguments. */
+  repair?(args: Record<string, unknown>): Record<string, unknown>;
+  act(call: op.Call, args: never): Result | Promise<Result>;
+}
+
+export interface Profile {
+  tools: Tool[];
+  /** Under `skills/`. */
+  skill: string;
+  noticesWaitForRunEnd: boolean;
+}
+
+function tool<P extends TProperties>(
+  shape: Omit<Tool, "parameters" | "act">,
+  properties: P,
+  act: (call: op.Call, args: Static<TObject<P>> & Record<string, unknown>) => Result | Promise<Result>,
+): Tool {
+  return { ...shape, parameters: Type.Object(properties), act };
+}
+
+const text = Type.String();
+const maybeText = Type.Optional(text);
+const maybeNumber = Type.Optional(Type.Number());
+const maybeFlag = Type.Optional(Type.Boolean());
+
+const READS = { readOnlyHint: true, openWorldHint: false };
+const RUNS = { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true };
+const STOPS = { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false };
+
+/** Pi converts only the arguments that a tool declares. */
+const isFalse = (value: unknown): boolean => /^(false|0)$/i.test(String(value));
+
+function policyFrom(args: Record<string, unknown>): Policy | undefined {
+  if (isFalse(args.notifyOnCompletion)) return "silent";
+  return isFalse(args.triggerOnCompletion) ? "notify" : undefined;
+}
+
+/** `tail: true` is the end of the log and `tail: false` its start. Pi would make them 1 and 0. */
+function repairTail({ tail, ...rest }: Record<string, unknown>): Record<string, unknown> {
+  if (/^true$/i.test(String(tail))) return { ...rest, tail: rest.limit ?? 200 };
+  return /^false$/i.test(String(tail)) ? { ...rest, offset: rest.offset ?? 1 } : { ...rest, tail };
+}
+
+const range = (args: { offset?: number; limit?: number }): { offset?: number; limit?: number } => ({
+  offset: op.count("offset", args.offset, 1),
+  limit: op.count("limit", args.limit, 1),
+});
+
+const handoffTools: Tool[] = [
+  tool(
+    {
+      name: "bg_run",
+      description:
+        "Start a background job now. restart: stop its running twin first. detach: outlive Pi. tty: take input.",
+      roles: { run: "bg_run", restart: "bg_run with restart: true" },
+      outputSchema: STARTED,
+      annotations: RUNS,
+    },
+    {
+      command: text,
+      name: maybeText,
+      timeoutSeconds: maybeNumber,
+      restart: maybeFlag,
+      detach: maybeFlag,
+      tty: maybeFlag,
+    },
+    (call, args) => {
+      const { restart, detach, tty, description } = args;
+      const name = args.name ?? (typeof description === "string" ? description : undefined);
+      const timeout = op.timeLimit("timeoutSeconds", args.timeoutSeconds);
+      return op.start(call, args.command, timeout, { name, restart, detach, tty, policy: policyFrom(args) });
+    },
+  ),
+  tool(
+    { name: "bg_status", description: "Show one job, or all.", outputSchema: JOBS, annotations: READS },
+    { taskId: maybeText },
+    (call, args) => op.status(call, args.taskId),
+  ),
+  tool(
+    {
+      name: "bg_logs",
+      description: "Read a job's new lines, or the last N (tail), a range, or regex matches (grep).",
+      roles: { logs: "bg_logs" },
+      repair: repairTail,
+      outputSchema: OUTPUT,
+      annotations: READS,
+    },
+    { taskId: text, tail: maybeNumber, offset: maybeNumber, limit: maybeNumber, grep: maybeText, context: maybeNumber },
+    (call, args) =>
+      op.logs(call, {
+        job: args.taskId,
+        tail: op.count("tail", args.tail, 1),
+        ...range(args),
+        grep: args.grep,
+        context: op.count("context", args.context, 0),
+        maxBytes: op.count("maxBytes", args.maxBytes == null ? undefined : Number(args.maxBytes), 1),
+      }),
+  ),
+  tool(
+    { name: "bg_kill", description: "Stop a job.", roles: { stop: "bg_kill" }, outputSchema: JOB, annotations: STOPS },
+    { taskId: text },
+    (call, args) => op.stop(call, args.taskId),
+  ),
+  tool(
+    {
+      name: "bg_wait",
+      description: "End your turn; be woken in 1-300 seconds.",
+      isWait: true,
+      outputSchema: WAITING,
+      annotations: READS,
+    },
+    { seconds: Type.Number(), reason: maybeText },
+    (call, args) => op.wait(call, args.seconds, args.reason),
+  ),
+  tool(
+    {
+      name: "bg_wait_for_task",
+      description:
+        "End your turn; be woken when the job ends, or at until: 'ready' (port open) or a regex in new output.",
+      roles: { watch: "bg_wait_for_task" },
+      isWait: true,
+      outputSchema: WAITING,
+      annotations: READS,
+    },
+    { taskId: text, timeoutSeconds: maybeNumber, until: maybeText },
+    (call, args) => op.watch(call, args.taskId, args.timeoutSeconds, args.until),
+  ),
+  tool(
+    {
+      name: "bg_input",
+      description: "Type into a tty job. A newline is Enter.",
+      roles: { input: "bg_input" },
+      outputSchema: OUTPUT,
+      annotations: RUNS,
+    },
+    { taskId: text, text },
+    (call, args) => op.input(call, args.taskId, args.text),
+  ),
+];
+
+const bashTools: Tool[] = [
+  tool(
+    { name: "job_status", description: "Show one background job, or all.", outputSchema: JOBS, annotations: READS },
+    { id: maybeText },
+    (call, args) => op.status(call, args.id),
+  ),
+  tool(
+    {
+      name: "job_output",
+      description: "Read a job's last tail_lines (200), a range of lines, or regex matches (grep).",
+      roles: { logs: "job_output" },
+      outputSchema: OUTPUT,
+      annotations: READS,
+    },
+    { id: text, tail_lines: maybeNumber, offset: maybeNumber, limit: maybeNumber, grep: maybeText },
+    (call, args) => {
+      const isPlain = args.offset === undefined && args.limit === undefined && !args.grep;
+      const tail = op.count("tail_lines", args.tail_lines, 1) ?? (isPlain ? 200 : undefined);
+      return op.logs(call, { job: args.id, tail, ...range(args), grep: args.grep });
+    },
+  ),
+  tool(
+    {
+      name: "job_kill",
+      description: "Stop a job.",
+      roles: { stop: "job_kill" },
+      outputSchema: JOB,
+      annotations: STOPS,
+    },
+    { id: text },
+    (call, args) => op.stop(call, args.id),
+  ),
+  tool(
+    {
+      name: "job_list",
+      description: "List background jobs.",
+      defaultActive: false,
+      outputSchema: JOBS,
+      annotations: READS,
+    },
+    {},
+    (call) => op.status(call, undefined),
+  ),
+];
+
+const COMPLETIONS: Record<string, Policy> = { queue: "notify", continue: "wake" };
+const choice = (values: string[]): Type.TOptional<Type.TString> => Type.Optional(Type.String({ enum: values }));
+
+const bgTool = tool(
+  {
+    name: "bg",
+    description:
+      "Background jobs: spawn (default) a command, show status, or stop a pid. A notice follows each ending; " +
+      "completion 'continue' also wakes you, 'queue' does not. timeoutSec: 600 by default.",
+    roles: { run: "bg", stop: 'bg (action "stop")' },
+    outputSchema: COMPACT,
+    annotations: RUNS,
+  },
+  {
+    action: choice(["spawn", "status", "stop"]),
+    command: maybeText,
+    completion: choice(Object.keys(COMPLETIONS)),
+    pid: maybeNumber,
+    timeoutSec: maybeNumber,
+  },
+  async (call, { action = "spawn", command, completion, pid, timeoutSec }) => {
+    if (action === "status") return compactResult(await op.status(call, pid?.toString()), pid === undefined);
+    if (action === "spawn") {
+      const policy = completion ? COMPLETIONS[completion] : undefined;
+      return compactResult(await op.start(call, command, op.timeLimit("timeoutSec", timeoutSec), { policy }), false);
+    }
+    if (pid === undefined) throw new Error('pid is missing: action "stop" needs the pid that spawn gave.');
+    return compactResult(await op.stop(call, String(pid)), false);
+  },
+);
+
+export const PROFILES: Record<ProfileName, Profile> = {
+  "bg-handoff": { tools: handoffTools, skill: "background-commands", noticesWaitForRunEnd: false },
+  "bg-bash": { tools: bashTools, skill: "profiles/bg-bash/background-commands", noticesWaitForRunEnd: true },
+  bg: { tools: [bgTool], skill: "profiles/bg/background-commands", noticesWaitForRunEnd: false },
+};

@@ -1,0 +1,53 @@
+import { join } from "node:path";
+import { packageRoot } from "../engine/binary.js";
+import { say } from "../hub.ts";
+import { toolRenderers } from "../ui/rows.ts";
+import type { Services } from "./operations.ts";
+import { PROFILES, type Tool } from "./profiles.ts";
+
+export function registerTools(services: Services): void {
+  const { hub, bash } = services;
+  const { pi } = hub;
+  let registered: Tool[] | undefined;
+
+  hub.vocabulary = () => {
+    const active = pi.getActiveTools();
+    const usable = (registered ?? []).filter((tool) => active.includes(tool.name));
+    return Object.assign({}, ...usable.filter((tool) => !tool.isWait || hub.settings.wait).map((tool) => tool.roles));
+  };
+
+  function register({ roles: _roles, isWait: _isWait, repair, act, ...shape }: Tool): void {
+    pi.registerTool({
+      ...shape,
+      ...toolRenderers(shape.name),
+      label: shape.name,
+      ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
+      execute: async (id, args, signal, _onUpdate, ctx) => act({ ...services, id, ctx, signal }, args as never),
+    });
+  }
+
+  // A reload redraws the transcript before the tools are back.
+  const names = new Set(Object.values(PROFILES).flatMap((profile) => profile.tools.map((tool) => tool.name)));
+  pi.registerToolRenderer?.((name, next) => next() ?? (names.has(name) ? toolRenderers(name) : undefined));
+
+  // This event follows every extension's `session_start`, so it is known by now who owns which name. Registering at
+  // load would stop Pi over a conflict, and in `session_start` could displace a sandbox.
+  pi.on("resources_discover", (event, ctx) => {
+    if (!hub.ctx || !bash.exists) return undefined;
+    const profile = PROFILES[hub.settings.profile];
+    if (!registered) {
+      bash.claim(event.cwd);
+      const owners = new Map(pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo.path]));
+      const wanted = profile.tools.filter((tool) => !tool.isWait || hub.greeting?.waitTools);
+      const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));
+      registered = wanted.filter((tool) => !owners.has(tool.name));
+      for (const tool of registered) register(tool);
+
+      const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
+      const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;
+      const warning = [bash.refusal(), conflict].filter(Boolean).join(" ");
+      if (warning) say(ctx, warning, "warning");
+    }
+    return bash.refusal() ? undefined : { skillPaths: [join(packageRoot, "skills", profile.skill)] };
+  });
+}

@@ -1,0 +1,63 @@
+// The popup's border, and the rows that both of its screens draw.
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import { sliceByColumn, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+
+/** A key and what it does. */
+export type Hint = [string, string];
+
+export class Frame {
+  /** The room for a row's content. */
+  readonly inner: number;
+  readonly #theme: Theme;
+
+  constructor(width: number, theme: Theme) {
+    this.inner = Math.max(1, width - 4);
+    this.#theme = theme;
+  }
+
+  row(content: string): string {
+    const side = this.#theme.fg("borderMuted", "│");
+    const room = this.inner - visibleWidth(content);
+    return `${side} ${room >= 0 ? content + " ".repeat(room) : truncateToWidth(content, this.inner, "…", true)} ${side}`;
+  }
+
+  /** A horizontal line with a text at each end. The right one is cut last. */
+  rule(corners: "╭╮" | "├┤" | "╰╯", left: string, right = ""): string {
+    const border = (text: string): string => this.#theme.fg("borderMuted", text);
+    const label = (text: string, room: number): string =>
+      text && room > 2 ? ` ${truncateToWidth(text, room - 2, "…")} ` : "";
+    const end = label(right, this.inner - 8);
+    const start = label(left, this.inner - visibleWidth(end));
+    const fill = "─".repeat(Math.max(0, this.inner - visibleWidth(start + end)));
+    return `${border(`${corners[0]}─`)}${start}${border(fill)}${end}${border(`─${corners[1]}`)}`;
+  }
+
+  /** The bottom border with the keys in it, and above it the rows of those that don't fit. */
+  keys(hints: Hint[]): string[] {
+    const lines = [""];
+    for (const [key, action] of hints) {
+      const hint = `${this.#theme.fg("accent", key)} ${this.#theme.fg("dim", action)}`;
+      const last = lines.pop();
+      const joined = last ? `${last}${this.inner < 100 ? " " : "  "}${hint}` : hint;
+      lines.push(...(last && visibleWidth(joined) > this.inner - 2 ? [last, hint] : [joined]));
+    }
+    const bottom = this.rule("╰╯", lines.pop() ?? "");
+    return [...lines.map((line) => this.row(line)), bottom];
+  }
+
+  /** Exactly `height` rows of a log, each behind its number. */
+  logRows(rows: [number, string][], height: number, { shift = 0, highlight = "" } = {}): string[] {
+    const gutter = String(rows.at(-1)?.[0] ?? 0).length;
+    const room = Math.max(1, this.inner - gutter - 1);
+    const drawn = rows.slice(-height).map(([number, raw]) => {
+      const text = raw.replaceAll("\t", "    ");
+      const visible = shift > 0 || text.length > room ? sliceByColumn(text, shift, room + 1, true) : text;
+      const at = highlight ? visible.toLowerCase().indexOf(highlight.toLowerCase()) : -1;
+      const end = at + highlight.length;
+      const marked =
+        at < 0 ? visible : visible.slice(0, at) + this.#theme.inverse(visible.slice(at, end)) + visible.slice(end);
+      return this.row(`${this.#theme.fg("dim", String(number).padStart(gutter))} ${marked}`);
+    });
+    return [...drawn, ...Array<string>(Math.max(0, height - drawn.length)).fill(this.row(""))];
+  }
+}

@@ -1,0 +1,133 @@
+// Transcript rows: one calm line that expands.
+import type { createBashToolDefinition, ExtensionAPI, Theme, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type Component, Container, Text, truncateToWidth } from "@earendil-works/pi-tui";
+import { NOTICE, type NoticeDetails } from "../conversation/ledger.ts";
+import type { Status } from "../engine/protocol.ts";
+import { clock, oneLine, printable } from "../text.ts";
+import { type Result, summaryOf, textOf } from "../tools/results.ts";
+
+const HINT_AFTER_MS = 3000;
+/** More endings in one notice are counted rather than listed. */
+const MAX_NOTICE_LINES = 5;
+
+const MARKS = {
+  running: ["accent", "●"],
+  completed: ["success", "✓"],
+  failed: ["error", "✗"],
+  killed: ["warning", "■"],
+} as const;
+
+export function statusMark(status: Status, theme: Theme): string {
+  const [colour, mark] = MARKS[status] ?? MARKS.killed;
+  return theme.fg(colour, mark);
+}
+
+/** Lines that are cut rather than wrapped. They are asked for at each draw, so they follow the theme. */
+function cutLines(lines: () => string[], pad = 0): Component {
+  let cache: { key: string; lines: string[] } | undefined;
+  return {
+    render(width) {
+      const wanted = lines();
+      const key = `${width}\n${wanted.join("\n")}`;
+      if (cache?.key !== key)
+        cache = { key, lines: wanted.map((line) => truncateToWidth(" ".repeat(pad) + line, width, "…")) };
+      return cache.lines;
+    },
+    invalidate() {},
+  };
+}
+
+function stack(...components: Component[]): Component {
+  const container = new Container();
+  for (const component of components) container.addChild(component);
+  return container;
+}
+
+function body(text: string, theme: Theme, pad: number): Component {
+  const lines = printable(text).split("\n");
+  return new Text(lines.map((line) => theme.fg("toolOutput", line)).join("\n"), pad, 0);
+}
+
+export function registerNoticeRows(pi: ExtensionAPI): void {
+  pi.registerMessageRenderer<NoticeDetails>(NOTICE, ({ details, content }, { expanded, outputPad = 1 }, theme) => {
+    if (!Array.isArray(details?.jobs) || !Array.isArray(details.waits)) return undefined;
+    const lines = [
+      ...details.waits.map((wait) => `${theme.fg("accent", "◷")} ${theme.fg("muted", oneLine(wait.summary))}`),
+      ...details.jobs.map(({ id, status, outcome, runtimeMs, label }) => {
+        const rest = theme.fg("muted", oneLine(`· ${clock(runtimeMs)} · ${label}`));
+        return `${statusMark(status, theme)} ${oneLine(`${id} ${outcome}`)} ${rest}`;
+      }),
+    ];
+    const hidden = expanded ? 0 : lines.length - MAX_NOTICE_LINES;
+    if (hidden > 1) lines.splice(MAX_NOTICE_LINES, hidden, theme.fg("dim", `… and ${hidden} more`));
+    const text = typeof content === "string" ? content : textOf({ content });
+    // The first line is the preamble for the model.
+    const output = expanded ? [body(text.slice(text.indexOf("\n") + 1), theme, outputPad + 2)] : [];
+    return stack(
+      cutLines(() => lines, outputPad),
+      ...output,
+    );
+  });
+}
+
+type Renderers = Pick<ToolDefinition, "renderShell" | "renderCall" | "renderResult">;
+
+export function toolRenderers(name: string): Renderers {
+  return {
+    renderShell: "self",
+    renderCall(args, theme, { state, outputPad = 1 }) {
+      const { command, taskId, id, action, ...rest } = (args ?? {}) as Record<string, unknown>;
+      const options = Object.entries(rest).filter(([, value]) => value != null);
+      const words = [
+        action,
+        taskId ?? id,
+        command,
+        ...options.map(([key, value]) => `${key}=${JSON.stringify(value)}`),
+      ];
+      const asked = oneLine(words.filter((word) => word != null).join(" "));
+      // The result is drawn after the call, and leaves its summary in the row's state.
+      const line = (): string[] => {
+        const outcome = state.outcome ? ` ${theme.fg("dim", "→")} ${state.outcome}` : "";
+        const shown = outcome ? truncateToWidth(asked, 48, "…") : asked;
+        return [`${theme.fg("toolTitle", theme.bold(name))}${shown && ` ${shown}`}${outcome}`];
+      };
+      return cutLines(line, outputPad);
+    },
+    renderResult(result, { expanded }, theme, { state, isError, outputPad = 1 }) {
+      state.outcome = theme.fg(isError ? "error" : "muted", oneLine(summaryOf(result) ?? textOf(result)));
+      return expanded ? body(textOf(result), theme, outputPad + 2) : stack();
+    },
+  };
+}
+
+type BuiltIn = ReturnType<typeof createBashToolDefinition>;
+
+/** Pi's own row, with a hint while the command runs and one line once it has been handed off. */
+export function bashRenderers(
+  builtIn: BuiltIn,
+  canHandOff: () => boolean,
+): Pick<BuiltIn, "renderCall" | "renderResult"> {
+  return {
+    renderCall(args, theme, context) {
+      const safe = typeof args?.command === "string" ? { ...args, command: printable(args.command) } : args;
+      return builtIn.renderCall?.(safe, theme, context) ?? stack();
+    },
+    renderResult(result, options, theme, context) {
+      const state: typeof context.state & { inner?: Component | undefined } = context.state;
+      // Always called, since it also stops the row's clock.
+      state.inner = builtIn.renderResult?.(result, options, theme, { ...context, lastComponent: state.inner });
+      const inner = state.inner ?? stack();
+      const summary = summaryOf(result as Result);
+      if (summary && !options.expanded) {
+        return cutLines(() => [`${statusMark("running", theme)} ${theme.fg("muted", oneLine(summary))}`]);
+      }
+      const isSlow = options.isPartial && Date.now() - (state.startedAt ?? Date.now()) >= HINT_AFTER_MS;
+      return isSlow && canHandOff()
+        ? stack(
+            inner,
+            cutLines(() => [theme.fg("dim", "ctrl+alt+b moves it to the background")]),
+          )
+        : inner;
+    },
+  };
+}

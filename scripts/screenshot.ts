@@ -1,0 +1,78 @@
+// Draws docs/manager.png from the real screen. Needs tmux, and Chromium on the PATH.
+// Arguments, all optional: the picture's path, columns, rows, dark or light, and a count of extra jobs.
+import { execFileSync } from "node:child_process";
+import { resolve } from "node:path";
+import { visibleWidth } from "@earendil-works/pi-tui";
+import { PROMPT, writeProject } from "../demo/project.ts";
+import { bash, call } from "../tests/support/model.ts";
+import { Terminal } from "../tests/support/terminal.ts";
+import { ROOT, World } from "../tests/support/world.ts";
+
+const [path = "docs/manager.png", columns = "104", rows = "38", theme = "dark", extraJobs = "0"] =
+  process.argv.slice(2);
+const [CELL_WIDTH, CELL_HEIGHT, MARGIN] = [9, 18, 12];
+const [INK, PAPER] = theme === "dark" ? ["#ddd", "#16181d"] : ["#222", "#fff"];
+
+/** One box a character, so that wide ones take exactly two cells. Knows the codes that Pi's themes use. */
+function toHtml(screen: string): string {
+  let style: Record<string, string> = {};
+  const apply = (codes: number[]): void => {
+    while (codes.length > 0) {
+      const code = codes.shift();
+      if (code === 0) style = {};
+      if (code === 1 || code === 22) style["font-weight"] = code === 1 ? "bold" : "normal";
+      if (code === 39 || code === 49) delete style[code === 39 ? "color" : "background"];
+      if (code === 38 || code === 48)
+        style[code === 38 ? "color" : "background"] = `rgb(${codes.splice(0, 4).slice(1)})`;
+    }
+  };
+  const cell = (character: string): string => {
+    const css = Object.entries({ ...style, width: `${visibleWidth(character) * CELL_WIDTH}px` }).map((pair) =>
+      pair.join(":"),
+    );
+    return character === "\n" ? "<br>" : `<span style="${css.join(";")}">&#${character.codePointAt(0)};</span>`;
+  };
+  const parts = screen.split("\x1b").map((part) => {
+    const [sequence = "", codes] = /^\[([\d;]*)m|^\][^\\]*$|^\\/.exec(part) ?? [];
+    if (codes !== undefined) apply(codes.split(";").map(Number));
+    return [...part.slice(sequence.length)].map(cell).join("");
+  });
+  return `<body style="margin:${MARGIN}px;color:${INK};background:${PAPER};font:15px/${CELL_HEIGHT}px 'DejaVu Sans Mono',monospace;white-space:pre">\
+<style>span{display:inline-block;height:${CELL_HEIGHT}px;vertical-align:top}</style>${parts.join("")}`;
+}
+
+const world = await World.create({ settings: { theme }, config: { keepJobs: 1000 } });
+try {
+  world.env.PATH += `:${ROOT}/node_modules/.bin`;
+  writeProject(world);
+  const terminal = await Terminal.open(world, { columns: Number(columns), rows: Number(rows) });
+  const extras = Array.from({ length: Number(extraJobs) }, (_, at) =>
+    call("bg_run", { command: `echo 漢字😀 ${at}\nexit ${at % 2}` }),
+  );
+  if (extras.length > 0) await terminal.prompt("Start many jobs.", extras, "Started.");
+  await terminal.prompt(PROMPT, bash("vite --host 127.0.0.1"), bash("npm test"), "The tests will wake me.");
+  await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
+  terminal.press("M-j");
+  await terminal.sees(/╭─ Jobs[\s\S]*├─.*\n│ +\d+ /);
+  const page = world.write("screen.html", toHtml(terminal.screen("-e", "-N")));
+  const size = [Number(columns) * CELL_WIDTH + 2 * MARGIN, Number(rows) * CELL_HEIGHT + 2 * MARGIN];
+  const quiet = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+  ];
+  const asRoot = process.getuid?.() === 0 ? ["--no-sandbox"] : [];
+  const shot = [
+    "--headless",
+    "--hide-scrollbars",
+    `--user-data-dir=${world.dir}/chromium`,
+    `--window-size=${size}`,
+    `--screenshot=${resolve(path)}`,
+  ];
+  execFileSync("chromium", [...quiet, ...asRoot, ...shot, `file://${page}`], { stdio: "ignore" });
+} finally {
+  await world.close();
+}

@@ -1,0 +1,57 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { test } from "node:test";
+import { BINARY, until, World } from "../support/world.ts";
+
+test("run, ls, logs and wait work with no Pi", async (t) => {
+  const world = await World.for(t);
+  assert.equal((await world.cli("ls", "--json")).stdout, "[]\n");
+  assert.equal((await world.cli("run", "--", "printf", "\\033[1m%s\\n", "a b", "$HOME; c")).stdout, "j1\n");
+  await world.cli("run", "seq 100000; exit 7");
+  await world.cli("run", "kill -SEGV $$");
+  const codes = await Promise.all(["j1", "J2", "3"].map(async (id) => (await world.cli("wait", id)).code));
+  assert.deepEqual(codes, [0, 7, 139]);
+  assert.equal((await world.cli("logs", "j1")).stdout, "a b\n$HOME; c\n");
+  assert.equal((await world.cli("logs", "j2", "-n", "2")).stdout, "99999\n100000\n");
+  assert.equal((await world.cli("logs", "j2", "--grep", "^5+$", "-n", "2")).stdout, "5555: 5555\n55555: 55555\n");
+  assert.equal((await world.cli("logs", "j2", "--grep", "x")).code, 1);
+  assert.match(
+    (await world.cli("ls")).stdout,
+    /^ID +STATUS.*\nj3 +failed +exit 139.*\nj2 +failed +exit 7 .* seq 100000; exit 7\nj1 +completed/,
+  );
+  const closedPipe = await world.run("bash", ["-o", "pipefail", "-c", '"$0" logs j2 | head -1', BINARY]);
+  assert.deepEqual(closedPipe, { code: 0, stdout: "1\n", stderr: "" });
+});
+
+test("a second terminal follows and stops a job of a running Pi", async (t) => {
+  const world = await World.for(t);
+  const [pi, gate] = [await world.pi(), world.gate()];
+  await pi.tool("bg_run", { command: `echo one; printf 1/2; ${gate.passed}; printf '\\r2/2\\nend'; sleep 600` });
+  const follower = spawn(BINARY, ["logs", "-f", "j1"], { env: world.env });
+  const [closed, chunks] = [once(follower, "close"), []];
+  follower.stdout.on("data", (chunk) => chunks.push(chunk));
+  await until(() => chunks.join("") === "one\n");
+  gate.open();
+  await until(() => chunks.join("") === "one\n2/2\n");
+  const [waited, killed] = await Promise.all([world.cli("wait", "j1"), world.cli("kill", "j1")]);
+  assert.deepEqual([waited.code, killed.code, (await closed)[0], chunks.join("")], [143, 0, 0, "one\n2/2\nend\n"]);
+  assert.match((await pi.told())[0], /stopped by the user/);
+});
+
+test("explain, completions, help and errors", async (t) => {
+  const world = await World.for(t);
+  const { kind, patience_seconds, reason } = JSON.parse(
+    (await world.cli("explain", "--json", "cd web && CI=1 npx vite")).stdout,
+  );
+  assert.deepEqual([kind, patience_seconds, reason], ["endless", 10, "it is a known server or watcher"]);
+  assert.match((await world.cli("explain", "cargo", "build", "--release")).stdout, /kind: +slow.*\npatience: 2s\n/);
+  assert.match((await world.cli("completions", "zsh")).stdout, /#compdef bg-handoff/);
+  assert.match((await world.cli("wait", "--help")).stdout, /124 if it timed out/);
+  assert.deepEqual(await world.cli("logs", "j7"), {
+    code: 1,
+    stdout: "",
+    stderr: 'bg-handoff: There is no job "j7". There are no jobs.\n',
+  });
+  assert.equal((await world.cli("logs")).code, 2);
+});

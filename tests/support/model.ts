@@ -1,0 +1,55 @@
+// A scripted model on loopback that speaks the OpenAI chat protocol. It is the only stand-in of the tests.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text as readText } from "node:stream/consumers";
+
+export const call = (name, args = {}) => ({ name, args });
+export const bash = (command, rest = {}) => call("bash", { command, ...rest });
+
+export const textOf = (content) =>
+  typeof content === "string" ? content : (content ?? []).map((block) => block.text ?? "").join("");
+
+export class Model {
+  /** Each has `body`, `bytes`, `at`, and `fresh`: the text of the messages since the model last spoke. */
+  requests = [];
+  /** A reply is a text, a tool call, a list of those, or a function from the request to one. */
+  script = [];
+  fallback = () => "ok";
+  onRequest = () => {};
+  #calls = 0;
+  #server = createServer((request, response) => this.#answer(request, response).catch(() => response.destroy()));
+
+  async listen() {
+    await once(this.#server.listen(0, "127.0.0.1"), "listening");
+    return `http://127.0.0.1:${this.#server.address().port}/v1`;
+  }
+
+  close() {
+    this.#server.closeAllConnections();
+    this.#server.close();
+  }
+
+  async #answer(incoming, response) {
+    const raw = await readText(incoming);
+    const [at, body] = [performance.now(), JSON.parse(raw)];
+    const fresh = body.messages.slice(body.messages.findLastIndex((message) => message.role === "assistant") + 1);
+    const spoken = fresh.filter((message) => message.role !== "system").map((message) => textOf(message.content));
+    const request = { body, at, bytes: Buffer.byteLength(raw), fresh: spoken.join("\n") };
+    this.requests.push(request);
+    this.onRequest();
+    const step = this.script.shift() ?? this.fallback;
+    const parts = [typeof step === "function" ? await step(request) : step].flat();
+    const tool_calls = parts
+      .filter((part) => part.name)
+      .map(({ name, args }, index) => {
+        const id = `call_${++this.#calls}`;
+        return { index, id, type: "function", function: { name, arguments: JSON.stringify(args) } };
+      });
+    const content = parts.filter((part) => typeof part === "string").join("");
+    const delta = { role: "assistant", content, ...(tool_calls.length > 0 && { tool_calls }) };
+    const choices = [{ delta }, { delta: {}, finish_reason: tool_calls.length > 0 ? "tool_calls" : "stop" }];
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    for (const choice of choices) response.write(`data: ${JSON.stringify({ choices: [{ index: 0, ...choice }] })}\n\n`);
+    response.end("data: [DONE]\n\n");
+  }
+}

@@ -1,0 +1,204 @@
+// A scratch Pi folder, a working directory and a scripted model, with every process started in it accounted for.
+import assert from "node:assert/strict";
+import { execFile, execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Model } from "./model.ts";
+import { Pi } from "./pi.ts";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
+export const BINARY = join(ROOT, "target/release/bg-handoff");
+/** PI_CLI runs the tests on another version of Pi. */
+export const PI_CLI = process.env.PI_CLI ?? join(ROOT, "node_modules/.bin/pi");
+export const LINUX_ONLY = { skip: process.platform !== "linux" };
+const DEADLINE_MS = 40_000;
+
+/** Resolves to the first truthy value of `check`. At the deadline it fails, and prints what `describe` sees. */
+export async function until(check, describe = () => "", deadlineMs = DEADLINE_MS) {
+  const deadline = Date.now() + deadlineMs;
+  for (let pause = 2; ; pause = Math.min(pause * 1.5, 50)) {
+    const value = await check();
+    if (value) return value;
+    if (Date.now() > deadline) throw new Error(`Timed out waiting for ${check}\n${describe()}`);
+    await delay(pause);
+  }
+}
+
+export function signal(pid, name) {
+  assert.ok(Number.isInteger(pid) && pid > 1, `refusing to signal ${pid}`);
+  try {
+    process.kill(pid, name);
+  } catch (error) {
+    if (error.code !== "ESRCH") throw error;
+  }
+}
+
+export class World {
+  dir = realpathSync(mkdtempSync(join(tmpdir(), "bgh-")));
+  cwd = join(this.dir, "project");
+  model = new Model();
+  /** Run in reverse order at the end. */
+  cleanups = [];
+  #mark = randomUUID();
+
+  /** For a test: at its end, Pi is quit, and any process that is still left fails it. */
+  static async for(t, options = {}) {
+    const world = await World.create(options);
+    t.after(() => world.close());
+    return world;
+  }
+
+  static async create({ config, settings = {}, env = {}, agentDir = "agent" } = {}) {
+    const world = new World();
+    world.agentDir = join(world.dir, agentDir);
+    world.store = join(world.agentDir, "bg-handoff");
+    for (const path of [world.cwd, world.agentDir, join(world.dir, "tmp")]) mkdirSync(path, { recursive: true });
+    const provider = { baseUrl: await world.model.listen(), api: "openai-completions", apiKey: "none" };
+    const models = [{ id: "scripted", contextWindow: 100_000_000 }];
+    world.writeAgentFile("models.json", { providers: { local: { ...provider, models } } });
+    const defaults = {
+      defaultProvider: "local",
+      defaultModel: "scripted",
+      quietStartup: true,
+      retry: { enabled: false },
+    };
+    world.writeAgentFile("settings.json", { ...defaults, ...settings });
+    if (config) world.writeAgentFile("pi-bg-handoff.json", config);
+    world.env = {
+      // Built from nothing: a machine's own PYTHONUNBUFFERED or PI_* would hide faults.
+      PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
+      HOME: world.dir,
+      TMPDIR: join(world.dir, "tmp"),
+      LANG: "C.UTF-8",
+      PI_CODING_AGENT_DIR: world.agentDir,
+      PI_OFFLINE: "1",
+      NODE_COMPILE_CACHE: join(ROOT, "node_modules/.cache/node"),
+      BG_TEST_MARK: world.#mark,
+      ...env,
+    };
+    return world;
+  }
+
+  writeAgentFile(name, content) {
+    writeFileSync(join(this.agentDir, name), typeof content === "string" ? content : JSON.stringify(content));
+  }
+
+  write(name, content) {
+    const path = join(this.cwd, name);
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content);
+    return path;
+  }
+
+  read(name) {
+    return existsSync(join(this.cwd, name)) ? readFileSync(join(this.cwd, name), "utf8") : "";
+  }
+
+  /** `passed` is a shell command that ends once `open` has been called. */
+  gate(name = "gate") {
+    return { passed: `until [ -e ${name} ]; do sleep 0.05; done`, open: () => this.write(name, "") };
+  }
+
+  /** Another extension, from the body of its factory. Returns Pi's arguments for it. */
+  extension(name, body, imports = "") {
+    return ["-e", this.write(`../${name}.ts`, `${imports}\nexport default function (pi) {\n${body}\n}`)];
+  }
+
+  /** Pi in RPC mode, ready for a prompt. */
+  async pi(options = {}) {
+    const pi = this.spawnPi(["--mode", "rpc"], options);
+    await pi.send({ type: "get_state" });
+    return pi;
+  }
+
+  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [] } = {}) {
+    const pi = new Pi(this, [
+      ...wrapper,
+      process.execPath,
+      PI_CLI,
+      ...(extension ? ["-e", extension] : []),
+      ...args,
+      ...modeArgs,
+    ]);
+    this.cleanups.push(() => pi.quit());
+    return pi;
+  }
+
+  /** The command line. */
+  cli(...args) {
+    return this.run(BINARY, args);
+  }
+
+  run(program, args, options = {}) {
+    return new Promise((resolve) => {
+      const settings = { cwd: this.cwd, env: this.env, maxBuffer: 1 << 28, ...options };
+      const done = (error, stdout, stderr) =>
+        resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr });
+      execFile(program, args, settings, done).stdin.end();
+    });
+  }
+
+  async jobs() {
+    return JSON.parse((await this.cli("ls", "--json")).stdout);
+  }
+
+  /** Resolves to the job's report once it has ended. */
+  async ended(id) {
+    await this.cli("wait", id);
+    return (await this.jobs()).find((job) => job.id === id);
+  }
+
+  record(id) {
+    return JSON.parse(readFileSync(join(this.store, "jobs", id, "job.json"), "utf8"));
+  }
+
+  /** The living processes that descend from this world, known by a mark in their environment. */
+  processes(pattern = /./) {
+    const list = (flags) => execFileSync("ps", [flags, "-o", "pid=,ppid=,stat=,command="], { maxBuffer: 1 << 28 });
+    const rows = (flags) => [...String(list(flags)).matchAll(/^ *(\d+) +(\d+) (\S+) +(.*)$/gm)];
+    const ours = new Set(rows("axeww").flatMap((row) => (row[4].includes(this.#mark) ? [row[1]] : [])));
+    return rows("axww")
+      .filter(([, pid, , state, command]) => ours.has(pid) && !state.startsWith("Z") && pattern.test(command))
+      .map(([, pid, parent, state, command]) => ({ pid: Number(pid), parent: Number(parent), state, command }));
+  }
+
+  gone(pattern, deadlineMs = DEADLINE_MS) {
+    return until(
+      () => this.processes(pattern).length === 0,
+      () => JSON.stringify(this.processes(pattern)),
+      deadlineMs,
+    );
+  }
+
+  async close() {
+    try {
+      for (const cleanup of this.cleanups.reverse()) await cleanup();
+      await this.gone(/./, 10_000);
+    } finally {
+      for (const { pid } of this.processes()) signal(pid, "SIGKILL");
+      this.model.close();
+      rmSync(this.dir, { recursive: true, force: true, maxRetries: 3 });
+    }
+  }
+}
+
+/** A command that no table knows, which listens on a free loopback port. */
+export const LISTENER = `node -e "require('net').createServer().listen(0, '127.0.0.1')"`;
+
+/** Puts a script on the world's PATH under a known tool's name. */
+export function fakeTool(world, name, script) {
+  chmodSync(world.write(`../agent/bin/${name}`, `#!/bin/bash\n${script}\n`), 0o755);
+}
