@@ -8,7 +8,7 @@ import { bash, call } from "../tests/support/model.ts";
 import { Terminal } from "../tests/support/terminal.ts";
 import { ROOT, World } from "../tests/support/world.ts";
 
-const [path = "docs/manager.png", columns = "104", rows = "38", theme = "dark", extraJobs = "0"] =
+const [path = "docs/manager.png", columns = "114", rows = "34", theme = "dark", extraJobs = "0"] =
   process.argv.slice(2);
 const [CELL_WIDTH, CELL_HEIGHT, MARGIN] = [9, 18, 12];
 const [INK, PAPER] = theme === "dark" ? ["#ddd", "#16181d"] : ["#222", "#fff"];
@@ -46,6 +46,8 @@ try {
   world.env.PATH += `:${ROOT}/node_modules/.bin`;
   writeProject(world);
   const terminal = await Terminal.open(world, { columns: Number(columns), rows: Number(rows) });
+  terminal.enter("/new");
+  await terminal.loses(/No wait is armed/);
   const extras = Array.from({ length: Number(extraJobs) }, (_, at) =>
     call("bg_run", { command: `echo 漢字😀 ${at}\nexit ${at % 2}` }),
   );

@@ -12,7 +12,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { anchorOf } from "../conversation/ledger.ts";
 import { EngineDown } from "../engine/client.ts";
-import type { JobOptions, Run, Snapshot } from "../engine/protocol.ts";
+import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
 import type { Hub } from "../hub.ts";
 import { messageOf } from "../text.ts";
 import { bashRenderers } from "../ui/rows.ts";
@@ -39,6 +39,7 @@ export class Bash {
   readonly #wantedJobs = new Map<string, JobOptions>();
   readonly #parents = new Map<string, string>();
   #steered = false;
+  #lastStart: Promise<unknown> = Promise.resolve();
 
   constructor(hub: Hub) {
     const { pi } = hub;
@@ -105,6 +106,13 @@ export class Bash {
     return result as Result;
   }
 
+  /** Jobs of one batch get their ids in the order of their calls. */
+  #inTurn<T>(start: () => Promise<T>): Promise<T> {
+    const started = this.#lastStart.then(start);
+    this.#lastStart = started.catch(() => {});
+    return started;
+  }
+
   async run(input: BashToolInput, ctx: ExtensionContext, how: Invocation): Promise<Result> {
     const hub = this.#hub;
     const { signal, onUpdate, job } = how;
@@ -145,7 +153,8 @@ export class Bash {
     };
     const startedAt = performance.now();
     try {
-      const outcome = await hub.request("run", run, { signal, onProgress });
+      const request = (): Promise<RunOutcome> => hub.request("run", run, { signal, onProgress });
+      const outcome = await (job ? this.#inTurn(request) : request());
       if (outcome.kind === "job") return deliver(hub, outcome.reply);
       if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
       return finishedResult(outcome, timeout, performance.now() - startedAt);

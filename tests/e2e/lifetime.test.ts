@@ -145,7 +145,10 @@ for (const mode of [["-p"], ["--mode", "json"]]) {
   test(`pi ${mode.join(" ")} stays for a job and a wait, but not for a server or a leftover`, async (t) => {
     const world = await World.for(t);
     const gate = world.gate();
-    const leaveEarly = () => (setImmediate(gate.open), "early answer");
+    const leaveEarly = () => {
+      setImmediate(gate.open);
+      return "early answer";
+    };
     const servers = [
       call("bg_run", { command: LISTENER }),
       call("bg_run", { command: "tail -f /dev/null" }),
@@ -170,7 +173,11 @@ for (const mode of [["-p"], ["--mode", "json"]]) {
 
 test("in print mode a late notify does not hide the answer, and Ctrl+C leaves nothing", async (t) => {
   const world = await World.for(t, { config: { policy: "notify" } });
-  const answerLate = async () => (world.gate().open(), await world.ended("j1"), "the answer");
+  const answerLate = async () => {
+    world.gate().open();
+    await world.ended("j1");
+    return "the answer";
+  };
   world.model.script.push(call("bg_run", { command: world.gate().passed }), answerLate);
   const pi = world.spawnPi(["-p", "go"]);
   pi.child.stdin.end();

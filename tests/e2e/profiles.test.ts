@@ -30,7 +30,11 @@ test("bg-bash: its tools, one window for all commands, and a notice at the run's
   assert.match(await pi.command("/bg-handoff status"), /mode window.*\nwindow 10s.*task timeout none/);
   await pi.command("/bg-handoff timeout 0.5");
   const command = `seq 300; ${gate.passed}; exit 1`;
-  const endMidRun = async () => (gate.open(), await pi.until(() => /✗/.test(pi.footer())), bash("echo busy"));
+  const endMidRun = async () => {
+    gate.open();
+    await pi.until(() => /✗/.test(pi.footer()));
+    return bash("echo busy");
+  };
   const [server, , twin, tail] = await pi.turn(
     bash("tail -f /dev/null"),
     bash(command),
@@ -81,7 +85,7 @@ test("bg-bash: scripts get structured results, a reload keeps jobs, and a sessio
     (sessionPath) => pi.send({ type: "switch_session", sessionPath }),
     () => pi.quit(),
   ];
-  let firstSession;
+  let firstSession = null;
   for (const end of endings) {
     const [, log] = /true,running,([^"\s]+)/.exec((await pi.turn(call("codemode", { code })))[0].text);
     firstSession ??= await pi.sessionFile();

@@ -213,7 +213,7 @@ test("the popup keeps its shape through a resize, and no escape code reaches the
   terminal.enter("/kill j199");
   await terminal.sees(/■ j199 was stopped by the user/);
   terminal.press("C-o", "M-j");
-  await terminal.sees(/200\/200[\s\S]*1 漢字/);
+  await terminal.sees(/200\/200[\s\S]*│ 1 41m漢字/);
   for (const [columns, rows, key] of [
     [200, 50],
     [60, 15],

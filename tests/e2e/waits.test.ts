@@ -108,10 +108,12 @@ test("after 8 waits have run out the next is refused, until the user speaks", as
   const [world, pi] = await start(t);
   const four = Array.from({ length: 4 }, () => call("bg_wait", { seconds: 1, reason: "deploy" }));
   const hasRunOut = (count) => until(async () => (await pi.command("/bg-wait status")).includes(`${8 - count} of 8`));
-  const afterAll = (count, step) => async (request) =>
-    JSON.stringify(request.body).split("is over: deploy").length > count
-      ? step
-      : (world.model.script.unshift(afterAll(count, step)), "waiting");
+  // Timers that are armed together may still be told in two notices.
+  const afterAll = (count, step) => (request) => {
+    if (JSON.stringify(request.body).split("is over: deploy").length > count) return step;
+    world.model.script.unshift(afterAll(count, step));
+    return "waiting";
+  };
   const results = await pi.turn(four, afterAll(4, four), afterAll(8, call("bg_wait", { seconds: 1 })), "reporting");
   await hasRunOut(8);
   assert.ok(results.at(-1).isError);
