@@ -119,7 +119,8 @@ export class Bash {
     const settings = hub.pi.getSettings();
     const options = {
       commandPrefix: settings.shellCommandPrefix,
-      shellPath: SettingsManager.inMemory(settings).getShellPath(),
+      // Pi expands `~` in it.
+shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath(),
     };
     const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, options, how);
     if (!job && hub.settings.mode === "off") return builtIn();

@@ -1,5 +1,6 @@
 //! Starting a keeper and talking to it.
 
+mod spare;
 pub mod wire;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -18,6 +19,7 @@ use serde::Serialize;
 use crate::job::{Cause, Ending, Record, Remains};
 use crate::store::{Folder, Job, SOCKET};
 use crate::sys::{self, Census, Family, ProcessId, ProcessTable};
+pub use spare::Spare;
 use wire::{Launch, Order, Report};
 
 /// From SIGTERM to SIGKILL.
@@ -102,6 +104,10 @@ impl Link {
 
     pub fn remote(&self) -> Remote {
         self.reader.get_ref().clone()
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.child.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)))
     }
 
     pub fn keeper_pid(&self) -> Option<i32> {

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
 use crate::config::{Config, Settings};
-use crate::control::encode;
+use crate::control::{Spare, encode};
 use crate::store::{History, Store};
 use crate::sys::ProcessId;
 use calls::{Call, Calls};
@@ -40,6 +40,7 @@ struct Engine {
     history: Mutex<History>,
     table: Table,
     calls: Calls,
+    spare: Spare,
     /// Held from the duplicate guard's check until the new job is in the table.
     starting_job: Mutex<()>,
     pruner: lifetime::Pruner,
@@ -126,6 +127,7 @@ impl Engine {
             store,
             table: Table::new(pi),
             calls: Calls::default(),
+            spare: Spare::default(),
             starting_job: Mutex::new(()),
             pruner: lifetime::Pruner::default(),
         });

@@ -53,7 +53,7 @@ impl Engine {
         let (command, cwd) = (run.command.clone(), run.cwd.clone());
         let mut launch = self.plan(run, &config, route, &recognised);
         launch.refusal = room.is_none().then(|| format!("{MAX_RUNNING_JOBS} jobs are running, which is the limit"));
-        let mut link = Link::spawn().context("bg-handoff cannot start a process")?;
+        let mut link = self.spare.take().context("bg-handoff cannot start a process")?;
         emit(&Message::Starting { request: call.id });
         let began = Instant::now();
         // A keeper that died at once shows below.
@@ -79,7 +79,10 @@ impl Engine {
                 learn(Some(finished.cause));
                 let leftovers = match finished.leftovers.take() {
                     Some(record) => Some(self.admit(record, link, false)),
-                    None => spawn(|| link.reap()).ok().and(None),
+                    None => {
+                        self.replace_keeper(link);
+                        None
+                    }
                 };
                 Ok(RunOutcome::Finished {
                     note: wording::foreground_note(&finished, leftovers.as_ref(), tools),
@@ -95,6 +98,15 @@ impl Engine {
                 Err(error)
             }
         }
+    }
+
+    /// On a thread of its own, so that the result doesn't wait for it.
+    fn replace_keeper(self: &Arc<Self>, used: Link) {
+        let engine = self.clone();
+        let _ = spawn(move || {
+            used.reap();
+            engine.spare.replenish();
+        });
     }
 
     fn twin_of(&self, run: &Run) -> Option<Job> {

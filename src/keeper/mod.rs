@@ -56,11 +56,12 @@ struct Keeper {
 /// Reads a `Launch` from the socket on standard input, and returns when nothing of that command is left.
 pub fn run() -> io::Result<()> {
     sys::become_keeper()?;
-    let signals = Signals::install()?;
     let mut reader = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     let mut line = Vec::new();
     reader.read_until(b'\n', &mut line)?;
     let launch: Launch = serde_json::from_slice(&line)?;
+    // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
+    let signals = Signals::install()?;
     let early_orders = reader.buffer().to_vec();
     let mut launcher = Client::new(reader.into_inner(), early_orders, true);
 

@@ -35,6 +35,8 @@ impl Family {
 
     /// For a command whose keeper is gone. The caller vouches that `session` and `stream` are still the command's.
     pub fn orphaned(session: Option<i32>, stream: Option<String>, known: &[ProcessId]) -> Self {
+        // Sessions 0 and 1 hold the system's own processes, and only a damaged record can name them.
+        let session = session.filter(|&session| session > 1);
         Self { session, stream, known: known.iter().copied().collect(), ..Self::default() }
     }
 
@@ -170,6 +172,14 @@ mod tests {
         family.count_for_stop(&[process(SHELL, KEEPER, SHELL), process(OTHER, SHELL, OTHER)].into_iter().collect());
         let census = family.count(&[process(OTHER, KEEPER, OTHER)].into_iter().collect());
         assert_eq!(pids(&census.members), BTreeSet::from([OTHER]));
+    }
+
+    #[test]
+    fn the_sessions_of_the_system_are_nobodys() {
+        for session in [0, 1] {
+            let table = [process(OTHER, 1, session)].into_iter().collect();
+            assert!(Family::orphaned(Some(session), None, &[]).count(&table).members.is_empty());
+        }
     }
 
     #[test]
