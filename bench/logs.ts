@@ -12,7 +12,7 @@ const withNeedle = (half: string): string => `${half}; echo 'error E42: bad reco
 export const reads = (): Promise<void> =>
   inWorld(CONFIG, async (world) => {
     const pi = await world.pi({ args: PROBE });
-    const coloured = flood(250).replace("yes '", "yes $'").replace("INFO", "\\e[32mINFO\\e[0m");
+    const coloured = flood(250).replace("INFO", "\x1b[32mINFO\x1b[0m");
     const paths: string[] = [];
     for (const command of [withNeedle(flood(250)), flood(5), withNeedle(coloured)]) {
       const { data } = await pi.tool("bg_run", { command });

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr, memmem};
+use memchr::{memchr, memchr_iter, memmem};
 
 use super::size;
 use crate::log::RawLine;
@@ -22,7 +22,7 @@ pub fn is_plain(bytes: &[u8]) -> bool {
 }
 
 /// Appends what the line shows. It may still hold invalid UTF-8.
-pub fn fold_into(raw: &[u8], out: &mut Vec<u8>) {
+fn fold_into(raw: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     if !strip_colours_into(raw.strip_suffix(b"\r").unwrap_or(raw), out) {
         out.truncate(start);
@@ -30,7 +30,23 @@ pub fn fold_into(raw: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// The shortcut for lines with no control but colours, which is most of a coloured log. False for any other.
+/// As `fold_into`, for any number of lines.
+pub fn fold_lines_into(block: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    if strip_colours_into(block, out) {
+        return;
+    }
+    out.truncate(start);
+    let mut start = 0;
+    for newline in memchr_iter(b'\n', block) {
+        fold_into(&block[start..newline], out);
+        out.push(b'\n');
+        start = newline + 1;
+    }
+    fold_into(&block[start..], out);
+}
+
+/// The shortcut for text with no control but colours, which is most of a coloured log. False for any other.
 fn strip_colours_into(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
     let start = out.len();
     while let Some(escape) = memchr(ESC, raw) {

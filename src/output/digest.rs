@@ -3,12 +3,12 @@
 //! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::ops::ControlFlow;
 
 use super::clean::clears_screen;
+use super::count_of;
 use super::excerpt::{Row, rows_from};
+use super::scan::scan_all;
 use super::signs::SIGNS;
-use super::{count_of, scan};
 use crate::log::{Chunk, Log};
 
 const LINE_BYTES: usize = 360;
@@ -103,10 +103,10 @@ struct Findings {
 impl Findings {
     fn collect(log: &Log, first: u64) -> Self {
         let (mut found, mut shapes) = (Self::default(), HashSet::new());
-        scan(log, log.line_start(first), &SIGNS.notable, |number, line| {
+        scan_all(log, first, &SIGNS.notable, |number, line| {
             let line = &line[..line.len().min(1000)];
             if SIGNS.passing.is_match(line) || SIGNS.noise.is_match(line) {
-                return ControlFlow::Continue(());
+                return;
             }
             let is_tally = SIGNS.tally.is_match(line);
             if is_tally {
@@ -126,14 +126,13 @@ impl Findings {
             } else if !is_tally && SIGNS.hint.is_match(line) {
                 &mut found.hints
             } else {
-                return ControlFlow::Continue(());
+                return;
             };
             // Errors that differ only in their numbers are one error.
             let shape = || line.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect::<Vec<u8>>();
             if list.len() < MAX_CAUSES && shapes.insert(shape()) {
                 list.push(number);
             }
-            ControlFlow::Continue(())
         });
         found
     }

@@ -3,13 +3,15 @@
 mod clean;
 mod digest;
 mod excerpt;
+mod scan;
 mod search;
 mod signs;
 
 pub use clean::{clean, cut, one_line};
 pub use digest::{Verdict, digest};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
-pub use search::{Keep, Matches, Pattern, first_match, scan, search};
+pub use scan::{first_match, scan};
+pub use search::{Keep, Matches, Pattern, search};
 
 /// `1 line`, `2 lines`.
 pub fn count_of(count: u64, noun: &str) -> String {

@@ -1,28 +1,23 @@
-//! Searching what the cleaned text shows, at close to the speed of searching the raw bytes.
+//! Patterns, and the matches of one as they are shown.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::ControlFlow;
 
 use anyhow::{Result, anyhow, ensure};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{SearcherBuilder, sinks};
-use memchr::{memchr_iter, memrchr};
 
-use super::clean::{clean, fold_into, is_binary, is_plain};
+use super::clean::{clean, is_binary};
 use super::excerpt::{Row, rows_from};
 use super::one_line;
-use crate::log::{Log, Position};
+use super::scan::scan_all;
+use crate::log::Log;
 
-const BLOCK_BYTES: usize = 256 << 10;
-/// A line longer than a block is searched in parts that overlap by this much.
-const OVERLAP_BYTES: usize = 4 << 10;
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MATCH_LINE_BYTES: usize = 600;
 
 /// A regular expression that runs in linear time.
-pub struct Pattern(RegexMatcher);
+pub struct Pattern(pub(super) RegexMatcher);
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self> {
@@ -63,64 +58,6 @@ impl Pattern {
     }
 }
 
-/// Calls `on_match` once for each matching line from `from` on, until it breaks.
-pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
-    let mut searcher = SearcherBuilder::new().bom_sniffing(false).build();
-    let (mut buffer, mut folded) = (vec![0; BLOCK_BYTES], Vec::new());
-    let (mut position, mut mid_line, mut last_match, mut going) = (from, false, 0, true);
-    while going {
-        let length = log.read_at(position.offset, &mut buffer);
-        if length == 0 {
-            let Some(resumed) = log.resume_after(position.offset) else { return };
-            (position, mid_line) = (resumed, false);
-            continue;
-        }
-        let whole_lines = if length < BLOCK_BYTES { Some(length) } else { memrchr(b'\n', &buffer).map(|at| at + 1) };
-        let block = &buffer[..whole_lines.unwrap_or(length)];
-        let text = if is_plain(block) && !mid_line && whole_lines.is_some() {
-            block
-        } else {
-            // The marks keep `^` and `$` from matching where a part of a line begins or ends.
-            folded.clear();
-            folded.extend_from_slice(if mid_line { "…".as_bytes() } else { b"" });
-            fold_lines_into(block, &mut folded);
-            folded.extend_from_slice(if whole_lines.is_none() { "…".as_bytes() } else { b"" });
-            &folded
-        };
-        let sink = sinks::Bytes(|number, line| {
-            let number = position.newlines + number;
-            if std::mem::replace(&mut last_match, number) != number {
-                going = on_match(number, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
-            }
-            Ok(going)
-        });
-        // Neither a slice nor this sink can fail.
-        let _ = searcher.search_slice(&pattern.0, text, sink);
-        mid_line = whole_lines.is_none();
-        position = position.after(&block[..whole_lines.unwrap_or(BLOCK_BYTES - OVERLAP_BYTES)]);
-    }
-}
-
-/// The number of the first matching line from line `first` on.
-pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
-    let mut found = None;
-    scan(log, log.line_start(first), pattern, |number, _| {
-        found = Some(number).filter(|&number| number >= first);
-        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    found
-}
-
-fn fold_lines_into(block: &[u8], out: &mut Vec<u8>) {
-    let mut start = 0;
-    for newline in memchr_iter(b'\n', block) {
-        fold_into(&block[start..newline], out);
-        out.push(b'\n');
-        start = newline + 1;
-    }
-    fold_into(&block[start..], out);
-}
-
 /// Which matches to show. All are counted.
 #[derive(Clone, Copy)]
 pub enum Keep {
@@ -138,7 +75,7 @@ pub struct Matches {
 
 pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context: u64, budget: usize) -> Matches {
     let (mut count, mut kept) = (0, VecDeque::new());
-    scan(log, log.line_start(first_line), pattern, |number, line| {
+    scan_all(log, first_line, pattern, |number, line| {
         count += 1;
         match keep {
             Keep::First(most) if kept.len() >= most => {}
@@ -148,7 +85,6 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
             }
             _ => kept.push_back((number, LazyRow::of(pattern, number, line))),
         }
-        ControlFlow::Continue(())
     });
     if let Keep::Last(_) = keep {
         kept.make_contiguous().reverse();
@@ -207,6 +143,7 @@ impl LazyRow {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::output::scan::{BLOCK_BYTES, OVERLAP_BYTES};
     use crate::testing::log_of;
 
     fn grep(bytes: &[u8], pattern: &str, keep: Keep, context: u64) -> (u64, String) {

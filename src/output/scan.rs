@@ -1,0 +1,157 @@
+//! Finding the lines whose cleaned text matches, at close to the speed of searching the raw bytes.
+
+use std::ops::ControlFlow;
+use std::thread;
+
+use grep_matcher::Matcher;
+use grep_searcher::{SearcherBuilder, sinks};
+use memchr::memrchr;
+
+use super::Pattern;
+use super::clean::{fold_lines_into, is_plain};
+use crate::log::{Log, Position};
+
+pub const BLOCK_BYTES: usize = 256 << 10;
+/// A line longer than a block is searched in parts that overlap by this much.
+pub const OVERLAP_BYTES: usize = 4 << 10;
+/// A second thread pays only for more than this.
+const SHARED_BYTES: u64 = 4 << 20;
+
+/// Where a block begins.
+#[derive(Clone, Copy)]
+struct Place {
+    position: Position,
+    mid_line: bool,
+}
+
+impl From<Position> for Place {
+    fn from(position: Position) -> Self {
+        Self { position, mid_line: false }
+    }
+}
+
+struct Scanner<'a> {
+    log: &'a Log,
+    pattern: &'a Pattern,
+    raw: Vec<u8>,
+    folded: Vec<u8>,
+    /// Blocks may overlap, and no line is reported twice.
+    last_match: u64,
+}
+
+impl<'a> Scanner<'a> {
+    fn new(log: &'a Log, pattern: &'a Pattern) -> Self {
+        Self { log, pattern, raw: vec![0; BLOCK_BYTES], folded: Vec::new(), last_match: 0 }
+    }
+
+    /// The text that a block shows, and where the next begins. `None` at the log's end.
+    fn read(&mut self, Place { position, mid_line }: Place) -> Option<(&[u8], Place)> {
+        let length = self.log.read_at(position.offset, &mut self.raw);
+        if length == 0 {
+            return Some((&[], self.log.resume_after(position.offset)?.into()));
+        }
+        let whole_lines = if length < BLOCK_BYTES { Some(length) } else { memrchr(b'\n', &self.raw).map(|at| at + 1) };
+        let block = &self.raw[..whole_lines.unwrap_or(length)];
+        let position = position.after(&block[..whole_lines.unwrap_or(BLOCK_BYTES - OVERLAP_BYTES)]);
+        let next = Place { position, mid_line: whole_lines.is_none() };
+        if !mid_line && !next.mid_line && is_plain(block) {
+            return Some((block, next));
+        }
+        // The marks keep `^` and `$` from matching where a part of a line begins or ends.
+        let mark = |is_cut: bool| if is_cut { "…".as_bytes() } else { b"" };
+        self.folded.clear();
+        self.folded.extend_from_slice(mark(mid_line));
+        fold_lines_into(block, &mut self.folded);
+        self.folded.extend_from_slice(mark(next.mid_line));
+        Some((&self.folded, next))
+    }
+
+    /// Reports one block's matches. Returns where the next block begins, unless the log ends or `on_match` breaks.
+    fn report(&mut self, place: Place, on_match: &mut impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Option<Place> {
+        let (pattern, mut last_match, mut going) = (self.pattern, self.last_match, true);
+        let (text, next) = self.read(place)?;
+        let sink = sinks::Bytes(|number, line| {
+            let number = place.position.newlines + number;
+            if number > last_match {
+                last_match = number;
+                going = on_match(number, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
+            }
+            Ok(going)
+        });
+        // Neither a slice nor this sink can fail.
+        let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, text, sink);
+        self.last_match = last_match;
+        going.then_some(next)
+    }
+
+    /// The blocks from `place` on that may hold a match.
+    fn scout(mut self, mut place: Place) -> Vec<Place> {
+        let (pattern, mut found) = (self.pattern, Vec::new());
+        while let Some((text, next)) = self.read(place) {
+            if !matches!(pattern.0.find_candidate_line(text), Ok(None)) {
+                found.push(place);
+            }
+            place = next;
+        }
+        found
+    }
+}
+
+/// Calls `on_match` once for each matching line from `from` on, until it breaks.
+pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+    let (mut scanner, mut place) = (Scanner::new(log, pattern), Some(from.into()));
+    while let Some(at) = place {
+        place = scanner.report(at, &mut on_match);
+    }
+}
+
+/// Calls `on_match` for every matching line from line `first` on, in order. While the first half of a large log is
+/// searched, another thread finds the blocks of the second that are worth searching.
+pub fn scan_all(log: &Log, first: u64, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8])) {
+    let mut on_match = |number, line: &[u8]| {
+        on_match(number, line);
+        ControlFlow::Continue(())
+    };
+    let (from, middle) = (log.line_start(first), log.line_start(first.midpoint(log.lines()).max(first)));
+    thread::scope(|scope| {
+        let is_large = log.end().offset.saturating_sub(middle.offset) > SHARED_BYTES;
+        let scout = || Scanner::new(log, pattern).scout(middle.into());
+        let scout = is_large.then(|| thread::Builder::new().spawn_scoped(scope, scout).ok()).flatten();
+        let end = if scout.is_some() { middle.offset } else { u64::MAX };
+        let (mut scanner, mut place) = (Scanner::new(log, pattern), Some(Place::from(from)));
+        while let Some(at) = place.filter(|at| at.position.offset < end) {
+            place = scanner.report(at, &mut on_match);
+        }
+        for at in scout.into_iter().flat_map(|scout| scout.join().expect("scouting doesn't panic")) {
+            scanner.report(at, &mut on_match);
+        }
+    });
+}
+
+/// The number of the first matching line from line `first` on.
+pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
+    let mut found = None;
+    scan(log, log.line_start(first), pattern, |number, _| {
+        found = Some(number).filter(|&number| number >= first);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::log_of;
+
+    #[test]
+    fn two_threads_find_each_line_once_and_in_order() {
+        let lines = 1_300_000;
+        let log = log_of((1..=lines).map(|number| format!("{number}\x1b[m.\n")).collect::<String>().as_bytes());
+        assert!(log.end().offset > 3 * SHARED_BYTES);
+        for (pattern, step) in [(r"000\.$", 1000), (r"00000\.$", 100_000)] {
+            let mut found = Vec::new();
+            scan_all(&log, 1, &Pattern::new(pattern).unwrap(), |number, _| found.push(number));
+            assert_eq!(found, (step..=lines).step_by(step as usize).collect::<Vec<u64>>());
+        }
+    }
+}
