@@ -76,7 +76,7 @@ impl JobReport {
     }
 
     pub fn of_one(job: &Job) -> Self {
-        Self::of(job, (!job.is_over()).then(ProcessTable::read).as_ref())
+        Self::of(job, (!job.is_over()).then(|| ProcessTable::below(job.record.keeper.pid)).as_ref())
     }
 }
 

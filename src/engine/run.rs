@@ -1,6 +1,6 @@
 //! Running one command until it ends in the foreground or becomes a job.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +16,7 @@ use crate::control::{self, Link, Received, Traces};
 use crate::job::{Cause, JobSpec, Record, Stopper};
 use crate::route::{self, Kind, Reason, Route, WAS_QUICK_MS};
 use crate::store::{Job, Marks};
-use crate::sys::{Family, ProcessId};
+use crate::sys::{self, Family, ProcessId};
 
 /// Most commands end before this, and never cost a look at the process table.
 const FIRST_PROBE: Duration = Duration::from_millis(150);
@@ -53,6 +53,8 @@ impl Engine {
         let (command, cwd) = (run.command.clone(), run.cwd.clone());
         let mut launch = self.plan(run, &config, route, &recognised);
         launch.refusal = room.is_none().then(|| format!("{MAX_RUNNING_JOBS} jobs are running, which is the limit"));
+        static FIRST_COMMAND: Once = Once::new();
+        FIRST_COMMAND.call_once(|| sys::withhold_stray_descriptors(self.pi.pid));
         let mut link = self.spare.take().context("bg-handoff cannot start a process")?;
         emit(&Message::Starting { request: call.id });
         let began = Instant::now();

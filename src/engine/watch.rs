@@ -18,7 +18,7 @@ use crate::job::JobId;
 use crate::log::Position;
 use crate::output::{self, Pattern, Verdict};
 use crate::store::Job;
-use crate::sys::{Family, ProcessTable};
+use crate::sys::Family;
 
 /// How long a port must stay open to show that a job is a server.
 const STEADY: Duration = Duration::from_secs(2);
@@ -61,7 +61,7 @@ impl PortProbe {
 
     /// The URLs, and for how long there has been one at every look.
     pub fn look(&mut self) -> Option<(Vec<String>, Duration)> {
-        let addresses = self.family.count(&ProcessTable::read()).listening();
+        let addresses = self.family.count(&self.family.table()).listening();
         let now = Instant::now();
         self.pause = self.pause.mul_f32(1.2).min(self.slowest);
         self.due = now + self.pause;

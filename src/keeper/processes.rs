@@ -9,7 +9,7 @@ use rustix::process::{Signal, WaitOptions, wait};
 use super::lifecycle::World;
 use crate::control::wire::Launch;
 use crate::job::{Cause, Remains};
-use crate::sys::{self, ADOPTS_ORPHANS, Census, Family, Process, ProcessId, ProcessTable};
+use crate::sys::{self, ADOPTS_ORPHANS, Census, Family, Process, ProcessId};
 
 /// Typed text that the terminal has not taken yet. More than this is dropped.
 const MAX_TYPED_BYTES: usize = 1 << 20;
@@ -80,8 +80,8 @@ impl Processes {
     pub fn census(&mut self) -> &Census {
         self.census.get_or_insert_with(|| match (ADOPTS_ORPHANS && !self.has_children, self.stopping) {
             (true, _) => Census::default(),
-            (false, true) => self.family.count_for_stop(&ProcessTable::read()),
-            (false, false) => self.family.count(&ProcessTable::read()),
+            (false, true) => self.family.count_for_stop(&self.family.table()),
+            (false, false) => self.family.count(&self.family.table()),
         })
     }
 

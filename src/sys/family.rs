@@ -40,6 +40,11 @@ impl Family {
         Self { session, stream, known: known.iter().copied().collect(), ..Self::default() }
     }
 
+    /// A table that holds all of this family.
+    pub fn table(&self) -> ProcessTable {
+        self.keeper.map_or_else(ProcessTable::read, ProcessTable::below)
+    }
+
     pub fn count(&mut self, table: &ProcessTable) -> Census {
         let stream = self.stream.clone();
         self.count_with(table, |process| stream.as_ref().is_some_and(|stream| os::holds(process.pid, stream)))

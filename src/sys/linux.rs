@@ -10,7 +10,7 @@ use rustix::process::{Pid, PidfdFlags};
 
 use super::Process;
 
-/// Reads six fields rather than use `procfs`, which parses fifty: a quit has every keeper read the whole table.
+/// Reads six fields rather than use `procfs`, which parses fifty: a table has thousands of rows.
 pub fn process(pid: i32) -> Option<Process> {
     let mut buffer = [0; 1024];
     let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
@@ -36,6 +36,26 @@ pub fn processes() -> Vec<Process> {
     entries.filter_map(|entry| process(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
+/// `None` on a kernel that is built without `CONFIG_PROC_CHILDREN`.
+pub fn descendants(keeper: i32) -> Option<Vec<Process>> {
+    // A keeper has one thread.
+    let mut pending = children(format!("/proc/{keeper}/task/{keeper}").into())?;
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    while let Some(pid) = pending.pop() {
+        if seen.insert(pid) {
+            found.extend(process(pid));
+            let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+            pending.extend(threads.filter_map(|thread| children(thread.path())).flatten());
+        }
+    }
+    Some(found)
+}
+
+fn children(thread: PathBuf) -> Option<Vec<i32>> {
+    let pids = fs::read_to_string(thread.join("children")).ok()?;
+    Some(pids.split_whitespace().filter_map(|pid| pid.parse().ok()).collect())
+}
+
 /// Start times count from boot, so they tell processes apart only within one.
 pub fn boot() -> u32 {
     let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
@@ -54,6 +74,18 @@ pub fn stream_name(fd: BorrowedFd) -> Option<String> {
 
 pub fn holds(pid: i32, stream: &str) -> bool {
     descriptors(pid).any(|target| target == stream)
+}
+
+/// Keeps from our children every inherited descriptor that `parent` has closed since. A thread of Node may have a file
+/// open for a moment, without close-on-exec, just as another starts the engine.
+pub fn withhold_stray_descriptors(parent: i32) {
+    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+        let Some(fd) = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) else { continue };
+        if fd > 2 && fs::read_link(entry.path()).ok() != fs::read_link(format!("/proc/{parent}/fd/{fd}")).ok() {
+            // SAFETY: takes no pointer, and every descriptor of our own has this flag already.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
 }
 
 /// The TCP addresses on which any of these processes listens.

@@ -56,6 +56,11 @@ pub fn processes() -> Vec<Process> {
     pids.into_iter().filter(|&pid| pid > 0).filter_map(process).collect()
 }
 
+/// Orphans pass to `launchd` here, so only the whole table shows them.
+pub fn descendants(_keeper: i32) -> Option<Vec<Process>> {
+    None
+}
+
 /// Start times are absolute here.
 pub fn boot() -> u32 {
     0
@@ -77,6 +82,9 @@ pub fn stream_name(fd: BorrowedFd) -> Option<String> {
 pub fn holds(pid: i32, stream: &str) -> bool {
     [1, 2].into_iter().any(|fd| pipe_name(pid, fd).is_some_and(|name| name == stream))
 }
+
+/// Node passes none on here.
+pub fn withhold_stray_descriptors(_parent: i32) {}
 
 /// The TCP addresses on which any of these processes listens.
 pub fn listening(pids: &[i32]) -> Vec<SocketAddr> {

@@ -15,7 +15,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 pub use family::{Census, Family};
-pub use os::{become_keeper, exit_watch, own_executable, widen_pipe};
+pub use os::{become_keeper, exit_watch, own_executable, widen_pipe, withhold_stray_descriptors};
 pub use spawn::spawn_shell;
 
 /// One row of the system's process table.
@@ -65,12 +65,17 @@ fn boot() -> u32 {
     *BOOT.get_or_init(os::boot)
 }
 
-/// Every process at one moment, by parent.
+/// Processes at one moment, by parent.
 pub struct ProcessTable(HashMap<i32, Vec<Process>>);
 
 impl ProcessTable {
     pub fn read() -> Self {
         os::processes().into_iter().collect()
+    }
+
+    /// At least the descendants of a keeper. Where the system can name those, the cost doesn't grow with the machine.
+    pub fn below(keeper: i32) -> Self {
+        os::descendants(keeper).map_or_else(Self::read, Self::from_iter)
     }
 
     fn all(&self) -> impl Iterator<Item = &Process> {

@@ -5,7 +5,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:f
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash } from "../support/model.ts";
-import { until, World } from "../support/world.ts";
+import { LINUX_ONLY, until, World } from "../support/world.ts";
 
 const FULL_OUTPUT = /\/[\w/.-]{1,200}\/pi-bash-[0-9a-f]{16}\.log/g;
 const repeat = (character, count) => `head -c ${count} /dev/zero | tr '\\0' ${character}`;
@@ -17,8 +17,8 @@ function comparable({ durationMs: _, ...result }) {
   return JSON.parse(json.replace(FULL_OUTPUT, hash).replace(/(PI_SESSION_\w+=)[^\\]+/g, "$1"));
 }
 
-async function compare(world, calls, before = () => {}) {
-  const [ours, builtIn] = await Promise.all([world.pi(), world.pi({ extension: null })]);
+async function compare(world, calls, before = () => {}, options = {}) {
+  const [ours, builtIn] = await Promise.all([world.pi(options), world.pi({ ...options, extension: null })]);
   before();
   const [actual, expected] = [await ours.turn(...calls), await builtIn.turn(...calls)];
   assert.equal(actual.length, calls.length);
@@ -86,7 +86,19 @@ test("results equal the built-in tool's", async (t) => {
   );
 });
 
-test("so do the command prefix and a shell path with ~", async (t) => {
+test("a command inherits the descriptors that Pi has now, not those it had at its start", LINUX_ONLY, async (t) => {
+  const world = await World.for(t);
+  const args = world.extension(
+    "closer",
+    'pi.on("input", () => closeSync(41));',
+    'import { closeSync } from "node:fs";',
+  );
+  const wrapper = ["bash", "-c", 'exec "$@" 40</dev/null 41</dev/null', "-"];
+  const [{ text }] = await compare(world, [bash("ls /dev/fd/")], undefined, { args, wrapper });
+  assert.ok(/^40$/m.test(text) && !/^41$/m.test(text), text);
+});
+
+test("the command prefix and a shell path with ~ act as in the built-in tool", async (t) => {
   const world = await World.for(t, {
     settings: { shellCommandPrefix: "export GREETING=hello", shellPath: "~/myshell" },
   });
@@ -95,7 +107,7 @@ test("so do the command prefix and a shell path with ~", async (t) => {
   assert.equal(result.text, "my shell: -c\nhello\n");
 });
 
-test("and the errors for a missing shell or directory", async (t) => {
+test("a missing shell or directory gets the built-in tool's error", async (t) => {
   const [noShell] = await compare(await World.for(t, { settings: { shellPath: "/no/such/shell" } }), [bash("true")]);
   assert.match(noShell.text, /shell path not found/);
   const world = await World.for(t);
