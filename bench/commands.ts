@@ -80,7 +80,7 @@ export const wake = (peer?: string): Promise<void> =>
       ours: () => timeToWake(world, ours, startOurs, "echo done"),
       ...(theirs && { peer: () => timeToWake(world, theirs, startPeers, "echo done") }),
     };
-    compare("A job's exit to the model's request", await race(31, contenders));
+    compare("A job's exit to the model's request", await race(81, contenders));
   });
 
 export const startup = (peer?: string): Promise<void> =>

@@ -48,7 +48,7 @@ export const storedJobs = (): Promise<void> =>
     for (const count of [100, 900]) {
       for (let done = 0; done < count; done += 100) {
         await pi.turn(Array.from({ length: 100 }, (_, at) => call("bg_run", { command: `echo ${at}` })));
-        await world.gone(/keep$/);
+        await world.settled();
       }
       await delay(1000);
       const newSession = () => timed(() => pi.send({ type: "new_session" }));

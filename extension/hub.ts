@@ -1,6 +1,6 @@
 import { tmpdir } from "node:os";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
-import { anchorOf, type Ledger, overridesIn, readLedger } from "./conversation/ledger.ts";
+import { anchorOf, type Ledger, LedgerReader, overridesIn } from "./conversation/ledger.ts";
 import { buildAdvice, findBinary } from "./engine/binary.js";
 import { type Answers, type Args, EngineClient, EngineDown, type Op, type RequestOptions } from "./engine/client.ts";
 import type { Greeting, JobView, Settings, ShutdownReason, Vocabulary } from "./engine/protocol.ts";
@@ -29,7 +29,7 @@ export class Hub {
   #restartTimer: NodeJS.Timeout | undefined;
   #listeners = new Set<() => unknown>();
   #changeIsQueued = false;
-  #ledger: { leaf: string | null; value: Ledger } | undefined;
+  readonly #ledger = new LedgerReader();
 
   constructor(pi: ExtensionAPI) {
     this.pi = pi;
@@ -47,10 +47,7 @@ export class Hub {
 
   /** What the active branch says. */
   get ledger(): Ledger {
-    const session = this.ctx?.sessionManager;
-    const leaf = session?.getLeafId() ?? null;
-    if (this.#ledger?.leaf !== leaf) this.#ledger = { leaf, value: readLedger(session?.getBranch() ?? []) };
-    return this.#ledger.value;
+    return this.#ledger.read(this.ctx?.sessionManager);
   }
 
   /** Newest first. */

@@ -1,6 +1,6 @@
 // What bg-handoff writes into a session, and what it reads back. The session is the receipt: nothing counts as told
 // until it stands there. These shapes are stored, so a change to one is a change of format.
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { JsonValue, Status } from "../engine/protocol.ts";
 
 export const FORMAT = 1;
@@ -82,14 +82,36 @@ export function overridesIn(entries: SessionEntry[]): [string, JsonValue][] {
   return entries.flatMap((entry) => dataOf<Override>(entry, OVERRIDE) ?? []).map(({ field, value }) => [field, value]);
 }
 
-export function readLedger(branch: SessionEntry[]): Ledger {
-  const ledger: Ledger = { anchors: new Set(), told: new Set(), waits: [], ranOut: 0, reminder: undefined };
+const emptyLedger = (): Ledger => ({ anchors: new Set(), told: new Set(), waits: [], ranOut: 0, reminder: undefined });
+
+/** Follows a session's active branch. While that only grows, each entry is read once. */
+export class LedgerReader {
+  #leaf: string | null = null;
+  #ledger = emptyLedger();
+
+  read(session: ExtensionContext["sessionManager"] | undefined): Ledger {
+    const leaf = session?.getLeafId() ?? null;
+    const unread: SessionEntry[] = [];
+    let id = leaf;
+    while (id !== null && id !== this.#leaf) {
+      const entry = session?.getEntry(id);
+      if (entry) unread.push(entry);
+      id = entry?.parentId ?? null;
+    }
+    if (id !== this.#leaf) this.#ledger = emptyLedger();
+    this.#leaf = leaf;
+    enter(this.#ledger, unread.reverse());
+    return this.#ledger;
+  }
+}
+
+function enter(ledger: Ledger, entries: SessionEntry[]): void {
   const disarm = (isOver: (wait: Wait) => boolean): boolean => {
     const before = ledger.waits.length;
     ledger.waits = ledger.waits.filter((wait) => !isOver(wait));
     return ledger.waits.length < before;
   };
-  for (const entry of branch) {
+  for (const entry of entries) {
     ledger.anchors.add(anchorOf(entry));
     if (entry.type === "message" && entry.message.role === "user") ledger.ranOut = 0;
     if (entry.type === "compaction") ledger.reminder = undefined;
@@ -111,5 +133,4 @@ export function readLedger(branch: SessionEntry[]): Ledger {
       if (disarm((wait) => wait.job?.key === key)) ledger.ranOut = 0;
     }
   }
-  return ledger;
 }

@@ -21,6 +21,8 @@ import type { Result, Waits } from "./waits.ts";
 const RETRY_MS = 1000;
 /** A prompt that is on its way to the model would fail if a wake got there first. */
 const PROMPT_START_MS = 1000;
+/** The footer and the store learn of a turn only once its request is on its way. */
+const REQUEST_HEAD_START_MS = 25;
 /** How long a wake waits for jobs that may end with the first: briefly, or longer just after another wake. */
 const FIRST_GATHER = { quietMs: 60, limitMs: 500 };
 const NEXT_GATHER = { quietMs: 500, limitMs: 2500 };
@@ -133,7 +135,7 @@ export function registerOutbox(hub: Hub, waits: Waits): void {
       for (const name of composed.names) sent.add(name);
       if (triggerTurn) wokeAt = Date.now();
       pi.sendMessage(composed.note, { triggerTurn });
-      hub.changed();
+      if (!triggerTurn) hub.changed();
     }
   }
 
@@ -180,7 +182,7 @@ export function registerOutbox(hub: Hub, waits: Waits): void {
   pi.on("turn_start", () => {
     escaped = false;
     promptedAt = 0;
-    hub.changed();
+    setTimeout(() => hub.changed(), REQUEST_HEAD_START_MS).unref();
   });
   pi.on("agent_settled", (event) => {
     escaped = event.aborted ?? endsAborted(hub);

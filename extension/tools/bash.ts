@@ -120,7 +120,7 @@ export class Bash {
     const options = {
       commandPrefix: settings.shellCommandPrefix,
       // Pi expands `~` in it.
-shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath(),
+      shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath(),
     };
     const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, options, how);
     if (!job && hub.settings.mode === "off") return builtIn();
@@ -153,12 +153,10 @@ shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath
       onUpdate?.(progressResult(snapshot));
     };
     const startedAt = performance.now();
+    let outcome: RunOutcome;
     try {
       const request = (): Promise<RunOutcome> => hub.request("run", run, { signal, onProgress });
-      const outcome = await (job ? this.#inTurn(request) : request());
-      if (outcome.kind === "job") return deliver(hub, outcome.reply);
-      if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
-      return finishedResult(outcome, timeout, performance.now() - startedAt);
+      outcome = await (job ? this.#inTurn(request) : request());
     } catch (error) {
       if (!(error instanceof EngineDown)) throw cutShort(latest, messageOf(error));
       if (!error.started && !job) return builtIn();
@@ -167,6 +165,9 @@ shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath
         : "Nothing was started.";
       throw cutShort(latest, `bg-handoff failed: ${error.message}. ${fate}`);
     }
+    if (outcome.kind === "job") return deliver(hub, outcome.reply);
+    if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
+    return finishedResult(outcome, timeout, performance.now() - startedAt);
   }
 }
 

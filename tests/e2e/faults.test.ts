@@ -46,6 +46,17 @@ for (const victim of ["engine", "keeper"]) {
   });
 }
 
+test("the death of the keeper that waits for the next command costs nothing", async (t) => {
+  const world = await World.for(t);
+  const pi = await world.pi();
+  for (const how of ["SIGKILL", "SIGTERM"]) {
+    const used = Number((await pi.bash("echo $PPID")).text);
+    signal(await until(() => world.processes(/keep$/).find(({ pid }) => pid !== used)?.pid), how);
+    await world.gone(/keep$/);
+    await bashWorks(pi);
+  }
+});
+
 test("SIGKILL of a keeper makes its job lost, and ends its processes", LINUX_ONLY, async (t) => {
   const world = await World.for(t);
   const pi = await world.pi();

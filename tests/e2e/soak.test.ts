@@ -48,7 +48,7 @@ test(`each of ${JOBS} endings is told exactly once, and nothing is left`, LINUX_
     for (const job of await world.jobs()) ids.add(job.id);
   }
   await pi.idle();
-  await world.gone(/sleep|keep$/);
+  await world.settled();
   for (const job of await world.jobs()) ids.add(job.id);
 
   const told = [];

@@ -183,6 +183,18 @@ export class World {
     );
   }
 
+  /** Until no command runs: every keeper that is left is a spare, of which an engine has at most one. */
+  settled() {
+    return until(
+      () => {
+        const all = this.processes();
+        const keepers = all.filter(({ command }) => command.endsWith("bg-handoff keep"));
+        return keepers.length <= 1 && !all.some(({ parent }) => parent === keepers[0]?.pid);
+      },
+      () => JSON.stringify(this.processes()),
+    );
+  }
+
   async close() {
     try {
       for (const cleanup of this.cleanups.reverse()) await cleanup();
