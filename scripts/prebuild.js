@@ -1,13 +1,14 @@
 // Builds the binary that the npm tarball carries. On Linux it is static, so it needs nothing of the builder's glibc.
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync } from "node:fs";
+import { homedir } from "node:os";
 import { dirname } from "node:path";
 import { prebuiltPath } from "../extension/engine/binary.js";
 
 const isLinux = process.platform === "linux";
 const linking = isLinux ? ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"] : [];
 // Panic messages name source files, which would give away the builder's home folder.
-const env = { ...process.env, CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${process.env.HOME}=~` };
+const env = { CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${homedir()}=~`, ...process.env };
 execFileSync("cargo", ["rustc", "--release", "--locked", "--target-dir", "target/prebuilt", "--", ...linking], {
   // `npm pack` prints the tarball's name on standard output.
   stdio: ["ignore", 2, 2],
