@@ -82,7 +82,8 @@ impl Config {
         let shown = one_line(&value.to_string(), 60);
         let mut fields = serde_json::to_value(&self.settings)?;
         let Some(slot) = fields.get_mut(field) else { bail!(unknown_field(field, &fields)) };
-        *slot = value.clone();
+        // Only for a wrong word does the error list the right ones.
+        *slot = if slot.is_string() && !value.is_string() { shown.clone().into() } else { value.clone() };
         if let Some(range) = range_of(field) {
             let number = value.as_f64().filter(|number| range.contains(number));
             let (low, high) = range.into_inner();
@@ -222,6 +223,14 @@ mod tests {
         assert_eq!(config.problems.len(), starts.len(), "{:?}", config.problems);
         for (problem, start) in config.problems.iter().zip(starts) {
             assert!(problem.starts_with(start), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_choice_of_the_wrong_type_lists_the_choices() {
+        for value in ["null", "1", "true", "[]", r#"{"wake":null}"#] {
+            let problems = config(&format!(r#"{{"policy": {value}}}"#)).problems;
+            assert_eq!(problems, [format!("policy must be one of `wake`, `notify`, `silent`, not {value}")]);
         }
     }
 
