@@ -51,6 +51,8 @@ export class Popup implements Component, Host {
   readonly hub: Hub;
   readonly theme: Theme;
   message: string | undefined;
+  /** Set by Pi, which gives the keys to a dialog that opens meanwhile, and then gives them back. */
+  focused = true;
   readonly #tui: TUI;
   readonly #done: () => void;
   readonly #screens: Screen[];
@@ -93,6 +95,8 @@ export class Popup implements Component, Host {
   // An exception in these two would take Pi down.
   render(width: number): string[] {
     clearTimeout(this.#tick);
+    // It would cover that dialog, and Enter could grant a permission unseen.
+    if (!this.focused) return [];
     if (this.hub.ctx && [...this.hub.jobs.values()].some((job) => !job.endedAt)) {
       this.#tick = setTimeout(this.redraw, 1000 - (Date.now() % 1000)).unref();
     }

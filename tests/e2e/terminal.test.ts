@@ -233,6 +233,24 @@ test("the popup keeps its shape through a resize, and no escape code reaches the
   assert.ok(written.includes("漢字") && !["\x1b]0;owned", "\x1b[41;5m", "\x9b"].some((code) => written.includes(code)));
 });
 
+test("the popup makes way for a permission dialog, and then comes back", async (t) => {
+  const ask = `pi.on("tool_call", async (event, ctx) =>
+    event.input.command === "true" && !(await ctx.ui.confirm("Allow it?", "true")) ? { block: true } : undefined);`;
+  const [world, terminal, gate] = await start(t, { policy: "wake" }, { extension: [ask] });
+  await terminal.prompt("go", run(gate.passed), "started");
+  await terminal.sees(/^ *started/m);
+  terminal.press("M-j");
+  await terminal.sees(/╭─ Jobs/);
+  world.model.script.push(bash("true"));
+  gate.open();
+  await terminal.sees(/Allow it\?/);
+  assert.deepEqual(terminal.popup(), []);
+  terminal.press("Enter");
+  await terminal.sees(/╭─ Jobs/);
+  terminal.press("Escape");
+  await terminal.loses(/╭─ Jobs/);
+});
+
 test("an extension that restyles bash rows keeps working", async (t) => {
   const restyle = `pi.registerToolRenderer((name, next) => name === "bash" ? { ...next(), renderCall: (args) => new Text("STYLED " + args.command, 0, 0) } : next());`;
   const [, terminal] = await start(
