@@ -21,6 +21,8 @@ export class Hub {
   /** Why bg-handoff is off, if it is. */
   unavailable: string | undefined;
   jobs = new Map<string, JobView>();
+  /** For each call of this turn that another tool made, that tool's call. */
+  readonly parentCalls = new Map<string, string>();
   /** Set by the tools, which know which of them are active. */
   vocabulary: () => Vocabulary = () => ({});
 
@@ -33,6 +35,10 @@ export class Hub {
 
   constructor(pi: ExtensionAPI) {
     this.pi = pi;
+    pi.on("tool_execution_start", ({ toolCallId, parentToolCallId }) => {
+      if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
+    });
+    pi.on("turn_start", () => this.parentCalls.clear());
   }
 
   get settings(): Settings {

@@ -37,18 +37,13 @@ export class Bash {
   #source: string | undefined;
   /** The options of jobs on their way through Pi's permission hooks, by the id of the call that wants them. */
   readonly #wantedJobs = new Map<string, JobOptions>();
-  readonly #parents = new Map<string, string>();
   #steered = false;
   #lastStart: Promise<unknown> = Promise.resolve();
 
   constructor(hub: Hub) {
     const { pi } = hub;
     this.#hub = hub;
-    pi.on("tool_execution_start", ({ toolName, toolCallId, parentToolCallId }) => {
-      if (toolName === "bash" && parentToolCallId) this.#parents.set(toolCallId, parentToolCallId);
-    });
     pi.on("turn_start", () => {
-      this.#parents.clear();
       this.#steered = false;
     });
     pi.on("input", (event) => {
@@ -71,7 +66,7 @@ export class Bash {
         return known;
       },
       execute: (id, input, signal, onUpdate, ctx) => {
-        const parent = this.#parents.get(id);
+        const parent = this.#hub.parentCalls.get(id);
         const job = parent === undefined ? undefined : this.#wantedJobs.get(parent);
         const how = { signal, onUpdate, job, nested: parent !== undefined };
         return this.run(input, ctx, how) as ReturnType<typeof builtIn.execute>;
@@ -142,7 +137,7 @@ export class Bash {
       cwd: ctx.cwd,
       env,
       timeoutSeconds: timeout,
-      caller: how.nested ? "script" : hub.unattended ? "unattended" : "model",
+      caller: how.nested && !job ? "script" : hub.unattended ? "unattended" : "model",
       anchor: leaf && anchorOf(leaf),
       steered: this.#steered,
       job,

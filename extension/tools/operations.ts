@@ -1,7 +1,7 @@
 // What the tools do, whatever a profile calls them.
 import type { ExtensionToolContext } from "@earendil-works/pi-coding-agent";
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS, MAX_WATCH_SECONDS, type Waits } from "../conversation/waits.ts";
-import type { JobOptions, Logs } from "../engine/protocol.ts";
+import type { JobOptions, Logs, Reply } from "../engine/protocol.ts";
 import type { Hub } from "../hub.ts";
 import { clock, oneLine } from "../text.ts";
 import { type Bash, MAX_TIMEOUT_SECONDS } from "./bash.ts";
@@ -44,8 +44,13 @@ export function start(
   return call.bash.startJob(call.id, timeout ? { command, timeout } : { command }, job, call.ctx);
 }
 
+/** What a script learns may never reach the model, so its result tells no ending. */
+function answer({ hub, id }: Call, reply: Reply): Result {
+  return hub.parentCalls.has(id) ? resultOf(reply) : deliver(hub, reply);
+}
+
 export async function status(call: Call, job: string | undefined): Promise<Result> {
-  return deliver(call.hub, await call.hub.request("status", { job: job || null }));
+  return answer(call, await call.hub.request("status", { job: job || null }));
 }
 
 export async function logs(call: Call, request: Logs): Promise<Result> {
@@ -54,15 +59,17 @@ export async function logs(call: Call, request: Logs): Promise<Result> {
     { ...request, grep: request.grep || undefined },
     { signal: call.signal },
   );
-  return deliver(call.hub, reply);
+  return answer(call, reply);
 }
 
 export async function stop(call: Call, job: string): Promise<Result> {
-  return deliver(call.hub, await call.hub.request("stop", { job, by: "agent" }));
+  const reply = await call.hub.request("stop", { job, by: "agent" });
+  const isOwnDoing = (reply.data as { reason?: string }).reason === "stopped_by_agent";
+  return isOwnDoing ? deliver(call.hub, reply) : answer(call, reply);
 }
 
 export async function input(call: Call, job: string, text: string): Promise<Result> {
-  return deliver(call.hub, await call.hub.request("input", { job, text }, { signal: call.signal }));
+  return answer(call, await call.hub.request("input", { job, text }, { signal: call.signal }));
 }
 
 function ensureMayWait({ hub }: Call): void {
@@ -96,7 +103,7 @@ export async function watch(
   const { job: id, key, reply, stale } = await call.hub.request("check", { job, until });
   if (reply) {
     call.waits.cancel(call.hub.ledger.waits.filter((earlier) => earlier.job?.key === key));
-    return deliver(call.hub, reply);
+    return answer(call, reply);
   }
   ensureMayWait(call);
   call.waits.arm({ seconds, job: { id, key }, until: until || undefined });

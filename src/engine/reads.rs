@@ -10,10 +10,10 @@ use super::protocol::{Logs, Notice, NoticeRequest, Reply, View, ViewRequest, Voc
 use super::report::JobReport;
 use super::{Engine, wording};
 use crate::config::NoticeBody;
-use crate::job::JobId;
+use crate::job::{JobId, Status};
 use crate::log::{Log, Position};
 use crate::output::{self, Excerpt, Keep, Pattern, count_of};
-use crate::route::Reason;
+use crate::route::{Caller, Reason};
 use crate::store::Job;
 use crate::sys::files;
 
@@ -36,15 +36,24 @@ pub fn first_new_line(log: &Log, mark: Position) -> u64 {
 }
 
 impl Engine {
-    pub(super) fn handoff_reply(&self, job: &Job, reason: Reason, tools: &Vocabulary) -> Reply {
+    /// The model has been shown these lines, and is up to date with the log.
+    pub(super) fn catch_up(&self, id: JobId, log: &Log, spans: impl IntoIterator<Item = (u64, u64)>) {
+        self.table.mark(id, |marks| {
+            marks.show(spans);
+            marks.shown_to = log.end();
+        });
+    }
+
+    pub(super) fn handoff_reply(&self, job: &Job, reason: Reason, caller: Caller, tools: &Vocabulary) -> Reply {
         // A job that was started as one has not been waited for, so it has no output or port to speak of.
         let waited = job.runtime_ms() > 0 && reason != Reason::Requested;
         let report = if waited { JobReport::of_one(job) } else { JobReport::of(job, None) };
         let log = job.log().ok().filter(|_| waited);
         let excerpt = log.as_ref().map(|log| output::tail(log, 1, HANDOFF_LINES, HANDOFF_BYTES)).unwrap_or_default();
-        log.iter().for_each(|log| self.table.mark(job.id(), |marks| marks.shown_to = log.end()));
+        log.iter().for_each(|log| self.catch_up(job.id(), log, excerpt.span()));
         let policy = job.record.spec.policy.unwrap_or(self.config().settings.policy);
-        let (text, summary) = wording::handoff(job, &report, reason, &excerpt, policy, tools);
+        let outlook = wording::outlook(job, &report, policy, caller, tools);
+        let (text, summary) = wording::handoff(job, &report, reason, &excerpt, outlook, tools);
         let data = json!({
             "job_id": job.id(), "running": true, "pid": report.pid, "log_path": report.log_path,
             "output": excerpt.plain(), "urls": report.urls,
@@ -90,6 +99,14 @@ impl Engine {
             }
             lines.push(line);
         }
+        // This result takes the place of their notices, so new failures come with their causes.
+        let is_news = |job: &Job| job.status() == Status::Failed && !job.marks.told && !job.marks.seen;
+        let share = LISTED_BYTES / entries.iter().filter(|entry| is_news(&entry.job)).count().max(1);
+        for (line, entry) in lines.iter_mut().zip(&entries).filter(|(_, entry)| is_news(&entry.job)) {
+            if share >= wording::MIN_OUTPUT_BYTES {
+                *line += &format!("\n{}", wording::ending_output(&entry.job, NoticeBody::Digest, share));
+            }
+        }
         let told = self.tell(entries.iter().take(lines.len()).map(|entry| &entry.job));
         let running = entries.iter().filter(|entry| entry.job.ending.is_none()).count();
         let summary = format!("{}, {running} running", count_of(entries.len() as u64, "job"));
@@ -121,9 +138,12 @@ impl Engine {
         } else {
             let is_new = (request.tail, request.offset, request.limit) == (None, None, None);
             let (wanted_from, excerpt) = read_lines(&log, request, first_new_line(&log, job.marks.read_to), budget);
-            if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
-                self.table.mark(job.id(), |marks| (marks.read_to, marks.shown_to) = (log.end(), log.end()));
-            }
+            self.table.mark(job.id(), |marks| {
+                marks.show(excerpt.span());
+                if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
+                    (marks.read_to, marks.shown_to) = (log.end(), log.end());
+                }
+            });
             let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
             (summary, excerpt.numbered(), hint)
         };

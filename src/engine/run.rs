@@ -41,16 +41,20 @@ impl Engine {
             Some(_) => Route { patience_ms: Some(0), reason: Reason::Requested, watches_ports: false },
             None => route::route(facts, &config),
         };
-        let twin = run.job.as_ref().filter(|job| job.restart == Some(true)).and_then(|_| self.twin_of(&run));
-        let replaced = twin.map(|twin| self.stop(&twin.id().to_string(), Stopper::Agent)).transpose()?;
+        let restarts = run.job.as_ref().is_some_and(|job| job.restart == Some(true));
+        let stop = |twin: Entry| self.stop(&twin.job.id().to_string(), Stopper::Agent);
+        let twins = if restarts { self.twins_of(&run) } else { Vec::new() };
+        let replaced = twins.into_iter().map(stop).collect::<Result<Vec<_>>>()?;
         let one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
-        if let Some(twin) = self.twin_of(&run) {
-            bail!(wording::duplicate(&twin, tools));
+        // The guard lifts when the shell exits, though a restart also stops what that left.
+        let shell_runs = |twin: &&Entry| twin.job.ending.is_none() && !twin.job.record.leftover;
+        if let Some(twin) = self.twins_of(&run).iter().find(shell_runs) {
+            bail!(wording::duplicate(&twin.job, twin.in_session, tools));
         }
         ensure!(!call.is_cancelled(), "Command aborted");
 
         let room = self.table.reserve();
-        let (command, cwd) = (run.command.clone(), run.cwd.clone());
+        let (command, cwd, caller) = (run.command.clone(), run.cwd.clone(), run.caller);
         let mut launch = self.plan(run, &config, route, &recognised);
         launch.refusal = room.is_none().then(|| format!("{MAX_RUNNING_JOBS} jobs are running, which is the limit"));
         static FIRST_COMMAND: Once = Once::new();
@@ -71,9 +75,10 @@ impl Engine {
                 let job = self.admit(*record, link, is_known_slow);
                 drop((one_at_a_time, room));
                 learn(None);
-                let mut reply = self.handoff_reply(&job, reason, tools);
-                if let Some(stop) = replaced {
-                    (reply.text, reply.told) = (format!("{}\n{}", stop.text, reply.text), stop.told);
+                let mut reply = self.handoff_reply(&job, reason, caller, tools);
+                for stop in replaced {
+                    reply.text = format!("{}\n{}", stop.text, reply.text);
+                    reply.told.extend(stop.told);
                 }
                 Ok(RunOutcome::Job { reply })
             }
@@ -111,13 +116,13 @@ impl Engine {
         });
     }
 
-    fn twin_of(&self, run: &Run) -> Option<Job> {
-        let is_twin = |entry: &Entry| {
-            let Job { record, ending, .. } = &entry.job;
-            let is_same = record.spec.cwd == run.cwd && record.spec.command.trim() == run.command.trim();
-            ending.is_none() && !record.leftover && is_same && self.table.is_own(entry)
-        };
-        self.table.select(is_twin).pop().map(|entry| entry.job)
+    /// This Pi's jobs of the same command and directory, of which some process still runs.
+    fn twins_of(&self, run: &Run) -> Vec<Entry> {
+        self.table.select(|entry| {
+            let spec = &entry.job.record.spec;
+            let is_same = spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
+            is_same && self.table.is_own(entry) && !entry.job.is_over()
+        })
     }
 
     fn plan(&self, run: Run, config: &Config, route: Route, recognised: &route::Recognised) -> Launch {

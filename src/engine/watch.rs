@@ -16,7 +16,7 @@ use crate::control::wire::{Order, Report};
 use crate::control::{Link, Received};
 use crate::job::JobId;
 use crate::log::Position;
-use crate::output::{self, Pattern, Verdict};
+use crate::output::{self, Keep, Pattern, Verdict};
 use crate::store::Job;
 use crate::sys::Family;
 
@@ -107,6 +107,11 @@ impl Condition {
             }
         }
     }
+
+    fn last_match(&self, job: &Job) -> Option<u64> {
+        let Self::Output { pattern, .. } = self else { return None };
+        output::search(&job.log().ok()?, 1, pattern, Keep::Last(1), 0, 0).shown.pop()
+    }
 }
 
 impl Engine {
@@ -120,20 +125,26 @@ impl Engine {
         };
         if job.ending.is_some() {
             let output = wording::ending_output(&job, NoticeBody::Digest, wording::DIGEST_BYTES);
-            let text = format!("Nothing to wait for: {}\n{output}", wording::ending_header(&job, NoticeBody::Digest));
+            let mut text =
+                format!("Nothing to wait for: {}\n{output}", wording::ending_header(&job, NoticeBody::Digest));
+            if condition.is_some() && !job.is_over() {
+                text += &format!("\n{}", wording::unwatched_leftovers(&JobReport::of_one(&job).urls));
+            }
             checked.reply = reply(&job, wording::headline(&job), text);
-        } else if let Some(met) = condition.as_mut().and_then(|condition| condition.test(&job)) {
-            let wait = FinishedWait {
-                seconds: 0.0,
-                reason: None,
-                job: Some(job.id()),
-                until: watch.until.clone(),
-                met: Some(met),
-            };
+            return Ok(checked);
+        }
+        let Some(condition) = &mut condition else { return Ok(checked) };
+        // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
+        let met = condition.test(&job).or_else(|| {
+            let line = condition.last_match(&job)?;
+            checked.stale = Some(line).filter(|&line| job.marks.has_shown(line));
+            checked.stale.is_none().then_some(Met::Line(line))
+        });
+        if met.is_some() {
+            let wait =
+                FinishedWait { seconds: 0.0, reason: None, job: Some(job.id()), until: watch.until.clone(), met };
             let WaitReport { headline, output } = self.describe_wait(&wait);
             checked.reply = reply(&job, headline.clone(), format!("{headline}\n{output}").trim_end().to_owned());
-        } else if let (Some(Condition::Output { pattern, .. }), Ok(log)) = (&condition, job.log()) {
-            checked.stale = output::first_match(&log, job.marks.shown_to.line().saturating_sub(200), pattern);
         }
         Ok(checked)
     }
@@ -175,14 +186,14 @@ impl Engine {
             // What a watcher printed may well be a failure, though it has no exit code to say so.
             let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
             let digest = output::digest(&log, first, verdict, wording::DIGEST_BYTES - 700);
-            let is_shown = |number: &u64| digest.lines().any(|line| line.starts_with(&format!("{number}:")));
+            let is_shown = |number: &u64| digest.spans.iter().any(|&(first, _)| first == *number);
             lines.extend(
                 matched.filter(|number| !is_shown(number)).map(|number| output::range(&log, number, 1, 600).numbered()),
             );
-            lines.push(digest);
+            lines.push(digest.text);
             // After a mere time-out, a later watch should still find what this digest left out.
             if wait.met.is_some() {
-                self.table.mark(job.id(), |marks| marks.shown_to = log.end());
+                self.catch_up(job.id(), &log, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
             }
         }
         WaitReport { headline: wording::wait_over(wait, job.as_ref()), output: lines.join("\n") }
@@ -204,7 +215,7 @@ impl Engine {
     pub(super) fn input(&self, id: &str, text: &str, call: &Call, tools: &Vocabulary) -> Result<Reply> {
         let job = self.table.resolve(id)?.job;
         let id = job.id();
-        ensure!(job.ending.is_none(), "{}, so nothing was typed.", wording::state(&job));
+        ensure!(job.ending.is_none(), "{id} has ended, so nothing was typed.");
         ensure!(job.record.spec.tty, wording::no_terminal(id, tools));
         ensure!(text.len() <= MAX_INPUT_BYTES, "The text has {} bytes; the limit is {MAX_INPUT_BYTES}.", text.len());
         let before = job.log()?.end();
@@ -231,7 +242,7 @@ impl Engine {
         let job = self.table.get(id)?.job;
         let log = job.log()?;
         let excerpt = output::tail(&log, first_new_line(&log, before), 100, 8 << 10);
-        self.table.mark(id, |marks| marks.shown_to = log.end());
+        self.catch_up(id, &log, excerpt.span());
         let summary = wording::state(&job);
         let text = format!(
             "[{summary}]\n{}",

@@ -28,8 +28,14 @@ pub enum Verdict {
     Failed,
 }
 
+pub struct Digest {
+    pub text: String,
+    /// The first and last line of each of its rows.
+    pub spans: Vec<(u64, u64)>,
+}
+
 /// At most `budget` bytes of numbered lines, none before line `first`.
-pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize) -> String {
+pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Digest {
     let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
     let first = last_wipe(log, near_end).unwrap_or(first);
     let budget = if verdict == Verdict::Fine { budget.min(SUCCESS_BYTES) } else { budget };
@@ -249,15 +255,16 @@ impl Selection {
     }
 }
 
-fn render<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
-    let (mut lines, mut shown_to) = (Vec::new(), None);
+fn render<'a>(entries: impl Iterator<Item = &'a Entry>) -> Digest {
+    let (mut lines, mut spans) = (Vec::new(), Vec::new());
     for entry in entries {
-        if shown_to.replace(entry.last_line()).is_some_and(|shown_to| shown_to < entry.follows) {
+        if spans.last().is_some_and(|&(_, shown_to)| shown_to < entry.follows) {
             lines.push("…".to_owned());
         }
         lines.push(entry.text());
+        spans.push((entry.row.first_line(), entry.last_line()));
     }
-    lines.join("\n")
+    Digest { text: lines.join("\n"), spans }
 }
 
 #[cfg(test)]
@@ -284,7 +291,7 @@ mod tests {
         let mut faults = Vec::new();
         for sample in &samples {
             let verdict = if sample.exit == Some(0) { Verdict::Fine } else { Verdict::Failed };
-            let text = digest(&Log::open(&folder.join(&sample.log)).unwrap(), 1, verdict, 4096);
+            let text = digest(&Log::open(&folder.join(&sample.log)).unwrap(), 1, verdict, 4096).text;
             println!("=== {} ({} bytes)\n{text}", sample.log, text.len());
             assert!(text.len() <= 4096);
             let missing = sample.must_show.iter().filter(|part| !text.contains(*part));
@@ -308,7 +315,7 @@ mod tests {
     fn a_cause_is_found_anywhere_and_outranks_a_wrapper() {
         let filler: String = (0..30_000).map(|step| format!("test handles_error_{step} ... ok\n")).collect();
         let log = format!("error: could not compile `a`\n{filler}src/a.c:3:1: error: no such type\n{filler}done\n");
-        let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300);
+        let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300).text;
         assert!(
             text.starts_with("30002: src/a.c:3:1: error: no such type\n") && text.ends_with("60003: done"),
             "{text}"
@@ -318,7 +325,7 @@ mod tests {
     #[test]
     fn repeats_collapse() {
         let log = log_of(format!("{}end\n", "retrying\n".repeat(300)).as_bytes());
-        assert_eq!(digest(&log, 1, Verdict::Failed, 4096), "1: retrying\n[repeated 299 more times]\n301: end");
+        assert_eq!(digest(&log, 1, Verdict::Failed, 4096).text, "1: retrying\n[repeated 299 more times]\n301: end");
     }
 
     proptest! {
@@ -330,7 +337,7 @@ mod tests {
             failed: bool,
         ) {
             let verdict = if failed { Verdict::Failed } else { Verdict::Fine };
-            prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget).len() <= budget);
+            prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget).text.len() <= budget);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The jobs on disk, shared by every Pi of one agent folder with no server. `docs/store.md` gives the format.
 
 mod history;
+mod marks;
 mod retention;
 
 use std::fs::{self, File};
@@ -13,9 +14,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Cause, Ending, JobId, Record, Remains, Status};
-use crate::log::{Log, Position};
+use crate::log::Log;
 use crate::sys::{self, files};
 pub use history::History;
+pub use marks::Marks;
 
 const FORMAT: u32 = 1;
 const RECORD: &str = "job.json";
@@ -191,20 +193,6 @@ impl Folder {
         let _ = fs::remove_file(self.0.join(RECORD));
         let _ = fs::remove_dir_all(&self.0);
     }
-}
-
-/// Who has seen what of a job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Marks {
-    /// The end of the output at the model's last read of the log.
-    pub read_to: Position,
-    /// The same for any showing of output, a handoff's included.
-    pub shown_to: Position,
-    /// A tool or the manager has shown the ending.
-    pub seen: bool,
-    /// The ending stands in a session, or never will.
-    pub told: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -172,6 +172,20 @@ test("a running twin is not started again, unless it is restarted", async (t) =>
   assert.deepEqual(await pi.toldIds(), []);
 });
 
+test("a restart stops what a twin left, and a twin of another session is named as that", async (t) => {
+  const world = await World.for(t);
+  const pi = await world.pi();
+  await pi.bash("sleep 601 &");
+  assert.match((await pi.tool("bg_run", { command: "sleep 601 &", restart: true })).text, /^j1 killed/);
+  await pi.told();
+  assert.equal(world.processes(/^sleep 601/).length, 1);
+  const watch = await pi.tool("bg_wait_for_task", { taskId: "j2", until: "ready" });
+  assert.match(watch.text, /start the command without &/);
+  await pi.tool("bg_run", { command: "sleep 602" });
+  await pi.send({ type: "new_session" });
+  assert.match((await pi.bash("sleep 602")).text, /job j3.*Another session started it/);
+});
+
 test("a job has the directory, shell, prefix and variables of an ordinary call", async (t) => {
   const world = await World.for(t, { settings: { shellCommandPrefix: "umask 027" } });
   const pi = await world.pi();

@@ -157,6 +157,38 @@ test("until matches across split writes, fires once, and counts earlier output t
   assert.equal((await pi.notices()).length, 2);
 });
 
+test("until finds a match that a tail left out, unless a later one was shown", async (t) => {
+  const [world, pi] = await start(t);
+  await pi.tool("bg_run", { command: "echo accepting; echo 'build 1'; seq 1000; echo 'build 2'; sleep 600" });
+  await until(async () => (await world.jobs())[0].lines === 1003);
+  await pi.tool("bg_logs", { taskId: "j1", tail: 2 });
+  const wait = async (until) => (await pi.tool("bg_wait_for_task", { taskId: "j1", until })).text;
+  assert.match(await wait("^build"), /^Waiting.*Line 1003 matches/);
+  assert.match(await wait("accepting"), /in line 1\.\n1: accepting/);
+  assert.match(await wait("accepting"), /^Waiting.*Line 1 matches/);
+});
+
+test("a list gives the cause of a new failure, but what only a script saw still gets its notice", async (t) => {
+  const world = await World.for(t, { settings: { defaultTools: ["bash", "codemode"] } });
+  const pi = await world.pi();
+  const failThen = (id, step) => [
+    call("bg_run", { command: `${world.gate(id).passed}; echo 'error: ${id} broke'; exit 1` }),
+    async () => {
+      world.gate(id).open();
+      await pi.until(() => /✗/.test(pi.footer()));
+      return step;
+    },
+    "done",
+  ];
+  const [, list] = await pi.turn(...failThen("j1", call("bg_status")));
+  assert.match(list.text, /j1 failed.*\n1: error: j1 broke/);
+  await pi.until(() => pi.footer() === undefined);
+  const code = `await tools.bg_status({}); await tools.bg_logs({ taskId: "j2" }); await tools.bg_kill({ taskId: "j2" });
+    await tools.bg_kill({ taskId: (await tools.bg_run({ command: "sleep 600" })).job_id }); return "nothing"`;
+  await pi.turn(...failThen("j2", call("codemode", { code })));
+  assert.deepEqual(await pi.toldIds(), ["j2"]);
+});
+
 test("until ready wants a port of the job's own", async (t) => {
   const [, pi, gate] = await start(t);
   const ready = (taskId) => call("bg_wait_for_task", { taskId, until: "ready" });

@@ -7,7 +7,7 @@ use crate::engine::protocol::Vocabulary;
 use crate::engine::report::JobReport;
 use crate::job::{JobId, Policy, Remains};
 use crate::output::{Excerpt, count_of, duration};
-use crate::route::Reason;
+use crate::route::{Caller, Reason};
 use crate::store::Job;
 
 /// The result's text, and a line for the person.
@@ -16,7 +16,7 @@ pub fn handoff(
     report: &JobReport,
     reason: Reason,
     output: &Excerpt,
-    policy: Policy,
+    outlook: String,
     tools: &Vocabulary,
 ) -> (String, String) {
     let (record, id, pid) = (&job.record, job.id(), report.pid);
@@ -45,28 +45,33 @@ pub fn handoff(
     }
     facts.extend(tools.input.iter().filter(|_| record.spec.tty).map(|input| format!("Type into it with {input}.")));
     facts.push(format!("Log: {}", report.log_path));
-
-    let is_server = record.spec.endless || !report.urls.is_empty();
-    facts.push(match (policy, &tools.watch) {
-        (Policy::Silent, _) => "No notice will follow.".into(),
-        _ if is_server => "A notice follows if it ends, so don't poll.".into(),
-        (Policy::Wake, _) => {
-            "A notice will wake you when it ends, so don't poll or sleep: do other work, or end your turn.".into()
-        }
-        (Policy::Notify, _) => {
-            "A notice joins your context when it ends, without waking you. Don't poll or sleep.".into()
-        }
-    });
-    facts.extend(
-        tools
-            .watch
-            .iter()
-            .filter(|_| policy != Policy::Wake && !is_server)
-            .map(|watch| format!("{watch} waits for it.")),
-    );
+    facts.push(outlook);
     let note = format!("[{}]", facts.join("\n"));
     let text = if output.0.is_empty() { note } else { format!("{}\n\n{note}", with_omission(output)) };
     (text, summary)
+}
+
+/// How the model will learn of the job's end.
+pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
+    let spec = &job.record.spec;
+    let is_server = spec.endless || !report.urls.is_empty();
+    let watch = tools.watch.as_ref().map(|watch| format!(" {watch} waits for it.")).unwrap_or_default();
+    const WAKES: &str = "A notice will wake you when it ends, so don't poll or sleep: do other work, or end your turn.";
+    match policy {
+        Policy::Wake if caller == Caller::Unattended && !is_server && !spec.detached => {
+            let remedy = tools.watch.as_ref().map(|watch| format!(", unless you call {watch}")).unwrap_or_default();
+            format!("{WAKES} But if it listens on a port, your answer ends this run and stops it{remedy}.")
+        }
+        _ if caller == Caller::Unattended => {
+            format!("Your answer ends this run{}.{watch}", if spec.detached { "" } else { " and stops it" })
+        }
+        Policy::Silent => format!("No notice will follow.{}", if is_server { "" } else { &watch }),
+        _ if is_server => "A notice follows if it ends, so don't poll.".into(),
+        Policy::Wake => WAKES.into(),
+        Policy::Notify => {
+            format!("A notice joins your context when it ends, without waking you. Don't poll or sleep.{watch}")
+        }
+    }
 }
 
 /// Unnumbered lines from the end of a log.
@@ -77,15 +82,16 @@ pub fn with_omission(output: &Excerpt) -> String {
     }
 }
 
-pub fn duplicate(twin: &Job, tools: &Vocabulary) -> String {
+pub fn duplicate(twin: &Job, in_session: bool, tools: &Vocabulary) -> String {
     let restart = match (&tools.restart, &tools.stop) {
         (Some(restart), _) => format!("To start it afresh, use {restart}."),
         (None, Some(stop)) => format!("To start it afresh, first stop it with {stop}."),
         (None, None) => format!("To start it afresh, ask the user to /kill {}.", twin.id()),
     };
     let (id, age) = (twin.id(), duration(twin.runtime_ms()));
+    let foreign = if in_session { "" } else { " Another session started it, so its notice will not come here." };
     format!(
-        "Nothing was started: this command is already running here as job {id}, for {age}. That run predates any edit made since. {restart}"
+        "Nothing was started: this command is already running here as job {id}, for {age}.{foreign} That run predates any edit made since. {restart}"
     )
 }
 
@@ -105,6 +111,13 @@ pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Voc
     }
     facts.extend(finished.handoff_error.iter().map(|error| format!("It could not become a background job: {error}.")));
     (!facts.is_empty()).then(|| format!("[{}]", facts.join("\n")))
+}
+
+pub fn unwatched_leftovers(urls: &[String]) -> String {
+    match urls {
+        [] => "[What it left can't be waited for. For that, start the command without &.]".into(),
+        _ => format!("[What it left is listening on {}]", urls.join(" ")),
+    }
 }
 
 pub fn lost_in_foreground(remains: &Remains) -> String {

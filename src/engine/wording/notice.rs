@@ -10,7 +10,7 @@ use crate::store::{Job, Store};
 pub const DIGEST_BYTES: usize = 4000;
 const NOTICE_BYTES: usize = 16_000;
 /// Less than this shows nothing useful.
-const MIN_OUTPUT_BYTES: usize = 80;
+pub const MIN_OUTPUT_BYTES: usize = 80;
 const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
 const WHOLE_ANSWER: &str = "Only your last message is shown, so give your whole answer in it.";
 
@@ -67,7 +67,7 @@ pub fn ending_output(job: &Job, body: NoticeBody, budget: usize) -> String {
     let output = match (job.log(), body) {
         (Err(error), _) => format!("[{error}]"),
         (Ok(log), _) if log.lines() == 0 && failure.is_none() => "[no output]".into(),
-        (Ok(log), NoticeBody::Digest) => output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES)),
+        (Ok(log), NoticeBody::Digest) => output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES)).text,
         (Ok(log), NoticeBody::Tail { lines, .. }) => output::tail(&log, 1, lines, budget).numbered(),
     };
     [output].into_iter().filter(|output| !output.is_empty()).chain(failure).collect::<Vec<_>>().join("\n")

@@ -1,0 +1,59 @@
+//! Who has seen what of a job.
+
+use serde::{Deserialize, Serialize};
+
+use crate::log::Position;
+
+const MAX_SPANS: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// The end of the output at the model's last read of the log.
+    pub read_to: Position,
+    /// The same for any showing of output, a handoff's included.
+    pub shown_to: Position,
+    /// The first and last line of each run that the model was shown, in order. A tail or a digest leaves lines out.
+    shown_lines: Vec<(u64, u64)>,
+    /// A tool or the manager has shown the ending.
+    pub seen: bool,
+    /// The ending stands in a session, or never will.
+    pub told: bool,
+}
+
+impl Marks {
+    /// Past `MAX_SPANS` runs, the oldest gaps count as shown.
+    pub fn show(&mut self, spans: impl IntoIterator<Item = (u64, u64)>) {
+        self.shown_lines.extend(spans);
+        self.shown_lines.sort_unstable();
+        self.shown_lines.dedup_by(|&mut (first, last), (_, reached)| {
+            let touches = first <= reached.saturating_add(1);
+            *reached = if touches { last.max(*reached) } else { *reached };
+            touches
+        });
+        let excess = self.shown_lines.len().saturating_sub(MAX_SPANS);
+        if excess > 0 {
+            self.shown_lines[excess].0 = self.shown_lines[0].0;
+            self.shown_lines.drain(..excess);
+        }
+    }
+
+    pub fn has_shown(&self, line: u64) -> bool {
+        self.shown_lines.iter().any(|&(first, last)| (first..=last).contains(&line))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shown_lines_merge_and_stay_bounded() {
+        let mut marks = Marks::default();
+        marks.show([(10, 20), (1, 2), (12, 13), (21, 22)]);
+        assert_eq!(marks.shown_lines, [(1, 2), (10, 22)]);
+        marks.show((3..500).map(|at| (at * 10, at * 10)));
+        assert_eq!(marks.shown_lines.len(), MAX_SPANS);
+        assert_eq!([1, 5, 4989, 4990].map(|line| marks.has_shown(line)), [true, true, false, true]);
+    }
+}
