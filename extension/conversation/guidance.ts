@@ -5,10 +5,18 @@ import { FORMAT, GUIDANCE, REMINDER } from "./ledger.ts";
 
 export function registerGuidance(hub: Hub, bash: Bash): void {
   const { pi } = hub;
+  let known: { basis: string; text: string | null } | undefined;
+
+  /** Every prompt and every wake passes here, so the engine is asked only when its answer could differ. */
+  async function guidance(): Promise<string | null> {
+    const basis = JSON.stringify([hub.settings, hub.vocabulary()]);
+    if (known?.basis !== basis) known = { basis, text: await hub.request("guidance", {}) };
+    return known.text;
+  }
 
   pi.on("before_agent_start", async (_event, ctx) => {
     if (!hub.ctx || bash.refusal() || !pi.getActiveTools().includes("bash")) return undefined;
-    const content = await hub.request("guidance", {}).catch(() => null);
+    const content = await guidance().catch(() => null);
     const present = ctx.sessionManager
       .buildContextEntries()
       .findLast((entry) => entry.type === "custom_message" && entry.customType === GUIDANCE);

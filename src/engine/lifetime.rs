@@ -68,9 +68,11 @@ impl Engine {
             link.reap();
             if let Ok(Entry { job, .. }) = engine.table.get(id) {
                 let ending = control::settle(&job, true);
-                engine.table.update(id, |entry| _ = entry.job.ending.get_or_insert(ending));
+                engine.table.update(id, |entry| {
+                    entry.job.ending.get_or_insert(ending);
+                    entry.keeper = None;
+                });
             }
-            engine.table.update(id, |entry| entry.keeper = None);
             engine.prune_soon();
         });
     }

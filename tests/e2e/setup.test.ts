@@ -70,6 +70,22 @@ test("guidance is added once for each content, and overrides last for their sess
   assert.match(await pi.command("/bg-handoff"), /window 120s/);
 });
 
+test("guidance follows a change of settings or of active tools, with no reload", async (t) => {
+  const world = await World.for(t);
+  const narrow = `pi.registerCommand("only-bash", { handler: async () => pi.setActiveTools(["bash"]) });`;
+  const pi = await world.pi({ args: world.extension("narrow", narrow) });
+  const latest = async () => {
+    await pi.turn("ok");
+    const sent = JSON.stringify(world.model.requests.at(-1).body.messages);
+    return sent.match(/\[bg-handoff\][^"]*/g).at(-1);
+  };
+  assert.match(await latest(), /A notice wakes you/);
+  await pi.command("/bg-handoff policy silent");
+  assert.match(await latest(), /Only bg_wait_for_task tells you/);
+  await pi.command("/only-bash");
+  assert.match(await latest(), /No notice tells/);
+});
+
 test("an extension that gates bash can block bg_run", async (t) => {
   const world = await World.for(t);
   const gate = `pi.on("tool_call", (event) => event.toolName === "bash" && event.input.command.includes("secret")
