@@ -80,7 +80,7 @@ export const wake = (peer?: string): Promise<void> =>
       ours: () => timeToWake(world, ours, startOurs, "echo done"),
       ...(theirs && { peer: () => timeToWake(world, theirs, startPeers, "echo done") }),
     };
-    compare("A job's exit to the model's request", await race(81, contenders));
+    compare("A job's exit to the model's request", await race(161, contenders));
   });
 
 export const startup = (peer?: string): Promise<void> =>
@@ -100,7 +100,7 @@ export const startup = (peer?: string): Promise<void> =>
     };
     compare(
       "Pi's start-up",
-      await race(21, { ours: start(ROOT), "Pi alone": start(null), ...(peer && { peer: start(peer) }) }),
+      await race(61, { ours: start(ROOT), "Pi alone": start(null), ...(peer && { peer: start(peer) }) }),
     );
     const added = (extension: string): number => Number(bytes.get(extension)) - Number(bytes.get(null));
     row("Bytes added to each request", String(added(ROOT)), peer ? `peer: ${added(peer)}` : "");
