@@ -1,7 +1,6 @@
 //! Everything that shows a job or its output. Showing something marks it as shown.
 
 use std::io::{BufWriter, Write};
-use std::ops::ControlFlow;
 
 use anyhow::Result;
 use serde_json::json;
@@ -102,8 +101,8 @@ impl Engine {
         // This result takes the place of their notices, so new failures come with their causes.
         let is_news = |job: &Job| job.status() == Status::Failed && !job.marks.told && !job.marks.seen;
         let share = LISTED_BYTES / entries.iter().filter(|entry| is_news(&entry.job)).count().max(1);
-        for (line, entry) in lines.iter_mut().zip(&entries).filter(|(_, entry)| is_news(&entry.job)) {
-            if share >= wording::MIN_OUTPUT_BYTES {
+        if share >= wording::MIN_OUTPUT_BYTES {
+            for (line, entry) in lines.iter_mut().zip(&entries).filter(|(_, entry)| is_news(&entry.job)) {
                 *line += &format!("\n{}", wording::ending_output(&entry.job, NoticeBody::Digest, share));
             }
         }
@@ -190,17 +189,7 @@ impl Engine {
     pub(super) fn find(&self, id: JobId, text: &str, from: u64, backwards: bool) -> Result<Option<u64>> {
         let (log, pattern) = (self.table.get(id)?.job.log()?, Pattern::literal_ignoring_case(text)?);
         let first_from = |line: u64| output::first_match(&log, line, &pattern);
-        let last_before = |line: u64| {
-            let mut last = None;
-            output::scan(&log, Position::default(), &pattern, |number, _| {
-                if number >= line {
-                    return ControlFlow::Break(());
-                }
-                last = Some(number);
-                ControlFlow::Continue(())
-            });
-            last
-        };
+        let last_before = |line: u64| output::last_match(&log, line, &pattern);
         Ok(match backwards {
             true => last_before(from).or_else(|| last_before(u64::MAX)),
             false => first_from(from + 1).or_else(|| first_from(1)),

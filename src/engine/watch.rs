@@ -16,7 +16,7 @@ use crate::control::wire::{Order, Report};
 use crate::control::{Link, Received};
 use crate::job::JobId;
 use crate::log::Position;
-use crate::output::{self, Keep, Pattern, Verdict};
+use crate::output::{self, Pattern, Verdict};
 use crate::store::Job;
 use crate::sys::Family;
 
@@ -110,7 +110,7 @@ impl Condition {
 
     fn last_match(&self, job: &Job) -> Option<u64> {
         let Self::Output { pattern, .. } = self else { return None };
-        output::search(&job.log().ok()?, 1, pattern, Keep::Last(1), 0, 0).shown.pop()
+        output::last_match(&job.log().ok()?, u64::MAX, pattern)
     }
 }
 

@@ -138,6 +138,19 @@ pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
     found
 }
 
+/// The number of the last matching line before line `end`.
+pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
+    let mut found = None;
+    scan(log, Position::default(), pattern, |number, _| {
+        if number >= end {
+            return ControlFlow::Break(());
+        }
+        found = Some(number);
+        ControlFlow::Continue(())
+    });
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
