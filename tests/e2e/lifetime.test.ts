@@ -193,6 +193,14 @@ test("in print mode a late notify does not hide the answer, and Ctrl+C leaves no
   await world.gone(/./);
 });
 
+test("in print mode the commands answer in plain text, with no model request", async (t) => {
+  const world = await World.for(t);
+  const pi = world.spawnPi(["-p", "/bg sleep 600", "/jobs", "/tasks", "/logs j1", "/bg-wait status", "/kill all"]);
+  pi.child.stdin.end();
+  assert.deepEqual([await pi.exited, world.model.requests.length], [0, 0]);
+  assert.match(pi.stderr, /^j1 started\n(j1 running · .*\n.*\n){2}j1 running for[\s\S]*No wait is armed\.\nj1 killed/);
+});
+
 test("the store is private whatever the umask, and keeps the newest logs and every running job", async (t) => {
   const world = await World.for(t, { config: { keepJobs: 2, policy: "notify" } });
   const pi = await world.pi({ wrapper: ["sh", "-c", 'umask 000; exec "$@"', "sh"] });

@@ -1,6 +1,6 @@
 // What the person sees, read off the screen.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
@@ -249,6 +249,33 @@ test("the popup makes way for a permission dialog, and then comes back", async (
   await terminal.sees(/╭─ Jobs/);
   terminal.press("Escape");
   await terminal.loses(/╭─ Jobs/);
+});
+
+test("an ending waits for the answer to an open question, and leaves that answer whole", async (t) => {
+  const ask = `pi.registerTool({ name: "ask", label: "ask", description: "Asks", parameters: { type: "object", properties: {} },
+    execute: async (_id, _args, _signal, _update, ctx) => ({ content: [{ type: "text", text: await ctx.ui.input("Deploy?") }] }) });`;
+  const [world, terminal, gate] = await start(t, { policy: "wake" }, { extension: [ask] });
+  await terminal.prompt("go", run(`${gate.passed}; echo 'Approved, carry on'`), call("ask"));
+  await terminal.sees(/Deploy\?/);
+  terminal.type("not ");
+  gate.open();
+  await terminal.sees(/^bg ✓1$/m);
+  await terminal.prompt("yet", "understood");
+  assert.match(world.model.requests[2].fresh, /^not yet\n\[Automatic notice[\s\S]*\n1: Approved, carry on$/);
+});
+
+test("a job goes on through /import, and the imported copy of its session is told", async (t) => {
+  const [world, terminal, gate] = await start(t, { policy: "wake", footerHints: true });
+  await terminal.prompt("go", run(`${gate.passed}; echo over`), "started");
+  await terminal.sees(/^ *started/m);
+  const file = readdirSync(world.agentDir, { recursive: true }).find((name) => /^sessions.*\.jsonl$/.test(name));
+  world.write("copy.jsonl", readFileSync(join(world.agentDir, file)));
+  terminal.enter("/import copy.jsonl");
+  await terminal.sees(/Replace current session/);
+  terminal.press("Enter");
+  await terminal.sees(/Session imported[\s\S]*^bg 1 running · alt\+j jobs$/m);
+  gate.open();
+  await until(() => /j1 completed[\s\S]*1: over/.test(world.model.requests.at(-1).fresh));
 });
 
 test("an extension that restyles bash rows keeps working", async (t) => {
