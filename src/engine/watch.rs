@@ -108,9 +108,11 @@ impl Condition {
         }
     }
 
-    fn last_match(&self, job: &Job) -> Option<u64> {
+    /// The last match before the lines that `test` searches.
+    fn earlier_match(&self, job: &Job) -> Option<u64> {
         let Self::Output { pattern, .. } = self else { return None };
-        output::last_match(&job.log().ok()?, u64::MAX, pattern)
+        let log = job.log().ok()?;
+        output::last_match(&log, first_new_line(&log, job.marks.shown_to), pattern)
     }
 }
 
@@ -136,7 +138,7 @@ impl Engine {
         let Some(condition) = &mut condition else { return Ok(checked) };
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let met = condition.test(&job).or_else(|| {
-            let line = condition.last_match(&job)?;
+            let line = condition.earlier_match(&job)?;
             checked.stale = Some(line).filter(|&line| job.marks.has_shown(line));
             checked.stale.is_none().then_some(Met::Line(line))
         });

@@ -140,14 +140,17 @@ pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
 
 /// The number of the last matching line before line `end`.
 pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
-    let mut found = None;
-    scan(log, Position::default(), pattern, |number, _| {
-        if number >= end {
-            return ControlFlow::Break(());
-        }
-        found = Some(number);
-        ControlFlow::Continue(())
-    });
+    let (mut scanner, mut place, mut found) =
+        (Scanner::new(log, pattern), Some(Place::from(Position::default())), None);
+    while let Some(at) = place.filter(|at| at.position.line() < end) {
+        place = scanner.report(at, &mut |number, _| {
+            if number >= end {
+                return ControlFlow::Break(());
+            }
+            found = Some(number);
+            ControlFlow::Continue(())
+        });
+    }
     found
 }
 
@@ -155,6 +158,16 @@ pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
 mod tests {
     use super::*;
     use crate::testing::log_of;
+
+    #[test]
+    fn the_last_match_is_found_on_either_side_of_a_block_boundary() {
+        let per_block = BLOCK_BYTES as u64 / 2;
+        let (log, pattern) = (log_of(&b"x\n".repeat(BLOCK_BYTES)), Pattern::new("x").unwrap());
+        assert_eq!(last_match(&log, 1, &pattern), None);
+        for end in [2, per_block, per_block + 1, per_block + 2, log.lines() + 1] {
+            assert_eq!(last_match(&log, end, &pattern), Some(end - 1));
+        }
+    }
 
     #[test]
     fn two_threads_find_each_line_once_and_in_order() {
