@@ -104,9 +104,7 @@ pub fn start(store: Store, config: &Config, command: String, out: &mut impl Writ
         match link.receive().context("The job's keeper died at its start.")? {
             Report::HandedOff { record, .. } => return Ok(writeln!(out, "{}", record.id)?),
             Report::NotStarted(problem) => bail!(problem),
-            Report::Finished(finished) => {
-                bail!("It ran, but not as a job: {}.", finished.handoff_error.unwrap_or_default())
-            }
+            Report::Finished(finished) => bail!(wording::killed_at_start(&finished)),
             _ => {}
         }
     }

@@ -23,7 +23,8 @@ pub struct Launch {
     pub timeout_ms: Option<u64>,
     /// Applies from the handoff if the call has none.
     pub job_timeout_ms: Option<u64>,
-    /// At age 0, it is a job before it can exit. With `Reason::Requested`, it does not run unless it can be one.
+    /// At age 0, it is a job before it can exit. With `Reason::Requested`, a command that can't be one is not
+    /// started, or is killed if that shows only afterwards.
     pub handoff: Option<Handoff>,
     /// Why it may not become a job.
     pub refusal: Option<String>,

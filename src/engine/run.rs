@@ -229,6 +229,9 @@ fn follow_foreground(link: &mut Link, call: &Call, route: Route, grace: Duration
                 last_output = Instant::now();
                 emit(&Message::Progress { request: call.id, snapshot });
             }
+            Received::Report(Report::Finished(finished)) if route.reason == Reason::Requested => {
+                bail!(wording::killed_at_start(&finished))
+            }
             Received::Report(Report::Finished(finished)) => return Ok(Outcome::Finished(finished)),
             Received::Report(Report::HandedOff { record, reason }) => return Ok(Outcome::HandedOff(record, reason)),
             Received::Closed => {

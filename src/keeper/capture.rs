@@ -128,16 +128,27 @@ impl Capture {
 
     /// From now on, and as far as it is known, the output is at `path`.
     pub fn move_to(&mut self, path: PathBuf) -> io::Result<()> {
-        if let Destination::Log(log) = &mut self.log {
-            return log.relocate(path);
+        match &mut self.log {
+            Destination::Log(log) => log.relocate(path),
+            Destination::Memory => self.restart_at(path, None),
+            Destination::Nowhere(problem) => {
+                let problem = problem.clone();
+                self.restart_at(path, Some(problem))
+            }
         }
+    }
+
+    /// Replaces any log by one that begins with what is in memory. `problem` says why older output is missing.
+    pub fn restart_at(&mut self, path: PathBuf, problem: Option<String>) -> io::Result<()> {
         let mut log = LogWriter::create(path, self.cap)?;
         let (start, recent) = self.recent(RING_BYTES);
-        if let (Destination::Nowhere(problem), 1..) = (&self.log, start.offset) {
-            log.miss(start, problem.clone());
+        if let (Some(problem), 1..) = (problem, start.offset) {
+            log.miss(start, problem);
         }
         log.append(&recent);
-        self.log = Destination::Log(log);
+        if let Destination::Log(old) = std::mem::replace(&mut self.log, Destination::Log(log)) {
+            old.remove();
+        }
         Ok(())
     }
 

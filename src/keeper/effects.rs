@@ -36,9 +36,16 @@ impl Keeper {
     }
 
     pub(super) fn hand_off(&mut self, lot: Result<Lot, String>, reason: Reason) {
-        self.read_output(DRAINING_READS);
-        let Some(record) = self.become_job(lot, false) else { return };
+        let Some(record) = self.become_job(lot, false) else {
+            // Nobody expects such a command to end, so in the foreground it would hold its caller for good.
+            if reason == Reason::Requested {
+                self.life.handle(Event::Abort, Instant::now());
+            }
+            return;
+        };
         self.leave_foreground();
+        // Only now, so that a burst goes straight to the job's log and need not be moved there.
+        self.read_output(DRAINING_READS);
         self.life.handle(Event::BecameJob { timeout: record.timeout_ms.map(Duration::from_millis) }, Instant::now());
         self.broadcast(&Report::HandedOff { record: Box::new(record), reason });
     }
@@ -62,7 +69,12 @@ impl Keeper {
                 left: if leftover { self.processes.some_ids() } else { Vec::new() },
             };
             // The log moves last, since nothing can fail after it.
-            let stored = here().write_record(&record).and_then(|()| self.capture.move_to(lot.folder.log_path()));
+            let stored =
+                here().write_record(&record).and_then(|()| match self.capture.move_to(lot.folder.log_path()) {
+                    // Leftovers hold nobody up, and their command's result needs the whole output.
+                    Err(error) if !leftover => self.capture.restart_at(lot.folder.log_path(), Some(error.to_string())),
+                    moved => moved,
+                });
             stored.map(|()| lot.move_in(record)).map_err(|error| unwritable(launch, &error))
         });
         (self.residence, self.handoff_error) =

@@ -176,9 +176,9 @@ impl LogWriter {
 
     /// Moves the log. If that fails, it stays whole where it was.
     pub fn relocate(&mut self, to: PathBuf) -> io::Result<()> {
-        let old = self.files(&self.path);
-        for (from, to) in old.iter().zip(self.files(&to)).filter(|(from, _)| from.exists()) {
-            fs::hard_link(from, &to).or_else(|_| fs::copy(from, &to).map(drop))?;
+        let (old, new) = (self.files(&self.path), self.files(&to));
+        for (from, to) in old.iter().zip(&new).filter(|(from, _)| from.exists()) {
+            fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).inspect_err(|_| remove_all(&new))?;
         }
         let append = |path: PathBuf| File::options().append(true).open(path);
         if !self.is_failing() {

@@ -1,11 +1,11 @@
 // After each fault: a truthful status, a clear message, a working bash, and (checked for every test) no stray process.
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { LINUX_ONLY, PI_CLI, ROOT, signal, until, World } from "../support/world.ts";
+import { BINARY, LINUX_ONLY, PI_CLI, ROOT, signal, until, World } from "../support/world.ts";
 
 const bashWorks = async (pi) => assert.equal((await pi.bash("echo works")).text, "works\n");
 
@@ -98,13 +98,17 @@ test("a keeper that died with nobody watching is cleaned up after, but a reused 
 });
 
 const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0;
+/** A command that runs its arguments with the store on a disk of its own. */
+function smallDisk(world, size) {
+  mkdirSync(world.store, { recursive: true });
+  return ["unshare", "-rm", "sh", "-c", `mount -t tmpfs -o ${size} none "$0" && exec "$@"`, world.store];
+}
+
 test("a full disk in mid-job loses output, but neither the job nor its ending", { skip: !canMount }, async (t) => {
   const world = await World.for(t);
-  mkdirSync(world.store);
-  const pi = await world.pi({
-    wrapper: ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=512k none "$0" && exec "$@"', world.store],
-  });
-  await pi.tool("bg_run", { command: "seq 2000000; echo the last line; exit 2" });
+  const pi = await world.pi({ wrapper: smallDisk(world, "size=512k") });
+  const started = await pi.tool("bg_run", { command: "seq 2000000; echo the last line; exit 2" });
+  assert.match(started.text, /Started job j1/);
   assert.match(
     (await pi.told())[0],
     /j1 failed: exited with code 2[\s\S]*log is incomplete: No space left.*were dropped[\s\S]*2000001: the last line$/,
@@ -112,6 +116,38 @@ test("a full disk in mid-job loses output, but neither the job nor its ending", 
   signal(await pi.engine(), "SIGKILL");
   assert.match((await pi.tool("bg_status", { taskId: "j1" })).text, /exited with code 2/);
   assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 7, limit: 1 })).text, /\n7: 7\n/);
+  await bashWorks(pi);
+});
+
+test("a command whose output has outgrown the disk is still handed off", { skip: !canMount }, async (t) => {
+  const world = await World.for(t, { config: { windowSeconds: 600 } });
+  const [pi, gate] = [await world.pi({ wrapper: smallDisk(world, "size=512k") }), world.gate()];
+  const from = await pi.begin(bash(`seq 2000000; ${gate.passed}; echo the last line; exit 2`));
+  await pi.event((event) => event.partialResult?.content[0]?.text.includes("2000000"), from);
+  await pi.send({ type: "prompt", message: "go on", streamingBehavior: "steer" });
+  assert.match((await pi.results(from))[0].text, /\n2000000\n[\s\S]*as job j1/);
+  gate.open();
+  assert.match((await pi.told())[0], /code 2[\s\S]*2000001: the last line\n\[The log is incomplete: No space left/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1, limit: 3 })).text, /dropped/);
+  assert.deepEqual(
+    readdirSync(world.env.TMPDIR).filter((name) => name.startsWith("pi-bash")),
+    [],
+  );
+});
+
+test("a job that finds no room for its record is stopped, not left in the foreground", {
+  skip: !canMount,
+}, async (t) => {
+  const world = await World.for(t);
+  // One block for the last id, and one for the ending.
+  const [program, ...args] = smallDisk(world, "nr_blocks=2");
+  const pi = await world.pi({ wrapper: [program, ...args] });
+  const refusal = /killed just after its start.*cannot be written: No space left/;
+  const result = await pi.tool("bg_run", { command: "sleep 600" });
+  assert.ok(result.isError);
+  assert.match(result.text, refusal);
+  assert.match((await world.run(program, [...args, BINARY, "run", "sleep 601"])).stderr, refusal);
+  assert.deepEqual(world.processes(/sleep/), []);
   await bashWorks(pi);
 });
 

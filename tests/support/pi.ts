@@ -38,12 +38,14 @@ export class Pi {
     return this.child.exitCode === null && this.child.signalCode === null;
   }
 
+  /** What Pi did last, for the message of a failure. */
+  #recently() {
+    const events = this.events.filter((event) => event.type !== "response").slice(-12);
+    return [this.stderr, ...events.map((event) => JSON.stringify(event).slice(0, 400))].join("\n");
+  }
+
   until(check) {
-    const seen = () =>
-      `${this.stderr}\n${this.events
-        .slice(-12)
-        .map((event) => JSON.stringify(event).slice(0, 400))
-        .join("\n")}`;
+    const seen = () => this.#recently();
     return until(() => check() || assert.ok(this.isRunning, `Pi has exited.\n${seen()}`), seen);
   }
 
@@ -138,7 +140,7 @@ export class Pi {
   async told(count = 1) {
     await until(
       async () => (await this.notices()).length >= count,
-      () => this.said().join("\n") + this.stderr,
+      () => [...this.said(), this.#recently()].join("\n"),
     );
     await this.idle();
     return (await this.notices()).map((notice) => notice.content);

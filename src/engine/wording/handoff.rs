@@ -113,6 +113,13 @@ pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Voc
     (!facts.is_empty()).then(|| format!("[{}]", facts.join("\n")))
 }
 
+/// For a command that was asked for as a job, and could not become one once it ran.
+pub fn killed_at_start(finished: &Finished) -> String {
+    let problem = finished.handoff_error.as_deref().unwrap_or_default();
+    let killed = format!("The command was killed just after its start, and may have done part of its work: {problem}.");
+    [killed].into_iter().chain(unstopped(&finished.remains)).collect::<Vec<_>>().join("\n")
+}
+
 pub fn unwatched_leftovers(urls: &[String]) -> String {
     match urls {
         [] => "[What it left can't be waited for. For that, start the command without &.]".into(),
