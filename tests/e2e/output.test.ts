@@ -63,7 +63,7 @@ test("past its cap a log keeps both ends and true line numbers, in the foregroun
     /were dropped.*\n12: 12\n2999990: 2999990$/,
   );
   gate.open();
-  assert.match((await pi.told())[0], /3000000: 3000000\n3000001: last$/);
+  assert.match((await pi.told())[0], /MB dropped from the log's middle\]\n[\s\S]*3000000: 3000000\n3000001: last$/);
   const { details, text } = await pi.bash("seq 3000000; echo last");
   assert.match(text, /last\n\n\[Showing lines 2998002-3000001 of 3000001/);
   for (const path of [data.log_path, details.fullOutputPath]) {

@@ -4,7 +4,8 @@ use super::{COMMAND_BYTES, headline, label, log_failure, named, state, unstopped
 use crate::config::{NoticeBody, to_ms};
 use crate::engine::protocol::{FinishedWait, Met};
 use crate::job::{Cause, Stopper};
-use crate::output::{self, Verdict, count_of, duration, one_line};
+use crate::log::Log;
+use crate::output::{self, Verdict, count_of, duration, one_line, size};
 use crate::store::{Job, Store};
 
 pub const DIGEST_BYTES: usize = 4000;
@@ -56,7 +57,11 @@ pub fn ending_header(job: &Job, body: NoticeBody) -> String {
 /// About `budget` bytes at most.
 pub fn ending_output(job: &Job, body: NoticeBody, budget: usize) -> String {
     let failure = log_failure(job).filter(|failure| failure.len() < budget);
-    let budget = budget - failure.as_ref().map_or(0, |failure| failure.len() + 1);
+    let log = job.log();
+    // The lines chosen may be far from the gap, and the cause may have been in it.
+    let dropped = log.as_ref().map_or(0, Log::dropped_bytes);
+    let gap = (dropped > 0 && failure.is_none()).then(|| format!("[{} dropped from the log's middle]", size(dropped)));
+    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
     // A job that someone stopped has not failed, so its last lines say more than its errors.
     let verdict = match job.cause() {
         Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
@@ -64,13 +69,13 @@ pub fn ending_output(job: &Job, body: NoticeBody, budget: usize) -> String {
         }
         _ => Verdict::Failed,
     };
-    let output = match (job.log(), body) {
+    let output = match (log, body) {
         (Err(error), _) => format!("[{error}]"),
         (Ok(log), _) if log.lines() == 0 && failure.is_none() => "[no output]".into(),
         (Ok(log), NoticeBody::Digest) => output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES)).text,
         (Ok(log), NoticeBody::Tail { lines, .. }) => output::tail(&log, 1, lines, budget).numbered(),
     };
-    [output].into_iter().filter(|output| !output.is_empty()).chain(failure).collect::<Vec<_>>().join("\n")
+    gap.into_iter().chain([output]).filter(|part| !part.is_empty()).chain(failure).collect::<Vec<_>>().join("\n")
 }
 
 /// The text, and how many of the jobs it tells. The rest did not fit.
