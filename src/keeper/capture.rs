@@ -120,26 +120,23 @@ impl Capture {
         let is_long = |text: &TextCount| text.bytes.max(self.end.offset) > PI_MAX_BYTES || self.lines() > PI_MAX_LINES;
         if matches!(self.log, Destination::Memory) && self.text.as_ref().is_some_and(is_long) {
             let path = self.temp_dir.join(format!("pi-bash-{:016x}.log", fastrand::u64(..)));
-            if let Err(error) = self.move_to(path.clone()) {
+            if let Err(error) = self.move_to(path.clone(), false) {
                 self.log = Destination::Nowhere(format!("{error}, open '{}'", path.display()));
             }
         }
     }
 
-    /// From now on, and as far as it is known, the output is at `path`.
-    pub fn move_to(&mut self, path: PathBuf) -> io::Result<()> {
-        match &mut self.log {
-            Destination::Log(log) => log.relocate(path),
-            Destination::Memory => self.restart_at(path, None),
-            Destination::Nowhere(problem) => {
-                let problem = problem.clone();
-                self.restart_at(path, Some(problem))
-            }
-        }
-    }
-
-    /// Replaces any log by one that begins with what is in memory. `problem` says why older output is missing.
-    pub fn restart_at(&mut self, path: PathBuf, problem: Option<String>) -> io::Result<()> {
+    /// From now on, and as far as it is known, the output is at `path`. With `may_drop`, a log that can't be moved
+    /// there gives way to one that begins with what is in memory.
+    pub fn move_to(&mut self, path: PathBuf, may_drop: bool) -> io::Result<()> {
+        let problem = match &mut self.log {
+            Destination::Memory => None,
+            Destination::Nowhere(problem) => Some(problem.clone()),
+            Destination::Log(log) => match log.relocate(path.clone()) {
+                Err(error) if may_drop => Some(error.to_string()),
+                moved => return moved,
+            },
+        };
         let mut log = LogWriter::create(path, self.cap)?;
         let (start, recent) = self.recent(RING_BYTES);
         if let (Some(problem), 1..) = (problem, start.offset) {

@@ -68,13 +68,11 @@ impl Keeper {
                 leftover,
                 left: if leftover { self.processes.some_ids() } else { Vec::new() },
             };
+            // Leftovers hold nobody up, and their command's result needs the whole output.
+            let may_drop = !leftover;
             // The log moves last, since nothing can fail after it.
             let stored =
-                here().write_record(&record).and_then(|()| match self.capture.move_to(lot.folder.log_path()) {
-                    // Leftovers hold nobody up, and their command's result needs the whole output.
-                    Err(error) if !leftover => self.capture.restart_at(lot.folder.log_path(), Some(error.to_string())),
-                    moved => moved,
-                });
+                here().write_record(&record).and_then(|()| self.capture.move_to(lot.folder.log_path(), may_drop));
             stored.map(|()| lot.move_in(record)).map_err(|error| unwritable(launch, &error))
         });
         (self.residence, self.handoff_error) =
