@@ -1,6 +1,6 @@
 //! What `bash` says when a command does not simply end, and the guidance that prepares the model for it.
 
-use super::{named, unstopped};
+use super::{named, unstopped, with_unstopped};
 use crate::config::{Mode, Settings};
 use crate::control::wire::Finished;
 use crate::engine::protocol::Vocabulary;
@@ -117,7 +117,7 @@ pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Voc
 pub fn killed_at_start(finished: &Finished) -> String {
     let problem = finished.handoff_error.as_deref().unwrap_or_default();
     let killed = format!("The command was killed just after its start, and may have done part of its work: {problem}.");
-    [killed].into_iter().chain(unstopped(&finished.remains)).collect::<Vec<_>>().join("\n")
+    with_unstopped(killed, &finished.remains)
 }
 
 pub fn unwatched_leftovers(urls: &[String]) -> String {
@@ -129,7 +129,7 @@ pub fn unwatched_leftovers(urls: &[String]) -> String {
 
 pub fn lost_in_foreground(remains: &Remains) -> String {
     let lost = "The command was lost: its keeper process died, so it was killed. It may have done part of its work.";
-    [lost.to_owned()].into_iter().chain(unstopped(remains)).collect::<Vec<_>>().join("\n")
+    with_unstopped(lost.into(), remains)
 }
 
 pub fn no_terminal(id: JobId, tools: &Vocabulary) -> String {

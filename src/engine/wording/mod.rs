@@ -71,20 +71,23 @@ fn unstopped(remains: &Remains) -> Vec<String> {
     survivors.into_iter().chain(spared).collect()
 }
 
+fn with_unstopped(sentence: String, remains: &Remains) -> String {
+    [sentence].into_iter().chain(unstopped(remains)).collect::<Vec<_>>().join("\n")
+}
+
 /// `remains` is `None` if there was nothing to stop.
 pub fn stopped(job: &Job, remains: Option<&Remains>) -> String {
     let Some(remains) = remains else { return format!("{}. It had already ended; nothing was stopped.", state(job)) };
     let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
-    let mut lines =
-        vec![format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." })];
-    lines.extend(unstopped(remains));
+    let sentence = format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." });
+    let mut text = with_unstopped(sentence, remains);
     let mut words = job.record.spec.command.split(|character: char| !character.is_alphanumeric());
     if words
         .any(|word| ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"].contains(&word))
     {
-        lines.push("A container or remote command may outlive its client; check it.".into());
+        text += "\nA container or remote command may outlive its client; check it.";
     }
-    lines.join("\n")
+    text
 }
 
 pub fn unreachable(job: &Job) -> String {
