@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Kind;
 use super::parse::{Surroundings, simple_commands};
-use super::table::{Outcome, TABLE};
+use super::table::{Outcome, TABLE, program_names};
 use crate::config::Config;
 
 const ROUTED_BYTES: usize = 64 << 10;
@@ -47,7 +47,8 @@ impl Walk<'_> {
             self.try_patterns(text);
         }
         for depth in depth..MAX_DEPTH {
-            self.found.disowns |= words.first().is_some_and(|program| ["nohup", "disown"].contains(&program.as_str()));
+            let program = words.first().map(|program| program_names(program)[0]);
+            self.found.disowns |= matches!(program, Some("nohup" | "gnohup" | "disown"));
             if !surroundings.backgrounded {
                 self.try_patterns(&words.join(" "));
             }
@@ -113,8 +114,10 @@ mod tests {
 
     #[test]
     fn nohup_and_disown_count_as_commands_only() {
-        let lines = ["A=1 nohup x &", "x & disown", "echo nohup &", "cat nohup.out"];
-        assert_eq!(lines.map(|line| recognise(line, &Config::default()).disowns), [true, true, false, false]);
+        let disowns = |line: &&str| recognise(line, &Config::default()).disowns;
+        let seen_through = ["/usr/bin/nohup x &", "env A=1 nohup x &", "x & builtin disown", "sh -c '\\nohup x &'"];
+        assert!(["A=1 nohup x &", "x & disown"].iter().chain(&seen_through).all(disowns));
+        assert!(!["echo nohup &", "cat nohup.out", "command -v nohup"].iter().any(disowns));
     }
 
     #[test]

@@ -26,6 +26,12 @@ struct Rule {
     terms: &'static str,
 }
 
+impl Rule {
+    fn is_wrapper(&self) -> bool {
+        matches!(self.action, "runs" | "bounds" | "shell")
+    }
+}
+
 #[derive(Default)]
 pub struct Table {
     rules: HashMap<&'static str, Vec<Rule>>,
@@ -49,7 +55,7 @@ fn is_flag(alternatives: &str, word: &str) -> bool {
 }
 
 /// `./node_modules/.bin/vite@5` is `vite`, and `python3.12` is `python`.
-fn program_names(word: &str) -> [&str; 2] {
+pub fn program_names(word: &str) -> [&str; 2] {
     let name = word.rsplit('/').next().unwrap_or(word);
     let name = name.rsplit_once('@').filter(|(name, _)| !name.is_empty()).map_or(name, |(name, _)| name);
     [name, name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.')]
@@ -75,10 +81,11 @@ impl Table {
         let Some(rules) = rules else { return Outcome::Is(Kind::Other) };
         let operands = operands(arguments, rules);
         let command = Command { program, arguments, operands };
-        let outcome = rules.iter().filter(|rule| rule.action != "values").find_map(|rule| command.apply(rule));
-        match outcome {
-            Some(Outcome::Is(_)) if self.only_asks(arguments) => Outcome::Is(Kind::Other),
-            outcome => outcome.unwrap_or(Outcome::Is(Kind::Other)),
+        let mut applying = rules.iter().filter(|rule| rule.action != "values");
+        match applying.find_map(|rule| Some((rule, command.apply(rule)?))) {
+            // Among a wrapper's arguments, such a flag may be the wrapped command's.
+            Some((rule, outcome)) if rule.is_wrapper() || !self.only_asks(arguments) => outcome,
+            _ => Outcome::Is(Kind::Other),
         }
     }
 
@@ -132,8 +139,7 @@ impl Command<'_> {
         // A wrapper's own flags end where the wrapped command begins.
         let rest_at = operands.next().unwrap_or(self.arguments.len());
         let (own, rest) = self.arguments.split_at(rest_at);
-        let is_wrapper = matches!(rule.action, "runs" | "bounds" | "shell");
-        let flags = if is_wrapper { own } else { self.arguments };
+        let flags = if rule.is_wrapper() { own } else { self.arguments };
         let flags_hold = rule.terms.split_whitespace().all(|term| match term.split_at(1) {
             ("+", wanted) => flags.iter().any(|word| is_flag(wanted, word)),
             ("!", unwanted) => !flags.iter().any(|word| is_flag(unwanted, word)),
