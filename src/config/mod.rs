@@ -1,5 +1,6 @@
 //! Reading the settings. No problem is fatal: that field keeps its default, and the problem is reported.
 
+mod domain;
 mod settings;
 
 use std::env;
@@ -12,7 +13,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
-use crate::output::one_line;
+use crate::output::{compile_either, one_line};
+pub use domain::Domain;
 pub use settings::*;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -81,24 +83,9 @@ impl Config {
     pub fn set(&mut self, field: &str, value: &Value) -> Result<()> {
         let shown = one_line(&value.to_string(), 60);
         let mut fields = serde_json::to_value(&self.settings)?;
-        let Some(slot) = fields.get_mut(field) else { bail!(unknown_field(field, &fields)) };
-        // Only for a wrong word does the error list the right ones.
-        *slot = if slot.is_string() && !value.is_string() { shown.clone().into() } else { value.clone() };
-        if let Some(range) = range_of(field) {
-            let number = value.as_f64().filter(|number| range.contains(number));
-            let (low, high) = range.into_inner();
-            let number =
-                number.with_context(|| format!("{field} must be a number from {low} to {high}, not {shown}"))?;
-            if number.fract() == 0.0 {
-                *slot = (number as u64).into();
-            }
-        }
-        self.settings = serde_json::from_value(fields).map_err(|error| {
-            let expected = error.to_string().rsplit_once("expected ").map(|(_, expected)| expected.to_owned());
-            let expected =
-                expected.unwrap_or_default().replace("a sequence", "a list").replace("u16", "a whole number");
-            anyhow!("{field} must be {expected}, not {shown}")
-        })?;
+        let Some(domain) = Domain::of(field) else { bail!(unknown_field(field, &fields)) };
+        fields[field] = domain.admit(value).with_context(|| format!("{field} must be {domain}, not {shown}"))?;
+        self.settings = serde_json::from_value(fields)?;
         match field {
             "profile" => self.settings = self.settings.profile.defaults(),
             "extraPatterns" => self.compile_patterns(),
@@ -110,7 +97,9 @@ impl Config {
     fn compile_patterns(&mut self) {
         self.patterns.clear();
         self.settings.extra_patterns.retain(|source| {
-            match fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build() {
+            let compile =
+                |source: &str| fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build();
+            match compile_either(source, compile) {
                 Ok(pattern) => self.patterns.push(pattern),
                 Err(error) => {
                     let (source, error) = (one_line(source, 60), one_line(&error.to_string(), 160));
@@ -214,7 +203,7 @@ mod tests {
         let starts = [
             "unknown field windowSecond (did you mean windowSeconds?)",
             "graceSeconds must be a number from 0 to 60, not 61",
-            "keepJobs must be a whole number, not 1.5",
+            "keepJobs must be a whole number from 0 to 1000, not 1.5",
             "learn must be a boolean, not \"no\"",
             "mode must be one of `auto`, `patterns`, `window`, `off`, not \"fast\"",
             "extraPatterns: `(` does not compile",
@@ -232,6 +221,12 @@ mod tests {
             let problems = config(&format!(r#"{{"policy": {value}}}"#)).problems;
             assert_eq!(problems, [format!("policy must be one of `wake`, `notify`, `silent`, not {value}")]);
         }
+    }
+
+    #[test]
+    fn a_pattern_may_be_written_as_in_javascript() {
+        let config = config(r#"{"extraPatterns": ["^[\\w-.]+ deploy$"]}"#);
+        assert!(config.problems.is_empty() && config.patterns[0].is_match("a-b.sh deploy").unwrap());
     }
 
     #[test]

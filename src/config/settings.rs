@@ -1,12 +1,11 @@
-//! The settings, their ranges, and each profile's defaults.
-
-use std::ops::RangeInclusive;
+//! The settings, and each profile's defaults.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::job::Policy;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum Profile {
@@ -15,7 +14,7 @@ pub enum Profile {
     Bg,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum Mode {
@@ -25,7 +24,7 @@ pub enum Mode {
     Off,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum ExplicitTimeout {
@@ -33,29 +32,12 @@ pub enum ExplicitTimeout {
     Foreground,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum OnSessionChange {
     Keep,
     Stop,
-}
-
-const WINDOW_SECONDS: RangeInclusive<f64> = 0.0..=3600.0;
-const GRACE_SECONDS: RangeInclusive<f64> = 0.0..=60.0;
-const TASK_TIMEOUT_SECONDS: RangeInclusive<f64> = 1.0..=86400.0;
-const MAX_LOG_MEGABYTES: RangeInclusive<f64> = 1.0..=65536.0;
-const KEEP_JOBS: RangeInclusive<f64> = 0.0..=1000.0;
-
-pub fn range_of(field: &str) -> Option<RangeInclusive<f64>> {
-    match field {
-        "windowSeconds" => Some(WINDOW_SECONDS),
-        "graceSeconds" => Some(GRACE_SECONDS),
-        "taskTimeoutSeconds" => Some(TASK_TIMEOUT_SECONDS),
-        "maxLogMegabytes" => Some(MAX_LOG_MEGABYTES),
-        "keepJobs" => Some(KEEP_JOBS),
-        _ => None,
-    }
 }
 
 /// Settings of bg-handoff.
@@ -186,14 +168,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::Domain;
 
     #[test]
     fn the_json_schema_is_current() {
         let mut schema = schemars::schema_for!(Settings).to_value();
         let properties = schema["properties"].as_object_mut().unwrap();
         for (field, property) in properties.iter_mut() {
-            if let Some(range) = range_of(field) {
-                (property["minimum"], property["maximum"]) = (json!(*range.start() as u64), json!(*range.end() as u64));
+            if let Domain::Number { low, high, .. } = Domain::of(field).expect("every setting has a domain") {
+                (property["minimum"], property["maximum"]) = (json!(low), json!(high));
                 property.as_object_mut().unwrap().remove("format");
             }
         }

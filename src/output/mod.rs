@@ -1,6 +1,7 @@
 //! From a log's bytes to numbered, cleaned lines. Memory is bounded whatever the size of the log or of a line.
 
 mod clean;
+mod dialect;
 mod digest;
 mod excerpt;
 mod scan;
@@ -8,6 +9,7 @@ mod search;
 mod signs;
 
 pub use clean::{clean, cut, one_line};
+pub use dialect::compile_either;
 pub use digest::{Verdict, digest};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
 pub use scan::{first_match, last_match, scan};

@@ -8,8 +8,8 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 
 use super::clean::{clean, is_binary};
 use super::excerpt::{Row, rows_from};
-use super::one_line;
 use super::scan::scan_all;
+use super::{compile_either, one_line};
 use crate::log::Log;
 
 const MAX_PATTERN_BYTES: usize = 8 << 10;
@@ -32,7 +32,7 @@ impl Pattern {
             .line_terminator(Some(b'\n'))
             .size_limit(MAX_COMPILED_BYTES)
             .dfa_size_limit(MAX_COMPILED_BYTES);
-        builder.build(source).map(Self).map_err(|error| {
+        compile_either(source, |source| builder.build(source)).map(Self).map_err(|error| {
             // All but the last line of a syntax error repeats the pattern.
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
