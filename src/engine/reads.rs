@@ -10,7 +10,7 @@ use super::report::JobReport;
 use super::{Engine, wording};
 use crate::config::NoticeBody;
 use crate::job::{JobId, Status};
-use crate::log::{Log, Position};
+use crate::log::Log;
 use crate::output::{self, Excerpt, Keep, Pattern, count_of};
 use crate::route::{Caller, Reason};
 use crate::store::Job;
@@ -27,12 +27,6 @@ const HANDOFF_BYTES: usize = 8 << 10;
 const CLIPBOARD_BYTES: usize = 1 << 20;
 /// A list of more jobs names only the newest.
 const LISTED_BYTES: usize = 16 << 10;
-
-/// The first line with something new since `mark`. An unfinished line counts again once it has grown.
-pub fn first_new_line(log: &Log, mark: Position) -> u64 {
-    let only_ended = mark.offset > log.line_start(mark.line()).offset && log.bytes_at(mark.offset, 1) == b"\n";
-    if mark.offset >= log.end().offset { log.lines() + 1 } else { mark.line() + u64::from(only_ended) }
-}
 
 impl Engine {
     /// The model has been shown these lines, and is up to date with the log.
@@ -136,7 +130,7 @@ impl Engine {
             (summary, found.text, hint)
         } else {
             let is_new = (request.tail, request.offset, request.limit) == (None, None, None);
-            let (wanted_from, excerpt) = read_lines(&log, request, first_new_line(&log, job.marks.read_to), budget);
+            let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(job.marks.read_to), budget);
             self.table.mark(job.id(), |marks| {
                 marks.show(excerpt.span());
                 if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {

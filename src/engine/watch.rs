@@ -8,7 +8,6 @@ use serde_json::json;
 use super::Engine;
 use super::calls::Call;
 use super::protocol::{Checked, FinishedWait, Met, Reply, Vocabulary, Watch, Watched};
-use super::reads::first_new_line;
 use super::report::{JobReport, urls};
 use super::wording::{self, WaitReport};
 use crate::config::NoticeBody;
@@ -101,9 +100,7 @@ impl Condition {
             }
             Self::Output { pattern, searched_to } => {
                 let log = job.log().ok()?;
-                // An unfinished line is searched again whole, so a match may span writes.
-                let first = first_new_line(&log, std::mem::replace(searched_to, log.end()));
-                (first <= log.lines()).then(|| output::first_match(&log, first, pattern))?.map(Met::Line)
+                output::first_match_after(&log, std::mem::replace(searched_to, log.end()), pattern).map(Met::Line)
             }
         }
     }
@@ -112,7 +109,7 @@ impl Condition {
     fn earlier_match(&self, job: &Job) -> Option<u64> {
         let Self::Output { pattern, .. } = self else { return None };
         let log = job.log().ok()?;
-        output::last_match(&log, first_new_line(&log, job.marks.shown_to), pattern)
+        output::last_match(&log, log.first_line_after(job.marks.shown_to), pattern)
     }
 }
 
@@ -182,7 +179,7 @@ impl Engine {
         let job = wait.job.and_then(|id| self.table.get(id).ok()).map(|entry| entry.job);
         let mut lines = Vec::new();
         if let Some((job, log)) = job.as_ref().and_then(|job| Some((job, job.log().ok()?))) {
-            let mut first = first_new_line(&log, job.marks.shown_to);
+            let mut first = log.first_line_after(job.marks.shown_to);
             let matched = if let Some(Met::Line(number)) = wait.met { Some(number) } else { None };
             first = first.min(matched.unwrap_or(first));
             // What a watcher printed may well be a failure, though it has no exit code to say so.
@@ -243,7 +240,7 @@ impl Engine {
         }
         let job = self.table.get(id)?.job;
         let log = job.log()?;
-        let excerpt = output::tail(&log, first_new_line(&log, before), 100, 8 << 10);
+        let excerpt = output::tail(&log, log.first_line_after(before), 100, 8 << 10);
         self.catch_up(id, &log, excerpt.span());
         let summary = wording::state(&job);
         let text = format!(

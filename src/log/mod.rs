@@ -126,6 +126,17 @@ mod tests {
     }
 
     #[test]
+    fn a_character_is_held_back_while_its_rest_may_come() {
+        for (bytes, may_grow, expected) in
+            [(&b"caf\xc3"[..], true, 3), (b"caf\xc3", false, 4), (b"a\xf0\x9f\x98", true, 1), (b"caf\xff", true, 4)]
+        {
+            let mut log = testing::log_of(bytes);
+            log.may_grow = may_grow;
+            assert_eq!(log.read_from(1).find_map(Chunk::into_line).unwrap().head, bytes[..expected]);
+        }
+    }
+
+    #[test]
     fn a_huge_line_is_read_by_its_ends() {
         let log = testing::log_of(&[b"a\nstart", &vec![b'x'; 3 << 20][..], b"end\nb"].concat());
         let lines: Vec<RawLine> = log.read_from(1).filter_map(Chunk::into_line).collect();

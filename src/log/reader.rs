@@ -2,6 +2,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use memchr::{memchr, memchr_iter};
 
@@ -18,6 +20,10 @@ pub struct Log {
     pieces: Vec<OpenPiece>,
     index: Option<File>,
     end: Position,
+    /// More may come, so a character that the end cuts in two is held back.
+    pub may_grow: bool,
+    /// Once this is set, the log reads as empty, which ends any work on it.
+    pub abandoned: Arc<AtomicBool>,
 }
 
 struct OpenPiece {
@@ -76,7 +82,8 @@ impl Log {
             Some(layout) => layout.into_iter().map(open).collect::<io::Result<_>>()?,
             None => vec![whole],
         };
-        let mut log = Self { pieces, index: File::open(index_path(path)).ok(), end: Position::default() };
+        let index = File::open(index_path(path)).ok();
+        let mut log = Self { pieces, index, end: Position::default(), may_grow: false, abandoned: Arc::default() };
         log.end = log.after_newline(u64::MAX);
         Ok(log)
     }
@@ -85,10 +92,22 @@ impl Log {
         self.end
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+
+    pub fn is_mid_line(&self, offset: u64) -> bool {
+        offset > 0 && self.bytes_at(offset - 1, 1).first().is_some_and(|&byte| byte != b'\n')
+    }
+
     pub fn ends_mid_line(&self) -> bool {
-        let mut last = [b'\n'];
-        self.read_at(self.end.offset.saturating_sub(1), &mut last);
-        last != [b'\n']
+        self.is_mid_line(self.end.offset)
+    }
+
+    /// The first line with something new since `mark`. An unfinished line counts again once it has grown.
+    pub fn first_line_after(&self, mark: Position) -> u64 {
+        let only_ended = self.is_mid_line(mark.offset) && self.bytes_at(mark.offset, 1) == b"\n";
+        if mark.offset >= self.end.offset { self.lines() + 1 } else { mark.line() + u64::from(only_ended) }
     }
 
     pub fn lines(&self) -> u64 {
@@ -102,7 +121,7 @@ impl Log {
     /// Fills `buffer` unless a gap or the end comes first. What can't be read is treated as missing.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
         let mut filled = 0;
-        for piece in &self.pieces {
+        for piece in self.pieces.iter().filter(|_| !self.is_abandoned()) {
             let offset = offset + filled as u64;
             if (piece.start.offset..piece.end).contains(&offset) {
                 let wanted = (piece.end - offset).min((buffer.len() - filled) as u64) as usize;
@@ -194,6 +213,19 @@ struct Chunks<'a> {
     used: usize,
 }
 
+impl Chunks<'_> {
+    /// `bytes` end at `end`.
+    fn whole_characters(&self, mut bytes: Vec<u8>, end: u64) -> Vec<u8> {
+        if self.log.may_grow && end == self.log.end.offset {
+            let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+            if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
+                bytes.truncate(bytes.len() - last.len());
+            }
+        }
+        bytes
+    }
+}
+
 impl Iterator for Chunks<'_> {
     type Item = Chunk;
 
@@ -216,10 +248,11 @@ impl Iterator for Chunks<'_> {
             self.position.offset = self.position.offset.max(start.offset + WHOLE_LINE_BYTES as u64);
             self.used = self.buffer.len();
             let end = self.position.offset - u64::from(self.position.newlines == number);
-            let tail = self.log.bytes_before(end, LINE_END_BYTES);
+            let tail = self.whole_characters(self.log.bytes_before(end, LINE_END_BYTES), end);
             return Some(Chunk::Line(RawLine { number, length: end - start.offset, head, tail }));
         }
-        let head = rest[..newline.unwrap_or(rest.len())].to_vec();
+        let length = newline.unwrap_or(rest.len());
+        let head = self.whole_characters(rest[..length].to_vec(), start.offset + length as u64);
         let consumed = newline.map_or(rest.len(), |newline| newline + 1);
         self.position = start.after(&rest[..consumed]);
         self.used += consumed;

@@ -11,8 +11,10 @@ use super::size;
 use crate::log::RawLine;
 
 const ESC: u8 = 0x1b;
-/// Cursor movement may pad a line only this far, so that a few bytes can't ask for much memory or time.
+/// Cursor movement may pad a line only so far, and to so many times its raw length, so that a few bytes can't ask for
+/// much memory or time.
 const MAX_COLUMN: usize = 1000;
+const MAX_STRETCH: usize = 4;
 
 /// Whether these bytes hold nothing that a terminal would act on, other than tabs and newlines.
 pub fn is_plain(bytes: &[u8]) -> bool {
@@ -61,7 +63,7 @@ fn strip_colours_into(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
 }
 
 fn emulate(raw: &[u8]) -> String {
-    let mut line = TerminalLine::default();
+    let mut line = TerminalLine { width: MAX_COLUMN.min(raw.len() * MAX_STRETCH), ..TerminalLine::default() };
     vte::Parser::<1024>::new_with_size().advance(&mut line, String::from_utf8_lossy(raw).as_bytes());
     let mut text: String = line.cells.into_iter().collect();
     if line.redrawn {
@@ -75,6 +77,7 @@ fn emulate(raw: &[u8]) -> String {
 struct TerminalLine {
     cells: Vec<char>,
     cursor: usize,
+    width: usize,
     redrawn: bool,
 }
 
@@ -85,7 +88,7 @@ impl TerminalLine {
     }
 
     fn move_to(&mut self, column: usize) {
-        self.cursor = column.min(self.cells.len().max(MAX_COLUMN));
+        self.cursor = column.min(self.cells.len().max(self.width));
     }
 }
 
@@ -131,7 +134,7 @@ impl vte::Perform for TerminalLine {
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _ignore: bool, action: u8) {
         if intermediates.is_empty() && action == b'c' {
-            *self = Self::default();
+            *self = Self { width: self.width, ..Self::default() };
         }
     }
 }
@@ -233,6 +236,14 @@ mod tests {
         ];
         for (raw, shown) in cases {
             assert_eq!(clean(raw), shown);
+        }
+    }
+
+    #[test]
+    fn a_cursor_move_pads_a_line_in_proportion_to_its_bytes() {
+        assert_eq!(clean(b"Starting\x1b[41G[ OK ]"), format!("{:40}[ OK ]", "Starting"));
+        for raw in ["\x1b[999Cx", "\x1b[999Gx", "\x1b[1;999Hx"] {
+            assert!(clean(raw.as_bytes()).len() <= raw.len() * MAX_STRETCH + 1);
         }
     }
 

@@ -12,7 +12,7 @@ pub use clean::{clean, cut, one_line};
 pub use dialect::compile_either;
 pub use digest::{Verdict, digest};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
-pub use scan::{first_match, last_match, scan};
+pub use scan::{first_match, first_match_after, last_match, scan};
 pub use search::{Keep, Matches, Pattern, search};
 
 /// `1 line`, `2 lines`.

@@ -1,19 +1,21 @@
 //! Finding the lines whose cleaned text matches, at close to the speed of searching the raw bytes.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::thread;
 
 use grep_matcher::Matcher;
 use grep_searcher::{SearcherBuilder, sinks};
-use memchr::memrchr;
+use memchr::{memchr, memrchr};
 
 use super::Pattern;
 use super::clean::{fold_lines_into, is_plain};
-use crate::log::{Log, Position};
+use crate::log::{Log, Position, count_newlines};
 
 pub const BLOCK_BYTES: usize = 256 << 10;
 /// A line longer than a block is searched in parts that overlap by this much.
 pub const OVERLAP_BYTES: usize = 4 << 10;
+/// A slow pattern takes seconds over a block, so an abandoned search ends between slices of this size.
+const SLICE_BYTES: usize = 8 << 10;
 /// A second thread pays only for more than this.
 const SHARED_BYTES: u64 = 4 << 20;
 
@@ -68,27 +70,40 @@ impl<'a> Scanner<'a> {
 
     /// Reports one block's matches. Returns where the next block begins, unless the log ends or `on_match` breaks.
     fn report(&mut self, place: Place, on_match: &mut impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Option<Place> {
-        let (pattern, mut last_match, mut going) = (self.pattern, self.last_match, true);
+        let (log, pattern, mut last_match, mut going) = (self.log, self.pattern, self.last_match, true);
         let (text, next) = self.read(place)?;
-        let sink = sinks::Bytes(|number, line| {
-            let number = place.position.newlines + number;
-            if number > last_match {
-                last_match = number;
-                going = on_match(number, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
+        let (mut counted_to, mut newlines) = (0, place.position.newlines);
+        for slice in candidates(log, pattern, text) {
+            newlines += count_newlines(&text[std::mem::replace(&mut counted_to, slice.start)..slice.start]);
+            let sink = sinks::Bytes(|number, line| {
+                if newlines + number > last_match {
+                    last_match = newlines + number;
+                    going = on_match(last_match, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
+                }
+                Ok(going)
+            });
+            // Neither a slice nor this sink can fail.
+            let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, &text[slice], sink);
+            if !going {
+                return None;
             }
-            Ok(going)
-        });
-        // Neither a slice nor this sink can fail.
-        let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, text, sink);
+        }
         self.last_match = last_match;
-        going.then_some(next)
+        Some(next)
+    }
+
+    fn report_all(mut self, from: Place, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+        let mut place = Some(from);
+        while let Some(at) = place {
+            place = self.report(at, &mut on_match);
+        }
     }
 
     /// The blocks from `place` on that may hold a match.
     fn scout(mut self, mut place: Place) -> Vec<Place> {
-        let (pattern, mut found) = (self.pattern, Vec::new());
+        let (log, pattern, mut found) = (self.log, self.pattern, Vec::new());
         while let Some((text, next)) = self.read(place) {
-            if !matches!(pattern.0.find_candidate_line(text), Ok(None)) {
+            if candidates(log, pattern, text).next().is_some() {
                 found.push(place);
             }
             place = next;
@@ -98,11 +113,19 @@ impl<'a> Scanner<'a> {
 }
 
 /// Calls `on_match` once for each matching line from `from` on, until it breaks.
-pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
-    let (mut scanner, mut place) = (Scanner::new(log, pattern), Some(from.into()));
-    while let Some(at) = place {
-        place = scanner.report(at, &mut on_match);
-    }
+pub fn scan(log: &Log, from: Position, pattern: &Pattern, on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+    Scanner::new(log, pattern).report_all(from.into(), on_match);
+}
+
+/// The runs of whole lines in `text` that may hold a match.
+fn candidates(log: &Log, pattern: &Pattern, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    let slices = std::iter::from_fn(move || {
+        let (start, least) = (end, (end + SLICE_BYTES).min(text.len()));
+        end = memchr(b'\n', &text[least..]).map_or(text.len(), |newline| least + newline + 1);
+        (start < end && !log.is_abandoned()).then_some(start..end)
+    });
+    slices.filter(|slice| !matches!(pattern.0.find_candidate_line(&text[slice.clone()]), Ok(None)))
 }
 
 /// Calls `on_match` for every matching line from line `first` on, in order. While the first half of a large log is
@@ -130,8 +153,23 @@ pub fn scan_all(log: &Log, first: u64, pattern: &Pattern, mut on_match: impl FnM
 
 /// The number of the first matching line from line `first` on.
 pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
+    first_match_from(log, log.line_start(first).into(), first, pattern)
+}
+
+/// The first matching line that has something new since `mark`. A match may begin a little before the mark, but a long
+/// line, such as a progress bar, is not read again from its start.
+pub fn first_match_after(log: &Log, mark: Position, pattern: &Pattern) -> Option<u64> {
+    let first = Some(log.first_line_after(mark)).filter(|&first| first <= log.lines())?;
+    let before = log.bytes_before(mark.offset, OVERLAP_BYTES);
+    let line_start = memrchr(b'\n', &before).map(|newline| newline + 1);
+    let start = line_start.or((before.len() < OVERLAP_BYTES).then_some(0)).or_else(|| memchr(b'\r', &before));
+    let position = Position { offset: mark.offset - (before.len() - start.unwrap_or(0)) as u64, ..mark };
+    first_match_from(log, Place { position, mid_line: start.is_none() }, first, pattern)
+}
+
+fn first_match_from(log: &Log, from: Place, first: u64, pattern: &Pattern) -> Option<u64> {
     let mut found = None;
-    scan(log, log.line_start(first), pattern, |number, _| {
+    Scanner::new(log, pattern).report_all(from, |number, _| {
         found = Some(number).filter(|&number| number >= first);
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -167,6 +205,30 @@ mod tests {
         for end in [2, per_block, per_block + 1, per_block + 2, log.lines() + 1] {
             assert_eq!(last_match(&log, end, &pattern), Some(end - 1));
         }
+    }
+
+    #[test]
+    fn a_watch_reads_only_what_is_new_of_a_long_line_and_matches_across_writes() {
+        let after = |old: &str, new: &str, pattern: &str| {
+            let log = log_of(format!("{old}{new}").as_bytes());
+            first_match_after(&log, Position::default().after(old.as_bytes()), &Pattern::new(pattern).unwrap())
+        };
+        let bar = format!("first\n{:40}stale{}", "", "\r12%".repeat(1 << 20));
+        assert_eq!(after(&bar, "\r13%", "stale"), None);
+        assert_eq!(after(&format!("{bar}\rdo"), "ne", "^done$"), Some(2));
+        assert_eq!(after("a\nacc", "epting\n", "^accepting$"), Some(2));
+        assert_eq!(after("a\nb", "\nb\n", "b"), Some(3));
+        assert_eq!(after(&"x".repeat(9000), "y", "^x"), None);
+    }
+
+    #[test]
+    fn an_abandoned_search_ends_within_a_slice() {
+        let (log, mut found) = (log_of(&b"x\n".repeat(BLOCK_BYTES)), 0);
+        scan_all(&log, 1, &Pattern::new("x").unwrap(), |_, _| {
+            log.abandoned.store(true, std::sync::atomic::Ordering::Relaxed);
+            found += 1;
+        });
+        assert_eq!(found, SLICE_BYTES / 2 + 1);
     }
 
     #[test]

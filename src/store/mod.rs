@@ -234,10 +234,12 @@ impl Job {
         let path = self.folder.log_path();
         // If the store was deleted, another job may have this folder's name by now.
         let log = if self.folder.holds(&self.record) { Log::open(&path) } else { Err(io::ErrorKind::NotFound.into()) };
-        log.map_err(|error| match error.kind() {
+        let mut log = log.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => anyhow::anyhow!("The log of {} has been removed.", self.id()),
             _ => anyhow::anyhow!("Cannot read {}: {error}", path.display()),
-        })
+        })?;
+        log.may_grow = !self.is_over();
+        Ok(log)
     }
 
     /// When it last printed, or else when it started.
