@@ -120,6 +120,7 @@ export const routing = (): Promise<void> =>
       tempDir,
       pid: process.pid,
       session: "bench",
+      siblings: [],
       anchors: [],
       overrides: [],
     });

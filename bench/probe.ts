@@ -15,11 +15,11 @@ export default function probe(pi: ExtensionAPI): void {
   pi.registerCommand("frames", {
     handler: async (id, ctx) => {
       const [{ Hub }, { Popup }] = await Promise.all([
-        import("../extension/hub.ts"),
+        import("../extension/hub/hub.ts"),
         import("../extension/ui/popup.ts"),
       ]);
       const hub = new Hub(pi);
-      await hub.start(ctx);
+      await hub.start({ reason: "startup" }, ctx);
       await ctx.ui.custom<void>(async (tui, theme, _keys, done) => {
         const [opens, frames] = [[] as number[], [] as number[]];
         for (let round = 0; round < 30; round++) {
@@ -48,7 +48,7 @@ export default function probe(pi: ExtensionAPI): void {
         setImmediate(done);
         return { render: () => [], invalidate() {} };
       });
-      await hub.shutDown("reload");
+      await hub.shutDown("quit");
     },
   });
 }

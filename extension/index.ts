@@ -1,10 +1,11 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerJobCommands } from "./commands/jobs.ts";
 import { registerSettingsCommands } from "./commands/settings.ts";
+import { registerCourier } from "./conversation/courier.ts";
 import { registerGuidance } from "./conversation/guidance.ts";
-import { registerOutbox } from "./conversation/outbox.ts";
+import { Receipts } from "./conversation/receipts.ts";
 import { Waits } from "./conversation/waits.ts";
-import { Hub, say } from "./hub.ts";
+import { Hub, say } from "./hub/hub.ts";
 import { isLive } from "./text.ts";
 import { Bash } from "./tools/bash.ts";
 import { registerTools } from "./tools/register.ts";
@@ -14,33 +15,35 @@ import { registerNoticeRows } from "./ui/rows.ts";
 export default function bgHandoff(pi: ExtensionAPI): void {
   const hub = new Hub(pi);
   // Handlers run in the order of their registration, so the hub starts first and shuts down last.
-  pi.on("session_start", async (_event, ctx) => {
+  pi.on("session_start", async (event, ctx) => {
     const isFirst = !hub.greeting;
-    await hub.start(ctx);
+    await hub.start(event, ctx);
     if (!isFirst || !hub.greeting) return;
-    const { configPath, configProblems, storeWarnings } = hub.greeting;
+    const { configPath, configProblems, storeWarnings, systemWarning } = hub.greeting;
     const warn = (subject: string, problems: string[]): void => {
       const more = problems.length > 20 ? [`and ${problems.length - 20} more`] : [];
       if (problems.length > 0) say(ctx, [subject, ...problems.slice(0, 20), ...more].join("\n  "), "warning");
     };
     warn(`bg-handoff ignores these settings (${configPath}):`, configProblems);
     warn("bg-handoff cannot read some stored jobs:", storeWarnings);
+    if (systemWarning) say(ctx, systemWarning, "warning");
   });
 
-  const services = { hub, bash: new Bash(hub), waits: new Waits(hub) };
+  const receipts = new Receipts(hub);
+  const services = { hub, receipts, bash: new Bash(hub, receipts), waits: new Waits(hub) };
   registerTools(services);
-  registerOutbox(hub, services.waits);
-  registerGuidance(hub, services.bash);
+  registerCourier(hub, services.waits);
+  registerGuidance(hub, () => !services.bash.refusal());
   registerJobCommands(services);
   registerSettingsCommands(services);
-  registerFooter(hub);
+  registerFooter(hub, services.waits);
   registerNoticeRows(pi);
 
   pi.on("session_shutdown", ({ reason }, ctx) => {
     const cutShort = hub.jobList().filter((job) => isLive(job) && job.ours && !job.detached);
-    if (hub.unattended && reason === "quit") {
+    if (hub.unattended && !hub.isSubAgent && reason === "quit") {
       for (const job of cutShort) say(ctx, `bg-handoff: stopping ${job.id} with Pi: ${job.label}`);
     }
-    return hub.shutDown(reason === "quit" || reason === "reload" ? reason : "sessionChange");
+    return hub.shutDown(reason, ctx);
   });
 }

@@ -1,15 +1,16 @@
 //! What a job is and how it can end. These types are stored, so a change to one is a change of format.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sys::{Census, Process, ProcessId};
+use crate::sys::{self, Census, Machine, Process, ProcessId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(type = "string"))]
 pub struct JobId(pub u64);
 
 impl fmt::Display for JobId {
@@ -50,14 +51,24 @@ pub enum Policy {
     Silent,
 }
 
+/// One agent: a Pi, through its reloads and changes of session, or a sub-agent that runs in its process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    #[serde(flatten)]
+    pub process: ProcessId,
+    /// `None` is the process's own agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
+
 /// What is known of a job before it starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobSpec {
     pub command: String,
     pub cwd: String,
     pub name: Option<String>,
-    /// The Pi that is told of the ending. The command line starts jobs with none.
-    pub owner: Option<ProcessId>,
+    /// Who is told of the ending. The command line starts jobs with none.
+    pub owner: Option<Owner>,
     pub session: Option<String>,
     /// Names the place in the conversation where it started.
     pub anchor: Option<String>,
@@ -86,9 +97,31 @@ pub struct Record {
     pub leftover: bool,
     /// Some of what still ran at the shell's exit, by which to find the rest if the keeper dies.
     pub left: Vec<ProcessId>,
+    /// Where its pids mean something. `None` is taken for this machine.
+    pub machine: Option<Machine>,
+    /// That machine's `uptime_ms` at the start.
+    pub started_uptime_ms: Option<u64>,
+    /// Where the keeper listens, if the job's own folder can't hold a socket.
+    pub socket_folder: Option<PathBuf>,
 }
 
 impl Record {
+    pub fn is_local(&self) -> bool {
+        self.machine.as_ref().is_none_or(|machine| Machine::this().can_judge(machine))
+    }
+
+    /// The time since its start, by the wall clock only where no other will do.
+    pub fn age_ms(&self) -> u64 {
+        let shares_clock = self.machine.as_ref().is_some_and(|machine| Machine::this().shares_clock_with(machine));
+        let steady = self.started_uptime_ms.filter(|_| shares_clock).and_then(|at| sys::uptime_ms().checked_sub(at));
+        steady.unwrap_or_else(|| sys::now_ms().saturating_sub(self.started_at))
+    }
+
+    /// The present, on the clock as it was set at the start.
+    pub fn now_ms(&self) -> u64 {
+        self.started_at.saturating_add(self.age_ms())
+    }
+
     /// Unlike the id, this stays unique when a store is deleted and begun again.
     pub fn key(&self) -> String {
         format!("{}@{}", self.id, self.started_at)
@@ -120,7 +153,7 @@ pub enum Cause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum Status {
     Running,
     Completed,

@@ -1,30 +1,12 @@
 // The person's commands and keys for jobs.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { FORMAT, START } from "../conversation/ledger.ts";
 import type { JobView } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
-import { clock, isLive, runtimeOf, stateOf } from "../text.ts";
+import { START } from "../session/ledger.ts";
+import { FORMAT, summaryOf, textOf } from "../session/results.ts";
+import { isLive } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
-import { summaryOf, textOf } from "../tools/results.ts";
+import { showJobs } from "../ui/show.ts";
 import { attempt, type Command, registerCommand } from "./shared.ts";
-
-function listLine(job: JobView): string {
-  const foreign = job.inSession ? "" : " (another session)";
-  return `${job.id} ${stateOf(job)}${foreign} · ${clock(runtimeOf(job))} · ${job.label}\n  ${job.logPath}`;
-}
-
-/** The manager, or without a terminal UI, the same in plain text. */
-export async function showJobs(hub: Hub, ctx: ExtensionContext, log?: JobView): Promise<string | undefined> {
-  if (ctx.mode === "tui") {
-    const { openPopup } = await import("../ui/popup.ts");
-    await openPopup(hub, ctx, log);
-    return undefined;
-  }
-  const shown = log ? [log] : hub.jobList();
-  const text = log ? await hub.request("export", { job: log.id, numbered: true }) : shown.map(listLine).join("\n");
-  await hub.request("mark", { seen: shown.filter((job) => job.endedAt).map((job) => job.id), told: [] });
-  return text || "There are no jobs.";
-}
 
 export function registerJobCommands({ hub, bash }: Services): void {
   const { pi } = hub;
@@ -45,7 +27,7 @@ export function registerJobCommands({ hub, bash }: Services): void {
   async function kill(id: string): Promise<string> {
     const jobs = id === "all" ? hub.jobList().filter((job) => isLive(job) && job.ours) : [find(id, "/kill <id|all>")];
     const replies = await Promise.all(jobs.map((job) => hub.request("stop", { job: job.id, by: "user" })));
-    return replies.map((reply) => reply.text).join("\n") || "No job is running.";
+    return replies.map((reply) => reply.telling.text).join("\n") || "No job is running.";
   }
 
   async function start(command: string, ctx: ExtensionContext): Promise<string> {

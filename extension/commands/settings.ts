@@ -1,24 +1,31 @@
 // `/bg-handoff` and `/bg-wait`.
-import { FORMAT, OVERRIDE, type Override } from "../conversation/ledger.ts";
+
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS } from "../conversation/waits.ts";
+import { findBinary } from "../engine/binary.js";
+import { CHOICES } from "../engine/constants.ts";
 import type { JsonValue, Settings } from "../engine/protocol.ts";
-import { clock } from "../text.ts";
+import { OVERRIDE, type Override } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
+import { clock, messageOf } from "../text.ts";
 import { inRange, type Services } from "../tools/operations.ts";
 import { registerCommand } from "./shared.ts";
 
-const MODES = ["auto", "patterns", "window", "off"];
+const MODES = CHOICES.mode;
 const SWITCH = ["on", "off"];
 /** No choices means a number of seconds. */
 const SUBCOMMANDS = new Map<string, { field: keyof Settings; choices?: string[] }>([
   ["timeout", { field: "windowSeconds" }],
   ["task-timeout", { field: "taskTimeoutSeconds" }],
-  ["policy", { field: "policy", choices: ["wake", "notify", "silent"] }],
+  ["policy", { field: "policy", choices: CHOICES.policy }],
   ["learn", { field: "learn", choices: SWITCH }],
-  ["explicit-timeout", { field: "explicitTimeout", choices: ["handoff", "foreground"] }],
+  ["explicit-timeout", { field: "explicitTimeout", choices: CHOICES.explicitTimeout }],
   ["wait", { field: "wait", choices: SWITCH }],
 ]);
 const FORMS = [...SUBCOMMANDS].map(([name, { choices }]) => `${name} ${choices?.join("|") ?? "<seconds>"}`);
-const USAGE = `Usage: /bg-handoff status, ${MODES.join("|")}, ${FORMS.join(", ")}`;
+const USAGE = `Usage: /bg-handoff status, doctor, ${MODES.join("|")}, ${FORMS.join(", ")}`;
 
 export function registerSettingsCommands({ hub, waits }: Services): void {
   async function override(field: keyof Settings, value: JsonValue): Promise<string> {
@@ -46,10 +53,23 @@ export function registerSettingsCommands({ hub, waits }: Services): void {
     ].join("\n");
   }
 
+  async function doctor(): Promise<string> {
+    const runtime = process.versions.bun ? `Bun ${process.versions.bun}` : `Node ${process.versions.node}`;
+    const report = await promisify(execFile)(findBinary(), ["doctor"], {
+      env: { ...process.env, PI_CODING_AGENT_DIR: getAgentDir() },
+    }).then(
+      ({ stdout }) => stdout,
+      // It exits with 1 if a trial fails.
+      (error) => error.stdout || messageOf(error),
+    );
+    return [`Pi ${VERSION} on ${runtime}`, hub.unavailable, report.trimEnd()].filter(Boolean).join("\n");
+  }
+
   function waitStatus(): string {
-    const armed = hub.ledger.waits.map(({ job, until, reason, deadline }) => {
+    const armed = hub.ledger.waits.map((wait) => {
+      const { job, until, reason } = wait;
       const what = job ? `${job.id}${until ? ` until ${until}` : ""}` : `timer${reason ? ` (${reason})` : ""}`;
-      return `${what}: ${clock(deadline - Date.now())} left`;
+      return `${what}: ${clock(waits.remainingMs(wait))} left`;
     });
     const remaining = Math.max(0, MAX_UNATTENDED_WAITS - hub.ledger.ranOut);
     const state = `Waiting is ${hub.settings.wait ? "on" : "off"}; ${remaining} of ${MAX_UNATTENDED_WAITS} unattended waits remain.`;
@@ -57,16 +77,18 @@ export function registerSettingsCommands({ hub, waits }: Services): void {
   }
 
   registerCommand(hub, "bg-handoff", {
-    description: "Show bg-handoff's settings, or change one for this session",
+    description: "Show bg-handoff's settings, change one for this session, or check this machine",
+    worksWhenOff: (args) => args === "doctor",
     completions: (typed) => {
       const [name = "", value] = typed.split(" ");
       if (value !== undefined) return SUBCOMMANDS.get(name)?.choices?.map((choice) => [`${name} ${choice}`]) ?? [];
-      return ["status", ...MODES, ...[...SUBCOMMANDS.keys()].map((subcommand) => `${subcommand} `)].map((word) => [
-        word,
-      ]);
+      return ["status", "doctor", ...MODES, ...[...SUBCOMMANDS.keys()].map((subcommand) => `${subcommand} `)].map(
+        (word) => [word],
+      );
     },
     run: (args) => {
       if (args === "" || args === "status") return status();
+      if (args === "doctor") return doctor();
       if (MODES.includes(args)) return override("mode", args);
       const [name = "", value, extra] = args.split(/\s+/);
       const { field, choices } = SUBCOMMANDS.get(name) ?? {};

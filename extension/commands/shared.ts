@@ -1,12 +1,14 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-import { type Hub, say } from "../hub.ts";
+import { type Hub, say } from "../hub/hub.ts";
 import { messageOf } from "../text.ts";
 
 export interface Command {
   description: string;
   /** Whole argument strings, each with an optional description. */
   completions?(typed: string): [string, string?][];
+  /** Whether these arguments need no engine. */
+  worksWhenOff?(args: string): boolean;
   /** Returns what to tell the person. */
   run(args: string, ctx: ExtensionContext): Promise<string | undefined> | string | undefined;
 }
@@ -16,17 +18,22 @@ export async function attempt(
   hub: Hub,
   ctx: ExtensionContext,
   action: () => ReturnType<Command["run"]>,
+  worksWhenOff = false,
 ): Promise<void> {
-  if (hub.unavailable) return say(ctx, hub.unavailable, "warning");
+  if (hub.unavailable && !worksWhenOff) return say(ctx, hub.unavailable, "warning");
   try {
     const outcome = await action();
-    if (outcome && hub.ctx) say(ctx, outcome);
+    if (outcome && (hub.ctx || hub.unavailable)) say(ctx, outcome);
   } catch (error) {
-    if (hub.ctx) say(ctx, messageOf(error), "error");
+    if (hub.ctx || hub.unavailable) say(ctx, messageOf(error), "error");
   }
 }
 
-export function registerCommand(hub: Hub, name: string, { description, completions, run }: Command): void {
+export function registerCommand(
+  hub: Hub,
+  name: string,
+  { description, completions, worksWhenOff, run }: Command,
+): void {
   hub.pi.registerCommand(name, {
     description,
     getArgumentCompletions: (typed): AutocompleteItem[] | null => {
@@ -35,6 +42,6 @@ export function registerCommand(hub: Hub, name: string, { description, completio
       if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
       return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));
     },
-    handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx)),
+    handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx), worksWhenOff?.(args.trim())),
   });
 }

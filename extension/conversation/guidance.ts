@@ -1,9 +1,9 @@
 // What the model is told without being asked: how handoffs work, and after a compaction, which jobs run.
-import type { Hub } from "../hub.ts";
-import type { Bash } from "../tools/bash.ts";
-import { FORMAT, GUIDANCE, REMINDER } from "./ledger.ts";
+import type { Hub } from "../hub/hub.ts";
+import { GUIDANCE, REMINDER } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
 
-export function registerGuidance(hub: Hub, bash: Bash): void {
+export function registerGuidance(hub: Hub, ownsBash: () => boolean): void {
   const { pi } = hub;
   let known: { basis: string; text: string | null } | undefined;
 
@@ -15,7 +15,7 @@ export function registerGuidance(hub: Hub, bash: Bash): void {
   }
 
   pi.on("before_agent_start", async (_event, ctx) => {
-    if (!hub.ctx || bash.refusal() || !pi.getActiveTools().includes("bash")) return undefined;
+    if (!hub.ctx || !ownsBash() || !pi.getActiveTools().includes("bash")) return undefined;
     const content = await guidance().catch(() => null);
     const present = ctx.sessionManager
       .buildContextEntries()

@@ -1,10 +1,11 @@
 // Armed waits. The session says which there are; this keeps a timer and a watch running for each.
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
-import { EngineDown } from "../engine/client.ts";
+import { EngineFault } from "../engine/client.ts";
 import type { Met } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
-import { FORMAT, RECEIPT, type Receipt, WAIT, type Wait } from "./ledger.ts";
+import type { Hub } from "../hub/hub.ts";
+import { settle, WAIT, type Wait } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
 
 export const MAX_UNATTENDED_WAITS = 8;
 export const MAX_TIMER_SECONDS = 300;
@@ -13,13 +14,15 @@ const RETRY_MS = 500;
 
 export interface Result {
   wait: Wait;
-  /** When it was over; 0 if that was before this branch became active. */
-  at: number;
+  /** Its condition held already when this branch became active. */
+  isStale?: boolean;
   met?: Met;
 }
 
 interface Running {
   stop: AbortController;
+  /** By `performance.now()`, which nobody can set back. */
+  dueAt: number;
   result?: Result;
 }
 
@@ -30,7 +33,7 @@ export class Waits {
   constructor(hub: Hub) {
     this.#hub = hub;
     hub.onChange(() => this.sync());
-    hub.pi.on("session_shutdown", () => {
+    hub.onEnd(() => {
       for (const { stop } of this.#running.values()) stop.abort();
     });
   }
@@ -44,7 +47,7 @@ export class Waits {
 
   cancel(waits: Wait[]): void {
     if (waits.length === 0) return;
-    this.#hub.pi.appendEntry<Receipt>(RECEIPT, { format: FORMAT, keys: [], waits: waits.map((wait) => wait.id) });
+    settle(this.#hub.pi, { waits: waits.map((wait) => wait.id) });
     this.#hub.changed();
   }
 
@@ -52,10 +55,16 @@ export class Waits {
   results(): Result[] {
     return this.#hub.ledger.waits.flatMap((wait) => {
       const job = wait.job && this.#hub.jobs.get(wait.job.id);
-      if (wait.job && job?.key !== wait.job.key) return [{ wait, at: Date.now() }];
+      if (wait.job && job?.key !== wait.job.key) return [{ wait }];
       if (job && job.status !== "running") return [];
-      return this.#running.get(wait.id)?.result ?? (wait.deadline <= Date.now() ? [{ wait, at: wait.deadline }] : []);
+      return this.#running.get(wait.id)?.result ?? (this.remainingMs(wait) <= 0 ? [{ wait }] : []);
     });
+  }
+
+  /** The stored deadline is on the wall clock, so it counts only until the wait runs here. */
+  remainingMs(wait: Wait): number {
+    const running = this.#running.get(wait.id);
+    return running ? running.dueAt - performance.now() : Math.min(wait.deadline - Date.now(), wait.seconds * 1000);
   }
 
   sync(): void {
@@ -69,25 +78,26 @@ export class Waits {
   }
 
   #start(wait: Wait, isRestored: boolean): void {
-    const running: Running = { stop: new AbortController() };
+    const remaining = Math.max(0, this.remainingMs(wait));
+    const running: Running = { stop: new AbortController(), dueAt: performance.now() + remaining };
     const { signal } = running.stop;
     this.#running.set(wait.id, running);
-    const finish = (at: number, met?: Met): void => {
-      running.result ??= { wait, at, met };
+    const finish = (met?: Met, isStale?: boolean): void => {
+      running.result ??= { wait, met, isStale };
       running.stop.abort();
       this.#hub.changed();
     };
-    delay(Math.max(0, wait.deadline - Date.now()), undefined, { signal }).then(
-      () => finish(wait.deadline),
+    delay(remaining, undefined, { signal }).then(
+      () => finish(),
       () => {},
     );
     const watch = async (job: string, until: string): Promise<void> => {
       try {
         const watched = await this.#hub.request("watch", { job, until }, { signal });
-        if (watched) finish(watched.already && isRestored ? 0 : Date.now(), watched.met);
+        if (watched) finish(watched.met, watched.already && isRestored);
       } catch (error) {
         // Whatever else goes wrong, the wait's own time still ends it.
-        if (error instanceof EngineDown) await delay(RETRY_MS, undefined, { signal }).then(() => watch(job, until));
+        if (error instanceof EngineFault) await delay(RETRY_MS, undefined, { signal }).then(() => watch(job, until));
       }
     };
     if (wait.job && wait.until) watch(wait.job.id, wait.until).catch(() => {});

@@ -1,44 +1,23 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
+import { PROTOCOL } from "./constants.ts";
 import type * as Wire from "./protocol.ts";
 
-/** What each request is answered with. */
-export interface Answers {
-  hello: Wire.Greeting;
-  configure: Wire.Settings;
-  guidance: string | null;
-  run: Wire.RunOutcome;
-  hurry: number;
-  cancel: null;
-  status: Wire.Reply;
-  logs: Wire.Reply;
-  stop: Wire.Reply;
-  input: Wire.Reply;
-  check: Wire.Checked;
-  watch: Wire.Watched | null;
-  notice: Wire.Notice;
-  reminder: string | null;
-  mark: null;
-  remove: number;
-  view: Wire.View;
-  find: number | null;
-  awaitOutput: boolean;
-  export: string;
-  shutdown: null;
-}
 export type Op = Wire.Request["op"];
 export type Args<O extends Op> = Extract<Wire.Request, { op: O }>["args"];
 export type JobEvent = Extract<Wire.Message, { type: "job" | "removed" }>;
 
 export interface RequestOptions {
   tools?: Wire.Vocabulary;
+  receipts?: Wire.ReceiptUpdate;
   signal?: AbortSignal | undefined;
   onProgress?: (snapshot: Wire.Snapshot) => void;
   /** An engine that has not answered by then is taken for stuck, and killed. */
   deadlineMs?: number;
 }
 
-export class EngineDown extends Error {
+/** bg-handoff itself failed, as opposed to refusing a request. */
+export class EngineFault extends Error {
   /** A command may have begun to run, so it must not be tried again. */
   readonly started: boolean;
 
@@ -56,12 +35,34 @@ interface Pending {
 }
 
 const CANCEL_DEADLINE_MS = 5000;
+const TICK_MS = 500;
+const ENGINES = Symbol.for("bg-handoff/engines/v1");
+
+/**
+ * The engines of this process. One that has had SIGSTOP would hold up commands, limits and notices, and all that Node
+ * learns of it is a SIGCHLD. They share one listener, since there may be many.
+ */
+function engines(): Set<{ resume(): void }> {
+  const shared = globalThis as { [ENGINES]?: Set<{ resume(): void }> };
+  if (shared[ENGINES]) return shared[ENGINES];
+  const all = new Set<{ resume(): void }>();
+  let timer: NodeJS.Timeout | undefined;
+  process.on("SIGCHLD", () => {
+    if (timer) return;
+    timer = setTimeout(() => {
+      timer = undefined;
+      for (const engine of all) engine.resume();
+    }, TICK_MS).unref();
+  });
+  shared[ENGINES] = all;
+  return all;
+}
 
 // Rust's strings can't hold half of a surrogate pair.
 const wellFormed = (_key: string, value: unknown): unknown =>
   typeof value === "string" ? value.toWellFormed() : value;
 
-/** One engine process. When it ends, every request fails with `EngineDown`. */
+/** One engine process. When it ends, every request fails with `EngineFault`. */
 export class EngineClient {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #pending = new Map<number, Pending>();
@@ -77,7 +78,8 @@ export class EngineClient {
     const died = (cause: string): void => {
       if (this.#death !== undefined) return;
       this.#death = `its engine stopped (${[cause, this.#lastWords.trim()].filter(Boolean).join(": ")})`;
-      for (const pending of this.#pending.values()) pending.reject(new EngineDown(this.#death, pending.started));
+      for (const pending of this.#pending.values()) pending.reject(new EngineFault(this.#death, pending.started));
+      engines().delete(this);
       onExit();
     };
     this.#child.on("error", (error) => died(error.message));
@@ -88,15 +90,18 @@ export class EngineClient {
     this.#child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
       this.#lastWords = (this.#lastWords + chunk).slice(0, 300);
     });
+    engines().add(this);
   }
 
-  async request<O extends Op>(op: O, args: Args<O>, options: RequestOptions = {}): Promise<Answers[O]> {
-    if (this.#death !== undefined) throw new EngineDown(this.#death);
+  async request<O extends Op>(op: O, args: Args<O>, options: RequestOptions = {}): Promise<Wire.Answers[O]> {
+    if (this.#death !== undefined) throw new EngineFault(this.#death);
     const id = ++this.#lastId;
     const { promise, resolve, reject } = Promise.withResolvers<unknown>();
     let watchdog: NodeJS.Timeout | undefined;
     const killAfter = (ms: number): void => {
-      watchdog ??= setTimeout(() => this.#kill(), ms);
+      // Counted in ticks, so that the time for which Pi itself is suspended is not held against the engine.
+      let ticks = ms / TICK_MS;
+      watchdog ??= setInterval(() => (--ticks > 0 ? this.resume() : this.#signal("SIGKILL")), TICK_MS);
     };
     const cancel = (): void => {
       // Other requests are simply abandoned. A command's result says how far it got.
@@ -106,14 +111,21 @@ export class EngineClient {
     };
     this.#pending.set(id, { resolve, reject, onProgress: options.onProgress, started: false });
     this.#holdPiOpen();
-    this.#child.stdin.write(`${JSON.stringify({ id, tools: options.tools, request: { op, args } }, wellFormed)}\n`);
+    const envelope = {
+      id,
+      protocol: PROTOCOL,
+      tools: options.tools,
+      receipts: options.receipts,
+      request: { op, args },
+    };
+    this.#child.stdin.write(`${JSON.stringify(envelope, wellFormed)}\n`);
     if (options.deadlineMs) killAfter(options.deadlineMs);
     if (options.signal?.aborted) cancel();
     options.signal?.addEventListener("abort", cancel, { once: true });
     try {
-      return (await promise) as Answers[O];
+      return (await promise) as Wire.Answers[O];
     } finally {
-      clearTimeout(watchdog);
+      clearInterval(watchdog);
       options.signal?.removeEventListener("abort", cancel);
       this.#pending.delete(id);
       this.#holdPiOpen();
@@ -125,17 +137,22 @@ export class EngineClient {
     this.#child.stdin.end();
   }
 
-  #kill(): void {
+  resume(): void {
+    this.#signal("SIGCONT");
+  }
+
+  #signal(name: "SIGCONT" | "SIGKILL"): void {
     // A child that failed to start has no pid, and pid 0 would be Pi's whole process group.
-    if (this.#child.pid) this.#child.kill("SIGKILL");
+    if (this.#child.pid) this.#child.kill(name);
   }
 
   /** Pi stays for an answer, but not for an idle engine. */
   #holdPiOpen(): void {
     const { stdin, stdout, stderr } = this.#child;
     for (const handle of [this.#child, stdin as Socket, stdout as Socket, stderr as Socket]) {
-      if (this.#pending.size > 0) handle.ref();
-      else handle.unref();
+      // Under Bun, not every stream has these.
+      if (this.#pending.size > 0) handle.ref?.();
+      else handle.unref?.();
     }
   }
 
@@ -150,7 +167,7 @@ export class EngineClient {
       } catch (error) {
         // Thrown from a stream's listener, it would take Pi down.
         this.#lastWords = String(error);
-        this.#kill();
+        this.#signal("SIGKILL");
       }
     }
   }
@@ -164,6 +181,8 @@ export class EngineClient {
     if (!pending) return;
     if (message.type === "answer") pending.resolve(message.value);
     else if (message.type === "failure") pending.reject(new Error(message.error));
+    else if (message.type === "fault")
+      pending.reject(new EngineFault(message.error, pending.started && !message.didNothing));
     else if (message.type === "starting") pending.started = true;
     else pending.onProgress?.(message.snapshot);
   }

@@ -1,4 +1,4 @@
-// Generated from src/engine/protocol.rs by `npm run generate`.
+// Generated from the Rust types by `npm run generate`.
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 export type JobId = string;
 export type Policy = "wake" | "notify" | "silent";
@@ -80,9 +80,26 @@ export type Snapshot = {
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
 export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": { job: string, text: string, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type ReceiptUpdate = { 
+/**
+ * Those that it had are of another branch.
+ */
+afresh: boolean, added: Receipt[], 
+/**
+ * Those of this turn's results. They count for this request alone.
+ */
+underWay: Receipt[], };
 export type ShutdownReason = "quit" | "reload" | "sessionChange";
 export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, };
-export type Hello = { agentDir: string, tempDir: string, pid: number, session: string, 
+export type Hello = { agentDir: string, tempDir: string, pid: number, 
+/**
+ * Absent for the process's own agent.
+ */
+agent?: string, 
+/**
+ * The other agents of this process.
+ */
+siblings: Array<string | null>, session: string, 
 /**
  * Every place in the session where a job may have started. A fork keeps its parent's.
  */
@@ -91,7 +108,11 @@ export type Run = {
 /**
  * As the model wrote it.
  */
-command: string, argv: Array<string>, cwd: string, env: Array<[string, string]>, timeoutSeconds?: number, caller: Caller, anchor?: string, 
+command: string, argv: Array<string>, cwd: string, env: Array<[string, string]>, 
+/**
+ * Given where the system has no way to ask for it.
+ */
+umask?: number, timeoutSeconds?: number, caller: Caller, anchor?: string, 
 /**
  * A steering message is waiting already.
  */
@@ -101,7 +122,11 @@ steered: boolean,
  */
 job?: JobOptions, };
 export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, };
-export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, };
+export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, 
+/**
+ * What a script reads may never reach the model, so it has a place of its own in the log.
+ */
+byScript?: boolean, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.
@@ -127,7 +152,7 @@ export type ViewRequest = { job: JobId,
  */
 first?: number, count: number, };
 export type Met = { "urls": Array<string> } | { "line": number };
-export type Greeting = { settings: Settings, waitTools: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, };
+export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
 export type JobView = { id: JobId, key: string, 
 /**
  * The name, or else the command.
@@ -142,14 +167,24 @@ outcome: string | null, stoppedBy: Stopper | null, startedAt: number, endedAt: n
  */
 lingering: boolean, anchor: string | null, inSession: boolean, 
 /**
- * No other living Pi is responsible for telling it.
+ * No other living agent is responsible for telling it.
  */
 ours: boolean, policy: Policy | null, 
 /**
  * Print mode stays for it, unless it listens on a port.
  */
 finite: boolean, detached: boolean, seen: boolean, told: boolean, };
-export type Reply = { text: string, 
+export type Receipt = { 
+/**
+ * The job's.
+ */
+key: string, 
+/**
+ * The text tells how the job ended, with the lines that matter.
+ */
+ending: boolean, };
+export type Telling = { text: string, receipts: Array<Receipt>, };
+export type Reply = { telling: Telling, 
 /**
  * The structured result.
  */
@@ -159,9 +194,9 @@ data: JsonValue,
  */
 summary: string, 
 /**
- * The keys of the jobs whose endings it tells.
+ * What may still run after a stop. The text has these too.
  */
-told: Array<string>, };
+warnings: Array<string>, };
 export type RunOutcome = { "kind": "job", reply: Reply, } | { "kind": "finished", snapshot: Snapshot, 
 /**
  * Absent if it was aborted or timed out.
@@ -185,14 +220,46 @@ export type Watched = { met: Met,
  * It held when the watch began.
  */
 already: boolean, };
-export type Notice = { text: string, 
+export type Notice = { telling: Telling, 
 /**
  * How many of the endings fit.
  */
 endings: number, 
 /**
- * One line for the person about each wait.
+ * One line for the person about each of the waits that fit.
  */
 waits: Array<string>, };
 export type View = { rows: Array<[number, string]>, lines: number, bytes: number, };
-export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
+export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
+export type JobReport = { id: JobId, status: Status, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
+/**
+ * How many processes still run after the shell's exit.
+ */
+leftovers: number, silent_seconds?: number, unfinished_line?: string, };
+export type JobList = { jobs: Array<JobReport>, };
+export type Started = { job_id: JobId, running: boolean, pid: number, log_path: string, output: string, urls: Array<string>, };
+export type Output = { job_id: JobId, status: Status, lines: number, output: string, matches?: number, };
+export type Waiting = { waiting: boolean, seconds?: number, job?: JobReport, };
+export interface Answers {
+  hello: Greeting;
+  configure: Settings;
+  guidance: string | null;
+  run: RunOutcome;
+  hurry: number;
+  cancel: null;
+  status: Reply;
+  logs: Reply;
+  stop: Reply;
+  input: Reply;
+  check: Checked;
+  watch: Watched | null;
+  notice: Notice;
+  reminder: string | null;
+  mark: null;
+  remove: number;
+  view: View;
+  find: number | null;
+  awaitOutput: boolean;
+  export: string;
+  shutdown: null;
+}

@@ -10,14 +10,15 @@ import {
   getShellConfig,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import { anchorOf } from "../conversation/ledger.ts";
-import { EngineDown } from "../engine/client.ts";
+import type { Receipts } from "../conversation/receipts.ts";
+import { EngineFault } from "../engine/client.ts";
 import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
+import { type Hub, say } from "../hub/hub.ts";
+import { anchorOf } from "../session/ledger.ts";
+import { type Result, resultOf, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { bashRenderers } from "../ui/rows.ts";
 import { cutShort, finishedResult, progressResult } from "./foreground.ts";
-import { deliver, type Result, textOf } from "./results.ts";
 import { BASH_OUTPUT } from "./schemas.ts";
 
 /** The longest timer that Node can set, and so the longest timeout that Pi's tool takes. */
@@ -33,16 +34,19 @@ interface Invocation {
 
 export class Bash {
   readonly #hub: Hub;
+  readonly #receipts: Receipts;
   /** Where Pi says our `bash` comes from, once we have claimed it. */
   #source: string | undefined;
   /** The options of jobs on their way through Pi's permission hooks, by the id of the call that wants them. */
   readonly #wantedJobs = new Map<string, JobOptions>();
   #steered = false;
+  #hasWarned = false;
   #lastStart: Promise<unknown> = Promise.resolve();
 
-  constructor(hub: Hub) {
+  constructor(hub: Hub, receipts: Receipts) {
     const { pi } = hub;
     this.#hub = hub;
+    this.#receipts = receipts;
     pi.on("turn_start", () => {
       this.#steered = false;
     });
@@ -65,11 +69,11 @@ export class Bash {
         const { wait: _stray, ...known } = (args ?? {}) as BashToolInput & { wait?: unknown };
         return known;
       },
-      execute: (id, input, signal, onUpdate, ctx) => {
+      execute: async (id, input, signal, onUpdate, ctx) => {
         const parent = this.#hub.parentCalls.get(id);
         const job = parent === undefined ? undefined : this.#wantedJobs.get(parent);
         const how = { signal, onUpdate, job, nested: parent !== undefined };
-        return this.run(input, ctx, how) as ReturnType<typeof builtIn.execute>;
+        return this.#receipts.issue(id, await this.run(input, ctx, how)) as Awaited<ReturnType<typeof builtIn.execute>>;
       },
     });
     this.#source = this.#owner()?.path;
@@ -136,6 +140,8 @@ export class Bash {
       argv: [shell, ...args, script],
       cwd: ctx.cwd,
       env,
+      // Node reads it by setting it, which a thread that makes a file could notice.
+      umask: process.platform === "linux" ? undefined : process.umask(),
       timeoutSeconds: timeout,
       caller: how.nested && !job ? "script" : hub.unattended ? "unattended" : "model",
       anchor: leaf && anchorOf(leaf),
@@ -153,16 +159,24 @@ export class Bash {
       const request = (): Promise<RunOutcome> => hub.request("run", run, { signal, onProgress });
       outcome = await (job ? this.#inTurn(request) : request());
     } catch (error) {
-      if (!(error instanceof EngineDown)) throw cutShort(latest, messageOf(error));
-      if (!error.started && !job) return builtIn();
+      if (!(error instanceof EngineFault)) throw cutShort(latest, messageOf(error));
+      if (!error.started && !job) return this.#fallBack(error, ctx, builtIn);
       const fate = error.started
         ? "The command was stopped, unless it had just become a job, and has not been run again. bash still works."
         : "Nothing was started.";
       throw cutShort(latest, `bg-handoff failed: ${error.message}. ${fate}`);
     }
-    if (outcome.kind === "job") return deliver(hub, outcome.reply);
+    if (outcome.kind === "job") return resultOf(outcome.reply);
     if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
     return finishedResult(outcome, timeout, performance.now() - startedAt);
+  }
+
+  /** For a command that provably has not started. */
+  #fallBack(fault: EngineFault, ctx: ExtensionContext, builtIn: () => Promise<Result>): Promise<Result> {
+    const warning = `bg-handoff failed: ${fault.message}. While it does, Pi's own bash runs commands, and nothing is handed off. /bg-handoff doctor tells more.`;
+    if (!this.#hasWarned && this.#hub.ctx) say(ctx, warning, "warning");
+    this.#hasWarned = true;
+    return builtIn();
   }
 }
 

@@ -1,16 +1,19 @@
 // What the tools do, whatever a profile calls them.
 import type { ExtensionToolContext } from "@earendil-works/pi-coding-agent";
+import type { Receipts } from "../conversation/receipts.ts";
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS, MAX_WATCH_SECONDS, type Waits } from "../conversation/waits.ts";
-import type { JobOptions, Logs, Reply } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
+import type { JobOptions, JobReport, Logs, Reply, Waiting } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { settle } from "../session/ledger.ts";
+import { type Result, resultOf } from "../session/results.ts";
 import { clock, oneLine } from "../text.ts";
 import { type Bash, MAX_TIMEOUT_SECONDS } from "./bash.ts";
-import { deliver, type Result, resultOf } from "./results.ts";
 
 export interface Services {
   hub: Hub;
   bash: Bash;
   waits: Waits;
+  receipts: Receipts;
 }
 
 export interface Call extends Services {
@@ -44,32 +47,28 @@ export function start(
   return call.bash.startJob(call.id, timeout ? { command, timeout } : { command }, job, call.ctx);
 }
 
-/** What a script learns may never reach the model, so its result tells no ending. */
-function answer({ hub, id }: Call, reply: Reply): Result {
-  return hub.parentCalls.has(id) ? resultOf(reply) : deliver(hub, reply);
-}
+const isByScript = ({ hub, id }: Call): boolean => hub.parentCalls.has(id);
 
-export async function status(call: Call, job: string | undefined): Promise<Result> {
-  return answer(call, await call.hub.request("status", { job: job || null }));
+export async function status({ hub, signal }: Call, job: string | undefined): Promise<Result> {
+  return resultOf(await hub.request("status", { job: job || null }, { signal }));
 }
 
 export async function logs(call: Call, request: Logs): Promise<Result> {
-  const reply = await call.hub.request(
-    "logs",
-    { ...request, grep: request.grep || undefined },
-    { signal: call.signal },
-  );
-  return answer(call, reply);
+  const args = { ...request, grep: request.grep || undefined, byScript: isByScript(call) };
+  return resultOf(await call.hub.request("logs", args, { signal: call.signal }));
 }
 
-export async function stop(call: Call, job: string): Promise<Result> {
+/** The agent's own stop needs no notice, even if this text `isRestated` or reaches only a script. */
+export async function stop(call: Call, job: string, isRestated = false): Promise<Reply> {
   const reply = await call.hub.request("stop", { job, by: "agent" });
-  const isOwnDoing = (reply.data as { reason?: string }).reason === "stopped_by_agent";
-  return isOwnDoing ? deliver(call.hub, reply) : answer(call, reply);
+  if ((isRestated || isByScript(call)) && (reply.data as JobReport).reason === "stopped_by_agent") {
+    settle(call.hub.pi, { keys: reply.telling.receipts.map((receipt) => receipt.key) });
+  }
+  return reply;
 }
 
-export async function input(call: Call, job: string, text: string): Promise<Result> {
-  return answer(call, await call.hub.request("input", { job, text }, { signal: call.signal }));
+export async function input({ hub, signal }: Call, job: string, text: string): Promise<Result> {
+  return resultOf(await hub.request("input", { job, text }, { signal }));
 }
 
 function ensureMayWait({ hub }: Call): void {
@@ -83,7 +82,8 @@ function ensureMayWait({ hub }: Call): void {
 
 function armed(what: string, seconds: number, remark = ""): Result {
   const text = `Waiting ${what}.${remark} End your turn now; you will be woken.`;
-  return { ...resultOf({ text, summary: `waiting ${what}`, data: { waiting: true, seconds } }), terminate: true };
+  const data: Waiting = { waiting: true, seconds };
+  return { ...resultOf({ telling: { text, receipts: [] }, summary: `waiting ${what}`, data }), terminate: true };
 }
 
 export function wait(call: Call, seconds: number, reason: string | undefined): Result {
@@ -100,10 +100,10 @@ export async function watch(
   until: string | undefined,
 ): Promise<Result> {
   const seconds = inRange("timeoutSeconds", limit ?? MAX_WATCH_SECONDS, 1, MAX_WATCH_SECONDS);
-  const { job: id, key, reply, stale } = await call.hub.request("check", { job, until });
+  const { job: id, key, reply, stale } = await call.hub.request("check", { job, until }, { signal: call.signal });
   if (reply) {
     call.waits.cancel(call.hub.ledger.waits.filter((earlier) => earlier.job?.key === key));
-    return answer(call, reply);
+    return resultOf(reply);
   }
   ensureMayWait(call);
   call.waits.arm({ seconds, job: { id, key }, until: until || undefined });

@@ -2,11 +2,12 @@
 // request. A profile's default settings are in src/config/settings.rs.
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Static, type TObject, type TProperties, Type } from "typebox";
+import { JOB, JOBS, OUTPUT, STARTED, WAITING } from "../engine/constants.ts";
 import type { Policy, Profile as ProfileName, Vocabulary } from "../engine/protocol.ts";
-import { compactResult } from "./compact.ts";
+import { type Result, resultOf } from "../session/results.ts";
+import { compactStart, compactStatus, compactStop } from "./compact.ts";
 import * as op from "./operations.ts";
-import type { Result } from "./results.ts";
-import { COMPACT, JOB, JOBS, OUTPUT, STARTED, WAITING } from "./schemas.ts";
+import { COMPACT } from "./schemas.ts";
 
 type Shape = Pick<ToolDefinition, "name" | "description" | "outputSchema" | "annotations" | "defaultActive">;
 
@@ -24,7 +25,6 @@ export interface Profile {
   tools: Tool[];
   /** Under `skills/`. */
   skill: string;
-  noticesWaitForRunEnd: boolean;
 }
 
 function tool<P extends TProperties>(
@@ -116,7 +116,7 @@ const handoffTools: Tool[] = [
   tool(
     { name: "bg_kill", description: "Stop a job.", roles: { stop: "bg_kill" }, outputSchema: JOB, annotations: STOPS },
     { taskId: text },
-    (call, args) => op.stop(call, args.taskId),
+    async (call, args) => resultOf(await op.stop(call, args.taskId)),
   ),
   tool(
     {
@@ -185,7 +185,7 @@ const bashTools: Tool[] = [
       annotations: STOPS,
     },
     { id: text },
-    (call, args) => op.stop(call, args.id),
+    async (call, args) => resultOf(await op.stop(call, args.id)),
   ),
   tool(
     {
@@ -221,18 +221,18 @@ const bgTool = tool(
     timeoutSec: maybeNumber,
   },
   async (call, { action = "spawn", command, completion, pid, timeoutSec }) => {
-    if (action === "status") return compactResult(await op.status(call, pid?.toString()), pid === undefined);
+    if (action === "status") return compactStatus(await op.status(call, pid?.toString()), pid === undefined);
     if (action === "spawn") {
       const policy = completion ? COMPLETIONS[completion] : undefined;
-      return compactResult(await op.start(call, command, op.timeLimit("timeoutSec", timeoutSec), { policy }), false);
+      return compactStart(await op.start(call, command, op.timeLimit("timeoutSec", timeoutSec), { policy }));
     }
     if (pid === undefined) throw new Error('pid is missing: action "stop" needs the pid that spawn gave.');
-    return compactResult(await op.stop(call, String(pid)), false);
+    return compactStop(await op.stop(call, String(pid), true));
   },
 );
 
 export const PROFILES: Record<ProfileName, Profile> = {
-  "bg-handoff": { tools: handoffTools, skill: "background-commands", noticesWaitForRunEnd: false },
-  "bg-bash": { tools: bashTools, skill: "profiles/bg-bash/background-commands", noticesWaitForRunEnd: true },
-  bg: { tools: [bgTool], skill: "profiles/bg/background-commands", noticesWaitForRunEnd: false },
+  "bg-handoff": { tools: handoffTools, skill: "background-commands" },
+  "bg-bash": { tools: bashTools, skill: "profiles/bg-bash/background-commands" },
+  bg: { tools: [bgTool], skill: "profiles/bg/background-commands" },
 };

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { packageRoot } from "../engine/binary.js";
-import { say } from "../hub.ts";
+import { say } from "../hub/hub.ts";
 import { toolRenderers } from "../ui/rows.ts";
 import type { Services } from "./operations.ts";
 import { PROFILES, type Tool } from "./profiles.ts";
 
 export function registerTools(services: Services): void {
-  const { hub, bash } = services;
+  const { hub, bash, receipts } = services;
   const { pi } = hub;
   let registered: Tool[] | undefined;
 
@@ -22,7 +22,8 @@ export function registerTools(services: Services): void {
       ...toolRenderers(shape.name),
       label: shape.name,
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
-      execute: async (id, args, signal, _onUpdate, ctx) => act({ ...services, id, ctx, signal }, args as never),
+      execute: async (id, args, signal, _onUpdate, ctx) =>
+        receipts.issue(id, await act({ ...services, id, ctx, signal }, args as never)),
     });
   }
 

@@ -1,7 +1,8 @@
 import { truncateToWidth } from "@earendil-works/pi-tui";
-import { showJobs } from "../commands/jobs.ts";
-import type { Hub } from "../hub.ts";
+import type { Waits } from "../conversation/waits.ts";
+import type { Hub } from "../hub/hub.ts";
 import { clock, isLive } from "../text.ts";
+import { showJobs } from "./show.ts";
 
 const STATUS_KEY = "bg-handoff";
 const CLICKABLE_FOOTER = Symbol.for("@stagefright5/pi-status-line/v1");
@@ -11,7 +12,7 @@ interface ClickableFooter {
   version?: number;
 }
 
-export function registerFooter(hub: Hub): void {
+export function registerFooter(hub: Hub, timers: Waits): void {
   let shown: string | undefined;
   let tick: NodeJS.Timeout | undefined;
 
@@ -20,7 +21,7 @@ export function registerFooter(hub: Hub): void {
     const job = waits.length === 1 && hub.jobs.get(waits[0]?.job?.id ?? "");
     if (job) return `${truncateToWidth(job.label, 24, "…").replaceAll("\x1b[0m", "")} (${job.id})`;
     if (waits.length === 0) return undefined;
-    const remaining = Math.min(...waits.map((wait) => wait.deadline)) - Date.now();
+    const remaining = Math.min(...waits.map((wait) => timers.remainingMs(wait)));
     if (remaining > 0) tick = setTimeout(() => hub.safely(draw), remaining % 1000 || 1000).unref();
     return `${clock(Math.ceil(remaining / 1000) * 1000)}${waits.length > 1 ? ` ×${waits.length}` : ""}`;
   }
@@ -66,8 +67,8 @@ export function registerFooter(hub: Hub): void {
     const activate = (): Promise<void> => hub.safely(() => showJobs(hub, ctx));
     if (hub.ctx?.mode === "tui") editClickActions((actions) => actions.set(STATUS_KEY, { label: "Jobs", activate }));
   });
+  hub.onEnd(() => clearTimeout(tick));
   hub.pi.on("session_shutdown", (_event, ctx) => {
-    clearTimeout(tick);
     if (shown) ctx.ui.setStatus(STATUS_KEY, undefined);
     if (hub.ctx?.mode === "tui") editClickActions((actions) => actions.delete(STATUS_KEY));
   });

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { View } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
+import type { Hub } from "../hub/hub.ts";
 import { messageOf } from "../text.ts";
 
 const REFRESH_MS = 250;

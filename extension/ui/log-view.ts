@@ -4,8 +4,8 @@ import type { JobView } from "../engine/protocol.ts";
 import { clock, oneLine, runtimeOf, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { LogFeed } from "./log-feed.ts";
-import type { Host, Screen } from "./popup.ts";
 import { statusMark } from "./rows.ts";
+import type { Host, Screen } from "./screen.ts";
 
 const SIDESTEP = 16;
 const KEYS: Hint[] = [

@@ -5,8 +5,8 @@ import type { JobView } from "../engine/protocol.ts";
 import { clock, isLive, oneLine, runtimeOf, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { LogFeed } from "./log-feed.ts";
-import type { Host, Screen } from "./popup.ts";
 import { statusMark } from "./rows.ts";
+import type { Host, Screen } from "./screen.ts";
 
 const MAX_PREVIEW_ROWS = 10;
 const KEYS: Hint[] = [
@@ -207,7 +207,7 @@ export class Manager implements Screen {
     if (!isConfirmed) return void this.#ask("stop");
     this.#marked.clear();
     const replies = await Promise.all(live.map((job) => this.#host.hub.request("stop", { job: job.id, by: "user" })));
-    const warning = replies.flatMap((reply) => reply.text.split("\n").slice(1))[0];
+    const warning = replies.flatMap((reply) => reply.warnings)[0];
     return warning ?? `Stopped ${live.map((job) => job.id).join(", ")}.`;
   }
 

@@ -2,35 +2,15 @@
 import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, type TUI, truncateToWidth } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
-import type { Hub } from "../hub.ts";
+import type { Hub } from "../hub/hub.ts";
 import { messageOf, oneLine } from "../text.ts";
 import { Frame } from "./frame.ts";
 import { LogView } from "./log-view.ts";
 import { Manager } from "./manager.ts";
+import type { Host, Screen } from "./screen.ts";
 
 /** The least that holds a job, a line of output and the keys. */
 const MIN_HEIGHT = 6;
-
-export interface Screen {
-  render(frame: Frame, height: number): string[];
-  handleInput(data: string): void;
-  /** Stops its fetching. A later `render` resumes it. */
-  dispose(): void;
-}
-
-/** What a screen may use of the popup. */
-export interface Host {
-  readonly hub: Hub;
-  readonly theme: Theme;
-  /** The outcome of the last action, until the next key. */
-  readonly message: string | undefined;
-  redraw(): void;
-  act(action: () => Promise<string | undefined>): void;
-  markSeen(jobs: JobView[]): void;
-  openLog(job: JobView): void;
-  /** To the screen before, or out. */
-  back(): void;
-}
 
 const open = new WeakSet<Hub>();
 

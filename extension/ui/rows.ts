@@ -1,10 +1,10 @@
 // Transcript rows: one calm line that expands.
 import type { createBashToolDefinition, ExtensionAPI, Theme, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Text, truncateToWidth } from "@earendil-works/pi-tui";
-import { NOTICE, type NoticeDetails } from "../conversation/ledger.ts";
 import type { Status } from "../engine/protocol.ts";
+import { NOTICE, type NoticeDetails } from "../session/ledger.ts";
+import { type Result, summaryOf, textOf } from "../session/results.ts";
 import { clock, oneLine, printable } from "../text.ts";
-import { type Result, summaryOf, textOf } from "../tools/results.ts";
 
 const HINT_AFTER_MS = 3000;
 /** More endings in one notice are counted rather than listed. */

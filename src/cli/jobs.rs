@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Config;
-use crate::control::wire::{Handoff, Launch, Order, Report};
+use crate::control::wire::{Handoff, Launch, Order, Report, Version};
 use crate::control::{self, Link, Received, STOP_DEADLINE};
 use crate::engine::report::JobReport;
 use crate::engine::wording;
@@ -24,7 +24,7 @@ pub fn find(store: &Store, id: &str) -> Result<Job> {
 pub fn list(store: &Store, as_json: bool, out: &mut impl Write) -> Result<()> {
     let (mut jobs, warnings) = store.load_all();
     warnings.iter().for_each(|warning| super::warn(warning));
-    for job in jobs.iter_mut().filter(|job| job.ending.is_none() && !job.record.keeper.is_alive()) {
+    for job in jobs.iter_mut().filter(|job| job.ending.is_none() && !job.may_have_keeper()) {
         control::attach(job);
     }
     let reports = JobReport::of_all(&jobs);
@@ -77,18 +77,19 @@ pub fn kill(store: &Store, id: &str, out: &mut impl Write) -> Result<u8> {
         job.ending = job.ending.clone().or_else(|| Some(control::settle(&job, true)));
     }
     ensure!(job.ending.is_some(), wording::unreachable(&job));
-    writeln!(out, "{}", wording::stopped(&job, remains.as_ref()))?;
+    let (sentence, warnings) = wording::stopped(&job, remains.as_ref());
+    [sentence].iter().chain(&warnings).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(u8::from(remains.is_some_and(|remains| remains.running.count > 0)))
 }
 
-pub fn start(store: Store, config: &Config, command: String, out: &mut impl Write) -> Result<()> {
-    // With no Pi about, nothing else would.
-    store.prune(&store.load_all().0, config.settings.keep_jobs.into());
+/// A detached job in this directory.
+pub fn launch_of(store: Store, config: &Config, command: String) -> Result<Launch> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    let mut link = Link::spawn()?;
-    link.launch(&Launch {
+    Ok(Launch {
+        version: Version::own(),
         argv: vec![shell.into(), "-c".into(), command.clone()],
         env: None,
+        umask: None,
         spec: JobSpec { command, cwd: super::current_dir()?, detached: true, ..JobSpec::default() },
         timeout_ms: None,
         job_timeout_ms: None,
@@ -99,11 +100,18 @@ pub fn start(store: Store, config: &Config, command: String, out: &mut impl Writ
         id_floor: JobId::default(),
         log_cap: config.settings.log_cap(),
         temp_dir: std::path::absolute(std::env::temp_dir())?,
-    })?;
+    })
+}
+
+pub fn start(store: Store, config: &Config, command: String, out: &mut impl Write) -> Result<()> {
+    // With no Pi about, nothing else would.
+    store.prune(&store.load_all().0, config.settings.keep_jobs.into());
+    let mut link = Link::spawn()?;
+    link.launch(&launch_of(store, config, command)?);
     loop {
         match link.receive().context("The job's keeper died at its start.")? {
             Report::HandedOff { record, .. } => return Ok(writeln!(out, "{}", record.id)?),
-            Report::NotStarted(problem) => bail!(problem),
+            Report::NotStarted(why) => bail!(wording::not_started(&why)),
             Report::Finished(finished) => bail!(wording::killed_at_start(&finished)),
             _ => {}
         }

@@ -1,5 +1,6 @@
 //! The command line. It works on the store and its keepers, with or without a Pi running.
 
+mod doctor;
 mod explain;
 mod jobs;
 mod logs;
@@ -66,11 +67,18 @@ enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
+    /// Try a command, a handoff, a stop, a terminal and a port here, and print what a bug report needs
+    ///
+    /// The trials run in a scratch store. Exits with 1 if one fails.
+    Doctor,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Serve the Pi extension over standard input and output
     #[command(hide = true)]
     Serve,
+    /// Listen on a loopback port for a while, for the doctor
+    #[command(hide = true)]
+    Listen,
 }
 
 pub fn run() -> ExitCode {
@@ -111,6 +119,8 @@ fn execute(command: Command) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Arguments::command(), "bg-handoff", &mut script);
             out.write_all(&script)?;
         }
+        Command::Doctor => code = doctor::examine(&store()?, &Config::load(&config::agent_dir()?), out)?,
+        Command::Listen => doctor::listen()?,
         Command::Serve => engine::serve()?,
     }
     out.flush()?;

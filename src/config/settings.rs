@@ -136,6 +136,10 @@ impl Profile {
         }
     }
 
+    pub fn notices_wait_for_run_end(self) -> bool {
+        self == Self::BgBash
+    }
+
     pub fn notice_body(self) -> NoticeBody {
         match self {
             Self::BgHandoff => NoticeBody::Digest,

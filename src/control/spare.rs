@@ -16,10 +16,11 @@ impl Spare {
         waiting.and_then(|mut link| link.is_running().then_some(link)).map_or_else(Link::spawn, Ok)
     }
 
-    pub fn replenish(&self) {
+    pub fn replenish(&self) -> io::Result<()> {
         let mut waiting = self.0.lock();
         if waiting.is_none() {
-            *waiting = Link::spawn().ok();
+            *waiting = Some(Link::spawn()?);
         }
+        Ok(())
     }
 }

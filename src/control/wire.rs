@@ -1,23 +1,40 @@
 //! What a keeper and its clients say to each other: JSON, one message a line.
 //!
-//! A keeper can outlive an upgrade, so both sides skip messages that they don't understand.
+//! A keeper can outlive an upgrade, so each side states its version first, and skips what it doesn't understand.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Cause, Ending, JobId, JobSpec, Record, Remains, Stopper};
+use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Record, Remains, Stopper};
 use crate::route::Reason;
 use crate::store::Store;
 use crate::sys::ProcessId;
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    /// A peer that states none has 1. It rises with each release that adds a message.
+    pub protocol: u32,
+    pub release: String,
+}
+
+impl Version {
+    pub fn own() -> Self {
+        Self { protocol: 2, release: env!("CARGO_PKG_VERSION").into() }
+    }
+}
+
 /// The first line that a keeper reads. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
+    /// A keeper of any other starts nothing.
+    pub version: Version,
     /// The shell and its arguments, the script last.
     pub argv: Vec<String>,
     /// `None` inherits.
     pub env: Option<Vec<(String, String)>>,
+    /// `None` is the owner's.
+    pub umask: Option<u32>,
     pub spec: JobSpec,
     /// The call's own limit.
     pub timeout_ms: Option<u64>,
@@ -45,6 +62,7 @@ pub struct Handoff {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
+    Hello(Version),
     /// Moves the handoff forward, never back.
     HandOff(Handoff),
     /// Kills a foreground command. A job ignores it.
@@ -54,8 +72,8 @@ pub enum Order {
     Pause,
     Resume,
     Type(String),
-    /// Granted only if the owner is dead.
-    Adopt(ProcessId),
+    /// Granted only if the owner's process is dead, or is the one that asks.
+    Adopt(Owner),
     /// Asks for one `Grew`, once the output is longer than this.
     AwaitOutput(u64),
 }
@@ -63,12 +81,17 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
-    NotStarted(String),
+    Hello(Version),
+    NotStarted(NotStarted),
+    /// A keeper that is gone without this has provably run nothing.
+    Starting,
     Started {
         shell: Option<ProcessId>,
         stream: Option<String>,
     },
     Progress(Snapshot),
+    /// It could not become a job, and goes on in the foreground.
+    Stays,
     /// The command ended in the foreground.
     Finished(Box<Finished>),
     HandedOff {
@@ -80,6 +103,18 @@ pub enum Report {
     Ended(Ending),
     /// A stop is over, and the keeper exits.
     Stopped(Remains),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotStarted {
+    Aborted,
+    /// It was asked for as a job, and can't be one.
+    NoRoom(String),
+    /// No way of starting it would work.
+    Impossible(String),
+    /// The cause may lie with bg-handoff.
+    Fault(String),
 }
 
 /// A foreground command's output so far, counted as Pi counts: in bytes of decoded text.

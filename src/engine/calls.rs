@@ -2,39 +2,79 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::protocol::Vocabulary;
+use super::telling::{Receipt, Receipts};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
+use crate::log::Log;
+use crate::store::{Job, Shown};
+
+/// What the model can do and what it has, as a request finds it.
+pub struct Reader {
+    pub tools: Vocabulary,
+    pub in_session: Arc<Receipts>,
+    /// Those of this turn's results, which are not in the session yet.
+    pub under_way: Receipts,
+}
 
 pub struct Call {
     pub id: u64,
     is_run: bool,
-    state: Mutex<State>,
+    reader: Reader,
+    cancelled: Arc<AtomicBool>,
+    relay: Mutex<Relay>,
 }
 
 #[derive(Default)]
-struct State {
-    cancelled: bool,
+struct Relay {
     hurried: Option<Handoff>,
     keeper: Option<Remote>,
 }
 
 impl Call {
+    pub fn tools(&self) -> &Vocabulary {
+        &self.reader.tools
+    }
+
+    fn receipts(&self, job: &Job) -> impl Iterator<Item = &Receipt> {
+        self.reader.in_session.of(job).into_iter().chain(self.reader.under_way.of(job))
+    }
+
+    pub fn shown(&self, job: &Job) -> Shown {
+        let mut shown = job.marks.shown.clone();
+        self.receipts(job).for_each(|receipt| shown.add(&receipt.shown));
+        shown
+    }
+
+    pub fn has_ending(&self, job: &Job) -> bool {
+        self.receipts(job).any(|receipt| receipt.ending)
+    }
+
+    /// Work on it ends when the call is cancelled.
+    pub fn log_of(&self, job: &Job) -> Result<Log> {
+        let mut log = job.log()?;
+        log.abandoned = self.cancelled.clone();
+        Ok(log)
+    }
+
     pub fn is_cancelled(&self) -> bool {
-        self.state.lock().cancelled
+        self.cancelled.load(Ordering::Relaxed)
     }
 
     /// From now on this keeper hears what is asked of the call, and what was asked before.
     pub fn relay_to(&self, keeper: Remote) {
-        self.update(|state| state.keeper = Some(keeper));
+        self.update(|relay| relay.keeper = Some(keeper));
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state.lock();
-        change(&mut state);
-        match (&state.keeper, state.cancelled, state.hurried) {
+    fn update(&self, change: impl FnOnce(&mut Relay)) {
+        let mut relay = self.relay.lock();
+        change(&mut relay);
+        match (&relay.keeper, self.is_cancelled(), relay.hurried) {
             (Some(keeper), true, _) if self.is_run => keeper.send(&Order::Abort),
             (Some(keeper), true, _) => keeper.hang_up(),
             (Some(keeper), false, Some(handoff)) => keeper.send(&Order::HandOff(handoff)),
@@ -47,8 +87,8 @@ impl Call {
 pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 
 impl Calls {
-    pub fn open(&self, id: u64, is_run: bool) -> Arc<Call> {
-        let call = Arc::new(Call { id, is_run, state: Mutex::default() });
+    pub fn open(&self, id: u64, is_run: bool, reader: Reader) -> Arc<Call> {
+        let call = Arc::new(Call { id, is_run, reader, cancelled: Arc::default(), relay: Mutex::default() });
         self.0.lock().insert(id, call.clone());
         call
     }
@@ -59,14 +99,18 @@ impl Calls {
 
     pub fn cancel(&self, id: u64) {
         if let Some(call) = self.0.lock().get(&id) {
-            call.update(|state| state.cancelled = true);
+            call.update(|_| call.cancelled.store(true, Ordering::Relaxed));
         }
     }
 
     /// Returns how many commands are in the foreground.
     pub fn hurry(&self, handoff: Handoff) -> usize {
         let runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.is_run).cloned().collect();
-        runs.iter().for_each(|call| call.update(|state| state.hurried = Some(handoff)));
+        runs.iter().for_each(|call| call.update(|relay| relay.hurried = Some(handoff)));
         runs.len()
+    }
+
+    pub fn keepers(&self) -> Vec<Remote> {
+        self.0.lock().values().filter_map(|call| call.relay.lock().keeper.clone()).collect()
     }
 }

@@ -1,14 +1,35 @@
 //! What the extension and the engine say to each other: JSON, one message a line. It is private to one release.
 //!
-//! `extension/engine/protocol.ts` is generated from these types.
+//! `extension/engine/protocol.ts` is generated from these types by `typescript.rs`.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::telling::Telling;
 use crate::config::Settings;
 use crate::control::wire::Snapshot;
 use crate::job::{JobId, Policy, Status, Stopper};
 use crate::route::Caller;
+
+/// A hash of these types, so that an engine and an extension of different versions refuse each other.
+pub const PROTOCOL: &str = include_str!("protocol.hash");
+
+/// Each request with the type of its answer.
+macro_rules! requests {
+    ($($(#[$about:meta])* $name:ident $arguments:tt -> $answer:ty;)*) => {
+        #[derive(Debug, Deserialize)]
+        #[serde(tag = "op", content = "args", rename_all = "camelCase")]
+        #[cfg_attr(test, derive(ts_rs::TS))]
+        pub enum Request {
+            $($(#[$about])* $name $arguments,)*
+        }
+
+        #[cfg(test)]
+        pub fn answers(config: &ts_rs::Config) -> Vec<(&'static str, String)> {
+            vec![$((stringify!($name), <$answer as ts_rs::TS>::name(config)),)*]
+        }
+    };
+}
 
 macro_rules! messages {
     (incoming { $($incoming:item)* } outgoing { $($outgoing:item)* }) => {
@@ -25,74 +46,62 @@ macro_rules! messages {
     };
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(tag = "op", content = "args", rename_all = "camelCase")]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub enum Request {
-    /// Always the first.
-    Hello(Hello),
-    Configure {
-        field: String,
-        value: Value,
-    },
-    Guidance {},
-    Run(Box<Run>),
-    /// Cuts short the patience of every foreground command.
-    Hurry {
-        steering: bool,
-    },
-    Cancel {
-        request: u64,
-    },
-    Status {
-        job: Option<String>,
-    },
-    Logs(Logs),
-    Stop {
-        job: String,
-        by: Stopper,
-    },
-    Input {
-        job: String,
-        text: String,
-    },
+requests! {
+    /// Always the first. Its envelope states the extension's `PROTOCOL`.
+    Hello(Hello) -> Greeting;
+    Configure { field: String, value: Value } -> Settings;
+    Guidance {} -> Option<String>;
+    Run(Box<Run>) -> RunOutcome;
+    /// Cuts short the patience of every foreground command, and counts them.
+    Hurry { steering: bool } -> usize;
+    Cancel { request: u64 } -> ();
+    Status { job: Option<String> } -> Reply;
+    Logs(Logs) -> Reply;
+    Stop { job: String, by: Stopper } -> Reply;
+    Input { job: String, text: String } -> Reply;
     /// Says whether a condition holds already.
-    Check(Watch),
+    Check(Watch) -> Checked;
     /// Answers when a condition holds, or with nothing when the job has ended.
-    Watch(Watch),
-    Notice(NoticeRequest),
+    Watch(Watch) -> Option<Watched>;
+    Notice(NoticeRequest) -> Notice;
     /// Restates running jobs after a compaction.
-    Reminder {
-        jobs: Vec<JobId>,
-    },
-    Mark {
-        seen: Vec<JobId>,
-        told: Vec<JobId>,
-    },
-    Remove {
-        jobs: Vec<JobId>,
-    },
-    View(ViewRequest),
+    Reminder { jobs: Vec<JobId> } -> Option<String>;
+    Mark { seen: Vec<JobId>, told: Vec<JobId> } -> ();
+    Remove { jobs: Vec<JobId> } -> usize;
+    View(ViewRequest) -> View;
     /// The next or previous line that holds a text.
-    Find {
-        job: JobId,
-        text: String,
-        from: u64,
-        backwards: bool,
-    },
+    Find { job: JobId, text: String, from: u64, backwards: bool } -> Option<u64>;
     /// Answers when the output is longer than `past`, or can't grow.
-    AwaitOutput {
-        job: JobId,
-        past: u64,
-    },
+    AwaitOutput { job: JobId, past: u64 } -> bool;
     /// The last lines, for the clipboard or the agent.
-    Export {
-        job: JobId,
-        numbered: bool,
-    },
-    Shutdown {
-        reason: ShutdownReason,
-    },
+    Export { job: JobId, numbered: bool } -> String;
+    Shutdown { reason: ShutdownReason } -> ();
+}
+
+#[derive(Deserialize)]
+pub struct Envelope {
+    pub id: u64,
+    pub protocol: Option<String>,
+    #[serde(default)]
+    pub tools: Vocabulary,
+    #[serde(default)]
+    pub receipts: ReceiptUpdate,
+    /// Read apart, so that a bad one can be answered.
+    pub request: Value,
+}
+
+/// Brings the engine's copy of the session's receipts up to date.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ReceiptUpdate {
+    /// Those that it had are of another branch.
+    pub afresh: bool,
+    #[cfg_attr(test, ts(type = "Receipt[]"))]
+    pub added: Vec<Value>,
+    /// Those of this turn's results. They count for this request alone.
+    #[cfg_attr(test, ts(type = "Receipt[]"))]
+    pub under_way: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -123,6 +132,10 @@ messages! {
             pub agent_dir: String,
             pub temp_dir: String,
             pub pid: i32,
+            /// Absent for the process's own agent.
+            pub agent: Option<String>,
+            /// The other agents of this process.
+            pub siblings: Vec<Option<String>>,
             pub session: String,
             /// Every place in the session where a job may have started. A fork keeps its parent's.
             pub anchors: Vec<String>,
@@ -136,6 +149,8 @@ messages! {
             pub argv: Vec<String>,
             pub cwd: String,
             pub env: Vec<(String, String)>,
+            /// Given where the system has no way to ask for it.
+            pub umask: Option<u32>,
             pub timeout_seconds: Option<f64>,
             pub caller: Caller,
             pub anchor: Option<String>,
@@ -162,6 +177,8 @@ messages! {
             pub grep: Option<String>,
             pub context: Option<u64>,
             pub max_bytes: Option<u64>,
+            /// What a script reads may never reach the model, so it has a place of its own in the log.
+            pub by_script: Option<bool>,
         }
 
         pub struct Watch {
@@ -200,11 +217,14 @@ messages! {
     outgoing {
         #[serde(rename_all = "camelCase")]
         pub struct Greeting {
+            pub protocol: &'static str,
             pub settings: Settings,
             pub wait_tools: bool,
+            pub notices_wait_for_run_end: bool,
             pub config_path: String,
             pub config_problems: Vec<String>,
             pub store_warnings: Vec<String>,
+            pub system_warning: Option<String>,
         }
 
         /// A job as the extension mirrors it. Its texts are safe to draw.
@@ -227,7 +247,7 @@ messages! {
             pub lingering: bool,
             pub anchor: Option<String>,
             pub in_session: bool,
-            /// No other living Pi is responsible for telling it.
+            /// No other living agent is responsible for telling it.
             pub ours: bool,
             pub policy: Option<Policy>,
             /// Print mode stays for it, unless it listens on a port.
@@ -239,13 +259,13 @@ messages! {
 
         /// A tool's result.
         pub struct Reply {
-            pub text: String,
+            pub telling: Telling,
             /// The structured result.
             pub data: Value,
             /// One line for the person.
             pub summary: String,
-            /// The keys of the jobs whose endings it tells.
-            pub told: Vec<String>,
+            /// What may still run after a stop. The text has these too.
+            pub warnings: Vec<String>,
         }
 
         #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -279,10 +299,10 @@ messages! {
         }
 
         pub struct Notice {
-            pub text: String,
+            pub telling: Telling,
             /// How many of the endings fit.
             pub endings: usize,
-            /// One line for the person about each wait.
+            /// One line for the person about each of the waits that fit.
             pub waits: Vec<String>,
         }
 
@@ -292,16 +312,25 @@ messages! {
             pub bytes: u64,
         }
 
-        #[serde(tag = "type", rename_all = "camelCase")]
+        #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
         pub enum Message {
             Answer { request: u64, value: Value },
+            /// The request can't be done as it was asked.
             Failure { request: u64, error: String },
+            /// bg-handoff itself failed.
+            Fault { request: u64, error: String, did_nothing: bool },
             /// From here on the command may have run.
             Starting { request: u64 },
             Progress { request: u64, snapshot: Snapshot },
             Job { job: JobView },
             Removed { job: JobId },
         }
+    }
+}
+
+impl Reply {
+    pub fn new(telling: Telling, data: Value, summary: String) -> Self {
+        Self { telling, data, summary, warnings: Vec::new() }
     }
 }
 
@@ -312,57 +341,4 @@ messages! {
 pub enum Met {
     Urls(Vec<String>),
     Line(u64),
-}
-
-#[cfg(test)]
-mod tests {
-    use ts_rs::TS;
-
-    use super::*;
-    use crate::config::{ExplicitTimeout, Mode, OnSessionChange, Profile};
-
-    #[test]
-    fn the_typescript_types_are_current() {
-        let config = ts_rs::Config::new().with_large_int("number");
-        macro_rules! declare {
-            ($($type:ty),*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
-        }
-        let types = declare!(
-            Value,
-            JobId,
-            Policy,
-            Status,
-            Stopper,
-            Caller,
-            Profile,
-            Mode,
-            ExplicitTimeout,
-            OnSessionChange,
-            Settings,
-            Snapshot,
-            Request,
-            ShutdownReason,
-            Vocabulary,
-            Hello,
-            Run,
-            JobOptions,
-            Logs,
-            Watch,
-            NoticeRequest,
-            FinishedWait,
-            ViewRequest,
-            Met,
-            Greeting,
-            JobView,
-            Reply,
-            RunOutcome,
-            Checked,
-            Watched,
-            Notice,
-            View,
-            Message
-        );
-        let header = "// Generated from src/engine/protocol.rs by `npm run generate`.\n";
-        crate::testing::assert_generated("extension/engine/protocol.ts", &format!("{header}{types}"));
-    }
 }

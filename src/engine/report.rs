@@ -1,4 +1,4 @@
-//! A job as programs see it, in structured tool results and in `ls --json`. Fields may be added, never changed.
+//! What programs see, in structured tool results and in `ls --json`. Fields may be added, never changed.
 
 use std::net::SocketAddr;
 
@@ -10,32 +10,73 @@ use crate::output::{self, Row};
 use crate::store::Job;
 use crate::sys::{self, ProcessTable};
 
-#[derive(Serialize)]
-pub struct JobReport {
-    pub id: JobId,
-    pub status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exit_code: Option<i32>,
-    pub command: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    pub cwd: String,
-    pub pid: i32,
-    pub started_at_ms: u64,
-    pub runtime_seconds: f64,
-    pub log_path: String,
-    pub lines: u64,
-    pub dropped_bytes: u64,
-    pub detached: bool,
-    pub urls: Vec<String>,
-    /// How many processes still run after the shell's exit.
-    pub leftovers: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub silent_seconds: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unfinished_line: Option<String>,
+macro_rules! results {
+    ($($item:item)*) => {
+        $(
+            #[derive(Serialize)]
+            #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(optional_fields))]
+            $item
+        )*
+    };
+}
+
+results! {
+    pub struct JobReport {
+        pub id: JobId,
+        pub status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub exit_code: Option<i32>,
+        pub command: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub name: Option<String>,
+        pub cwd: String,
+        pub pid: i32,
+        pub started_at_ms: u64,
+        pub runtime_seconds: f64,
+        pub log_path: String,
+        pub lines: u64,
+        pub dropped_bytes: u64,
+        pub detached: bool,
+        pub urls: Vec<String>,
+        /// How many processes still run after the shell's exit.
+        pub leftovers: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub silent_seconds: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub unfinished_line: Option<String>,
+    }
+
+    pub struct JobList {
+        pub jobs: Vec<JobReport>,
+    }
+
+    pub struct Started {
+        pub job_id: JobId,
+        pub running: bool,
+        pub pid: i32,
+        pub log_path: String,
+        pub output: String,
+        pub urls: Vec<String>,
+    }
+
+    pub struct Output {
+        pub job_id: JobId,
+        pub status: Status,
+        pub lines: u64,
+        pub output: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub matches: Option<u64>,
+    }
+
+    pub struct Waiting {
+        pub waiting: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub seconds: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub job: Option<JobReport>,
+    }
 }
 
 impl JobReport {

@@ -1,22 +1,24 @@
 //! Running one command until it ends in the foreground or becomes a job.
 
-use std::sync::{Arc, Once};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::calls::Call;
-use super::protocol::{Message, Run, RunOutcome, Vocabulary};
-use super::table::{Entry, MAX_RUNNING_JOBS};
-use super::watch::PortProbe;
-use super::{Engine, emit, spawn, wording};
+use super::ports::PortProbe;
+use super::protocol::{Message, Run, RunOutcome};
+use super::table::Entry;
+use super::telling::Telling;
+use super::{Engine, Fault, emit, wording};
 use crate::config::{Config, Mode, to_ms};
-use crate::control::wire::{Finished, Handoff, Launch, Order, Report};
+use crate::control::wire::{Finished, Handoff, Launch, NotStarted, Order, Report, Version};
 use crate::control::{self, Link, Received, Traces};
 use crate::job::{Cause, JobSpec, Record, Stopper};
 use crate::route::{self, Kind, Reason, Route, WAS_QUICK_MS};
 use crate::store::{Job, Marks};
 use crate::sys::{self, Family, ProcessId};
+use crate::trace::OrTrace;
 
 /// Most commands end before this, and never cost a look at the process table.
 const FIRST_PROBE: Duration = Duration::from_millis(150);
@@ -27,8 +29,35 @@ enum Outcome {
 }
 
 impl Engine {
-    pub(super) fn run(self: &Arc<Self>, run: Run, call: &Call, tools: &Vocabulary) -> Result<RunOutcome> {
-        let config = self.config();
+    pub(super) fn run(&self, run: Run, call: &Call) -> Result<RunOutcome> {
+        let replaced = self.stop_twins(&run, call)?;
+        match self.launch(run, call) {
+            Ok(RunOutcome::Job { mut reply }) => {
+                reply.telling = replaced.then(reply.telling);
+                Ok(RunOutcome::Job { reply })
+            }
+            Err(error) if !replaced.text().is_empty() => bail!("{}\n{error:#}", replaced.text()),
+            outcome => outcome,
+        }
+    }
+
+    /// For a restart, and only if a new job is likely to take their place.
+    fn stop_twins(&self, run: &Run, call: &Call) -> Result<Telling> {
+        let restarts = run.job.as_ref().is_some_and(|job| job.restart == Some(true));
+        let twins = if restarts { self.twins_of(run) } else { Vec::new() };
+        if !twins.is_empty() {
+            self.store
+                .try_writing()
+                .map_err(|error| anyhow!(wording::not_restarted(&self.store.unwritable(&error))))?;
+            self.spare.replenish().map_err(no_process)?;
+            ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
+        }
+        let stop = |twin: &Entry| Ok(self.stop(&twin.job.id().to_string(), Stopper::Agent, call)?.telling);
+        Ok(Telling::join(twins.iter().map(stop).collect::<Result<Vec<_>>>()?, "\n"))
+    }
+
+    fn launch(&self, run: Run, call: &Call) -> Result<RunOutcome> {
+        let (config, tools) = (self.config(), call.tools());
         let recognised = route::recognise(&run.command, &config);
         let last_run_ms = self.history.lock().last_run_ms(&run.cwd, &run.command);
         let facts = route::Call {
@@ -41,32 +70,27 @@ impl Engine {
             Some(_) => Route { patience_ms: Some(0), reason: Reason::Requested, watches_ports: false },
             None => route::route(facts, &config),
         };
-        let restarts = run.job.as_ref().is_some_and(|job| job.restart == Some(true));
-        let stop = |twin: Entry| self.stop(&twin.job.id().to_string(), Stopper::Agent);
-        let twins = if restarts { self.twins_of(&run) } else { Vec::new() };
-        let replaced = twins.into_iter().map(stop).collect::<Result<Vec<_>>>()?;
-        let one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
+        let mut one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
         // The guard lifts when the shell exits, though a restart also stops what that left.
         let shell_runs = |twin: &&Entry| twin.job.ending.is_none() && !twin.job.record.leftover;
         if let Some(twin) = self.twins_of(&run).iter().find(shell_runs) {
             bail!(wording::duplicate(&twin.job, twin.in_session, tools));
         }
-        ensure!(!call.is_cancelled(), "Command aborted");
+        ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
 
         let room = self.table.reserve();
         let (command, cwd, caller) = (run.command.clone(), run.cwd.clone(), run.caller);
         let mut launch = self.plan(run, &config, route, &recognised);
-        launch.refusal = room.is_none().then(|| format!("{MAX_RUNNING_JOBS} jobs are running, which is the limit"));
+        launch.refusal = room.as_ref().err().cloned();
         static FIRST_COMMAND: Once = Once::new();
-        FIRST_COMMAND.call_once(|| sys::withhold_stray_descriptors(self.pi.pid));
-        let mut link = self.spare.take().context("bg-handoff cannot start a process")?;
+        FIRST_COMMAND.call_once(|| sys::withhold_stray_descriptors(self.table.owner.process.pid));
+        let mut link = self.spare.take().map_err(no_process)?;
         emit(&Message::Starting { request: call.id });
         let began = Instant::now();
-        // A keeper that died at once shows below.
-        let _ = link.launch(&launch);
+        link.launch(&launch);
         call.relay_to(link.remote());
         let grace = Duration::from_millis(config.settings.grace_ms());
-        let outcome = follow_foreground(&mut link, call, route, grace);
+        let outcome = follow_foreground(&mut link, call, route, grace, || one_at_a_time = None);
 
         let is_known_slow = recognised.kind == Kind::Slow;
         let learn = |cause| self.learn(&cwd, &command, is_known_slow, began.elapsed().as_millis() as u64, cause);
@@ -75,19 +99,14 @@ impl Engine {
                 let job = self.admit(*record, link, is_known_slow);
                 drop((one_at_a_time, room));
                 learn(None);
-                let mut reply = self.handoff_reply(&job, reason, caller, tools);
-                for stop in replaced {
-                    reply.text = format!("{}\n{}", stop.text, reply.text);
-                    reply.told.extend(stop.told);
-                }
-                Ok(RunOutcome::Job { reply })
+                Ok(RunOutcome::Job { reply: self.handoff_reply(&job, reason, caller, call) })
             }
             Ok(Outcome::Finished(mut finished)) => {
                 learn(Some(finished.cause));
                 let leftovers = match finished.leftovers.take() {
                     Some(record) => Some(self.admit(record, link, false)),
                     None => {
-                        self.replace_keeper(link);
+                        self.follower.retire(link);
                         None
                     }
                 };
@@ -101,27 +120,18 @@ impl Engine {
                 })
             }
             Err(error) => {
-                link.reap();
+                self.follower.retire(link);
                 Err(error)
             }
         }
     }
 
-    /// On a thread of its own, so that the result doesn't wait for it.
-    fn replace_keeper(self: &Arc<Self>, used: Link) {
-        let engine = self.clone();
-        let _ = spawn(move || {
-            used.reap();
-            engine.spare.replenish();
-        });
-    }
-
-    /// This Pi's jobs of the same command and directory, of which some process still runs.
+    /// This agent's jobs of the same command and directory, of which some process still runs.
     fn twins_of(&self, run: &Run) -> Vec<Entry> {
         self.table.select(|entry| {
             let spec = &entry.job.record.spec;
             let is_same = spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
-            is_same && self.table.is_own(entry) && !entry.job.is_over()
+            is_same && self.table.is_own(&entry.job) && !entry.job.is_over()
         })
     }
 
@@ -143,13 +153,15 @@ impl Engine {
         let patience = route.patience_ms.map(|at_age_ms| Handoff { at_age_ms, reason: route.reason });
         let steering = run.steered.then(|| self.early_handoff(true));
         Launch {
+            version: Version::own(),
             argv: run.argv,
+            umask: run.umask,
             env: Some(env),
             spec: JobSpec {
                 command: run.command,
                 cwd: run.cwd,
                 name: options.and_then(|job| job.name.clone()).filter(|name| !name.trim().is_empty()),
-                owner: Some(self.pi),
+                owner: Some(self.table.owner.clone()),
                 session: Some(self.session.clone()),
                 anchor: run.anchor,
                 policy: options.and_then(|job| job.policy),
@@ -180,7 +192,7 @@ impl Engine {
         self.calls.hurry(self.early_handoff(steering))
     }
 
-    fn admit(self: &Arc<Self>, record: Record, link: Link, is_known_slow: bool) -> Job {
+    fn admit(&self, record: Record, link: Link, is_known_slow: bool) -> Job {
         let job = Job { folder: self.store.folder(record.id), record, ending: None, marks: Marks::default() };
         self.follow(job.clone(), Some(link), true, is_known_slow);
         job
@@ -199,13 +211,24 @@ impl Engine {
         // A run that was cut short shows only that the command takes at least so long.
         let is_telling = matches!(cause, Some(Cause::Exit(_))) || (ms >= window.min(WAS_QUICK_MS) && last < Some(ms));
         if worth_knowing && is_telling {
-            let _ = history.record(cwd, command, ms);
+            history.record(cwd, command, ms).or_trace("writing the history");
         }
     }
 }
 
+fn no_process(error: std::io::Error) -> Fault {
+    Fault(format!("it cannot start a process: {error}"))
+}
+
 /// Relays progress, and asks for a handoff when ports or silence call for one. The keeper decides every race.
-fn follow_foreground(link: &mut Link, call: &Call, route: Route, grace: Duration) -> Result<Outcome> {
+fn follow_foreground(
+    link: &mut Link,
+    call: &Call,
+    route: Route,
+    grace: Duration,
+    mut on_stay: impl FnMut(),
+) -> Result<Outcome> {
+    let mut may_have_started = false;
     let is_endless = route.reason == Reason::Endless;
     let mut shell: Option<(ProcessId, Option<String>)> = None;
     let mut probe: Option<PortProbe> = None;
@@ -217,7 +240,13 @@ fn follow_foreground(link: &mut Link, call: &Call, route: Route, grace: Duration
             false => probe.due().max(last_output + FIRST_PROBE),
         });
         match link.receive_by(probe_at) {
-            Received::Report(Report::NotStarted(problem)) => bail!(problem),
+            Received::Report(Report::NotStarted(NotStarted::Fault(problem))) => bail!(Fault(problem)),
+            Received::Report(Report::NotStarted(why)) => bail!(wording::not_started(&why)),
+            Received::Closed if !may_have_started => {
+                bail!(Fault("a keeper ended before it started the command".into()))
+            }
+            Received::Report(Report::Starting) => may_have_started = true,
+            Received::Report(Report::Stays) => on_stay(),
             Received::Report(Report::Started { shell: id, stream }) => {
                 if let (Some(keeper), Some(id), true) = (link.keeper_pid(), id, is_endless || route.watches_ports) {
                     let slowest = Duration::from_millis(if is_endless { 100 } else { 1000 });

@@ -1,4 +1,4 @@
-//! The jobs of this Pi and of this session. Every change is announced to the extension, in order.
+//! The jobs of this agent and of this session. Every change is announced to the extension, in order.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -6,16 +6,19 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use parking_lot::{Condvar, Mutex};
+use rustix::process::{Resource, getrlimit};
 
 use super::protocol::{JobView, Message};
 use super::{emit, wording};
 use crate::control::Remote;
-use crate::job::{Cause, JobId, Remains};
+use crate::job::{Cause, JobId, Owner, Remains};
 use crate::output::one_line;
 use crate::store::{Job, Marks};
-use crate::sys::ProcessId;
+use crate::trace::OrTrace;
 
-pub const MAX_RUNNING_JOBS: usize = 512;
+const MAX_RUNNING_JOBS: usize = 512;
+/// Each job takes one descriptor, and these are kept for commands and reads.
+const SPARE_DESCRIPTORS: usize = 24;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -28,7 +31,9 @@ pub struct Entry {
 }
 
 pub struct Table {
-    pi: ProcessId,
+    pub owner: Owner,
+    /// The other agents of this process, at the engine's start.
+    siblings: Vec<Option<String>>,
     entries: Mutex<BTreeMap<JobId, Entry>>,
     changed: Condvar,
     highest_id: AtomicU64,
@@ -46,23 +51,47 @@ impl Drop for Reservation<'_> {
 }
 
 impl Table {
-    pub fn new(pi: ProcessId) -> Self {
-        Self { pi, entries: Mutex::default(), changed: Condvar::new(), highest_id: 0.into(), reserved: 0.into() }
+    pub fn new(owner: Owner, siblings: Vec<Option<String>>) -> Self {
+        Self {
+            owner,
+            siblings,
+            entries: Mutex::default(),
+            changed: Condvar::new(),
+            highest_id: 0.into(),
+            reserved: 0.into(),
+        }
     }
 
     pub fn highest_id(&self) -> JobId {
         JobId(self.highest_id.load(Ordering::Relaxed))
     }
 
-    pub fn is_own(&self, entry: &Entry) -> bool {
-        entry.job.record.spec.owner == Some(self.pi)
+    pub fn is_own(&self, job: &Job) -> bool {
+        job.record.spec.owner.as_ref() == Some(&self.owner) && job.record.is_local()
     }
 
-    pub fn reserve(&self) -> Option<Reservation<'_>> {
+    /// No other living agent is responsible for telling it. Of one on another machine, only the ending is known.
+    pub fn is_ours_to_tell(&self, job: &Job) -> bool {
+        match &job.record.spec.owner {
+            _ if !job.record.is_local() => job.ending.is_some(),
+            Some(owner) if owner.process == self.owner.process => !self.siblings.contains(&owner.agent),
+            Some(owner) => !owner.process.is_alive(),
+            None => true,
+        }
+    }
+
+    /// The error follows a colon in a message.
+    pub fn reserve(&self) -> Result<Reservation<'_>, String> {
+        let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+        let limit = MAX_RUNNING_JOBS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS));
         let entries = self.entries.lock();
-        let running = entries.values().filter(|entry| entry.job.ending.is_none() && self.is_own(entry)).count();
-        let taken = running + self.reserved.fetch_add(1, Ordering::Relaxed);
-        Some(Reservation(self)).filter(|_| taken < MAX_RUNNING_JOBS)
+        let running = entries.values().filter(|entry| entry.job.ending.is_none() && self.is_own(&entry.job)).count();
+        let (taken, room) = (running + self.reserved.fetch_add(1, Ordering::Relaxed), Reservation(self));
+        match limit {
+            _ if taken < limit => Ok(room),
+            MAX_RUNNING_JOBS => Err(format!("{limit} jobs are running, which is the limit")),
+            _ => Err(format!("{limit} jobs are running, which is all that `ulimit -n` allows")),
+        }
     }
 
     pub fn insert(&self, entry: Entry) {
@@ -81,12 +110,12 @@ impl Table {
     }
 
     /// Marks that can't be stored still hold for this engine.
-    pub fn mark(&self, id: JobId, change: impl FnOnce(&mut Marks)) {
+    pub fn mark(&self, id: JobId, change: impl Fn(&mut Marks)) {
         self.update(id, |Entry { job, .. }| {
             let before = job.marks.clone();
             change(&mut job.marks);
             if job.marks != before && job.folder.holds(&job.record) {
-                let _ = job.folder.write_marks(&job.marks);
+                job.folder.change_marks(change).or_trace("writing marks");
             }
         });
     }
@@ -145,7 +174,7 @@ impl Table {
             lingering: entry.keeper.is_some() && job.left_processes(),
             anchor: spec.anchor.clone(),
             in_session: entry.in_session,
-            ours: spec.owner.is_none_or(|owner| owner == self.pi || !owner.is_alive()),
+            ours: self.is_ours_to_tell(job),
             policy: spec.policy,
             finite: !(spec.endless || spec.detached || job.record.leftover),
             detached: spec.detached,

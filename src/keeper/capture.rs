@@ -126,9 +126,9 @@ impl Capture {
         }
     }
 
-    /// From now on, and as far as it is known, the output is at `path`. With `may_drop`, a log that can't be moved
-    /// there gives way to one that begins with what is in memory.
-    pub fn move_to(&mut self, path: PathBuf, may_drop: bool) -> io::Result<()> {
+    /// Once this returns true, the output is at `path`, as far as it is known. With `may_drop`, a log that can't be
+    /// moved there gives way to one that begins with what is in memory.
+    pub fn move_to(&mut self, path: PathBuf, may_drop: bool) -> io::Result<bool> {
         let problem = match &mut self.log {
             Destination::Memory => None,
             Destination::Nowhere(problem) => Some(problem.clone()),
@@ -146,7 +146,7 @@ impl Capture {
         if let Destination::Log(old) = std::mem::replace(&mut self.log, Destination::Log(log)) {
             old.remove();
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Up to `length` of the newest bytes, and where they begin.

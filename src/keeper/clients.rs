@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use crate::control::encode;
 use crate::control::wire::{Order, Report};
+use crate::trace;
 
 pub struct Client {
     pub stream: UnixStream,
@@ -37,7 +38,8 @@ impl Client {
         self.closed |= !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         let whole = memchr::memrchr(b'\n', &self.incoming).map_or(0, |newline| newline + 1);
         let lines: Vec<u8> = self.incoming.drain(..whole).collect();
-        lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+        let order = |line| serde_json::from_slice(line).inspect_err(|_| trace::fault("skipped an unknown order")).ok();
+        lines.split_inclusive(|&byte| byte == b'\n').filter_map(order).collect()
     }
 
     pub fn send(&mut self, report: &Report) {

@@ -4,104 +4,157 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::Keeper;
+use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
-use super::residence::{Lot, here, unwritable};
-use crate::control::wire::{Finished, Report};
-use crate::job::{Cause, Ending, JobSpec, Record};
+use super::{FIRST_PROGRESS, Keeper, Processes};
+use crate::control::wire::{Finished, NotStarted, Report};
+use crate::job::{Cause, Ending, JobSpec, Owner, Record};
 use crate::route::Reason;
-use crate::sys::{self, ProcessId};
+use crate::sys::{self, Machine, ProcessId};
+use crate::trace::{self, OrTrace};
 
 /// Empties the widest pipe, and still ends if a leftover floods it.
 const DRAINING_READS: usize = 64;
 
 impl Keeper {
-    pub(super) fn apply(&mut self, effect: Effect) {
+    /// Returns what came of it, if the lifecycle waits to hear.
+    pub(super) fn apply(&mut self, effect: Effect) -> Option<Event> {
+        trace::step(format_args!("{effect:?}"));
         match effect {
-            Effect::HandOff(reason) => self.hand_off(Lot::reserve(&self.launch), reason),
+            Effect::Claim => return Some(self.claim()),
+            Effect::Spawn => return Some(self.spawn()),
+            Effect::Decline(why) => {
+                self.claimed = None;
+                self.broadcast(&Report::NotStarted(why));
+            }
+            Effect::HandOff(reason) => return self.hand_off(reason),
+            Effect::KeepLeftovers => {
+                if self.claimed.is_none() {
+                    self.read_output(DRAINING_READS);
+                }
+                return self.move_into_store(true);
+            }
             // A paused process can't act on SIGTERM until it is continued.
             Effect::Terminate => self.processes.signal_to_stop(&[Signal::TERM, Signal::CONT]),
             Effect::Kill => self.processes.signal_to_stop(&[Signal::KILL]),
-            Effect::Conclude(cause) if self.in_foreground => self.report_result(cause),
-            Effect::Conclude(cause) => self.end_job(cause),
-            Effect::Finish { stopped } => {
-                self.end_job(stopped.unwrap_or(self.processes.last_exit));
+            Effect::Answer(cause, refusal) => self.answer(cause, refusal),
+            Effect::EndJob(cause) => self.end_job(cause),
+            Effect::Finish { was_stopped } => {
                 self.finish_log();
-                if stopped.is_some() {
+                if was_stopped {
                     let remains = self.processes.remains();
                     self.broadcast(&Report::Stopped(remains));
                 }
+                self.job = None;
+            }
+        }
+        None
+    }
+
+    fn claim(&mut self) -> Event {
+        match ClaimedFolder::new(&self.launch) {
+            Ok(claimed) => self.claimed = Some(claimed),
+            Err(problem) => return Event::NotStarted(NotStarted::NoRoom(problem)),
+        }
+        Event::Claimed
+    }
+
+    fn spawn(&mut self) -> Event {
+        self.broadcast(&Report::Starting);
+        (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
+        match Processes::spawn(&self.launch) {
+            Ok(processes) => self.processes = processes,
+            Err(why) => return Event::NotStarted(why),
+        }
+        self.launch.env = None;
+        self.progress_at = Instant::now() + FIRST_PROGRESS;
+        self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
+        Event::Spawned
+    }
+
+    fn hand_off(&mut self, reason: Reason) -> Option<Event> {
+        let outcome = self.move_into_store(false)?;
+        match self.job.as_ref().map(|job| Box::new(job.record.clone())) {
+            Some(record) => {
+                self.leave_foreground();
+                // Only now, so that a burst goes straight to the job's log and need not be moved there.
+                self.read_output(DRAINING_READS);
+                self.broadcast(&Report::HandedOff { record, reason });
+            }
+            None => self.broadcast(&Report::Stays),
+        }
+        Some(outcome)
+    }
+
+    /// `None` while there is more to move. If it fails, all stays as it was.
+    fn move_into_store(&mut self, leftover: bool) -> Option<Event> {
+        let detaches_leftovers = leftover && (self.launch.spec.detached || self.launch.detach_leftovers);
+        self.owner.take_if(|_| detaches_leftovers);
+        let claimed = match self.claimed.take().map_or_else(|| ClaimedFolder::new(&self.launch), Ok) {
+            Ok(claimed) => claimed,
+            Err(problem) => return Some(Event::NotMoved(problem)),
+        };
+        let record = self.record(&claimed, leftover);
+        // Leftovers hold nobody up, and their command's result needs the whole output.
+        let may_drop = !leftover;
+        let has_arrived = here()
+            .draft_record(&record)
+            .and_then(|()| self.capture.move_to(claimed.folder.0.log_path(), may_drop))
+            .and_then(|has_arrived| if has_arrived { here().publish_record().map(|()| true) } else { Ok(false) });
+        match has_arrived {
+            Err(error) => Some(Event::NotMoved(self.launch.store.unwritable(&error))),
+            Ok(false) => {
+                self.claimed = Some(claimed);
+                None
+            }
+            Ok(true) => {
+                self.owner.take_if(|_| record.spec.detached);
+                let timeout = record.timeout_ms.map(Duration::from_millis);
+                self.job = Some(claimed.keep_for(record));
+                Some(Event::BecameJob { timeout })
             }
         }
     }
 
-    pub(super) fn hand_off(&mut self, lot: Result<Lot, String>, reason: Reason) {
-        let Some(record) = self.become_job(lot, false) else {
-            // Nobody expects such a command to end, so in the foreground it would hold its caller for good.
-            if reason == Reason::Requested {
-                self.life.handle(Event::Abort, Instant::now());
-            }
-            return;
-        };
-        self.leave_foreground();
-        // Only now, so that a burst goes straight to the job's log and need not be moved there.
-        self.read_output(DRAINING_READS);
-        self.life.handle(Event::BecameJob { timeout: record.timeout_ms.map(Duration::from_millis) }, Instant::now());
-        self.broadcast(&Report::HandedOff { record: Box::new(record), reason });
-    }
-
-    /// If it fails, all stays as it was, and `handoff_error` says why.
-    fn become_job(&mut self, lot: Result<Lot, String>, leftover: bool) -> Option<Record> {
+    fn record(&mut self, claimed: &ClaimedFolder, leftover: bool) -> Record {
         let launch = &self.launch;
         let detached = launch.spec.detached || (leftover && launch.detach_leftovers);
         let unknown = |pid| ProcessId { pid, started: 0, boot: 0 };
         let keeper = std::process::id() as i32;
-        let moved_in = lot.and_then(|lot| {
-            let record = Record {
-                id: lot.id,
-                spec: JobSpec { detached, ..launch.spec.clone() },
-                started_at: self.started_at,
-                keeper: ProcessId::of(keeper).unwrap_or(unknown(keeper)),
-                shell: self.processes.shell_id.unwrap_or(unknown(self.processes.shell)),
-                stream: self.processes.stream.clone(),
-                timeout_ms: launch.timeout_ms.or(launch.job_timeout_ms.filter(|_| !detached)).filter(|_| !leftover),
-                leftover,
-                left: if leftover { self.processes.some_ids() } else { Vec::new() },
-            };
-            // Leftovers hold nobody up, and their command's result needs the whole output.
-            let may_drop = !leftover;
-            // The log moves last, since nothing can fail after it.
-            let stored =
-                here().write_record(&record).and_then(|()| self.capture.move_to(lot.folder.log_path(), may_drop));
-            stored.map(|()| lot.move_in(record)).map_err(|error| unwritable(launch, &error))
-        });
-        (self.residence, self.handoff_error) =
-            moved_in.map_or_else(|problem| (None, Some(problem)), |home| (home, None));
-        if detached && (leftover || self.residence.is_some()) {
-            self.owner = None;
+        Record {
+            id: claimed.id,
+            spec: JobSpec { detached, ..launch.spec.clone() },
+            started_at: self.started_at,
+            keeper: ProcessId::of(keeper).unwrap_or(unknown(keeper)),
+            shell: self.processes.shell_id.unwrap_or(unknown(self.processes.shell)),
+            stream: self.processes.stream.clone(),
+            timeout_ms: launch.timeout_ms.or(launch.job_timeout_ms.filter(|_| !detached)).filter(|_| !leftover),
+            leftover,
+            left: if leftover { self.processes.some_ids() } else { Vec::new() },
+            machine: Some(Machine::this().clone()),
+            started_uptime_ms: Some(self.started_uptime_ms),
+            socket_folder: claimed.listener.own_folder(),
         }
-        self.residence.as_ref().map(|residence| residence.record.clone())
     }
 
     fn leave_foreground(&mut self) {
-        self.in_foreground = false;
         self.capture.stop_counting_text();
         if let Some(log) = self.capture.writer() {
             log.rename_in_place(here().log_path());
         }
     }
 
-    fn report_result(&mut self, cause: Cause) {
+    fn answer(&mut self, cause: Cause, handoff_error: Option<String>) {
+        self.claimed = None;
         self.read_output(DRAINING_READS);
-        let left_some = cause.exit_code().is_some() && self.processes.has_members();
-        let leftovers = if left_some { self.become_job(Lot::reserve(&self.launch), true) } else { None };
+        let leftovers = self.job.as_ref().map(|job| job.record.clone());
         let snapshot = self.capture.snapshot(true);
         let long_output = self.capture.long_output(&snapshot);
         if leftovers.is_none() {
             self.capture.close_temp_file();
         }
         self.leave_foreground();
-        let (remains, handoff_error) = (self.processes.remains(), self.handoff_error.take());
+        let remains = self.processes.remains();
         self.broadcast(&Report::Finished(Box::new(Finished {
             cause,
             snapshot,
@@ -112,11 +165,8 @@ impl Keeper {
         })));
     }
 
-    /// Records the ending and then announces it, once. Clients hear it even if the store is full or gone.
+    /// Records the ending and then announces it. Clients hear it even if the store is full or gone.
     fn end_job(&mut self, cause: Cause) {
-        if self.residence.as_ref().is_none_or(|residence| residence.ending.is_some()) {
-            return;
-        }
         self.read_output(DRAINING_READS);
         if !self.processes.has_members() {
             self.finish_log();
@@ -127,14 +177,14 @@ impl Keeper {
             self.revise_record(|record| (record.left, record.spec.detached) = (left, detached));
         }
         let ending = Ending {
-            at: sys::now_ms(),
+            at: self.started_at + sys::uptime_ms().saturating_sub(self.started_uptime_ms),
             cause,
             remains: self.processes.remains(),
             log_failure: self.capture.log_failure(),
         };
-        let _ = here().write_ending(&ending);
+        here().write_ending(&ending).or_trace("recording an ending");
         self.broadcast(&Report::Ended(ending.clone()));
-        self.residence.iter_mut().for_each(|residence| residence.ending = Some(ending.clone()));
+        self.job.iter_mut().for_each(|job| job.ending = Some(ending.clone()));
     }
 
     fn finish_log(&mut self) {
@@ -143,18 +193,20 @@ impl Keeper {
         }
     }
 
-    pub(super) fn adopt(&mut self, owner: ProcessId) {
-        let is_free = |spec: &JobSpec| spec.detached && !spec.owner.is_some_and(|present| present.is_alive());
-        if self.residence.as_ref().is_some_and(|residence| is_free(&residence.record.spec)) {
-            self.revise_record(|record| record.spec.owner = Some(owner));
+    pub(super) fn adopt(&mut self, heir: Owner) {
+        // Which agents live in a process is known only there.
+        let gives_way = |owner: &Owner| *owner != heir && (owner.process == heir.process || !owner.process.is_alive());
+        let is_free = |spec: &JobSpec| spec.detached && spec.owner.as_ref().is_none_or(gives_way);
+        if self.job.as_ref().is_some_and(|job| is_free(&job.record.spec)) {
+            self.revise_record(|record| record.spec.owner = Some(heir));
         }
     }
 
     fn revise_record(&mut self, revise: impl FnOnce(&mut Record)) {
-        let Some(residence) = &mut self.residence else { return };
-        revise(&mut residence.record);
-        let _ = here().write_record(&residence.record);
-        let record = Box::new(residence.record.clone());
+        let Some(job) = &mut self.job else { return };
+        revise(&mut job.record);
+        here().write_record(&job.record).or_trace("revising a record");
+        let record = Box::new(job.record.clone());
         self.broadcast(&Report::Revised(record));
     }
 }

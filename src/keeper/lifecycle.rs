@@ -1,8 +1,11 @@
-//! A command's life as a step from an event and the time to an effect, so that races need no process to test.
+//! A command's life as a step from an event and the time to effects, so that races need no process to test.
+
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 
-use crate::control::wire::Handoff;
+use crate::control::wire::{Handoff, NotStarted};
 use crate::control::{KILL_PATIENCE, STOP_GRACE};
 use crate::job::{Cause, Stopper};
 use crate::route::Reason;
@@ -13,29 +16,41 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A stop is mostly woken by SIGCHLD; this catches the rest.
 const STOP_RECHECK: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
-    ShellExited(Cause),
-    Output,
-    HandOff(Handoff),
-    /// The handoff worked. A limit that the command did not have before counts from its start.
+    Claimed,
+    Spawned,
+    NotStarted(NotStarted),
+    /// A limit that the command did not have before counts from its start.
     BecameJob {
         timeout: Option<Duration>,
     },
+    NotMoved(String),
+    ShellExited(Cause),
+    Output,
+    HandOff(Handoff),
     Abort,
     Stop(Stopper),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
+    /// Takes a folder in the store. Answered by `Claimed` or `NotStarted`.
+    Claim,
+    /// Answered by `Spawned` or `NotStarted`.
+    Spawn,
+    Decline(NotStarted),
+    /// These two move a slice of the output into the store, and recur until `BecameJob` or `NotMoved` answers.
     HandOff(Reason),
+    KeepLeftovers,
     Terminate,
     Kill,
-    /// Happens once, and tells how the command ended. Leftovers go on.
-    Conclude(Cause),
+    /// Gives the caller its foreground result, with the reason why it could not become a job.
+    Answer(Cause, Option<String>),
+    EndJob(Cause),
     /// All that is left has ended or been stopped.
     Finish {
-        stopped: Option<Cause>,
+        was_stopped: bool,
     },
 }
 
@@ -45,230 +60,222 @@ pub trait World {
     fn is_deserted(&mut self) -> bool;
     /// Some process other than a daemon still runs.
     fn has_members(&mut self) -> bool;
+    /// How the last process to exit did so. It stands for the ending of leftovers.
+    fn last_exit(&self) -> Cause;
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Phase {
-    Running {
-        deadline: Option<Instant>,
+pub struct Plan {
+    pub timeout: Option<Duration>,
+    pub handoff: Option<Handoff>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    started: Instant,
+    deadline: Option<Instant>,
+}
+
+impl Clock {
+    /// An earlier limit stays.
+    fn limited(self, timeout: Option<Duration>) -> Self {
+        Self { deadline: self.deadline.or(timeout.and_then(|timeout| self.started.checked_add(timeout))), ..self }
+    }
+
+    fn time_of(self, handoff: Handoff) -> Option<Instant> {
+        self.started.checked_add(Duration::from_millis(handoff.at_age_ms))
+    }
+}
+
+/// Who has yet to hear how it ended.
+#[derive(Clone, Debug)]
+pub enum Audience {
+    Caller { refusal: Option<String> },
+    Job,
+    Nobody,
+}
+
+impl Audience {
+    const CALLER: Self = Self::Caller { refusal: None };
+
+    fn tell(self, cause: Cause) -> Option<Effect> {
+        match self {
+            Self::Caller { refusal } => Some(Effect::Answer(cause, refusal)),
+            Self::Job => Some(Effect::EndJob(cause)),
+            Self::Nobody => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Lifecycle {
+    /// A command that is asked for as a job doesn't start without a folder.
+    Claiming(Plan),
+    Starting(Plan),
+    Declined(NotStarted),
+    Foreground {
+        clock: Clock,
+        handoff: Option<Handoff>,
+        refusal: Option<String>,
     },
+    /// It stays in the foreground until its output is in the store.
+    Moving {
+        clock: Clock,
+        reason: Reason,
+    },
+    Job(Clock),
     Draining {
         cause: Cause,
         quiet_at: Instant,
         latest: Instant,
+        audience: Audience,
     },
-    /// The shell's end has been told; leftovers may remain.
-    Lingering,
+    MovingLeftovers(Cause),
+    /// With the reason why the leftovers are no job, if they are not.
+    Answering(Cause, Option<String>),
+    /// The shell's end has been told. Leftovers may remain, and be a job.
+    Lingering(Audience),
     Stopping {
         cause: Cause,
-        signal_first: bool,
         kill_at: Instant,
-        told: bool,
+        is_signalled: bool,
+        audience: Audience,
     },
-    Stopped(Cause),
     Done,
 }
 
-pub struct Lifecycle {
-    started: Instant,
-    phase: Phase,
-    is_job: bool,
-    handoff: Option<Handoff>,
-}
+use Lifecycle::*;
 
 impl Lifecycle {
-    pub fn new(started: Instant, timeout: Option<Duration>, handoff: Option<Handoff>) -> Self {
-        let deadline = timeout.and_then(|timeout| started.checked_add(timeout));
-        Self { started, phase: Phase::Running { deadline }, is_job: false, handoff }
+    pub fn new(plan: Plan) -> Self {
+        match plan.handoff {
+            Some(Handoff { reason: Reason::Requested, .. }) => Claiming(plan),
+            _ => Starting(plan),
+        }
     }
 
-    pub fn is_done(&self) -> bool {
-        matches!(self.phase, Phase::Done)
+    /// The caller waits for a result.
+    pub fn is_in_foreground(&self) -> bool {
+        matches!(self.audience(), Audience::Caller { .. })
     }
 
-    pub fn is_lingering(&self) -> bool {
-        matches!(self.phase, Phase::Lingering)
+    fn audience(&self) -> Audience {
+        match self {
+            Claiming(_) | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
+            Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
+            Job(_) => Audience::Job,
+            Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
+            Done => Audience::Nobody,
+        }
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
-        match (event, &mut self.phase) {
-            (Event::ShellExited(cause), Phase::Running { deadline }) => {
-                let latest = deadline.map_or(now + DRAIN_LIMIT, |deadline| deadline.min(now + DRAIN_LIMIT));
-                self.phase = Phase::Draining { cause, quiet_at: now + DRAIN_QUIET, latest };
+        let in_foreground = self.is_in_foreground();
+        match (event, &mut *self) {
+            (Event::Claimed, &mut Claiming(plan)) => *self = Starting(plan),
+            (Event::Spawned, &mut Starting(Plan { timeout, handoff })) => {
+                let clock = Clock { started: now, deadline: None }.limited(timeout);
+                *self = Foreground { clock, handoff, refusal: None };
             }
-            (Event::Output, Phase::Draining { quiet_at, .. }) => *quiet_at = now + DRAIN_QUIET,
-            (Event::HandOff(new), Phase::Running { .. }) if !self.is_job => {
-                self.handoff = self.handoff.filter(|old| old.at_age_ms <= new.at_age_ms).or(Some(new));
+            (Event::NotStarted(why), Claiming(_) | Starting(_)) => *self = Declined(why),
+            (Event::Abort | Event::Stop(_), Claiming(_) | Starting(_)) => *self = Declined(NotStarted::Aborted),
+            (
+                Event::HandOff(new),
+                Claiming(Plan { handoff, .. }) | Starting(Plan { handoff, .. }) | Foreground { handoff, .. },
+            ) => *handoff = handoff.filter(|old| old.at_age_ms <= new.at_age_ms).or(Some(new)),
+
+            (Event::BecameJob { timeout }, Moving { clock, .. }) => *self = Job(clock.limited(timeout)),
+            (Event::NotMoved(problem), &mut Moving { clock, reason }) => {
+                *self = Foreground { clock, handoff: None, refusal: Some(problem) };
+                // Nobody expects such a command to end, so in the foreground it would hold its caller for good.
+                if reason == Reason::Requested {
+                    self.handle(Event::Abort, now);
+                }
             }
-            (Event::BecameJob { timeout }, Phase::Running { deadline }) => {
-                *deadline = deadline.or(timeout.and_then(|timeout| self.started.checked_add(timeout)));
-                self.is_job = true;
+            (Event::BecameJob { .. }, &mut MovingLeftovers(cause)) => *self = Answering(cause, None),
+            (Event::NotMoved(problem), &mut MovingLeftovers(cause)) => *self = Answering(cause, Some(problem)),
+
+            (Event::ShellExited(cause), Foreground { clock, .. } | Moving { clock, .. } | Job(clock)) => {
+                let latest = clock.deadline.map_or(now + DRAIN_LIMIT, |deadline| deadline.min(now + DRAIN_LIMIT));
+                *self = Draining { cause, quiet_at: now + DRAIN_QUIET, latest, audience: self.audience() };
             }
-            (Event::Abort, Phase::Running { .. } | Phase::Draining { .. }) if !self.is_job => {
-                self.stop(Cause::Stopped(Stopper::User), now);
-            }
+            (Event::Output, Draining { quiet_at, .. }) => *quiet_at = now + DRAIN_QUIET,
+
+            (_, Declined(_) | Answering(..) | Stopping { .. } | Done) => {}
+            (Event::Abort, _) if in_foreground => self.stop(Cause::Stopped(Stopper::User), now),
             // A job whose shell has exited ended by that, whoever then stops what it left.
-            (Event::Stop(_), &mut Phase::Draining { cause, .. }) if self.is_job => self.stop(cause, now),
-            (Event::Stop(by), Phase::Running { .. } | Phase::Draining { .. } | Phase::Lingering) => {
-                self.stop(Cause::Stopped(by), now);
-            }
+            (Event::Stop(_), &mut Draining { cause, .. }) if !in_foreground => self.stop(cause, now),
+            (Event::Stop(by), _) => self.stop(Cause::Stopped(by), now),
             _ => {}
         }
     }
 
     /// A foreground command is killed at once, as Pi's own tool does.
     fn stop(&mut self, cause: Cause, now: Instant) {
-        let told = self.is_lingering();
-        let gently = self.is_job || told;
-        let kill_at = if gently { now + STOP_GRACE } else { now };
-        self.phase = Phase::Stopping { cause, signal_first: true, kill_at, told };
+        let kill_at = if self.is_in_foreground() { now } else { now + STOP_GRACE };
+        *self = Stopping { cause, kill_at, is_signalled: false, audience: self.audience() };
     }
 
-    fn handoff_at(&self) -> Option<Instant> {
-        self.started.checked_add(Duration::from_millis(self.handoff?.at_age_ms))
-    }
-
-    /// Call it until it returns `None` or `Kill`, and again on every wake-up.
-    pub fn step(&mut self, now: Instant, world: &mut impl World) -> Option<Effect> {
+    /// Call it on every wake-up, and again whenever one of its effects has been answered.
+    pub fn step(&mut self, now: Instant, world: &mut impl World) -> Vec<Effect> {
         let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= now);
-        match self.phase {
-            Phase::Running { deadline } if is_due(deadline) => {
+        let told = match self.clone() {
+            Claiming(_) => return vec![Effect::Claim],
+            Starting(_) => return vec![Effect::Spawn],
+            Declined(why) => {
+                *self = Done;
+                Some(Effect::Decline(why))
+            }
+            Foreground { clock, .. } | Moving { clock, .. } | Job(clock) if is_due(clock.deadline) => {
                 self.stop(Cause::Timeout, now);
-                self.step(now, world)
+                None
             }
-            Phase::Running { .. } if is_due(self.handoff_at()) => {
-                self.handoff.take().map(|due| Effect::HandOff(due.reason))
+            Foreground { clock, handoff: Some(handoff), .. } if is_due(clock.time_of(handoff)) => {
+                *self = Moving { clock, reason: handoff.reason };
+                None
             }
-            Phase::Draining { cause, quiet_at, latest } if quiet_at.min(latest) <= now || world.is_deserted() => {
-                self.phase = Phase::Lingering;
-                Some(Effect::Conclude(cause))
+            Moving { reason, .. } => return vec![Effect::HandOff(reason)],
+            Draining { cause, quiet_at, latest, audience } if quiet_at.min(latest) <= now || world.is_deserted() => {
+                let leaves_some = self.is_in_foreground() && world.has_members();
+                *self = if leaves_some { MovingLeftovers(cause) } else { Lingering(Audience::Nobody) };
+                audience.tell(cause).filter(|_| !leaves_some)
             }
-            Phase::Lingering if !world.has_members() => {
-                self.phase = Phase::Done;
-                Some(Effect::Finish { stopped: None })
+            MovingLeftovers(_) => return vec![Effect::KeepLeftovers],
+            Answering(cause, refusal) => {
+                *self = Lingering(if refusal.is_none() { Audience::Job } else { Audience::Nobody });
+                Some(Effect::Answer(cause, refusal))
             }
-            Phase::Stopping { cause, signal_first: true, kill_at, told } => {
-                self.phase = Phase::Stopping { cause, signal_first: false, kill_at, told };
-                Some(if kill_at <= now { Effect::Kill } else { Effect::Terminate })
+            Lingering(audience) if !world.has_members() => return self.finish(audience, world.last_exit(), false),
+            Stopping { cause, kill_at, is_signalled: false, audience } => {
+                *self = Stopping { cause, kill_at, is_signalled: true, audience };
+                return vec![if kill_at <= now { Effect::Kill } else { Effect::Terminate }];
             }
-            Phase::Stopping { cause, kill_at, told, .. } if kill_at + KILL_PATIENCE <= now || !world.has_members() => {
-                self.phase = Phase::Stopped(cause);
-                if told { self.step(now, world) } else { Some(Effect::Conclude(cause)) }
+            Stopping { cause, kill_at, audience, .. } if kill_at + KILL_PATIENCE <= now || !world.has_members() => {
+                return self.finish(audience, cause, true);
             }
-            Phase::Stopping { kill_at, .. } if kill_at <= now => Some(Effect::Kill),
-            Phase::Stopped(cause) => {
-                self.phase = Phase::Done;
-                Some(Effect::Finish { stopped: Some(cause) })
-            }
-            _ => None,
-        }
+            Stopping { kill_at, .. } if kill_at <= now => return vec![Effect::Kill],
+            Foreground { .. } | Job(_) | Draining { .. } | Lingering(_) | Stopping { .. } | Done => return Vec::new(),
+        };
+        told.into_iter().chain(self.step(now, world)).collect()
+    }
+
+    fn finish(&mut self, audience: Audience, cause: Cause, was_stopped: bool) -> Vec<Effect> {
+        *self = Done;
+        audience.tell(cause).into_iter().chain([Effect::Finish { was_stopped }]).collect()
     }
 
     /// When `step` has something to do even if no event comes.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
-        match self.phase {
-            Phase::Running { deadline } => deadline.into_iter().chain(self.handoff_at()).min(),
-            Phase::Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
-            Phase::Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
-            Phase::Stopping { .. } => Some(now + STOP_RECHECK),
-            Phase::Lingering | Phase::Stopped(_) | Phase::Done => None,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    struct Processes {
-        alive: bool,
-    }
-
-    impl World for Processes {
-        fn is_deserted(&mut self) -> bool {
-            !self.alive
-        }
-
-        fn has_members(&mut self) -> bool {
-            self.alive
-        }
-    }
-
-    const AT_2S: Handoff = Handoff { at_age_ms: 2000, reason: Reason::Window };
-    const EXIT: Event = Event::ShellExited(Cause::Exit(3));
-
-    /// Each step is a time in milliseconds, an event, and whether any process is alive then.
-    fn play(timeout_ms: Option<u64>, steps: &[(u64, Event, bool)]) -> Vec<Effect> {
-        let start = Instant::now();
-        let mut life = Lifecycle::new(start, timeout_ms.map(Duration::from_millis), Some(AT_2S));
-        let mut effects = Vec::new();
-        for &(ms, event, alive) in steps {
-            let now = start + Duration::from_millis(ms);
-            life.handle(event, now);
-            while let Some(effect) = life.step(now, &mut Processes { alive }) {
-                effects.push(effect);
-                match effect {
-                    Effect::HandOff(_) => life.handle(Event::BecameJob { timeout: None }, now),
-                    Effect::Kill => break,
-                    _ => {}
-                }
+        match *self {
+            Claiming(_) | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) | Answering(..) => Some(now),
+            Foreground { clock, handoff, .. } => {
+                clock.deadline.into_iter().chain(handoff.and_then(|handoff| clock.time_of(handoff))).min()
             }
-        }
-        effects
-    }
-
-    #[test]
-    fn an_exit_at_the_handoff_is_a_foreground_result() {
-        assert_eq!(
-            play(None, &[(2000, EXIT, false)]),
-            [Effect::Conclude(Cause::Exit(3)), Effect::Finish { stopped: None }]
-        );
-    }
-
-    #[test]
-    fn a_timeout_wins_a_tie_with_the_handoff() {
-        let effects = play(Some(2000), &[(2000, Event::Output, true), (2001, EXIT, false)]);
-        assert_eq!(effects[..2], [Effect::Kill, Effect::Conclude(Cause::Timeout)]);
-    }
-
-    #[test]
-    fn a_job_ignores_esc_and_its_first_stop_decides() {
-        let stop = Event::Stop(Stopper::Agent);
-        let steps =
-            [(2000, Event::Output, true), (2100, Event::Abort, true), (3000, stop, true), (4000, Event::Output, true)];
-        assert_eq!(play(Some(4000), &steps), [Effect::HandOff(Reason::Window), Effect::Terminate]);
-        let effects = play(Some(4000), &[&steps[..], &[(6000, Event::Output, true), (6010, EXIT, false)]].concat());
-        assert_eq!(effects[2..4], [Effect::Kill, Effect::Conclude(Cause::Stopped(Stopper::Agent))]);
-    }
-
-    #[test]
-    fn a_chatty_leftover_holds_the_result_for_a_second_at_most() {
-        let chatter = |until: u64| {
-            [(0, EXIT, true)].into_iter().chain((50..=until).step_by(50).map(|ms| (ms, Event::Output, true)))
-        };
-        assert_eq!(play(None, &chatter(950).collect::<Vec<_>>()), []);
-        assert_eq!(play(None, &chatter(1000).collect::<Vec<_>>()), [Effect::Conclude(Cause::Exit(3))]);
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded(2000))]
-        #[test]
-        fn any_order_of_events_concludes_once(
-            timeout in prop::option::of(0..6000u64),
-            picks in prop::collection::vec((0..2500u64, 0..5usize, any::<bool>()), 0..8),
-        ) {
-            let events = [EXIT, Event::Output, Event::Abort, Event::Stop(Stopper::Pi), Event::HandOff(Handoff { at_age_ms: 0, ..AT_2S })];
-            let mut now = 0;
-            let mut steps: Vec<_> = picks.iter().map(|&(gap, event, alive)| { now += gap; (now, events[event], alive) }).collect();
-            steps.extend([(now, EXIT, false), (now + 1, Event::Output, false)]);
-            let effects = play(timeout, &steps);
-            let concluded: Vec<usize> = (0..effects.len()).filter(|&at| matches!(effects[at], Effect::Conclude(_))).collect();
-            let handoffs: Vec<usize> = (0..effects.len()).filter(|&at| matches!(effects[at], Effect::HandOff(_))).collect();
-            prop_assert!(concluded.len() == 1 && handoffs.len() <= 1 && handoffs.iter().all(|&at| at < concluded[0]));
-            let finished = matches!(effects.last(), Some(Effect::Finish { .. }));
-            prop_assert!(finished);
+            Job(clock) => clock.deadline,
+            Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
+            Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
+            Stopping { .. } => Some(now + STOP_RECHECK),
+            Lingering(_) | Done => None,
         }
     }
 }

@@ -5,38 +5,40 @@
 mod capture;
 mod clients;
 mod effects;
+mod folder;
 mod lifecycle;
 mod processes;
-mod residence;
 mod wakeups;
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use crate::control::wire::{Launch, Order, Report};
+use crate::control::encode;
+use crate::control::wire::{Launch, Order, Report, Version};
 use crate::job::Stopper;
-use crate::route::Reason;
-use crate::sys;
+use crate::{sys, trace};
 use capture::Capture;
 use clients::Client;
-use lifecycle::{Effect, Event, Lifecycle};
+use folder::{ClaimedFolder, StoredJob};
+use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
-use residence::{Lot, Residence};
 use wakeups::{DeathWatch, Signals};
 
 /// A command that ends sooner needs no progress report, and later ones come no more often than Pi draws them.
 const FIRST_PROGRESS: Duration = Duration::from_millis(20);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
+/// `life` is the state. The rest is what its effects act on.
 struct Keeper {
+    life: Lifecycle,
     launch: Launch,
     started_at: u64,
-    life: Lifecycle,
+    started_uptime_ms: u64,
     processes: Processes,
     capture: Capture,
     clients: Vec<Client>,
@@ -45,10 +47,8 @@ struct Keeper {
     owner: Option<DeathWatch>,
     /// One of the leftovers, which may not be a child.
     leftover: Option<DeathWatch>,
-    residence: Option<Residence>,
-    /// The launcher waits for a result.
-    in_foreground: bool,
-    handoff_error: Option<String>,
+    claimed: Option<ClaimedFolder>,
+    job: Option<StoredJob>,
     progress_at: Instant,
     progress_bytes: u64,
 }
@@ -57,57 +57,41 @@ struct Keeper {
 pub fn run() -> io::Result<()> {
     sys::become_keeper()?;
     let mut reader = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    reader.get_ref().write_all(&encode(&Report::Hello(Version::own())))?;
     let mut line = Vec::new();
-    reader.read_until(b'\n', &mut line)?;
-    let launch: Launch = serde_json::from_slice(&line)?;
-    // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
-    let signals = Signals::install()?;
+    if reader.read_until(b'\n', &mut line)? == 0 {
+        return Ok(());
+    }
+    let launch: Launch = serde_json::from_slice(&std::mem::take(&mut line))?;
+    trace::begin(launch.store.root(), "keeper");
+    if launch.version != Version::own() {
+        return Err(io::Error::other(format!("launched by {:?}", launch.version)));
+    }
     let early_orders = reader.buffer().to_vec();
-    let mut launcher = Client::new(reader.into_inner(), early_orders, true);
-
-    let at_once = launch.handoff.filter(|handoff| handoff.at_age_ms == 0).map(|handoff| handoff.reason);
-    let lot = at_once.map(|reason| (reason, Lot::reserve(&launch)));
-    let (started, started_at) = (Instant::now(), sys::now_ms());
-    let spawned = match &lot {
-        Some((Reason::Requested, Err(problem))) => Err(format!("Nothing was started: {problem}.")),
-        _ => Processes::spawn(&launch),
-    };
-    let processes = match spawned {
-        Ok(processes) => processes,
-        Err(problem) => {
-            drop(lot);
-            launcher.send(&Report::NotStarted(problem));
-            return Ok(());
-        }
-    };
-    launcher.send(&Report::Started { shell: processes.shell_id, stream: processes.stream.clone() });
-
-    let later_handoff = launch.handoff.filter(|_| at_once.is_none());
     let mut keeper = Keeper {
-        started_at,
-        life: Lifecycle::new(started, launch.timeout_ms.map(Duration::from_millis), later_handoff),
-        processes,
+        life: Lifecycle::new(Plan { timeout: launch.timeout_ms.map(Duration::from_millis), handoff: launch.handoff }),
+        started_at: 0,
+        started_uptime_ms: 0,
+        processes: Processes::default(),
         capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
-        clients: vec![launcher],
-        signals,
-        owner: launch.spec.owner.map(DeathWatch::on),
+        clients: vec![Client::new(reader.into_inner(), early_orders, true)],
+        // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
+        signals: Signals::install()?,
+        owner: launch.spec.owner.as_ref().map(|owner| DeathWatch::on(owner.process)),
         leftover: None,
-        residence: None,
-        in_foreground: true,
-        handoff_error: None,
-        progress_at: started + FIRST_PROGRESS,
+        claimed: None,
+        job: None,
+        progress_at: Instant::now(),
         progress_bytes: 0,
         launch,
     };
-    keeper.launch.env = None;
-    if let Some((reason, lot)) = lot {
-        keeper.hand_off(lot, reason);
-    }
+    // The command may have been aborted already.
     keeper.serve_clients();
-    while !keeper.life.is_done() {
+    keeper.advance();
+    // A client may be slow for as long as Pi is suspended, and still needs its result.
+    while !matches!(keeper.life, Lifecycle::Done) || keeper.clients.iter().any(Client::is_behind) {
         keeper.turn();
     }
-    keeper.flush_last_reports();
     Ok(())
 }
 
@@ -125,7 +109,7 @@ impl Keeper {
         let ready = self.wait();
         let is_ready = |source| ready.contains(&source);
         let now = Instant::now();
-        let was_open = !self.processes.output_ended;
+        let was_open = self.processes.output().is_some();
         if is_ready(Source::Output) {
             self.read_output(1);
             if !self.processes.typed.is_empty() {
@@ -134,10 +118,11 @@ impl Keeper {
         }
         if is_ready(Source::Signals) && self.signals.drain() {
             self.life.handle(Event::Stop(Stopper::System), now);
+            self.clients.retain(|_| !matches!(self.life, Lifecycle::Done));
         }
         let leftover_died = self.leftover.take_if(|watch| watch.has_died(is_ready(Source::Leftover), now)).is_some();
         // Counting processes is dear, and mere output changes nothing about them.
-        let only_output = ready == [Source::Output] && was_open != self.processes.output_ended;
+        let only_output = ready == [Source::Output] && was_open == self.processes.output().is_some();
         let is_overdue = self.life.wake_at(now).is_some_and(|at| at <= now);
         if (!only_output || leftover_died || is_overdue)
             && let Some(cause) = self.processes.reap()
@@ -150,29 +135,35 @@ impl Keeper {
         if is_ready(Source::Clients) {
             self.serve_clients();
         }
-        while let Some(effect) = self.life.step(Instant::now(), &mut self.processes) {
-            self.apply(effect);
-            if effect == Effect::Kill {
-                break;
+        self.advance();
+        self.report_output(now);
+    }
+
+    fn advance(&mut self) {
+        loop {
+            let effects = self.life.step(Instant::now(), &mut self.processes);
+            let Some(answer) = effects.into_iter().fold(None, |_, effect| self.apply(effect)) else { break };
+            if let Event::NotMoved(problem) = &answer {
+                trace::fault(format_args!("no handoff: {problem}"));
             }
+            self.life.handle(answer, Instant::now());
         }
-        if self.life.is_lingering() && self.leftover.is_none() {
+        if matches!(self.life, Lifecycle::Lingering(_)) && self.leftover.is_none() {
             self.leftover = self.processes.census().living().next().map(|process| DeathWatch::on(process.id()));
         }
-        self.report_output(now);
     }
 
     fn wait(&self) -> Vec<Source> {
         let and_out = |pending: bool| if pending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let mut sources: Vec<(Source, BorrowedFd, PollFlags)> =
             vec![(Source::Signals, self.signals.readable.as_fd(), PollFlags::IN)];
-        if !self.processes.output_ended {
-            sources.push((Source::Output, self.processes.output.as_fd(), and_out(!self.processes.typed.is_empty())));
+        if let Some(output) = self.processes.output() {
+            sources.push((Source::Output, output.as_fd(), and_out(!self.processes.typed.is_empty())));
         }
         let watches = [(Source::Owner, &self.owner), (Source::Leftover, &self.leftover)];
         let watch_fds =
             watches.iter().filter_map(|&(source, watch)| Some((source, watch.as_ref()?.fd.as_ref()?.as_fd())));
-        let listener = self.residence.iter().map(|residence| (Source::Clients, residence.listener.as_fd()));
+        let listener = self.job.iter().map(|job| (Source::Clients, job.listener.socket.as_fd()));
         sources.extend(watch_fds.chain(listener).map(|(source, fd)| (source, fd, PollFlags::IN)));
         sources.extend(
             self.clients.iter().map(|client| (Source::Clients, client.stream.as_fd(), and_out(client.is_behind()))),
@@ -182,31 +173,30 @@ impl Keeper {
         let checks = watches.iter().filter_map(|(_, watch)| watch.as_ref()?.check_at);
         let wake_at =
             checks.chain(self.life.wake_at(now)).chain(self.owes_progress().then_some(self.progress_at)).min();
-        let timeout =
-            wake_at.and_then(|at| at.saturating_duration_since(now).min(Duration::from_secs(86400)).try_into().ok());
         let mut fds: Vec<PollFd> = sources.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
         // An interrupting signal has also made its socket readable.
-        let _ = poll(&mut fds, timeout.as_ref());
+        sys::poll_by(&mut fds, wake_at);
         sources.iter().zip(&fds).filter(|(_, fd)| !fd.revents().is_empty()).map(|(source, _)| source.0).collect()
     }
 
     fn read_output(&mut self, most_reads: usize) {
         for _ in 0..most_reads {
             let was_flooding = self.capture.is_flooding();
-            match self.capture.read_from(&mut self.processes.output) {
+            let Some(mut output) = self.processes.output() else { return };
+            match self.capture.read_from(&mut output) {
                 Ok(1..) => self.life.handle(Event::Output, Instant::now()),
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return,
                 // A terminal ends with an error rather than an empty read.
-                Ok(0) | Err(_) => return self.processes.output_ended = true,
+                Ok(0) | Err(_) => return self.processes.end_output(),
             }
             if self.capture.is_flooding() && !was_flooding {
-                sys::widen_pipe(self.processes.output.as_fd());
+                sys::widen_pipe(output.as_fd());
             }
         }
     }
 
     fn owes_progress(&self) -> bool {
-        self.in_foreground && self.capture.bytes() > self.progress_bytes
+        self.life.is_in_foreground() && self.capture.bytes() > self.progress_bytes
     }
 
     fn report_output(&mut self, now: Instant) {
@@ -226,10 +216,11 @@ impl Keeper {
     }
 
     fn serve_clients(&mut self) {
-        if let Some(residence) = &self.residence {
-            while let Ok((stream, _)) = residence.listener.accept() {
+        if let Some(job) = &self.job {
+            while let Ok((stream, _)) = job.listener.socket.accept() {
                 let mut client = Client::new(stream, Vec::new(), false);
-                residence.ending.iter().for_each(|ending| client.send(&Report::Ended(ending.clone())));
+                client.send(&Report::Hello(Version::own()));
+                job.ending.iter().for_each(|ending| client.send(&Report::Ended(ending.clone())));
                 self.clients.push(client);
             }
         }
@@ -251,6 +242,7 @@ impl Keeper {
     fn obey(&mut self, client: usize, order: Order) {
         let (now, client) = (Instant::now(), &mut self.clients[client]);
         match order {
+            Order::Hello(version) => trace::step(format_args!("a client has {version:?}")),
             Order::HandOff(handoff) => self.life.handle(Event::HandOff(handoff), now),
             Order::Abort => self.life.handle(Event::Abort, now),
             Order::Stop(by) => self.life.handle(Event::Stop(by), now),
@@ -268,15 +260,5 @@ impl Keeper {
 
     fn broadcast(&mut self, report: &Report) {
         self.clients.iter_mut().for_each(|client| client.send(report));
-    }
-
-    /// Nothing is left to keep, so it may block now, though not for ever.
-    fn flush_last_reports(&mut self) {
-        self.residence = None;
-        for client in self.clients.iter_mut().filter(|client| client.is_behind()) {
-            let _ = client.stream.set_nonblocking(false);
-            let _ = client.stream.set_write_timeout(Some(Duration::from_secs(30)));
-            client.flush();
-        }
     }
 }

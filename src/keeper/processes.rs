@@ -7,22 +7,24 @@ use std::process::Command;
 use rustix::process::{Signal, WaitOptions, wait};
 
 use super::lifecycle::World;
-use crate::control::wire::Launch;
+use crate::control::wire::{Launch, NotStarted};
 use crate::job::{Cause, Remains};
-use crate::sys::{self, ADOPTS_ORPHANS, Census, Family, Process, ProcessId};
+use crate::sys::{self, Census, Family, Inheritance, Process, ProcessId};
 
 /// Typed text that the terminal has not taken yet. More than this is dropped.
 const MAX_TYPED_BYTES: usize = 1 << 20;
 
+/// Empty until the spawn.
+#[derive(Default)]
 pub struct Processes {
     pub shell: i32,
     pub shell_id: Option<ProcessId>,
     pub stream: Option<String>,
-    pub output: File,
-    pub output_ended: bool,
+    /// Kept past its end, since closing a terminal hangs up on what is left.
+    output: Option<File>,
+    output_ended: bool,
     pub typed: Vec<u8>,
-    /// How the last child to exit did so. It stands for the ending of leftovers.
-    pub last_exit: Cause,
+    last_exit: Option<Cause>,
     family: Family,
     has_children: bool,
     stopping: bool,
@@ -31,32 +33,39 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn spawn(launch: &Launch) -> Result<Self, String> {
-        let (shell, arguments) = launch.argv.split_first().ok_or("No shell was given.")?;
+    pub fn spawn(launch: &Launch) -> Result<Self, NotStarted> {
+        let (shell, arguments) = launch.argv.split_first().ok_or(NotStarted::Fault("no shell was given".into()))?;
         let mut command = Command::new(shell);
         command.args(arguments).current_dir(&launch.spec.cwd);
         if let Some(env) = &launch.env {
             command.env_clear().envs(env.iter().map(|(name, value)| (name, value)));
         }
-        let spawned = sys::spawn_shell(command, launch.spec.tty).map_err(|error| match error.raw_os_error() {
-            Some(libc::E2BIG) => {
-                format!("Cannot start {shell}: the command is too long for the system (E2BIG: {error}).")
-            }
-            _ => format!("Cannot start {shell}: {error}"),
+        let inheritance = launch.spec.owner.as_ref().map(|owner| Inheritance::of(owner.process.pid, launch.umask));
+        let spawned = sys::spawn_shell(command, launch.spec.tty, inheritance.unwrap_or_default());
+        let spawned = spawned.map_err(|error| match error.raw_os_error() {
+            Some(libc::E2BIG) => NotStarted::Impossible(format!(
+                "Cannot start {shell}: the command is too long for the system (E2BIG: {error})."
+            )),
+            _ => NotStarted::Fault(format!("cannot start {shell}: {error}")),
         })?;
         Ok(Self {
             shell: spawned.pid,
             shell_id: ProcessId::of(spawned.pid),
             family: Family::under(std::process::id() as i32, spawned.pid, spawned.stream.clone()),
             stream: spawned.stream,
-            output: spawned.output,
-            output_ended: false,
-            typed: Vec::new(),
-            last_exit: Cause::Exit(0),
+            output: Some(spawned.output),
             has_children: true,
-            stopping: false,
-            census: None,
+            ..Self::default()
         })
+    }
+
+    /// `None` if no more can come.
+    pub fn output(&self) -> Option<&File> {
+        self.output.as_ref().filter(|_| !self.output_ended)
+    }
+
+    pub fn end_output(&mut self) {
+        self.output_ended = true;
     }
 
     /// Reaps dead children, and returns how the shell ended if it is among them.
@@ -69,16 +78,16 @@ impl Processes {
             self.has_children = !matches!(waited, Err(rustix::io::Errno::CHILD));
             let Ok(Some((pid, status))) = waited else { break };
             self.last_exit =
-                status.terminating_signal().map_or(Cause::Exit(status.exit_status().unwrap_or(1)), Cause::Signal);
+                Some(status.terminating_signal().map_or(Cause::Exit(status.exit_status().unwrap_or(1)), Cause::Signal));
             if pid.as_raw_nonzero().get() == self.shell {
-                shell_exit = Some(self.last_exit);
+                shell_exit = self.last_exit;
             }
         }
         shell_exit
     }
 
     pub fn census(&mut self) -> &Census {
-        self.census.get_or_insert_with(|| match (ADOPTS_ORPHANS && !self.has_children, self.stopping) {
+        self.census.get_or_insert_with(|| match (sys::adopts_orphans() && !self.has_children, self.stopping) {
             (true, _) => Census::default(),
             (false, true) => self.family.count_for_stop(&self.family.table()),
             (false, false) => self.family.count(&self.family.table()),
@@ -108,7 +117,8 @@ impl Processes {
         if self.typed.len() + text.len() <= MAX_TYPED_BYTES {
             self.typed.extend_from_slice(text);
         }
-        match self.output.write(&self.typed) {
+        let Some(terminal) = &mut self.output else { return };
+        match terminal.write(&self.typed) {
             Ok(written) => drop(self.typed.drain(..written)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(_) => self.typed.clear(),
@@ -126,5 +136,9 @@ impl World for Processes {
         let census = self.census();
         // A child that the count missed is one that forked and exited while the table was read.
         census.living().next().is_some() || (has_children && census.daemons.is_empty())
+    }
+
+    fn last_exit(&self) -> Cause {
+        self.last_exit.unwrap_or(Cause::Exit(0))
     }
 }

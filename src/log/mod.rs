@@ -15,7 +15,7 @@ pub use reader::{Chunk, Gap, Log, RawLine};
 pub use writer::LogWriter;
 
 /// A place in a command's whole output, dropped parts included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub offset: u64,
     /// How many stand before it.

@@ -7,12 +7,14 @@ use memchr::memchr;
 
 use super::{Piece, Position, index_path, layout_path, piece_path};
 use crate::sys::files;
+use crate::trace::{self, OrTrace};
 
 const INDEX_STRIDE: u64 = 256 << 10;
 /// Segments have no index, so they stay small enough to scan.
 const MAX_SEGMENT: u64 = 4 << 20;
 /// How far a piece may overrun so as to end with a whole line.
 const LINE_SLACK: u64 = 4096;
+const COPY_SLICE: u64 = 2 << 20;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Never fails after it is made: what it can't write, it counts.
@@ -27,6 +29,8 @@ pub struct LogWriter {
     end: Position,
     at_line_start: bool,
     problem: Option<String>,
+    /// From and to, while it moves to another disk.
+    copying: Option<(File, File)>,
 }
 
 enum Sink {
@@ -46,6 +50,7 @@ impl LogWriter {
             end: Position::default(),
             at_line_start: true,
             problem: None,
+            copying: None,
         })
     }
 
@@ -137,6 +142,9 @@ impl LogWriter {
 
     fn fail(&mut self, problem: String, retry_after: Duration) {
         self.close_piece();
+        if self.problem.is_none() {
+            trace::fault(format_args!("writing a log: {problem}"));
+        }
         self.problem = Some(problem);
         self.sink = Sink::Failed { retry_at: Instant::now() + retry_after };
     }
@@ -174,11 +182,12 @@ impl LogWriter {
         self.index = self.index.take().filter(|mut index| index.write_all(entry.as_flattened()).is_ok());
     }
 
-    /// Moves the log. If that fails, it stays whole where it was.
-    pub fn relocate(&mut self, to: PathBuf) -> io::Result<()> {
+    /// Moves the log, and returns whether it has arrived. To another disk it is copied a slice at each call, and
+    /// meanwhile grows where it was. If the move fails, it stays whole there.
+    pub fn relocate(&mut self, to: PathBuf) -> io::Result<bool> {
         let (old, new) = (self.files(&self.path), self.files(&to));
-        for (from, to) in old.iter().zip(&new).filter(|(from, _)| from.exists()) {
-            fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).inspect_err(|_| remove_all(&new))?;
+        if !self.carry(&old, &new).inspect_err(|_| remove_all(&new))? {
+            return Ok(false);
         }
         let append = |path: PathBuf| File::options().append(true).open(path);
         if !self.is_failing() {
@@ -187,7 +196,27 @@ impl LogWriter {
         self.index = self.index.take().and_then(|_| append(index_path(&to)).ok());
         self.path = to;
         remove_all(&old);
-        Ok(())
+        Ok(true)
+    }
+
+    /// Only the first file can be large.
+    fn carry(&mut self, old: &[PathBuf], new: &[PathBuf]) -> io::Result<bool> {
+        let copying = match self.copying.take() {
+            None => link_or_open(&old[0], &new[0])?,
+            begun => begun,
+        };
+        if let Some((from, mut to)) = copying
+            && io::copy(&mut (&from).take(COPY_SLICE), &mut to)? == COPY_SLICE
+        {
+            self.copying = Some((from, to));
+            return Ok(false);
+        }
+        for (from, to) in old.iter().zip(new).skip(1).filter(|(from, _)| from.exists()) {
+            if let Some((mut from, mut to)) = link_or_open(from, to)? {
+                io::copy(&mut from, &mut to)?;
+            }
+        }
+        Ok(true)
     }
 
     /// `path` is another way to write the present one.
@@ -208,7 +237,7 @@ impl LogWriter {
         }
         self.close_piece();
         self.sink = Sink::Failed { retry_at: Instant::now() };
-        if let Ok(joined) = self.join() {
+        if let Some(joined) = self.join().or_trace("joining a log") {
             let segments = std::mem::replace(&mut self.pieces, joined).split_off(1);
             remove_all(&segments.iter().map(|piece| piece_path(&self.path, piece.file)).collect::<Vec<_>>());
         }
@@ -241,6 +270,11 @@ impl LogWriter {
     pub fn remove(&self) {
         remove_all(&self.files(&self.path));
     }
+}
+
+/// Both files, if `from` has to be copied.
+fn link_or_open(from: &Path, to: &Path) -> io::Result<Option<(File, File)>> {
+    fs::hard_link(from, to).map(|()| None).or_else(|_| Ok(Some((File::open(from)?, files::create(to)?))))
 }
 
 fn remove_all(paths: &[PathBuf]) {

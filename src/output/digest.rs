@@ -34,8 +34,12 @@ pub struct Digest {
     pub spans: Vec<(u64, u64)>,
 }
 
-/// At most `budget` bytes of numbered lines, none before line `first`.
-pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Digest {
+/// At most `budget` bytes of numbered lines, none before line `first`, less those that the reader `has`.
+pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
+    render(choose(log, first, verdict, budget).iter().filter(|entry| !has(entry.last_line())))
+}
+
+fn choose(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Vec<Entry> {
     let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
     let first = last_wipe(log, near_end).unwrap_or(first);
     let budget = if verdict == Verdict::Fine { budget.min(SUCCESS_BYTES) } else { budget };
@@ -46,13 +50,13 @@ pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Digest 
 
     let is_short = verdict == Verdict::Failed || end.rows.len() <= 20;
     if first >= near_end && is_short && end.rows.iter().map(Entry::cost).sum::<usize>() <= budget {
-        return render(end.rows.iter());
+        return end.rows;
     }
     if verdict == Verdict::Fine {
         selection.offer(last_lines().take(3), budget);
         selection.offer(last_lines().filter(|entry| entry.is(&SIGNS.summary)).take(3), budget / 2);
         selection.offer(last_lines().take(10), budget);
-        return render(selection.taken.values());
+        return selection.taken.into_values().collect();
     }
 
     let found = Findings::collect(log, first);
@@ -76,7 +80,7 @@ pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Digest 
     if found.causes.is_empty() {
         selection.offer(last_lines().take(30), budget);
     }
-    render(selection.taken.values())
+    selection.taken.into_values().collect()
 }
 
 /// What stands before a wiped screen is superseded, unless nothing follows it.
@@ -291,7 +295,7 @@ mod tests {
         let mut faults = Vec::new();
         for sample in &samples {
             let verdict = if sample.exit == Some(0) { Verdict::Fine } else { Verdict::Failed };
-            let text = digest(&Log::open(&folder.join(&sample.log)).unwrap(), 1, verdict, 4096).text;
+            let text = digest(&Log::open(&folder.join(&sample.log)).unwrap(), 1, verdict, 4096, |_| false).text;
             println!("=== {} ({} bytes)\n{text}", sample.log, text.len());
             assert!(text.len() <= 4096);
             let missing = sample.must_show.iter().filter(|part| !text.contains(*part));
@@ -315,7 +319,7 @@ mod tests {
     fn a_cause_is_found_anywhere_and_outranks_a_wrapper() {
         let filler: String = (0..30_000).map(|step| format!("test handles_error_{step} ... ok\n")).collect();
         let log = format!("error: could not compile `a`\n{filler}src/a.c:3:1: error: no such type\n{filler}done\n");
-        let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300).text;
+        let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300, |_| false).text;
         assert!(
             text.starts_with("30002: src/a.c:3:1: error: no such type\n") && text.ends_with("60003: done"),
             "{text}"
@@ -325,7 +329,10 @@ mod tests {
     #[test]
     fn repeats_collapse() {
         let log = log_of(format!("{}end\n", "retrying\n".repeat(300)).as_bytes());
-        assert_eq!(digest(&log, 1, Verdict::Failed, 4096).text, "1: retrying\n[repeated 299 more times]\n301: end");
+        assert_eq!(
+            digest(&log, 1, Verdict::Failed, 4096, |_| false).text,
+            "1: retrying\n[repeated 299 more times]\n301: end"
+        );
     }
 
     proptest! {
@@ -337,7 +344,7 @@ mod tests {
             failed: bool,
         ) {
             let verdict = if failed { Verdict::Failed } else { Verdict::Fine };
-            prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget).text.len() <= budget);
+            prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget, |_| false).text.len() <= budget);
         }
     }
 }

@@ -1,17 +1,19 @@
 //! How long commands took last time, by a hash of directory and command.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{LaterFormat, Store, lock, read_versioned, write_versioned};
+use super::{LaterFormat, Store, read_versioned, write_versioned};
 use crate::sys::files;
 
 const MAX_RUNS: usize = 2000;
+const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Runs {
@@ -21,6 +23,7 @@ struct Runs {
 
 pub struct History {
     root: PathBuf,
+    lock_patience: Duration,
     cached: Runs,
     /// Tells whether another Pi has written since.
     cached_version: Option<(u64, i64, i64)>,
@@ -33,7 +36,7 @@ fn hash(cwd: &str, command: &str) -> String {
 
 impl History {
     pub fn of(store: &Store) -> Self {
-        Self { root: store.root.clone(), cached: Runs::default(), cached_version: None }
+        Self { root: store.root.clone(), lock_patience: LOCK_PATIENCE, cached: Runs::default(), cached_version: None }
     }
 
     fn path(&self) -> PathBuf {
@@ -54,7 +57,12 @@ impl History {
     /// Starts a damaged history afresh, and leaves one from a later version alone.
     pub fn record(&mut self, cwd: &str, command: &str, ms: u64) -> Result<()> {
         files::ensure_dir(&self.root)?;
-        let _lock = lock(&self.root.join("history.lock"))?;
+        let lock = files::open_private(&self.root.join("history.lock"), File::options().write(true).create(true))?;
+        // A result waits for this. Where the lock is held or refused, the worst is that one run time is forgotten.
+        let give_up_at = Instant::now() + self.lock_patience;
+        while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < give_up_at {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let Runs { mut runs } = match read_versioned(&self.path()) {
             Err(error) if error.is::<LaterFormat>() => return Err(error),
             read => read.ok().flatten().unwrap_or_default(),
@@ -79,7 +87,8 @@ mod tests {
         std::thread::scope(|scope| {
             for cwd in ["/a", "/b"] {
                 scope.spawn(move || {
-                    (0..40).for_each(|n| History::of(store).record(cwd, &format!("make {n}"), n).unwrap())
+                    let mut history = History { lock_patience: Duration::from_secs(30), ..History::of(store) };
+                    (0..40).for_each(|n| history.record(cwd, &format!("make {n}"), n).unwrap())
                 });
             }
         });

@@ -9,19 +9,38 @@ const MAX_SPANS: usize = 100;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Marks {
-    /// The end of the output at the model's last read of the log.
+    /// Only read. A release that keeps no receipts in the session writes here what the model was shown.
+    #[serde(flatten)]
+    pub shown: Shown,
+    /// The end of the output at a script's last read of the log.
+    pub script_read_to: Position,
+    /// The person has been shown the ending.
+    pub seen: bool,
+    /// The ending stands in some session, or never will, so the job may be pruned.
+    pub told: bool,
+    #[serde(skip)]
+    pub(super) is_of_later_format: bool,
+}
+
+/// What the model has of a job's output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shown {
+    /// The end of the output at its last read of the log.
     pub read_to: Position,
     /// The same for any showing of output, a handoff's included.
     pub shown_to: Position,
-    /// The first and last line of each run that the model was shown, in order. A tail or a digest leaves lines out.
+    /// The first and last line of each run that it was shown, in order. A tail or a digest leaves lines out.
     shown_lines: Vec<(u64, u64)>,
-    /// A tool or the manager has shown the ending.
-    pub seen: bool,
-    /// The ending stands in a session, or never will.
-    pub told: bool,
 }
 
-impl Marks {
+impl Shown {
+    pub fn add(&mut self, other: &Self) {
+        self.read_to = self.read_to.max(other.read_to);
+        self.shown_to = self.shown_to.max(other.shown_to);
+        self.show(other.shown_lines.iter().copied());
+    }
+
     /// Past `MAX_SPANS` runs, the oldest gaps count as shown.
     pub fn show(&mut self, spans: impl IntoIterator<Item = (u64, u64)>) {
         self.shown_lines.extend(spans);
@@ -49,7 +68,7 @@ mod tests {
 
     #[test]
     fn shown_lines_merge_and_stay_bounded() {
-        let mut marks = Marks::default();
+        let mut marks = Shown::default();
         marks.show([(10, 20), (1, 2), (12, 13), (21, 22)]);
         assert_eq!(marks.shown_lines, [(1, 2), (10, 22)]);
         marks.show((3..500).map(|at| (at * 10, at * 10)));

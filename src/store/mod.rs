@@ -5,27 +5,27 @@ mod marks;
 mod retention;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Cause, Ending, JobId, Record, Remains, Status};
 use crate::log::Log;
-use crate::sys::{self, files};
+use crate::sys::{self, files, socket};
+use crate::trace::OrTrace;
 pub use history::History;
-pub use marks::Marks;
+pub use marks::{Marks, Shown};
 
 const FORMAT: u32 = 1;
 const RECORD: &str = "job.json";
+const RECORD_DRAFT: &str = "job.draft";
 const ENDING: &str = "ending.json";
 const ENDING_RESERVE: &str = "ending.reserve";
 const MARKS: &str = "marks.json";
 const LOG: &str = "output.log";
-pub const SOCKET: &str = "socket";
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -34,7 +34,17 @@ struct Versioned<T> {
     content: T,
 }
 
+fn later_format_of(path: &Path) -> Option<LaterFormat> {
+    read_versioned::<IgnoredAny>(path).err()?.downcast().ok()
+}
+
+/// What a later version wrote is never replaced.
+fn ensure_replaceable(path: &Path) -> io::Result<()> {
+    later_format_of(path).map_or(Ok(()), |later| Err(io::Error::other(later.to_string())))
+}
+
 fn write_versioned(path: &Path, content: &impl Serialize) -> io::Result<()> {
+    ensure_replaceable(path)?;
     files::write_json(path, &Versioned { format: FORMAT, content })
 }
 
@@ -56,13 +66,6 @@ fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         bail!(LaterFormat(file.format));
     }
     serde_json::from_value(file.content).map(Some).context("it is damaged")
-}
-
-/// Held until the file is dropped.
-fn lock(path: &Path) -> io::Result<File> {
-    let file = files::open_private(path, File::options().read(true).write(true).create(true))?;
-    file.lock()?;
-    Ok(file)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,21 +101,43 @@ impl Store {
     }
 
     /// Makes the folder of a new job. Its id is above `floor`, which outlives a store that someone deleted.
+    ///
+    /// Only one process can make a folder, so this needs no lock. `last-id` keeps the ids of removed jobs from coming back.
     pub fn allocate(&self, floor: JobId) -> io::Result<JobId> {
         files::ensure_dir(&self.root.join("jobs"))?;
-        let mut counter = lock(&self.root.join("last-id"))?;
-        let mut text = Vec::new();
-        counter.read_to_end(&mut text)?;
-        let last = String::from_utf8_lossy(&text).parse().ok().or_else(|| self.ids().first().copied());
-        let mut id = last.unwrap_or_default().max(floor);
+        let counter = self.root.join("last-id");
+        let last = || fs::read_to_string(&counter).ok()?.parse().ok();
+        let mut id = last().or_else(|| self.ids().first().copied()).unwrap_or_default().max(floor);
         loop {
             id = JobId(id.0.checked_add(1).ok_or_else(|| io::Error::other("its file last-id is damaged"))?);
-            counter.write_all_at(format!("{:<20}\n", id.0).as_bytes(), 0)?;
             match files::create_dir(&self.folder(id).0) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                result => return result.map(|()| id),
+                made => break made?,
             }
         }
+        if last() < Some(id) {
+            files::open_private(&counter, File::options().write(true).create(true))
+                .and_then(|mut file| file.write_all(format!("{:<20}\n", id.0).as_bytes()))
+                .or_trace("writing last-id");
+        }
+        Ok(id)
+    }
+
+    /// Whether a job could be stored now.
+    pub fn try_writing(&self) -> io::Result<()> {
+        let jobs = self.root.join("jobs");
+        files::ensure_dir(&jobs)?;
+        let trial = Folder(jobs.join(format!("trial-{:x}", fastrand::u32(..))));
+        let written = files::create_dir(&trial.0)
+            .and_then(|()| trial.reserve_ending())
+            .and_then(|()| files::write_json(&trial.0.join(RECORD_DRAFT), &()));
+        trial.remove();
+        written
+    }
+
+    /// Follows a colon in a message.
+    pub fn unwritable(&self, error: &io::Error) -> String {
+        format!("the job store {} cannot be written: {error}", self.root.display())
     }
 
     /// `None` for a job that does not exist, or not yet.
@@ -123,15 +148,19 @@ impl Store {
             return Ok(None);
         };
         let ending = folder.read_ending().with_context(|| skipped(ENDING))?;
-        let marks = read_versioned(&folder.0.join(MARKS)).ok().flatten().unwrap_or_default();
-        Ok(Some(Job { record: Record { id, ..record }, ending, marks, folder }))
+        Ok(Some(Job { record: Record { id, ..record }, ending, marks: folder.read_marks(), folder }))
     }
 
     /// Newest first, and a warning for each job that could not be read.
     pub fn load_all(&self) -> (Vec<Job>, Vec<String>) {
         let mut warnings = Vec::new();
         let mut load = |id| self.load(id).map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten();
-        (self.ids().into_iter().filter_map(&mut load).collect(), warnings)
+        let jobs: Vec<Job> = self.ids().into_iter().filter_map(&mut load).collect();
+        let later_marks = jobs.iter().filter(|job| job.marks.is_of_later_format).map(|job| job.folder.0.join(MARKS));
+        warnings.extend(
+            later_marks.map(|path| format!("Skipped {}: it is from a later version of bg-handoff", path.display())),
+        );
+        (jobs, warnings)
     }
 }
 
@@ -153,6 +182,15 @@ impl Folder {
         write_versioned(&self.0.join(RECORD), record)
     }
 
+    /// Takes the record's room on the disk, but shows no job until `publish_record`.
+    pub fn draft_record(&self, record: &Record) -> io::Result<()> {
+        write_versioned(&self.0.join(RECORD_DRAFT), record)
+    }
+
+    pub fn publish_record(&self) -> io::Result<()> {
+        fs::rename(self.0.join(RECORD_DRAFT), self.0.join(RECORD))
+    }
+
     pub fn holds(&self, record: &Record) -> bool {
         read_versioned::<Record>(&self.0.join(RECORD)).ok().flatten().is_some_and(|stored| stored.key() == record.key())
     }
@@ -163,6 +201,7 @@ impl Folder {
     }
 
     pub fn write_ending(&self, ending: &Ending) -> io::Result<()> {
+        ensure_replaceable(&self.0.join(ENDING))?;
         let reserve = self.0.join(ENDING_RESERVE);
         let json = serde_json::to_vec(&Versioned { format: FORMAT, content: ending })?;
         let mut file = files::open_private(&reserve, File::options().write(true).create(true))?;
@@ -175,8 +214,18 @@ impl Folder {
         read_versioned(&self.0.join(ENDING))
     }
 
-    pub fn write_marks(&self, marks: &Marks) -> io::Result<()> {
-        write_versioned(&self.0.join(MARKS), marks)
+    /// Damaged marks begin afresh.
+    fn read_marks(&self) -> Marks {
+        read_versioned(&self.0.join(MARKS))
+            .unwrap_or_else(|error| Some(Marks { is_of_later_format: error.is::<LaterFormat>(), ..Marks::default() }))
+            .unwrap_or_default()
+    }
+
+    /// Starts from the file, since another Pi may have changed it.
+    pub fn change_marks(&self, change: impl FnOnce(&mut Marks)) -> io::Result<()> {
+        let mut marks = self.read_marks();
+        change(&mut marks);
+        write_versioned(&self.0.join(MARKS), &marks)
     }
 
     fn log_files(&self) -> impl Iterator<Item = fs::DirEntry> {
@@ -223,11 +272,31 @@ impl Job {
 
     /// Nothing of it runs any more.
     pub fn is_over(&self) -> bool {
-        self.ending.is_some() && !(self.left_processes() && self.record.keeper.is_alive())
+        self.ending.is_some() && !(self.left_processes() && self.may_have_keeper())
+    }
+
+    /// A keeper on another machine is known only by its socket.
+    pub fn may_have_keeper(&self) -> bool {
+        match self.record.is_local() {
+            true => self.record.keeper.is_alive(),
+            false => self.ending.is_none() || socket::exists(self.socket_folder()),
+        }
+    }
+
+    pub fn socket_folder(&self) -> &Path {
+        self.record.socket_folder.as_ref().unwrap_or(&self.folder.0)
+    }
+
+    /// Nothing of it runs, and all its files are of a format that this version may remove.
+    pub fn may_be_removed(&self) -> bool {
+        self.is_over() && later_format_of(&self.folder.0.join(MARKS)).is_none()
     }
 
     pub fn runtime_ms(&self) -> u64 {
-        self.ending.as_ref().map_or_else(sys::now_ms, |ending| ending.at).saturating_sub(self.record.started_at)
+        self.ending
+            .as_ref()
+            .map_or_else(|| self.record.now_ms(), |ending| ending.at)
+            .saturating_sub(self.record.started_at)
     }
 
     pub fn log(&self) -> Result<Log> {

@@ -1,10 +1,7 @@
 //! Which ended jobs to keep.
 
-use std::cmp::Reverse;
-
 use super::{Job, Store};
-use crate::job::JobId;
-use crate::sys;
+use crate::job::{JobId, Owner};
 
 const MAX_LOG_BYTES: u64 = 2 << 30;
 const UNTOLD_RECORD_MS: u64 = 30 * 24 * 3600 * 1000;
@@ -48,23 +45,24 @@ fn fates(jobs: &[Ended], keep: usize) -> Vec<Fate> {
 impl Store {
     /// Returns the jobs that it removed whole.
     pub fn prune(&self, jobs: &[Job], keep: usize) -> Vec<JobId> {
-        let now = sys::now_ms();
-        let ended_at = |job: &Job| job.ending.as_ref().map_or(now, |ending| ending.at);
+        let age_ms = |job: &Job| job.record.age_ms().saturating_sub(job.runtime_ms());
         let mut ended: Vec<&Job> = jobs.iter().filter(|job| job.is_over()).collect();
-        ended.sort_by_key(|job| Reverse(ended_at(job)));
+        ended.sort_by_cached_key(|job| age_ms(job));
         let facts = |job: &&Job| {
             let untold = !job.marks.told && job.record.spec.anchor.is_some();
+            let may_live = |owner: &Owner| !job.record.is_local() || owner.process.is_alive();
             Ended {
-                age_ms: now.saturating_sub(ended_at(job)),
+                age_ms: age_ms(job),
                 log_bytes: job.folder.log_files().filter_map(|file| Some(file.metadata().ok()?.len().max(1))).sum(),
                 untold,
-                owner_alive: untold && job.record.spec.owner.is_some_and(|owner| owner.is_alive()),
+                owner_alive: untold && job.record.spec.owner.as_ref().is_some_and(may_live),
             }
         };
         let mut removed = Vec::new();
         for (job, fate) in ended.iter().zip(fates(&ended.iter().map(facts).collect::<Vec<_>>(), keep)) {
             match fate {
                 Fate::Keep => {}
+                _ if !job.may_be_removed() => {}
                 Fate::KeepRecord => job.folder.remove_log(),
                 Fate::Remove => {
                     job.folder.remove();

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::{ADOPTS_ORPHANS, Process, ProcessId, ProcessTable, os};
+use super::{Process, ProcessId, ProcessTable, adopts_orphans, os};
 
 /// The means of recognising one command's processes.
 #[derive(Default)]
@@ -60,8 +60,10 @@ impl Family {
     fn count_with(&mut self, table: &ProcessTable, holds_output: impl Fn(&Process) -> bool) -> Census {
         let in_session = |process: &Process| Some(process.session) == self.session;
         let mut roots: Vec<&Process> = self.keeper.map_or(&[][..], |keeper| table.children(keeper)).iter().collect();
-        if self.keeper.is_none() || !ADOPTS_ORPHANS {
-            let may_be_orphan = |process: &Process| self.keeper.is_none() || process.parent == 1;
+        if self.keeper.is_none() || !adopts_orphans() {
+            // A look at descriptors is dear, and nothing of the command is older than its keeper.
+            let since = table.all().find(|process| Some(process.pid) == self.keeper).map_or(0, |keeper| keeper.started);
+            let may_be_orphan = |process: &Process| process.started >= since;
             roots.extend(table.all().filter(|process| {
                 in_session(process)
                     || self.known.contains(&process.id())
@@ -69,7 +71,7 @@ impl Family {
             }));
         }
         let mut census = Census::default();
-        let mut seen = HashSet::from([std::process::id() as i32]);
+        let mut seen: HashSet<i32> = self.keeper.into_iter().chain([std::process::id() as i32]).collect();
         for root in roots {
             let tree = descend(table, root, &mut seen);
             let is_daemon = match &self.spared {
@@ -139,6 +141,16 @@ impl Census {
     }
 }
 
+impl ProcessId {
+    /// For our own processes, which a SIGSTOP would keep from enforcing a limit or obeying a stop.
+    pub fn resume(&self) {
+        let stopped = self.find().filter(|process| process.stopped && process.pid > 1);
+        if let Some(pid) = stopped.and_then(|process| Pid::from_raw(process.pid)) {
+            let _ = kill_process(pid, Signal::CONT);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,7 +161,7 @@ mod tests {
     const OTHER: i32 = KEEPER + 2;
 
     fn process(pid: i32, parent: i32, session: i32) -> Process {
-        Process { pid, parent, group: session, session, started: 1, zombie: false, name: String::new() }
+        Process { pid, parent, group: session, session, started: 1, zombie: false, stopped: false, name: String::new() }
     }
 
     fn pids(processes: &[Process]) -> BTreeSet<i32> {

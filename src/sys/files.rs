@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub fn make_private(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(0o600))
+/// Undoes a umask. Some file systems refuse, and set the mode for the whole mount.
+pub fn set_mode(path: &Path, mode: u32) {
+    let _ = fs::set_permissions(path, Permissions::from_mode(mode));
 }
 
 pub fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    let file = options.mode(0o600).open(path)?;
-    file.set_permissions(Permissions::from_mode(0o600))?;
-    Ok(file)
+    options.mode(0o600).open(path).inspect(|file| drop(file.set_permissions(Permissions::from_mode(0o600))))
 }
 
 /// Fails if the path exists, so it never follows a link that someone else placed there.
@@ -24,8 +23,7 @@ pub fn create(path: &Path) -> io::Result<File> {
 }
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().mode(0o700).create(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o700))
+    DirBuilder::new().mode(0o700).create(path).inspect(|()| set_mode(path, 0o700))
 }
 
 pub fn ensure_dir(path: &Path) -> io::Result<()> {

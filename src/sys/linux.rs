@@ -3,12 +3,16 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use procfs::net::TcpState;
-use rustix::process::{Pid, PidfdFlags};
+use rustix::process::{Pid, PidfdFlags, Signal};
+use rustix::time::ClockId;
 
-use super::Process;
+use super::{Inheritance, Process};
+
+pub const UPTIME_CLOCK: ClockId = ClockId::Boottime;
 
 /// Reads six fields rather than use `procfs`, which parses fifty: a table has thousands of rows.
 pub fn process(pid: i32) -> Option<Process> {
@@ -27,6 +31,7 @@ pub fn process(pid: i32) -> Option<Process> {
         started: started.parse().ok()?,
         // A process whose first thread has exited shows as a zombie while its others run on.
         zombie: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+        stopped: state == "T",
         name: name.to_owned(),
     })
 }
@@ -58,8 +63,36 @@ fn children(thread: PathBuf) -> Option<Vec<i32>> {
 
 /// Start times count from boot, so they tell processes apart only within one.
 pub fn boot() -> u32 {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    id.get(..8).and_then(|prefix| u32::from_str_radix(prefix, 16).ok()).unwrap_or(0)
+    boot_id().get(..8).and_then(|prefix| u32::from_str_radix(prefix, 16).ok()).unwrap_or(0)
+}
+
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+/// Containers of one image share its machine id, but not their names.
+pub fn host() -> Vec<u8> {
+    [&fs::read("/etc/machine-id").unwrap_or_default(), rustix::system::uname().nodename().to_bytes()].concat()
+}
+
+pub fn pid_namespace() -> u64 {
+    fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
+}
+
+/// What a child of `parent` would begin with now.
+pub fn inheritance(parent: i32) -> Inheritance {
+    const RESOURCES: i32 = 16;
+    let mut status = [0; 256];
+    let length = File::open(format!("/proc/{parent}/status")).and_then(|mut file| file.read(&mut status)).unwrap_or(0);
+    let status = String::from_utf8_lossy(&status[..length]);
+    let umask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+    let limit = |resource: i32| {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: sets nothing, and fills `limit`.
+        (unsafe { libc::prlimit(parent, resource as _, std::ptr::null(), &mut limit) } == 0)
+            .then_some((resource, limit))
+    };
+    Inheritance { umask, limits: (0..RESOURCES).filter_map(limit).collect(), niceness: None }
 }
 
 fn descriptors(pid: i32) -> impl Iterator<Item = String> {
@@ -108,11 +141,19 @@ pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
     Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
 }
 
-pub fn become_keeper() -> io::Result<()> {
-    rustix::process::setsid()?;
-    // Started as /proc/self/exe, it would be listed as "exe".
-    rustix::thread::set_name(c"bg-handoff")?;
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+/// Started as /proc/self/exe, it would be listed as "exe".
+pub fn name_keeper() {
+    let _ = rustix::thread::set_name(c"bg-handoff");
+}
+
+/// Whether the system allows it.
+pub fn set_adopting(adopts: bool) -> bool {
+    rustix::process::set_child_subreaper(adopts.then(rustix::process::getpid)).is_ok()
+}
+
+/// A process that has had SIGSTOP would never notice that its parent is gone.
+pub fn resume_when_orphaned() {
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::CONT));
 }
 
 /// This very build, even after an upgrade has replaced its file.

@@ -6,7 +6,11 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
-use super::Process;
+use rustix::time::ClockId;
+
+use super::{Inheritance, Process};
+
+pub const UPTIME_CLOCK: ClockId = ClockId::Monotonic;
 
 /// `struct pipe_fdinfo` of <sys/proc_info.h>.
 #[repr(C)]
@@ -41,6 +45,7 @@ pub fn process(pid: i32) -> Option<Process> {
         session: unsafe { libc::getsid(pid) },
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
         zombie: info.pbi_status == libc::SZOMB,
+        stopped: info.pbi_status == libc::SSTOP,
         name: String::from_utf8_lossy(&name).into_owned(),
     })
 }
@@ -64,6 +69,31 @@ pub fn descendants(_keeper: i32) -> Option<Vec<Process>> {
 /// Start times are absolute here.
 pub fn boot() -> u32 {
     0
+}
+
+pub fn boot_id() -> String {
+    let mut id = [0u8; 64];
+    let mut length = id.len();
+    // SAFETY: it is given the buffer's true size.
+    unsafe { libc::sysctlbyname(c"kern.bootsessionuuid".as_ptr(), id.as_mut_ptr().cast(), &mut length, null_mut(), 0) };
+    String::from_utf8_lossy(&id).trim_end_matches('\0').to_owned()
+}
+
+/// Not its name, which changes with the network.
+pub fn host() -> Vec<u8> {
+    let mut id = vec![0; 16];
+    // SAFETY: the buffer has the size of a `uuid_t`.
+    unsafe { libc::gethostuuid(id.as_mut_ptr(), &libc::timespec { tv_sec: 1, tv_nsec: 0 }) };
+    id
+}
+
+pub fn pid_namespace() -> u64 {
+    0
+}
+
+/// No process can read another's umask here, or change its limits.
+pub fn inheritance(_parent: i32) -> Inheritance {
+    Inheritance::default()
 }
 
 fn pipe_name(pid: i32, fd: c_int) -> Option<String> {
@@ -114,10 +144,13 @@ pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
     }
 }
 
-pub fn become_keeper() -> io::Result<()> {
-    rustix::process::setsid()?;
-    Ok(())
+pub fn name_keeper() {}
+
+pub fn set_adopting(_adopts: bool) -> bool {
+    false
 }
+
+pub fn resume_when_orphaned() {}
 
 pub fn own_executable() -> io::Result<PathBuf> {
     std::env::current_exe()

@@ -3,20 +3,25 @@
 
 mod family;
 pub mod files;
+mod machine;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+pub mod socket;
 mod spawn;
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::OnceLock;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use rustix::event::PollFd;
 use serde::{Deserialize, Serialize};
 
 pub use family::{Census, Family};
-pub use os::{become_keeper, exit_watch, own_executable, widen_pipe, withhold_stray_descriptors};
-pub use spawn::spawn_shell;
+pub use machine::Machine;
+pub use os::{exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors};
+pub use spawn::{Inheritance, spawn_shell};
 
 /// One row of the system's process table.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +33,7 @@ pub struct Process {
     /// In the system's own unit; only ever compared.
     pub started: u64,
     pub zombie: bool,
+    pub stopped: bool,
     pub name: String,
 }
 
@@ -75,7 +81,7 @@ impl ProcessTable {
 
     /// At least the descendants of a keeper. Where the system can name those, the cost doesn't grow with the machine.
     pub fn below(keeper: i32) -> Self {
-        os::descendants(keeper).map_or_else(Self::read, Self::from_iter)
+        adopts_orphans().then(|| os::descendants(keeper)).flatten().map_or_else(Self::read, Self::from_iter)
     }
 
     fn all(&self) -> impl Iterator<Item = &Process> {
@@ -97,8 +103,33 @@ impl FromIterator<Process> for ProcessTable {
     }
 }
 
-/// Whether orphaned descendants become the keeper's children, so that having no child means having no descendant.
-pub const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
+static ADOPTS_ORPHANS: OnceLock<bool> = OnceLock::new();
+
+/// Whether orphaned descendants become a keeper's children, so that having no child means having no descendant. Some
+/// sandboxes refuse this. Any process but a keeper finds out by asking not to adopt, which changes nothing.
+pub fn adopts_orphans() -> bool {
+    *ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(false))
+}
+
+pub fn become_keeper() -> io::Result<()> {
+    rustix::process::setsid()?;
+    os::name_keeper();
+    resume_when_orphaned();
+    ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(true));
+    Ok(())
+}
+
+/// Milliseconds on a clock that nobody can set, and that goes on while the machine sleeps.
+pub fn uptime_ms() -> u64 {
+    let time = rustix::time::clock_gettime(os::UPTIME_CLOCK);
+    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+}
+
+/// Returns when one of these is ready, at the deadline, or on a signal.
+pub fn poll_by(fds: &mut [PollFd], deadline: Option<Instant>) {
+    let remaining = |at: Instant| at.saturating_duration_since(Instant::now()).min(Duration::from_secs(86400));
+    let _ = rustix::event::poll(fds, deadline.and_then(|at| remaining(at).try_into().ok()).as_ref());
+}
 
 /// Milliseconds since the Unix epoch.
 pub fn epoch_ms(time: SystemTime) -> u64 {

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, getpriority_process, setpriority_process};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
@@ -20,7 +21,38 @@ pub struct Spawned {
     pub stream: Option<String>,
 }
 
-pub fn spawn_shell(mut command: Command, tty: bool) -> io::Result<Spawned> {
+/// What a process gives its children besides the environment. Pi's may have changed since it started the engine.
+#[derive(Default)]
+pub struct Inheritance {
+    pub(super) umask: Option<u32>,
+    pub(super) limits: Vec<(i32, libc::rlimit)>,
+    pub(super) niceness: Option<i32>,
+}
+
+impl Inheritance {
+    /// `umask` is for a system on which it can't be read from outside.
+    pub fn of(parent: i32, umask: Option<u32>) -> Self {
+        let found = os::inheritance(parent);
+        let niceness = Pid::from_raw(parent.max(0)).and_then(|pid| getpriority_process(Some(pid)).ok());
+        Self { umask: umask.or(found.umask), niceness, ..found }
+    }
+
+    /// Async-signal-safe. What the system refuses stays as the keeper has it.
+    fn take_on(&self) {
+        if let Some(umask) = self.umask {
+            rustix::process::umask(Mode::from_bits_truncate(umask as _));
+        }
+        for (resource, limit) in &self.limits {
+            // SAFETY: only reads `limit`.
+            unsafe { libc::setrlimit(*resource as _, limit) };
+        }
+        if let Some(niceness) = self.niceness {
+            let _ = setpriority_process(None, niceness);
+        }
+    }
+}
+
+pub fn spawn_shell(mut command: Command, tty: bool, inheritance: Inheritance) -> io::Result<Spawned> {
     let (ours, theirs): (OwnedFd, OwnedFd) =
         if tty { open_terminal()? } else { io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))? };
     rustix::io::ioctl_fionbio(&ours, true)?;
@@ -31,6 +63,7 @@ pub fn spawn_shell(mut command: Command, tty: bool) -> io::Result<Spawned> {
     unsafe {
         command.pre_exec(move || {
             os::reset_signal_dispositions();
+            inheritance.take_on();
             rustix::process::setsid()?;
             if tty {
                 rustix::process::ioctl_tiocsctty(BorrowedFd::borrow_raw(0))?;

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { bash, call, textOf } from "./model.ts";
-import { signal, until } from "./world.ts";
+import { signal, until } from "./process.ts";
 
 /** RPC mode has no command for these, so an extension supplies them. */
 export const NAVIGATION = `
@@ -171,3 +171,26 @@ export class Pi {
     );
   }
 }
+
+/**
+ * The arguments for `world.extension` of a tool `sub_agent(prompt, ending)`. It works as sub-agent extensions do: a
+ * child session in Pi's process, with the same extension, which ends with `quit`, by a bare `dispose`, or not at all.
+ */
+export const subAgents = (root) => [
+  "sub-agents",
+  `pi.registerTool({
+    name: "sub_agent", label: "sub_agent", description: "Runs a sub-agent",
+    parameters: { type: "object", properties: { prompt: { type: "string" }, ending: { type: "string" } } },
+    async execute(_id, { prompt, ending }, _signal, _update, { cwd }) {
+      const resourceLoader = new DefaultResourceLoader({ cwd, agentDir: getAgentDir(), additionalExtensionPaths: [${JSON.stringify(root)}] });
+      await resourceLoader.reload();
+      const { session } = await createAgentSession({ cwd, resourceLoader, sessionManager: SessionManager.inMemory(cwd) });
+      await session.bindExtensions({});
+      await session.prompt(prompt);
+      if (ending === "quit") await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
+      if (ending !== "never") session.dispose();
+      return { content: [{ type: "text", text: "the sub-agent is done" }] };
+    },
+  });`,
+  'import { createAgentSession, DefaultResourceLoader, getAgentDir, SessionManager } from "@earendil-works/pi-coding-agent";',
+];

@@ -1,9 +1,9 @@
 // A scratch Pi folder, a working directory and a scripted model, with every process started in it accounted for.
-import assert from "node:assert/strict";
 import { execFile, execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import {
   chmodSync,
+  cpSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
@@ -12,39 +12,20 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Model } from "./model.ts";
 import { Pi } from "./pi.ts";
+import { DEADLINE_MS, signal, until } from "./process.ts";
+
+export { signal, until };
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 export const BINARY = join(ROOT, "target/release/bg-handoff");
 /** PI_CLI runs the tests on another version of Pi. */
 export const PI_CLI = process.env.PI_CLI ?? join(ROOT, "node_modules/.bin/pi");
 export const LINUX_ONLY = { skip: process.platform !== "linux" };
-const DEADLINE_MS = 40_000;
-
-/** Resolves to the first truthy value of `check`. At the deadline it fails, and prints what `describe` sees. */
-export async function until(check, describe = () => "", deadlineMs = DEADLINE_MS) {
-  const deadline = Date.now() + deadlineMs;
-  for (let pause = 2; ; pause = Math.min(pause * 1.5, 50)) {
-    const value = await check();
-    if (value) return value;
-    if (Date.now() > deadline) throw new Error(`Timed out waiting for ${check}\n${describe()}`);
-    await delay(pause);
-  }
-}
-
-export function signal(pid, name) {
-  assert.ok(Number.isInteger(pid) && pid > 1, `refusing to signal ${pid}`);
-  try {
-    process.kill(pid, name);
-  } catch (error) {
-    if (error.code !== "ESRCH") throw error;
-  }
-}
 
 export class World {
   dir = realpathSync(mkdtempSync(join(tmpdir(), "bgh-")));
@@ -124,10 +105,10 @@ export class World {
     return pi;
   }
 
-  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [] } = {}) {
+  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [], runtime = process.execPath } = {}) {
     const pi = new Pi(this, [
       ...wrapper,
-      process.execPath,
+      runtime,
       PI_CLI,
       ...(extension ? ["-e", extension] : []),
       ...args,
@@ -214,3 +195,29 @@ export const LISTENER = `node -e "require('net').createServer().listen(0, '127.0
 export function fakeTool(world, name, script) {
   chmodSync(world.write(`../agent/bin/${name}`, `#!/bin/bash\n${script}\n`), 0o755);
 }
+
+/** A wrapper under which the system refuses these calls; `refuse.py` names them. */
+export const refusing = (...calls) => ["python3", join(ROOT, "tests/support/refuse.py"), calls.join()];
+
+/** A package of its own, with this extension and `binary`. */
+export function copyOfPackage(world, binary) {
+  const copy = join(world.dir, "copy");
+  for (const part of ["package.json", "extension", "skills"]) {
+    rmSync(join(copy, part), { recursive: true, force: true });
+    cpSync(join(ROOT, part), join(copy, part), { recursive: true });
+  }
+  rmSync(join(copy, "target"), { recursive: true, force: true });
+  if (binary) cpSync(binary, join(copy, "target/release/bg-handoff"));
+  return copy;
+}
+
+/** For cargo. The builds are unoptimised and share their dependencies, or each would take minutes. */
+export const BUILDING = {
+  CARGO_HOME: process.env.CARGO_HOME ?? join(homedir(), ".cargo"),
+  RUSTUP_HOME: process.env.RUSTUP_HOME ?? join(homedir(), ".rustup"),
+  CARGO_NET_OFFLINE: "true",
+  CARGO_BUILD_BUILD_DIR: join(ROOT, "target/install-tests"),
+  CARGO_PROFILE_RELEASE_OPT_LEVEL: "0",
+  CARGO_PROFILE_RELEASE_LTO: "off",
+  CARGO_ENCODED_RUSTFLAGS: "",
+};

@@ -132,6 +132,14 @@ pub fn lost_in_foreground(remains: &Remains) -> String {
     with_unstopped(lost.into(), remains)
 }
 
+pub fn not_restarted(problem: &str) -> String {
+    format!("Nothing was stopped or started: {problem}.")
+}
+
+pub fn no_sockets(error: &std::io::Error) -> String {
+    format!("bg-handoff can make no socket here ({error}), so commands stay in the foreground and no job can start.")
+}
+
 pub fn no_terminal(id: JobId, tools: &Vocabulary) -> String {
     let remedy = tools.run.as_ref().map(|run| format!(" Start the command with {run} and tty: true."));
     format!("{id} has no terminal, and its input is closed.{}", remedy.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! Every sentence that the model is sent. A sentence names a tool only if the `Vocabulary` has it.
+//! How the engine describes jobs to the model. A sentence names a tool only if the `Vocabulary` has it.
 
 mod handoff;
 mod notice;
@@ -8,6 +8,7 @@ pub use handoff::*;
 pub use notice::*;
 pub use status::*;
 
+use crate::control::wire::NotStarted;
 use crate::job::{Cause, JobId, Record, Remains, Roster, Stopper};
 use crate::output::{count_of, duration, one_line, size};
 use crate::store::Job;
@@ -37,6 +38,7 @@ pub fn outcome(record: &Record, cause: Cause) -> String {
 pub fn state(job: &Job) -> String {
     let (id, runtime) = (job.id(), duration(job.runtime_ms()));
     match job.cause() {
+        None if !job.record.is_local() => format!("{id} started {runtime} ago on another machine"),
         None => format!("{id} running for {runtime}"),
         Some(cause) => {
             format!("{id} {}: {} after {runtime}", job.status(), outcome(&job.record, cause).trim_start_matches("was "))
@@ -54,6 +56,10 @@ fn label(job: &Job, max: usize) -> String {
 
 pub fn headline(job: &Job) -> String {
     format!("{} · {}", state(job), label(job, COMMAND_BYTES))
+}
+
+pub fn brief_headline(job: &Job) -> String {
+    format!("{} · {}", state(job), label(job, 60))
 }
 
 fn named(roster: &Roster) -> String {
@@ -75,23 +81,38 @@ fn with_unstopped(sentence: String, remains: &Remains) -> String {
     [sentence].into_iter().chain(unstopped(remains)).collect::<Vec<_>>().join("\n")
 }
 
-/// `remains` is `None` if there was nothing to stop.
-pub fn stopped(job: &Job, remains: Option<&Remains>) -> String {
-    let Some(remains) = remains else { return format!("{}. It had already ended; nothing was stopped.", state(job)) };
-    let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
-    let sentence = format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." });
-    let mut text = with_unstopped(sentence, remains);
-    let mut words = job.record.spec.command.split(|character: char| !character.is_alphanumeric());
-    if words
-        .any(|word| ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"].contains(&word))
+/// A sentence, and warnings of what may still run. `remains` is `None` if there was nothing to stop.
+pub fn stopped(job: &Job, remains: Option<&Remains>) -> (String, Vec<String>) {
+    let Some(remains) = remains else {
+        return (format!("{}. It had already ended; nothing was stopped.", state(job)), Vec::new());
+    };
+    const CLIENTS: [&str; 9] = ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"];
+    let mut warnings = unstopped(remains);
+    if job.record.spec.command.split(|character: char| !character.is_alphanumeric()).any(|word| CLIENTS.contains(&word))
     {
-        text += "\nA container or remote command may outlive its client; check it.";
+        warnings.push("A container or remote command may outlive its client; check it.".into());
     }
-    text
+    let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
+    (format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." }), warnings)
 }
 
 pub fn unreachable(job: &Job) -> String {
-    format!("The keeper of {} (pid {}) does not answer, so the job may still run.", job.id(), job.record.keeper.pid)
+    match job.record.is_local() {
+        true => format!(
+            "The keeper of {} (pid {}) does not answer, so the job may still run.",
+            job.id(),
+            job.record.keeper.pid
+        ),
+        false => format!("{} was started on another machine, and can't be reached from here.", job.id()),
+    }
+}
+
+pub fn not_started(why: &NotStarted) -> String {
+    match why {
+        NotStarted::Aborted => "Command aborted".into(),
+        NotStarted::NoRoom(problem) => format!("Nothing was started: {problem}."),
+        NotStarted::Impossible(problem) | NotStarted::Fault(problem) => problem.clone(),
+    }
 }
 
 /// `known` come newest first.

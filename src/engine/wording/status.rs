@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{COMMAND_BYTES, headline, label, log_failure, state};
+use super::{COMMAND_BYTES, headline, label, state};
 use crate::engine::protocol::Vocabulary;
 use crate::engine::report::JobReport;
 use crate::log::Log;
@@ -31,6 +31,14 @@ pub fn list_line(job: &Job, report: &JobReport, in_session: bool) -> String {
     format!("{}{foreign} · {} · {}", state(job), label(job, COMMAND_BYTES / 2), facts(report).join(", "))
 }
 
+pub fn list_closing(listed: usize, all: usize, log_path_pattern: &str) -> String {
+    match all - listed {
+        _ if all == 0 => "There are no jobs.".into(),
+        0 => format!("Logs: {log_path_pattern}"),
+        older => format!("[{older} older jobs are not listed; ask for one by its id.]\nLogs: {log_path_pattern}"),
+    }
+}
+
 pub fn status(job: &Job, report: &JobReport, tools: &Vocabulary) -> String {
     let mut lines = vec![headline(job), facts(report).join(", "), format!("Log: {}", report.log_path)];
     if let Some(line) = &report.unfinished_line {
@@ -41,7 +49,6 @@ pub fn status(job: &Job, report: &JobReport, tools: &Vocabulary) -> String {
         lines.push(format!("Its last line is unfinished and may be a prompt{remedy}:\n{}: {line}", report.lines));
     }
     lines.extend(why_silent(job, report.lines));
-    lines.extend(log_failure(job).filter(|_| job.marks.told));
     lines.join("\n")
 }
 

@@ -1,15 +1,14 @@
 // What bg-handoff writes into a session, and what it reads back. The session is the receipt: nothing counts as told
 // until it stands there. These shapes are stored, so a change to one is a change of format.
-import type { ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { JsonValue, Status } from "../engine/protocol.ts";
-
-export const FORMAT = 1;
+import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { JsonValue, Receipt, Status } from "../engine/protocol.ts";
+import { FORMAT, receiptsOf } from "./results.ts";
 
 /** Messages that the model sees. */
 export const NOTICE = "bg-job";
 export const GUIDANCE = "bg-guidance";
 /** Entries that it does not. */
-export const RECEIPT = "bg-told";
+export const SETTLED = "bg-told";
 export const WAIT = "bg-wait";
 export const OVERRIDE = "bg-setting";
 export const START = "bg-start";
@@ -28,13 +27,17 @@ export interface NoticeDetails {
   format: number;
   jobs: ToldJob[];
   waits: { id: string; ranOut: boolean; summary: string }[];
+  /** If this is absent, each of the jobs was told with its output. */
+  receipts?: Receipt[];
 }
 
 /** Endings that need no notice, and waits that were called off. */
-export interface Receipt {
+export interface Settled {
   format: number;
   keys: string[];
   waits?: string[];
+  /** Those of results whose details another extension has replaced. If this is absent, each of the keys has one. */
+  receipts?: Receipt[];
 }
 
 export interface Wait {
@@ -56,8 +59,10 @@ export interface Override {
 
 export interface Ledger {
   anchors: Set<string>;
-  /** The keys of the jobs whose endings have been told. */
+  /** The keys of the jobs whose endings need no notice, or no other. */
   told: Set<string>;
+  /** In order. On one branch it only grows. */
+  receipts: Receipt[];
   /** Armed, and not yet told as over. */
   waits: Wait[];
   /** How many waits in a row have merely run out. */
@@ -82,7 +87,14 @@ export function overridesIn(entries: SessionEntry[]): [string, JsonValue][] {
   return entries.flatMap((entry) => dataOf<Override>(entry, OVERRIDE) ?? []).map(({ field, value }) => [field, value]);
 }
 
-const emptyLedger = (): Ledger => ({ anchors: new Set(), told: new Set(), waits: [], ranOut: 0, reminder: undefined });
+const emptyLedger = (): Ledger => ({
+  anchors: new Set(),
+  told: new Set(),
+  receipts: [],
+  waits: [],
+  ranOut: 0,
+  reminder: undefined,
+});
 
 /** Follows a session's active branch. While that only grows, each entry is read once. */
 export class LedgerReader {
@@ -122,15 +134,26 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
       disarm((wait) => armed.job !== undefined && wait.job?.key === armed.job.key);
       ledger.waits.push(armed);
     }
-    const [notice, receipt] = [dataOf<NoticeDetails>(entry, NOTICE), dataOf<Receipt>(entry, RECEIPT)];
+    const [notice, settled] = [dataOf<NoticeDetails>(entry, NOTICE), dataOf<Settled>(entry, SETTLED)];
     for (const { id, ranOut } of notice?.waits ?? []) {
       disarm((wait) => wait.id === id);
       ledger.ranOut = ranOut ? ledger.ranOut + 1 : 0;
     }
-    for (const id of receipt?.waits ?? []) disarm((wait) => wait.id === id);
-    for (const key of notice?.jobs.map((job) => job.key) ?? receipt?.keys ?? []) {
+    for (const id of settled?.waits ?? []) disarm((wait) => wait.id === id);
+    const keys = notice?.jobs?.map((job) => job.key) ?? settled?.keys ?? [];
+    const result = entry.type === "message" && entry.message.role === "toolResult" ? entry.message : undefined;
+    const receipts = result
+      ? receiptsOf(result)
+      : ((notice ?? settled)?.receipts ?? keys.map((key) => ({ key, ending: true })));
+    ledger.receipts.push(...receipts);
+    for (const key of [...keys, ...receipts.flatMap((receipt) => (receipt.ending ? receipt.key : []))]) {
       ledger.told.add(key);
       if (disarm((wait) => wait.job?.key === key)) ledger.ranOut = 0;
     }
   }
+}
+
+/** For endings that need no notice, and waits that are called off. */
+export function settle(pi: ExtensionAPI, what: Partial<Omit<Settled, "format">>): void {
+  pi.appendEntry<Settled>(SETTLED, { format: FORMAT, keys: [], receipts: [], ...what });
 }

@@ -1,0 +1,164 @@
+// Feeds Pi's events to the outbox, and carries out its effects.
+import type {
+  AgentBeforeSettleEvent,
+  ExtensionContext,
+  InputEvent,
+  InputEventResult,
+  TurnEndEvent,
+  TurnEndEventResult,
+} from "@earendil-works/pi-coding-agent";
+import type { Hub } from "../hub/hub.ts";
+import { Newsroom, type Note } from "./news.ts";
+import { type Boundary, type Effect, type Event, type Facts, INITIAL, step } from "./outbox.ts";
+import { Servers } from "./servers.ts";
+import type { Waits } from "./waits.ts";
+
+/** The footer and the store learn of a turn only once its request is on its way. */
+const REQUEST_HEAD_START_MS = 25;
+
+type Parcel = { note: Note; wakes: boolean } | undefined;
+
+export function registerCourier(hub: Hub, waits: Waits): void {
+  const { pi } = hub;
+  const [newsroom, servers] = [new Newsroom(hub, waits), new Servers(hub)];
+  /** Tool calls whose result asked to end the turn. */
+  const terminating = new Set<string>();
+  let state = INITIAL;
+  let hasTools = false;
+  let timer: NodeJS.Timeout | undefined;
+  let composing: Promise<void> | undefined;
+  let release: (parcel: Parcel) => void = () => {};
+
+  function facts(ctx: ExtensionContext): Facts {
+    const expected = newsroom.expected();
+    return {
+      news: newsroom.news(),
+      isIdle: hasTools && ctx.isIdle(),
+      unattended: hub.unattended,
+      moreMayEnd: (state.boundary?.holds ? servers.without(expected) : expected).length > 0,
+      hasArmedWaits: hub.ledger.waits.length > 0,
+    };
+  }
+
+  function dispatch(event: Event, note?: Note): Promise<void> {
+    return hub.safely(() => {
+      if (!hub.ctx) return;
+      const [next, effects] = step(state, event, facts(hub.ctx), performance.now());
+      state = next;
+      for (const effect of effects) carryOut(effect, note);
+    });
+  }
+
+  function carryOut(effect: Effect, note: Note | undefined): void {
+    if (effect.type === "compose") {
+      composing = newsroom.compose(effect.names).then(
+        (composed) => dispatch({ type: "composed", names: composed.names }, composed.note),
+        () => dispatch({ type: "composeFailed" }),
+      );
+    } else if (effect.type === "release") {
+      release(effect.withNote && note ? { note, wakes: effect.wakes } : undefined);
+    } else if (effect.type === "callAt") {
+      clearTimeout(timer);
+      timer = setTimeout(() => dispatch({ type: "changed" }), effect.at - performance.now()).unref();
+    } else if (note) {
+      pi.sendMessage(note, { triggerTurn: effect.wakes });
+      if (!effect.wakes) hub.changed();
+    }
+  }
+
+  async function waitAt(boundary: Boundary, signal: AbortSignal | undefined): Promise<Parcel> {
+    const { promise, resolve } = Promise.withResolvers<Parcel>();
+    release = resolve;
+    const abort = (): void => void dispatch({ type: "boundaryAborted" });
+    signal?.addEventListener("abort", abort);
+    // Node would exit with nothing but a pending promise.
+    const keepAlive = setInterval(() => {}, 2 ** 30);
+    try {
+      await dispatch({ type: "boundary", boundary });
+      if (!state.boundary) resolve(undefined);
+      else if (boundary.holds) hub.changed();
+      return await promise;
+    } finally {
+      clearInterval(keepAlive);
+      signal?.removeEventListener("abort", abort);
+      servers.forget();
+    }
+  }
+
+  async function atBoundary(
+    event: TurnEndEvent | AgentBeforeSettleEvent,
+    ctx: ExtensionContext,
+  ): Promise<TurnEndEventResult | undefined> {
+    const isTurn = event.type === "turn_end";
+    const isLast = !isTurn || event.toolResults.every((result) => terminating.has(result.toolCallId));
+    terminating.clear();
+    // After Esc in a tool, the outcome still says "completed".
+    if (!hub.ctx || event.outcome !== "completed" || ctx.signal?.aborted) return undefined;
+    if (!isLast && hub.greeting?.noticesWaitForRunEnd) return undefined;
+    const holds = hub.unattended && isTurn && isLast && !event.continue && !ctx.hasPendingMessages();
+    const parcel = await waitAt({ isLast, holds }, ctx.signal);
+    if (!parcel) return undefined;
+    const entries = [...event.entries, { type: "custom_message" as const, ...parcel.note }];
+    return { entries, continue: event.continue || parcel.wakes };
+  }
+
+  /** A prompt that a wake overtook, while an earlier extension's hook held it up, would fail. It steers instead. */
+  function atInput(
+    { streamingBehavior, text, images = [], source }: InputEvent,
+    ctx: ExtensionContext,
+  ): InputEventResult | undefined {
+    const isOvertaken = !streamingBehavior && hub.ctx && state.isAwake && !ctx.isIdle();
+    void dispatch({ type: "input", startsRun: !streamingBehavior && !isOvertaken });
+    if (!isOvertaken) return undefined;
+    pi.sendUserMessage([{ type: "text", text }, ...images], {
+      deliverAs: "steer",
+      expandPromptTemplates: source !== "extension",
+    });
+    return { action: "handled" };
+  }
+
+  hub.onChange(() => {
+    newsroom.settleAccounts();
+    return dispatch({ type: "changed" });
+  });
+  hub.onEnd(() => {
+    clearTimeout(timer);
+    release(undefined);
+  });
+  pi.on("turn_end", atBoundary);
+  pi.on("agent_before_settle", atBoundary);
+  pi.on("input", atInput);
+  pi.on("tool_execution_end", (event) => {
+    if (event.result?.terminate) terminating.add(event.toolCallId);
+  });
+  pi.on("turn_start", () => {
+    setTimeout(() => hub.changed(), REQUEST_HEAD_START_MS).unref();
+    return dispatch({ type: "turnStarted" });
+  });
+  pi.on("agent_settled", (event) => {
+    hub.changed();
+    return dispatch({ type: "settled", byEsc: event.aborted ?? endsAborted(hub) });
+  });
+  pi.on("session_start", ({ reason }) =>
+    dispatch(reason === "reload" ? { type: "reloaded", afterEsc: endsAborted(hub) } : { type: "entered" }),
+  );
+  // Only now, or a wake would find the model without our tools. It is awaited, so that it precedes the first prompt.
+  pi.on("resources_discover", async () => {
+    hasTools = true;
+    await dispatch({ type: "changed" });
+    await composing;
+    return undefined;
+  });
+  pi.on("session_tree", () => {
+    hub.changed();
+    return dispatch({ type: "entered" });
+  });
+  pi.on("session_shutdown", () => hub.safely(() => newsroom.settleAccounts()));
+}
+
+/** Whether the last thing that the model did was cut off by Esc. */
+function endsAborted(hub: Hub): boolean {
+  const last = hub.ctx?.sessionManager.getBranch().findLast((entry) => entry.type === "message");
+  if (last?.type !== "message" || last.message.role !== "assistant") return false;
+  return last.message.stopReason === "aborted" || /\baborted\b/.test(last.message.errorMessage ?? "");
+}

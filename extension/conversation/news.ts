@@ -1,0 +1,90 @@
+// What there is to tell on the active branch, and the note that tells it.
+import type { JobView } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { NOTICE, type NoticeDetails, settle } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
+import { runtimeOf } from "../text.ts";
+import type { News } from "./outbox.ts";
+import type { Waits } from "./waits.ts";
+
+export interface Note {
+  customType: string;
+  content: string;
+  display: boolean;
+  details: NoticeDetails;
+}
+
+export class Newsroom {
+  readonly #hub: Hub;
+  readonly #waits: Waits;
+
+  constructor(hub: Hub, waits: Waits) {
+    this.#hub = hub;
+    this.#waits = waits;
+  }
+
+  /** What a job's end does, or would do. `undefined` if this branch is not told of it. */
+  #urgeOf(job: JobView): News["urge"] | "silent" | undefined {
+    const { ledger, settings } = this.#hub;
+    if (ledger.told.has(job.key)) return undefined;
+    if (ledger.waits.some((wait) => wait.job?.key === job.key)) return "awaited";
+    if (!job.ours || !ledger.anchors.has(job.anchor ?? "")) return undefined;
+    const policy = job.policy ?? settings.policy;
+    return policy === "silent" ? policy : policy === "wake" && job.stoppedBy !== "user" ? policy : "none";
+  }
+
+  #ended(): JobView[] {
+    return [...this.#hub.jobs.values()].filter((job) => job.status !== "running");
+  }
+
+  news(): News[] {
+    const endings = this.#ended().flatMap((job) => {
+      const urge = this.#urgeOf(job);
+      return urge && urge !== "silent" ? { name: job.key, urge } : [];
+    });
+    const waits = this.#waits
+      .results()
+      .map(({ wait, isStale }): News => ({ name: wait.id, urge: isStale ? "none" : "awaited" }));
+    return [...endings, ...waits];
+  }
+
+  /** The running jobs that are bound to end, and to wake the model then. */
+  expected(): JobView[] {
+    const wakes = (job: JobView): boolean => ["wake", "awaited"].includes(this.#urgeOf(job) ?? "");
+    return [...this.#hub.jobs.values()].filter((job) => job.status === "running" && job.finite && wakes(job));
+  }
+
+  /** Gives silent endings their receipt, and lets the store know what has been told. */
+  settleAccounts(): void {
+    const hub = this.#hub;
+    const silent = this.#ended().filter((job) => this.#urgeOf(job) === "silent");
+    if (silent.length > 0) settle(hub.pi, { keys: silent.map((job) => job.key) });
+    const told = this.#ended().filter((job) => !job.told && hub.ledger.told.has(job.key));
+    for (const job of told) job.told = true;
+    if (told.length > 0) hub.request("mark", { seen: [], told: told.map((job) => job.id) }).catch(() => {});
+  }
+
+  /** The note, and those of `names` that fit in it. */
+  async compose(names: string[]): Promise<{ note: Note; names: string[] }> {
+    const wanted = new Set(names);
+    const endings = this.#ended().filter((job) => wanted.has(job.key));
+    const over = this.#waits.results().filter(({ wait }) => wanted.has(wait.id));
+    const notice = await this.#hub.request("notice", {
+      endings: endings.map((job) => job.id),
+      waits: over.map(({ wait, met }) => ({ ...wait, job: wait.job?.id, met })),
+      wholeAnswer: this.#hub.unattended,
+    });
+    const jobs = endings.slice(0, notice.endings).map((job) => {
+      const { id, key, status, label } = job;
+      return { id, key, status, label, outcome: job.outcome ?? "", runtimeMs: runtimeOf(job) };
+    });
+    const waits = over
+      .slice(0, notice.waits.length)
+      .map(({ wait, met }, at) => ({ id: wait.id, ranOut: !met, summary: notice.waits[at] ?? "" }));
+    const details: NoticeDetails = { format: FORMAT, jobs, waits, receipts: notice.telling.receipts };
+    return {
+      note: { customType: NOTICE, content: notice.telling.text, display: true, details },
+      names: [...jobs.map((job) => job.key), ...waits.map((wait) => wait.id)],
+    };
+  }
+}

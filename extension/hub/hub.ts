@@ -1,0 +1,176 @@
+import { tmpdir } from "node:os";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  type SessionShutdownEvent,
+  type SessionStartEvent,
+} from "@earendil-works/pi-coding-agent";
+import { type Args, EngineFault, type Op, type RequestOptions } from "../engine/client.ts";
+import type { Answers, Greeting, Hello, JobView, Receipt, Settings, Vocabulary } from "../engine/protocol.ts";
+import { anchorOf, type Ledger, LedgerReader, overridesIn } from "../session/ledger.ts";
+import { messageOf, printable } from "../text.ts";
+import { type Agent, Agents } from "./agents.ts";
+import { Connection } from "./connection.ts";
+
+/** How often a sub-agent looks whether it has been disposed of. */
+const DISPOSAL_CHECK_MS = 2000;
+
+/** What every part of the extension shares: the session, the engine, and a mirror of the engine's jobs. */
+export class Hub {
+  readonly pi: ExtensionAPI;
+  /** Present from a successful start to the shutdown, after which Pi's objects throw when touched. */
+  ctx: ExtensionContext | undefined;
+  /** Why bg-handoff is off, if it is. */
+  unavailable: string | undefined;
+  /** For each call of this turn that another tool made, that tool's call. */
+  readonly parentCalls = new Map<string, string>();
+  /** Those of this turn's results, which reach the session only when all its calls are done. */
+  receiptsUnderWay: Receipt[] = [];
+  /** Set by the tools, which know which of them are active. */
+  vocabulary: () => Vocabulary = () => ({});
+
+  readonly #agents = new Agents();
+  readonly #ledger = new LedgerReader();
+  readonly #end = new AbortController();
+  readonly #listeners = new Set<() => unknown>();
+  #load: { agent: Agent; connection: Connection } | undefined;
+  #changeIsQueued = false;
+
+  constructor(pi: ExtensionAPI) {
+    this.pi = pi;
+    pi.on("tool_execution_start", ({ toolCallId, parentToolCallId }) => {
+      if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
+    });
+    pi.on("turn_start", () => this.parentCalls.clear());
+  }
+
+  get greeting(): Greeting | undefined {
+    return this.#load?.connection.greeting;
+  }
+
+  get isSubAgent(): boolean {
+    return typeof this.#load?.agent.id === "string";
+  }
+
+  get jobs(): Map<string, JobView> {
+    return this.#load?.connection.jobs ?? new Map();
+  }
+
+  get settings(): Settings {
+    if (!this.greeting) throw new Error(this.unavailable ?? "bg-handoff has not started.");
+    return this.greeting.settings;
+  }
+
+  /** Print and JSON mode, where no person waits and only the last answer counts. */
+  get unattended(): boolean {
+    return this.ctx?.mode === "print" || this.ctx?.mode === "json";
+  }
+
+  /** What the active branch says. */
+  get ledger(): Ledger {
+    return this.#ledger.read(this.ctx?.sessionManager);
+  }
+
+  /** Newest first. */
+  jobList(): JobView[] {
+    return [...this.jobs.values()].sort((a, b) => Number(b.id.slice(1)) - Number(a.id.slice(1)));
+  }
+
+  async start({ reason, previousSessionFile }: Omit<SessionStartEvent, "type">, ctx: ExtensionContext): Promise<void> {
+    // Older Pis announce some sessions twice.
+    if (this.#load) return;
+    const session = reason === "reload" ? ctx.sessionManager.getSessionId() : previousSessionFile;
+    const agent = this.#agents.enter(this, reason === "startup" ? undefined : { session });
+    const connection = new Connection({
+      hello: () => this.#hello(ctx, agent),
+      receipts: () => this.ledger.receipts,
+      receiptsUnderWay: () => this.receiptsUnderWay,
+      changed: () => this.changed(),
+    });
+    [this.ctx, this.#load] = [ctx, { agent, connection }];
+    try {
+      await connection.open();
+    } catch (error) {
+      this.unavailable = `bg-handoff is off and Pi's own bash stays: ${messageOf(error)}`;
+      this.ctx = undefined;
+      return say(ctx, this.unavailable, "warning");
+    }
+    const check = this.isSubAgent ? setInterval(() => this.endIfDisposed(), DISPOSAL_CHECK_MS).unref() : undefined;
+    this.onEnd(() => clearInterval(check));
+  }
+
+  #hello({ sessionManager }: ExtensionContext, agent: Agent): Hello {
+    const entries = sessionManager.getEntries();
+    return {
+      agentDir: getAgentDir(),
+      tempDir: tmpdir(),
+      pid: process.pid,
+      agent: agent.id ?? undefined,
+      siblings: this.#agents.siblingsOf(agent),
+      session: sessionManager.getSessionId(),
+      anchors: entries.map(anchorOf),
+      overrides: overridesIn(entries),
+    };
+  }
+
+  /** `ctx` is absent for a session that has been disposed of. */
+  async shutDown(reason: SessionShutdownEvent["reason"], ctx?: ExtensionContext): Promise<void> {
+    if (!this.#load || this.#end.signal.aborted) return;
+    const { agent, connection } = this.#load;
+    if (reason === "quit") this.#agents.leave(agent);
+    else this.#agents.handOver(agent, [ctx?.sessionManager.getSessionId(), ctx?.sessionManager.getSessionFile()]);
+    this.ctx = undefined;
+    this.#end.abort();
+    if (!this.unavailable) await connection.close(reason === "quit" || reason === "reload" ? reason : "sessionChange");
+  }
+
+  endIfDisposed(): void {
+    try {
+      this.ctx?.isIdle();
+    } catch {
+      void this.shutDown("quit");
+    }
+  }
+
+  /** For timers and the like. Unlike `session_shutdown`, it also comes for a session that is disposed of. */
+  onEnd(listener: () => void): void {
+    this.#end.signal.addEventListener("abort", listener);
+  }
+
+  async request<O extends Op>(op: O, args: Args<O>, options: RequestOptions = {}): Promise<Answers[O]> {
+    if (!this.ctx || !this.#load) throw new EngineFault(this.unavailable ?? "its session has ended");
+    return this.#load.connection.request(op, args, { tools: this.vocabulary(), ...options });
+  }
+
+  /** Called soon after jobs, waits or settings have changed. Returns how to stop listening. */
+  onChange(listener: () => unknown): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  changed(): void {
+    if (this.#changeIsQueued) return;
+    this.#changeIsQueued = true;
+    setImmediate(() => {
+      this.#changeIsQueued = false;
+      for (const listener of [...this.#listeners]) this.safely(listener);
+    });
+  }
+
+  /** For timers and events, where an exception would take Pi down. Does nothing once the session has ended. */
+  async safely(work: () => unknown): Promise<void> {
+    try {
+      if (this.ctx) await work();
+    } catch (error) {
+      this.endIfDisposed();
+      if (this.ctx && !(error instanceof EngineFault)) say(this.ctx, `bg-handoff: ${messageOf(error)}`, "error");
+    }
+  }
+}
+
+/** Tells the person, in any mode. */
+export function say(ctx: ExtensionContext, text: string, level: "info" | "warning" | "error" = "info"): void {
+  if (ctx.hasUI) ctx.ui.notify(printable(text), level);
+  else process.stderr.write(`${printable(text)}\n`);
+}

@@ -1,0 +1,47 @@
+// The results of our tools, which are stored in the session with the receipts for what their text tells.
+import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
+import type { Receipt, Reply } from "../engine/protocol.ts";
+
+/** Of all that bg-handoff writes into a session. */
+export const FORMAT = 1;
+
+export type Result = AgentToolResult<unknown>;
+
+export interface ResultDetails {
+  format: number;
+  /** One line for the person. */
+  summary: string;
+  receipts?: Receipt[];
+  /** How many lines the text had when it got those receipts. */
+  lines?: number;
+}
+
+const linesIn = (text: string): number => text.trimEnd().split("\n").length;
+
+export function resultOf({ telling: { text, receipts }, data, summary }: Omit<Reply, "warnings">): Result {
+  const proof = receipts.length > 0 ? { receipts, lines: linesIn(text) } : {};
+  const details: ResultDetails = { format: FORMAT, summary, ...proof };
+  return { content: [{ type: "text", text }], details, structuredContent: data };
+}
+
+export function textOf({ content }: Pick<Result, "content">): string {
+  return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
+}
+
+export function summaryOf({ details }: Result): string | undefined {
+  const summary = (details as Partial<ResultDetails> | undefined)?.summary;
+  return typeof summary === "string" ? summary : undefined;
+}
+
+/**
+ * The receipts that a result's text still bears out. Another extension may have changed it: a text that has lost lines
+ * or no longer names the job tells nothing, while one in which a secret is masked is still the same telling.
+ */
+export function receiptsOf(result: { content: Result["content"]; details?: unknown }): Receipt[] {
+  const { format, receipts, lines = 0 } = (result.details ?? {}) as Partial<ResultDetails>;
+  if (format !== FORMAT || !Array.isArray(receipts)) return [];
+  const text = textOf(result);
+  return linesIn(text) < lines ? [] : receipts.filter((receipt) => text.includes(idIn(String(receipt?.key))));
+}
+
+export const idIn = (key: string): string => key.split("@")[0] ?? key;

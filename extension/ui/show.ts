@@ -1,0 +1,22 @@
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { JobView } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { clock, runtimeOf, stateOf } from "../text.ts";
+
+function listLine(job: JobView): string {
+  const foreign = job.inSession ? "" : " (another session)";
+  return `${job.id} ${stateOf(job)}${foreign} · ${clock(runtimeOf(job))} · ${job.label}\n  ${job.logPath}`;
+}
+
+/** The manager, or without a terminal UI, the same in plain text. */
+export async function showJobs(hub: Hub, ctx: ExtensionContext, log?: JobView): Promise<string | undefined> {
+  if (ctx.mode === "tui") {
+    const { openPopup } = await import("./popup.ts");
+    await openPopup(hub, ctx, log);
+    return undefined;
+  }
+  const shown = log ? [log] : hub.jobList();
+  const text = log ? await hub.request("export", { job: log.id, numbered: true }) : shown.map(listLine).join("\n");
+  await hub.request("mark", { seen: shown.filter((job) => job.endedAt).map((job) => job.id), told: [] });
+  return text || "There are no jobs.";
+}

@@ -1,0 +1,66 @@
+//! What goes with an ending, whichever message tells it.
+
+use super::budget::MIN_OUTPUT_BYTES;
+use super::calls::Call;
+use super::telling::{Receipt, Telling};
+use super::wording;
+use crate::config::NoticeBody;
+use crate::job::{Cause, Stopper};
+use crate::log::Log;
+use crate::output::{self, Verdict};
+use crate::store::Job;
+
+pub const DIGEST_BYTES: usize = 4000;
+
+/// It has ended other than by the model's own doing, and the model has not been sent the lines that matter.
+pub fn is_news(job: &Job, call: &Call) -> bool {
+    job.cause().is_some_and(|cause| cause != Cause::Stopped(Stopper::Agent)) && !call.has_ending(job)
+}
+
+/// A result that states an ending takes the place of its notice, so it gets what that would add. Without `room` for it,
+/// the notice still comes.
+pub fn complete(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling {
+    if job.ending.is_none() || (is_news(job, call) && room < MIN_OUTPUT_BYTES) {
+        return stated;
+    }
+    if !is_news(job, call) {
+        return stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()]));
+    }
+    let has = |line| stated.receipts().iter().any(|receipt| receipt.shown.has_shown(line));
+    let rest = output_without(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), has);
+    let lead = (!stated.receipts().is_empty() && !rest.text().is_empty()).then(|| wording::ELSEWHERE.to_owned());
+    stated.then(lead).then(rest)
+}
+
+/// About `budget` bytes at most.
+pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize) -> Telling {
+    output_without(job, call, body, budget, |_| false)
+}
+
+fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, has: impl Fn(u64) -> bool) -> Telling {
+    let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
+    let log = call.log_of(job);
+    // The lines chosen may be far from the gap, and the cause may have been in it.
+    let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
+    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
+    // A job that someone stopped has not failed, so its last lines say more than its errors.
+    let verdict = match job.cause() {
+        Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
+            Verdict::Fine
+        }
+        _ => Verdict::Failed,
+    };
+    let (text, spans) = match (log, body) {
+        (Err(error), _) => (format!("[{error}]"), Vec::new()),
+        (Ok(log), _) if log.lines() == 0 && failure.is_none() => ("[no output]".into(), Vec::new()),
+        (Ok(log), NoticeBody::Digest) => {
+            let digest = output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES), has);
+            (digest.text, digest.spans)
+        }
+        (Ok(log), NoticeBody::Tail { lines, .. }) => {
+            let tail = output::tail(&log, 1, lines, budget);
+            (tail.numbered(), tail.span().into_iter().collect())
+        }
+    };
+    Telling::from(gap).then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()])).then(failure)
+}

@@ -1,0 +1,161 @@
+//! Finding jobs, and following their keepers to the end. One thread does it for all, so no job can be left without one.
+
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags};
+
+use super::table::Entry;
+use super::{Engine, guarded};
+use crate::control::wire::{Order, Report};
+use crate::control::{self, Link, Received};
+use crate::job::{Ending, JobId};
+use crate::store::Job;
+use crate::sys;
+use crate::trace::OrTrace;
+
+/// A keeper that has not ended its job this long after the time limit may have had SIGSTOP.
+const OVERDUE: Duration = Duration::from_millis(500);
+
+struct Followed {
+    link: Link,
+    /// `None` for the keeper of a command that ended in the foreground.
+    job: Option<JobId>,
+    is_known_slow: bool,
+    overdue_at: Option<Instant>,
+}
+
+pub struct Follower {
+    arrivals: Mutex<Vec<Followed>>,
+    /// Written to at an arrival, and read by the thread.
+    bell: (UnixStream, UnixStream),
+}
+
+impl Follower {
+    pub fn new() -> io::Result<Self> {
+        let bell = UnixStream::pair()?;
+        bell.0.set_nonblocking(true).and(bell.1.set_nonblocking(true))?;
+        Ok(Self { arrivals: Mutex::default(), bell })
+    }
+
+    fn add(&self, followed: Followed) {
+        self.arrivals.lock().push(followed);
+        // If it is full, it rings already.
+        let _ = (&self.bell.0).write(&[0]);
+    }
+
+    /// Once that keeper is gone, a spare takes its place.
+    pub fn retire(&self, link: Link) {
+        self.add(Followed { link, job: None, is_known_slow: false, overdue_at: None });
+    }
+}
+
+impl Engine {
+    /// Takes up the jobs of this agent and of this session, and settles any whose keeper has died. Returns warnings.
+    pub(super) fn find_jobs(self: &Arc<Self>, anchors: &HashSet<String>) -> Vec<String> {
+        let (jobs, warnings) = self.store.load_all();
+        if !jobs.is_empty() {
+            self.prune_soon();
+        }
+        for mut job in jobs.into_iter().rev() {
+            let spec = &job.record.spec;
+            let in_session = spec.session.as_ref() == Some(&self.session)
+                || spec.anchor.as_ref().is_some_and(|anchor| anchors.contains(anchor));
+            if in_session || self.table.is_own(&job) {
+                let link = control::attach(&mut job);
+                if let Some(link) = link.as_ref().filter(|_| job.record.is_local() && self.table.is_ours_to_tell(&job))
+                {
+                    link.remote().send(&Order::Adopt(self.table.owner.clone()));
+                }
+                self.follow(job, link, in_session, false);
+            } else if (job.ending.is_none() || job.left_processes()) && !job.may_have_keeper() {
+                control::attach(&mut job);
+            }
+        }
+        warnings
+    }
+
+    /// Puts a job in the table and keeps it current until its keeper is gone.
+    pub(super) fn follow(&self, job: Job, link: Option<Link>, in_session: bool, is_known_slow: bool) {
+        let remaining = job.record.timeout_ms.map(|limit| limit.saturating_sub(job.runtime_ms()));
+        let overdue_at = remaining.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms) + OVERDUE));
+        let id = job.id();
+        self.table.insert(Entry { job, keeper: link.as_ref().map(Link::remote), in_session, stopped: None });
+        if let Some(link) = link {
+            self.follower.add(Followed { link, job: Some(id), is_known_slow, overdue_at });
+        }
+    }
+
+    pub(super) fn follow_keepers(self: &Arc<Self>) -> ! {
+        let (mut all, mut bell): (Vec<Followed>, _) = (Vec::new(), &self.follower.bell.1);
+        loop {
+            let links = all.iter().map(|followed| PollFd::new(&followed.link, PollFlags::IN));
+            let mut fds: Vec<PollFd> = links.chain([PollFd::new(bell, PollFlags::IN)]).collect();
+            sys::poll_by(&mut fds, all.iter().filter_map(|followed| followed.overdue_at).min());
+            let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
+            if ready.pop() == Some(true) {
+                let _ = bell.read(&mut [0; 1024]);
+                all.append(&mut self.follower.arrivals.lock());
+            }
+            // A new link may hold reports that it has read already.
+            let mut ready = ready.into_iter().chain(std::iter::repeat(true));
+            let is_gone = |followed: &mut Followed| {
+                if followed.overdue_at.take_if(|at| *at <= Instant::now()).is_some() {
+                    followed.link.remote().resume_keeper();
+                }
+                ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false)
+            };
+            all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.see_off(gone)));
+        }
+    }
+
+    /// Whether more may come.
+    fn take_reports(&self, followed: &mut Followed) -> bool {
+        loop {
+            match (followed.link.receive_by(Some(Instant::now())), followed.job) {
+                (Received::Nothing, _) => return true,
+                (Received::Closed, _) => return false,
+                (Received::Report(Report::Ended(ending)), Some(id)) => {
+                    self.record_ending(id, ending, followed.is_known_slow);
+                }
+                (Received::Report(Report::Revised(record)), Some(id)) => {
+                    self.table.update(id, |entry| entry.job.record = *record);
+                }
+                (Received::Report(Report::Stopped(remains)), Some(id)) => {
+                    self.table.update(id, |entry| entry.stopped = Some(remains));
+                }
+                (Received::Report(_), _) => {}
+            }
+        }
+    }
+
+    fn see_off(self: &Arc<Self>, Followed { link, job, .. }: Followed) {
+        link.reap();
+        let Some(id) = job else {
+            self.spare.replenish().or_trace("starting a spare keeper");
+            return;
+        };
+        if let Ok(Entry { job, .. }) = self.table.get(id) {
+            let ending = control::settle(&job, true);
+            self.table.update(id, |entry| {
+                entry.job.ending.get_or_insert(ending);
+                entry.keeper = None;
+            });
+        }
+        self.prune_soon();
+    }
+
+    fn record_ending(&self, id: JobId, ending: Ending, is_known_slow: bool) {
+        if let Ok(Entry { job: Job { record, ending: None, .. }, .. }) = self.table.get(id)
+            && !record.leftover
+        {
+            let ms = ending.at.saturating_sub(record.started_at);
+            self.learn(&record.spec.cwd, &record.spec.command, is_known_slow, ms, Some(ending.cause));
+        }
+        self.table.update(id, |entry| entry.job.ending = Some(ending));
+    }
+}

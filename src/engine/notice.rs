@@ -1,0 +1,76 @@
+//! The message that tells of endings and of waits that are over.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+
+use super::budget::{self, Item};
+use super::calls::Call;
+use super::protocol::{FinishedWait, Notice, NoticeRequest};
+use super::telling::Telling;
+use super::watch::wait_output;
+use super::{Engine, endings, wording};
+use crate::config::NoticeBody;
+use crate::job::Cause;
+use crate::output;
+use crate::store::Job;
+use crate::sys::files;
+use crate::trace::OrTrace;
+
+const NOTICE_BYTES: usize = 16_000;
+
+impl Engine {
+    pub(super) fn notice(&self, request: &NoticeRequest, call: &Call) -> Notice {
+        let (jobs, body) = (self.table.jobs(&request.endings), self.config().settings.profile.notice_body());
+        if let NoticeBody::Tail { cleaned_copy: true, .. } = body {
+            // Without the copy, the notice names the raw log.
+            jobs.iter().for_each(|job| _ = write_cleaned_copy(job).or_trace("writing a cleaned copy"));
+        }
+        let waits = request.waits.iter().map(|wait| self.wait_item(wait, call));
+        let endings = jobs.iter().map(|job| Item {
+            header: wording::ending_header(job, body),
+            brief: wording::brief_headline(job),
+            needs_little: job.cause() == Some(Cause::Exit(0)),
+            output: Box::new(move |budget| endings::output(job, call, body, budget)),
+        });
+        let items: Vec<Item> = waits.chain(endings).collect();
+        let logs = format!("Logs: {}", self.store.log_path_pattern());
+        let frame_bytes = wording::PREAMBLE.len() + logs.len() + wording::WHOLE_ANSWER.len() + 5;
+        let fitted = budget::fit(&items, NOTICE_BYTES.saturating_sub(frame_bytes));
+
+        let waits_told = fitted.parts.len().min(request.waits.len());
+        let first_untold = jobs.get(fitted.parts.len() - waits_told);
+        let closing = [
+            (fitted.is_brief && !jobs.is_empty()).then_some(logs),
+            request.whole_answer.then(|| wording::WHOLE_ANSWER.to_owned()),
+        ];
+        let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
+        Notice {
+            telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
+            endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold.map(Job::id)).count(),
+            waits: items.into_iter().take(waits_told).map(|wait| wait.header).collect(),
+        }
+    }
+
+    fn wait_item<'a>(&self, wait: &'a FinishedWait, call: &'a Call) -> Item<'a> {
+        let job = wait.job.and_then(|id| self.table.get(id).ok()).map(|entry| entry.job);
+        Item {
+            header: wording::wait_over(wait, job.as_ref(), wording::headline),
+            brief: wording::wait_over(wait, job.as_ref(), wording::brief_headline),
+            needs_little: wait.met.is_none(),
+            output: Box::new(move |budget| {
+                job.as_ref().map(|job| wait_output(job, wait.met.as_ref(), call, budget)).unwrap_or_default()
+            }),
+        }
+    }
+}
+
+fn write_cleaned_copy(job: &Job) -> Result<()> {
+    let log = job.log()?;
+    Ok(files::replace(&job.folder.cleaned_log_path(), |file| {
+        let mut file = BufWriter::new(file);
+        output::rows_from(&log, 1, u64::MAX, output::LINE_BYTES)
+            .try_for_each(|row| writeln!(file, "{}", row.text()))?;
+        file.flush()
+    })?)
+}

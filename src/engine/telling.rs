@@ -1,0 +1,112 @@
+//! Text for the model, together with the receipts for what it tells.
+//!
+//! The engine never counts anything as told. A receipt goes with its text into the session, and comes back from there.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::log::Position;
+use crate::store::{Job, Shown};
+
+/// It is stored in sessions, so a change to it is a change of format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Receipt {
+    /// The job's.
+    pub key: String,
+    /// The text tells how the job ended, with the lines that matter.
+    pub ending: bool,
+    #[serde(flatten)]
+    #[cfg_attr(test, ts(skip))]
+    pub shown: Shown,
+}
+
+impl Receipt {
+    pub fn for_lines(job: &Job, spans: impl IntoIterator<Item = (u64, u64)>) -> Self {
+        let mut receipt = Self { key: job.record.key(), ..Self::default() };
+        receipt.shown.show(spans);
+        receipt
+    }
+
+    /// With these lines the model is up to date with the log as far as `end`.
+    pub fn up_to(mut self, end: Position) -> Self {
+        self.shown.shown_to = end;
+        self
+    }
+
+    pub fn with_ending(self) -> Self {
+        Self { ending: true, ..self }
+    }
+}
+
+/// Parts can be joined or left out, but not cut, so no receipt outlives its words.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Telling {
+    text: String,
+    receipts: Vec<Receipt>,
+}
+
+impl Telling {
+    pub fn new(text: String, receipts: impl IntoIterator<Item = Receipt>) -> Self {
+        Self { text, receipts: receipts.into_iter().collect() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn receipts(&self) -> &[Receipt] {
+        &self.receipts
+    }
+
+    pub fn join(parts: impl IntoIterator<Item = Self>, separator: &str) -> Self {
+        let mut whole = Self::default();
+        for part in parts {
+            if !whole.text.is_empty() && !part.text.is_empty() {
+                whole.text += separator;
+            }
+            whole.text += &part.text;
+            whole.receipts.extend(part.receipts);
+        }
+        whole
+    }
+
+    /// On the next line.
+    pub fn then(self, next: impl Into<Self>) -> Self {
+        Self::join([self, next.into()], "\n")
+    }
+}
+
+impl From<String> for Telling {
+    fn from(text: String) -> Self {
+        Self { text, receipts: Vec::new() }
+    }
+}
+
+impl From<Option<String>> for Telling {
+    fn from(text: Option<String>) -> Self {
+        text.unwrap_or_default().into()
+    }
+}
+
+/// The sum of some receipts, by job.
+#[derive(Clone, Default)]
+pub struct Receipts(HashMap<String, Receipt>);
+
+impl Receipts {
+    pub fn of(&self, job: &Job) -> Option<&Receipt> {
+        self.0.get(&job.record.key())
+    }
+}
+
+impl Extend<Receipt> for Receipts {
+    fn extend<I: IntoIterator<Item = Receipt>>(&mut self, receipts: I) {
+        for receipt in receipts {
+            let sum = self.0.entry(receipt.key).or_default();
+            sum.ending |= receipt.ending;
+            sum.shown.add(&receipt.shown);
+        }
+    }
+}
