@@ -3,22 +3,10 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { cpSync, createReadStream, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash } from "../support/model.ts";
-import { PI_CLI, ROOT, World } from "../support/world.ts";
-
-/** The builds are unoptimised and share their dependencies, or each would take minutes. */
-const BUILDING = {
-  CARGO_HOME: process.env.CARGO_HOME ?? join(homedir(), ".cargo"),
-  RUSTUP_HOME: process.env.RUSTUP_HOME ?? join(homedir(), ".rustup"),
-  CARGO_NET_OFFLINE: "true",
-  CARGO_BUILD_BUILD_DIR: join(ROOT, "target/install-tests"),
-  CARGO_PROFILE_RELEASE_OPT_LEVEL: "0",
-  CARGO_PROFILE_RELEASE_LTO: "off",
-  CARGO_ENCODED_RUSTFLAGS: "",
-};
+import { BUILDING, PI_CLI, ROOT, World } from "../support/world.ts";
 
 async function start(t) {
   const world = await World.for(t, { config: { mode: "window", windowSeconds: 0.2 } });

@@ -1,11 +1,10 @@
 // The config file, other extensions, a missing engine, and what every request costs.
 import assert from "node:assert/strict";
-import { chmodSync, cpSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { ROOT, World } from "../support/world.ts";
+import { copyOfPackage, World } from "../support/world.ts";
 
 const toolsOf = (world) => world.model.requests.at(-1).body.tools.map((tool) => tool.function.name);
 const foreignTool = (name) =>
@@ -130,11 +129,10 @@ for (const [problem, binary] of [
 ]) {
   test(`with an engine that is ${problem}, Pi's own bash stays and one warning says what to do`, async (t) => {
     const world = await World.for(t);
-    for (const part of ["package.json", "extension"])
-      cpSync(join(ROOT, part), join(world.dir, "copy", part), { recursive: true });
+    const extension = copyOfPackage(world);
     if (binary !== undefined)
       chmodSync(world.write("../copy/target/release/bg-handoff", binary), binary ? 0o755 : 0o644);
-    const pi = await world.pi({ extension: join(world.dir, "copy") });
+    const pi = await world.pi({ extension });
     assert.equal((await pi.bash("echo works")).text, "works\n");
     assert.deepEqual(toolsOf(world), ["read", "bash", "edit", "write"]);
     assert.equal(pi.said().length, 1);

@@ -1,69 +1,130 @@
-// Jobs amid random aborts, reloads, session switches and engine kills. SOAK_JOBS and SOAK_SEED make other runs.
+// Jobs amid random aborts, reloads, session switches, suspensions, sub-agents, and kills and stops of Pi and of our
+// processes. SOAK_JOBS and SOAK_SEED make other runs.
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { bash, call } from "../support/model.ts";
-import { NAVIGATION } from "../support/pi.ts";
-import { LINUX_ONLY, signal, until, World } from "../support/world.ts";
+import { setTimeout as delay } from "node:timers/promises";
+import { bash, call, textOf } from "../support/model.ts";
+import { NAVIGATION, subAgents } from "../support/pi.ts";
+import { randomFrom } from "../support/random.ts";
+import { LINUX_ONLY, ROOT, signal, until, World } from "../support/world.ts";
 
-const JOBS = Number(process.env.SOAK_JOBS ?? 60);
+const JOBS = Number(process.env.SOAK_JOBS ?? 80);
+/** A long soak goes in rounds, each with a store of its own, so that no job is pruned before it is counted. */
+const ROUND_JOBS = 250;
+const CHILD_JOB = "tail -f /dev/null";
 
-test(`each of ${JOBS} endings is told exactly once, and nothing is left`, LINUX_ONLY, async (t) => {
-  let state = Number(process.env.SOAK_SEED ?? 1);
-  const below = (limit) => {
-    state = (state * 48271) % 2147483647;
-    return state % limit;
-  };
-  const world = await World.for(t, { config: { mode: "window", windowSeconds: 0.1, keepJobs: 1000 } });
-  const pi = await world.pi({ args: world.extension("navigation", NAVIGATION) });
+/** Two kills of the engine in a row may leave a command to Pi's own bash, which is said. */
+const complaints = (pi) => pi.said().filter((text) => !text.includes("its engine stopped (SIGKILL)"));
+
+async function round(world, jobs, below, counts) {
+  const args = [...world.extension("navigation", NAVIGATION), ...world.extension(...subAgents(ROOT))];
+  let pi = await world.pi({ args });
   const sessions = [];
   for (let made = 0; made < 3; made++) {
     await pi.send({ type: "new_session" });
     await pi.turn(bash("true"));
     sessions.push(await pi.sessionFile());
   }
-  const descriptors = (pid) => readdirSync(`/proc/${pid}/fd`).length;
-  const before = [descriptors(pi.child.pid), descriptors(await pi.engine())];
+  const descriptors = async () => [pi.child.pid, await pi.engine()].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
+  const before = await descriptors();
+  world.model.fallback = ({ fresh }) => (fresh.startsWith("child") ? call("bg_run", { command: CHILD_JOB }) : "ok");
 
+  const stopBriefly = async (pids) => {
+    for (const pid of pids) signal(pid, "SIGSTOP");
+    await delay(below(300));
+    for (const pid of pids) signal(pid, "SIGCONT");
+  };
+  const atRest = async () => {
+    await until(() => world.model.script.length === 0);
+    await pi.idle();
+  };
   const chaos = {
     abort: () => pi.send({ type: "abort" }),
     reload: () => pi.idle().then(() => pi.send({ type: "prompt", message: "/do-reload" })),
     switch: () => pi.send({ type: "switch_session", sessionPath: sessions[below(3)] }),
-    kill: async () => signal(await pi.engine(), "SIGKILL"),
+    "engine kill": async () => signal(await pi.engine(), "SIGKILL"),
+    suspension: () => stopBriefly([pi.child.pid]),
+    stop: () => stopBriefly(world.processes(/bg-handoff (serve|keep)$/).flatMap(({ pid }) => (below(2) ? pid : []))),
+    "sub-agent": async () => {
+      await atRest();
+      await pi.turn(call("sub_agent", { prompt: "child", ending: below(2) ? "quit" : "dispose" }));
+    },
+    "Pi kill": async () => {
+      await atRest();
+      const session = await pi.sessionFile();
+      const from = await pi.begin([call("bg_status"), bash("sleep 600", { timeout: 5 })]);
+      await pi.event((event) => event.type === "tool_execution_end" && event.toolName === "bg_status", from);
+      assert.deepEqual(complaints(pi), []);
+      await pi.quit("SIGKILL");
+      pi = await world.pi({ args: [...args, "--session", session] });
+    },
     nothing: () => pi.idle(),
   };
-  const [counts, ids] = [{}, new Set()];
+  // The dear kinds are rarer.
+  const kinds = Object.keys(chaos).flatMap((kind) => Array(["sub-agent", "Pi kill"].includes(kind) ? 1 : 3).fill(kind));
+  const untried = Object.keys(chaos);
   let commands = 0;
   const command = () => `echo ${++commands} >>runs; sleep 0.${below(9)}${below(9)}; exit ${below(2)}`;
-  while (ids.size < JOBS) {
-    const batch = Array.from({ length: 1 + below(5) }, () =>
-      below(2) ? bash(command()) : call("bg_run", { command: command() }),
-    );
-    const from = await pi.begin(batch);
-    const type = below(2) ? "tool_execution_start" : "tool_execution_end";
-    await pi.event(type, from);
-    const name = Object.keys(chaos)[below(5)];
-    counts[name] = (counts[name] ?? 0) + 1;
-    await chaos[name]();
-    for (const job of await world.jobs()) ids.add(job.id);
+  const made = () =>
+    readdirSync(world.agentDir).includes("bg-handoff") && readdirSync(join(world.store, "jobs")).length;
+  while (made() < jobs || untried.length > 0) {
+    const start = () => (below(2) ? bash(command()) : call("bg_run", { command: command() }));
+    const batch = Array.from({ length: 1 + below(9) }, start);
+    const from = await pi.begin(below(4) ? batch : [call("bg_status"), ...batch]);
+    await pi.event(below(2) ? "tool_execution_start" : "tool_execution_end", from);
+    const kind = untried.pop() ?? kinds[below(kinds.length)];
+    counts[kind] = (counts[kind] ?? 0) + 1;
+    await chaos[kind]();
   }
-  await pi.idle();
+  await atRest();
   await world.settled();
-  for (const job of await world.jobs()) ids.add(job.id);
 
-  const told = [];
   for (const sessionPath of sessions) {
     await pi.send({ type: "switch_session", sessionPath });
-    told.push(...(await pi.toldIds()));
+    await pi.turn("ok");
   }
-  assert.deepEqual(told.sort(), [...ids].sort());
+  // By the texts alone: a notice tells an ending, and so does a list that is the first to give its output.
+  const entries = sessions.flatMap((path) =>
+    readFileSync(path, "utf8")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line)),
+  );
+  const texts = entries.map((entry) =>
+    textOf(
+      entry.customType === "bg-job"
+        ? entry.content
+        : entry.message?.toolName === "bg_status"
+          ? entry.message.content
+          : "",
+    ),
+  );
+  const told = texts.join("\n").match(/^j\d+(?= (completed|failed|killed).*\n(Log: .*\n)?\[no output\])/gm);
+  const all = await world.jobs();
+  const ours = all.filter((job) => job.command !== CHILD_JOB);
+  assert.deepEqual(told.sort(), ours.map((job) => job.id).sort());
+  assert.deepEqual(
+    ours.filter((job) => !["exit", "stopped_with_pi"].includes(job.reason)),
+    [],
+  );
   const runs = world.read("runs").trim().split("\n");
   assert.equal(new Set(runs).size, runs.length, "no command ran twice");
-  const after = async () => [descriptors(pi.child.pid), descriptors(await pi.engine())];
   await until(
-    async () => (await after()).every((count, at) => count <= before[at]),
+    async () => (await descriptors()).every((count, at) => count <= before[at]),
     () => `descriptors before: ${before}`,
   );
-  assert.deepEqual(pi.said(), []);
-  t.diagnostic(`${told.length} jobs of ${runs.length} commands, amid ${JSON.stringify(counts)}`);
+  assert.deepEqual(complaints(pi), []);
+  counts.jobs += ours.length;
+  counts.commands += runs.length;
+}
+
+test(`each of ${JOBS} endings is told exactly once, and nothing is left`, LINUX_ONLY, async (t) => {
+  const [below, counts] = [randomFrom(Number(process.env.SOAK_SEED ?? 1)), { jobs: 0, commands: 0 }];
+  while (counts.jobs < JOBS) {
+    const world = await World.create({ config: { mode: "window", windowSeconds: 0.1, keepJobs: 1000 } });
+    await round(world, Math.min(ROUND_JOBS, JOBS - counts.jobs), below, counts).finally(() => world.close());
+  }
+  t.diagnostic(JSON.stringify(counts));
 });

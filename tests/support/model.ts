@@ -24,6 +24,17 @@ export class Model {
     return `http://127.0.0.1:${this.#server.address().port}/v1`;
   }
 
+  /** How often `text` stands in the latest request. */
+  timesSent(text) {
+    const said = this.requests.at(-1).body.messages.filter((message) => message.role !== "assistant");
+    return (
+      said
+        .map((message) => textOf(message.content))
+        .join("\n")
+        .split(text).length - 1
+    );
+  }
+
   close() {
     this.#server.closeAllConnections();
     this.#server.close();
