@@ -237,3 +237,20 @@ pub struct LogFailure {
     /// The last of that output, cleaned, by line number.
     pub last_lines: Vec<(u64, String)>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_age_does_not_follow_the_wall_clock() {
+        let stored = include_str!("../tests/fixtures/store-1/bg-handoff/jobs/j1/job.json");
+        let record = Record {
+            started_at: sys::now_ms() + 3_600_000,
+            machine: Some(Machine::this().clone()),
+            started_uptime_ms: Some(sys::uptime_ms() - 500),
+            ..serde_json::from_str(stored).unwrap()
+        };
+        assert!((500..3_600_000).contains(&record.age_ms()) && record.now_ms() > record.started_at);
+    }
+}

@@ -18,6 +18,9 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+        with:
+          # A test builds an earlier release.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 20
