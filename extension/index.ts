@@ -8,6 +8,7 @@ import { Waits } from "./conversation/waits.ts";
 import { Hub, say } from "./hub/hub.ts";
 import { isLive } from "./text.ts";
 import { Bash } from "./tools/bash.ts";
+import { Order } from "./tools/order.ts";
 import { registerTools } from "./tools/register.ts";
 import { registerFooter } from "./ui/footer.ts";
 import { registerNoticeRows } from "./ui/rows.ts";
@@ -30,7 +31,8 @@ export default function bgHandoff(pi: ExtensionAPI): void {
   });
 
   const receipts = new Receipts(hub);
-  const services = { hub, receipts, bash: new Bash(hub, receipts), waits: new Waits(hub) };
+  const order = new Order(hub);
+  const services = { hub, receipts, order, bash: new Bash(hub, receipts, order), waits: new Waits(hub) };
   registerTools(services);
   registerCourier(hub, services.waits);
   registerGuidance(hub, () => !services.bash.refusal());

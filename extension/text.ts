@@ -21,7 +21,7 @@ export function oneLine(text: string): string {
 export function clock(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));
   if (seconds < 60) return `${seconds}s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${seconds % 60}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${seconds % 60 ? `${seconds % 60}s` : ""}`;
   return `${Math.floor(seconds / 3600)}h${Math.floor(seconds / 60) % 60}m`;
 }
 

@@ -78,6 +78,14 @@ pub struct JobSpec {
     pub tty: bool,
     /// Known never to end by itself.
     pub endless: bool,
+    /// Known to take long, and to end.
+    #[serde(default)]
+    pub slow: bool,
+    #[serde(default)]
+    pub by_person: bool,
+    /// The log holds what entered the line's `tail`, and the exit code may be that of `tail`.
+    #[serde(default)]
+    pub tapped: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

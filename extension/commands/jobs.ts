@@ -17,8 +17,13 @@ export function registerJobCommands({ hub, bash }: Services): void {
   ];
 
   function find(id: string, usage: string): JobView {
-    const job = hub.jobs.get(`j${id.replace(/^j/i, "")}`);
+    const named = hub.jobList().filter((job) => job.name?.toLowerCase() === id.toLowerCase());
+    const running = named.filter((job) => job.status === "running");
+    const job =
+      hub.jobs.get(`j${id.replace(/^j/i, "")}`) ?? (running.length > 1 ? undefined : (running[0] ?? named[0]));
     if (job) return job;
+    if (running.length > 1)
+      throw new Error(`Several running jobs are named "${id}": ${running.map((other) => other.id).join(", ")}.`);
     const known = hub.jobList().map((other) => other.id);
     const choices = known.length > 0 ? `The jobs are: ${known.slice(0, 40).join(", ")}.` : "There are no jobs.";
     throw new Error(`${id ? `There is no job "${id}".` : `Usage: ${usage}.`} ${choices}`);
@@ -35,7 +40,7 @@ export function registerJobCommands({ hub, bash }: Services): void {
     if (refusal) throw new Error(refusal);
     // The job belongs to every branch that holds this entry.
     pi.appendEntry(START, { format: FORMAT });
-    const result = await bash.run({ command }, ctx, { job: {} });
+    const result = await bash.run({ command }, ctx, { job: {}, by: "person" });
     return summaryOf(result) ?? textOf(result);
   }
 

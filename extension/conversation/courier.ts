@@ -35,7 +35,8 @@ export function registerCourier(hub: Hub, waits: Waits): void {
       news: newsroom.news(),
       isIdle: hasTools && ctx.isIdle(),
       unattended: hub.unattended,
-      moreMayEnd: (state.boundary?.holds ? servers.without(expected) : expected).length > 0,
+      moreMayEnd: (state.boundary?.holds === "for jobs" ? servers.without(expected) : expected).length > 0,
+      hasMessages: ctx.hasPendingMessages(),
       hasArmedWaits: hub.ledger.waits.length > 0,
     };
   }
@@ -91,12 +92,17 @@ export function registerCourier(hub: Hub, waits: Waits): void {
   ): Promise<TurnEndEventResult | undefined> {
     const isTurn = event.type === "turn_end";
     const isLast = !isTurn || event.toolResults.every((result) => terminating.has(result.toolCallId));
+    // Pi ends a turn only if every call asks it to, so a wait after other calls is held here instead.
+    const endsInWait =
+      isTurn &&
+      terminating.has(event.toolResults.at(-1)?.toolCallId ?? "") &&
+      !event.toolResults.some((result) => result.isError);
     terminating.clear();
     // After Esc in a tool, the outcome still says "completed".
     if (!hub.ctx || event.outcome !== "completed" || ctx.signal?.aborted) return undefined;
     if (!isLast && hub.greeting?.noticesWaitForRunEnd) return undefined;
-    const holds = hub.unattended && isTurn && isLast && !event.continue && !ctx.hasPendingMessages();
-    const parcel = await waitAt({ isLast, holds }, ctx.signal);
+    const holds = isLast ? hub.unattended && isTurn && "for jobs" : endsInWait && "for waits";
+    const parcel = await waitAt({ isLast, holds: holds && !event.continue ? holds : undefined }, ctx.signal);
     if (!parcel) return undefined;
     const entries = [...event.entries, { type: "custom_message" as const, ...parcel.note }];
     return { entries, continue: event.continue || parcel.wakes };

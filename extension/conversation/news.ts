@@ -1,7 +1,7 @@
 // What there is to tell on the active branch, and the note that tells it.
-import type { JobView } from "../engine/protocol.ts";
+import type { JobView, StallView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { NOTICE, type NoticeDetails, settle } from "../session/ledger.ts";
+import { NOTICE, type NoticeDetails, settle, stallKey } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import { runtimeOf } from "../text.ts";
 import type { News } from "./outbox.ts";
@@ -37,21 +37,41 @@ export class Newsroom {
     return [...this.#hub.jobs.values()].filter((job) => job.status !== "running");
   }
 
-  news(): News[] {
-    const endings = this.#ended().flatMap((job) => {
-      const urge = this.#urgeOf(job);
-      return urge && urge !== "silent" ? { name: job.key, urge } : [];
+  /** A crash, and the idleness of what is meant to stay, are news only to one who waits for something else. */
+  #stalled(): { job: JobView; stall: StallView; name: string }[] {
+    return [...this.#hub.jobs.values()].flatMap((job) => {
+      const { stall } = job;
+      if (!stall || this.#hub.ledger.told.has(stallKey(job.key, stall.name))) return [];
+      const wait = this.#waits.settledOn(job.key);
+      const isCrash = stall.kind === "crashed" || stall.kind === "raised";
+      const isNews = isCrash
+        ? wait?.until === "ready" || (job.finite && stall.kind === "crashed")
+        : stall.kind !== "finished" || job.finite || (wait && !wait.until);
+      return isNews ? { job, stall, name: stallKey(job.key, stall.name) } : [];
     });
+  }
+
+  news(): News[] {
+    const ofJobs = [...this.#stalled(), ...this.#ended().map((job) => ({ job, name: job.key }))].flatMap(
+      ({ job, name }) => {
+        const urge = this.#urgeOf(job);
+        return urge && urge !== "silent" ? { name, urge } : [];
+      },
+    );
     const waits = this.#waits
       .results()
       .map(({ wait, isStale }): News => ({ name: wait.id, urge: isStale ? "none" : "awaited" }));
-    return [...endings, ...waits];
+    return [...ofJobs, ...waits];
   }
 
   /** The running jobs that are bound to end, and to wake the model then. */
   expected(): JobView[] {
+    const isKnownToHang = ({ key, stall }: JobView): boolean =>
+      stall !== null && stall.kind !== "silent" && this.#hub.ledger.told.has(stallKey(key, stall.name));
     const wakes = (job: JobView): boolean => ["wake", "awaited"].includes(this.#urgeOf(job) ?? "");
-    return [...this.#hub.jobs.values()].filter((job) => job.status === "running" && job.finite && wakes(job));
+    return [...this.#hub.jobs.values()].filter(
+      (job) => job.status === "running" && job.finite && !isKnownToHang(job) && wakes(job),
+    );
   }
 
   /** Gives silent endings their receipt, and lets the store know what has been told. */
@@ -69,9 +89,11 @@ export class Newsroom {
     const wanted = new Set(names);
     const endings = this.#ended().filter((job) => wanted.has(job.key));
     const over = this.#waits.results().filter(({ wait }) => wanted.has(wait.id));
+    const stalled = this.#stalled().filter(({ name }) => wanted.has(name));
     const notice = await this.#hub.request("notice", {
       endings: endings.map((job) => job.id),
       waits: over.map(({ wait, met }) => ({ ...wait, job: wait.job?.id, met })),
+      stalls: stalled.map(({ job, stall }) => [job.id, stall.kind]),
       wholeAnswer: this.#hub.unattended,
     });
     const jobs = endings.slice(0, notice.endings).map((job) => {
@@ -81,10 +103,17 @@ export class Newsroom {
     const waits = over
       .slice(0, notice.waits.length)
       .map(({ wait, met }, at) => ({ id: wait.id, ranOut: !met, summary: notice.waits[at] ?? "" }));
-    const details: NoticeDetails = { format: FORMAT, jobs, waits, receipts: notice.telling.receipts };
+    const stalls = stalled
+      .slice(0, notice.stalls.length)
+      .map(({ job, stall }, at) => ({ key: job.key, name: stall.name, summary: notice.stalls[at] ?? "" }));
+    const details: NoticeDetails = { format: FORMAT, jobs, waits, stalls, receipts: notice.telling.receipts };
     return {
       note: { customType: NOTICE, content: notice.telling.text, display: true, details },
-      names: [...jobs.map((job) => job.key), ...waits.map((wait) => wait.id)],
+      names: [
+        ...jobs.map((job) => job.key),
+        ...waits.map((wait) => wait.id),
+        ...stalls.map(({ key, name }) => stallKey(key, name)),
+      ],
     };
   }
 }

@@ -7,6 +7,8 @@
 const RETRY_MS = 1000;
 /** A prompt fails if a wake overtakes it. Another extension may hold it up, or take it so that no turn ever starts. */
 const PROMPT_START_MS = 15_000;
+/** A message reaches Pi's queue only after its `input` event, and no event says when. */
+const QUEUE_CHECK_MS = 20;
 /** How long a wake waits for jobs that may end with the first: briefly, or longer just after another wake. */
 const FIRST_GATHER = { quietMs: 60, limitMs: 500 };
 const NEXT_GATHER = { quietMs: 500, limitMs: 2500 };
@@ -27,14 +29,16 @@ export interface Facts {
   /** A job runs whose end would wake the model. */
   moreMayEnd: boolean;
   hasArmedWaits: boolean;
+  /** A message of the person's is in Pi's queue. */
+  hasMessages: boolean;
 }
 
 /** The end of a turn, at which Pi waits for us. */
 export interface Boundary {
   /** No request would follow but for us. */
   isLast: boolean;
-  /** Pi is kept there for as long as something may yet wake the model. */
-  holds: boolean;
+  /** Pi is kept there until the model is woken or the person speaks: while a wait is armed, or also while a job runs. */
+  holds?: "for waits" | "for jobs" | undefined;
 }
 
 export type Event =
@@ -113,7 +117,10 @@ function react(state: State, event: Event, names: Set<string>, now: number): Sta
     case "settled":
       return { ...state, isAwake: false, ...(event.byEsc && { person: { did: "esc" }, stale: [...names] }) };
     case "input":
-      return { ...state, person: event.startsRun ? { did: "prompt", at: now } : { did: "nothing" } };
+      return {
+        ...state,
+        person: event.startsRun || state.boundary?.holds ? { did: "prompt", at: now } : { did: "nothing" },
+      };
     case "turnStarted":
       return { ...state, person: { did: "nothing" }, hasRun: true };
     case "boundary":
@@ -135,10 +142,18 @@ function dueIn(state: State, facts: Facts): { due: string[]; wakes: boolean } {
   return { due: due.map((news) => news.name), wakes: due.some(wakes) };
 }
 
-function maySend({ person, hasRun }: State, facts: Facts, now: number): boolean {
-  const isPrompting = person.did === "prompt" && now < person.at + PROMPT_START_MS;
-  return facts.isIdle && !isPrompting && !(facts.unattended && hasRun);
-}
+const isPrompting = ({ person }: State, now: number): boolean =>
+  person.did === "prompt" && now < person.at + PROMPT_START_MS;
+
+const maySend = (state: State, facts: Facts, now: number): boolean =>
+  facts.isIdle && !isPrompting(state, now) && !(facts.unattended && state.hasRun);
+
+const isHeld = ({ holds }: Boundary, facts: Facts): boolean =>
+  holds !== undefined && !facts.hasMessages && (facts.hasArmedWaits || (holds === "for jobs" && facts.moreMayEnd));
+
+/** Whether it is the wake that causes the next request, so that endings are worth gathering. */
+const makesRequest = (boundary: Boundary | undefined): boolean =>
+  !boundary || boundary.isLast || boundary.holds !== undefined;
 
 function advance(state: State, facts: Facts, now: number): Step {
   const { work, boundary } = state;
@@ -146,14 +161,15 @@ function advance(state: State, facts: Facts, now: number): Step {
   const { due, wakes } = dueIn(state, facts);
   const resting = { ...state, work: work.is === "resting" ? work : RESTING };
   if (boundary) {
-    if (boundary.holds && !wakes && (facts.moreMayEnd || facts.hasArmedWaits)) return [resting, []];
+    if (isHeld(boundary, facts) && !wakes)
+      return [resting, isPrompting(state, now) ? [{ type: "callAt", at: now + QUEUE_CHECK_MS }] : []];
     if (due.length === 0 || (facts.unattended && boundary.isLast && !wakes)) return release(resting, facts, now);
   } else if (due.length === 0) {
     return [resting, []];
   } else if (!maySend(state, facts, now) || (work.is === "resting" && now < work.until)) {
     return [resting, [{ type: "callAt", at: now + RETRY_MS }]];
   }
-  if (wakes && facts.moreMayEnd && boundary?.isLast !== false) {
+  if (wakes && facts.moreMayEnd && makesRequest(boundary)) {
     const { quietMs, limitMs } = now - state.wokeAt < RECENT_WAKE_MS ? NEXT_GATHER : FIRST_GATHER;
     const earlier = work.is === "gathering" ? work : { count: 0, quietAt: 0, limit: now + limitMs };
     const [quietAt, { limit }] = [due.length > earlier.count ? now + quietMs : earlier.quietAt, earlier];
@@ -169,10 +185,10 @@ function deliver(state: State, names: string[], facts: Facts, now: number): Step
   const { due, wakes } = dueIn(state, facts);
   const { boundary } = state;
   const isWanted = boundary
-    ? wakes || !(boundary.holds || (facts.unattended && boundary.isLast))
+    ? wakes || !(isHeld(boundary, facts) || (facts.unattended && boundary.isLast))
     : maySend(state, facts, now);
   if (!isWanted || !names.every((name) => due.includes(name))) return advance(state, facts, now);
-  const wokeAt = wakes && boundary?.isLast !== false ? now : state.wokeAt;
+  const wokeAt = wakes && makesRequest(boundary) ? now : state.wokeAt;
   // Not marked as sent: if a later extension drops the entry, the next boundary adds it again.
   if (boundary) return [{ ...state, boundary: undefined, wokeAt }, [{ type: "release", withNote: true, wakes }]];
   const isAwake = wakes && !facts.unattended;

@@ -14,7 +14,7 @@ export class Servers {
 
   /** Those that are not known to be servers yet. They are watched from now on. */
   without(jobs: JobView[]): JobView[] {
-    for (const { id } of jobs.filter((job) => !this.#isServer.has(job.id))) {
+    for (const { id } of jobs.filter((job) => job.mayServe && !this.#isServer.has(job.id))) {
       this.#isServer.set(id, false);
       this.#stop ??= new AbortController();
       this.#hub.request("watch", { job: id, until: "ready", steady: true }, { signal: this.#stop.signal }).then(

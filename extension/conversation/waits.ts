@@ -11,6 +11,8 @@ export const MAX_UNATTENDED_WAITS = 8;
 export const MAX_TIMER_SECONDS = 300;
 export const MAX_WATCH_SECONDS = 900;
 const RETRY_MS = 500;
+/** A supervisor needs a moment to notice the edit that came with a wait. */
+const SETTLING_MS = 3000;
 
 export interface Result {
   wait: Wait;
@@ -23,6 +25,7 @@ interface Running {
   stop: AbortController;
   /** By `performance.now()`, which nobody can set back. */
   dueAt: number;
+  isSettled?: boolean;
   result?: Result;
 }
 
@@ -61,6 +64,11 @@ export class Waits {
     });
   }
 
+  /** The wait on a job, once it has been armed for long enough that the job's state is an answer to it. */
+  settledOn(jobKey: string): Wait | undefined {
+    return this.#hub.ledger.waits.find((wait) => wait.job?.key === jobKey && this.#running.get(wait.id)?.isSettled);
+  }
+
   /** The stored deadline is on the wall clock, so it counts only until the wait runs here. */
   remainingMs(wait: Wait): number {
     const running = this.#running.get(wait.id);
@@ -87,10 +95,13 @@ export class Waits {
       running.stop.abort();
       this.#hub.changed();
     };
-    delay(remaining, undefined, { signal }).then(
-      () => finish(),
-      () => {},
-    );
+    const after = (ms: number, act: () => void): void => void delay(ms, undefined, { signal }).then(act, () => {});
+    after(remaining, finish);
+    if (wait.job)
+      after(SETTLING_MS, () => {
+        running.isSettled = true;
+        this.#hub.changed();
+      });
     const watch = async (job: string, until: string): Promise<void> => {
       try {
         const watched = await this.#hub.request("watch", { job, until }, { signal });

@@ -4,7 +4,7 @@ export type JobId = string;
 export type Policy = "wake" | "notify" | "silent";
 export type Status = "running" | "completed" | "failed" | "killed";
 export type Stopper = "agent" | "user" | "pi" | "session" | "system";
-export type Caller = "model" | "unattended" | "script";
+export type Caller = "model" | "unattended" | "script" | "person";
 export type Profile = "bg-handoff" | "bg-bash" | "bg";
 export type Mode = "auto" | "patterns" | "window" | "off";
 export type ExplicitTimeout = "handoff" | "foreground";
@@ -30,6 +30,10 @@ graceSeconds: number,
  * The limit of a job that has no timeout of its own.
  */
 taskTimeoutSeconds: number | null, 
+/**
+ * After how long with no output and no use of the CPU a job may be stuck. 0 never says so.
+ */
+stallSeconds: number, 
 /**
  * Whether an ending starts a turn, only joins the context, or only shows in the footer.
  */
@@ -79,7 +83,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": { job: string, text: string, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": { job: string, text: string, byScript: boolean, } } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -90,7 +94,11 @@ afresh: boolean, added: Receipt[],
  */
 underWay: Receipt[], };
 export type ShutdownReason = "quit" | "reload" | "sessionChange";
-export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, };
+export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, 
+/**
+ * The argument with which `bash` stays in the foreground.
+ */
+wait?: string, input?: string, };
 export type Hello = { agentDir: string, tempDir: string, pid: number, 
 /**
  * Absent for the process's own agent.
@@ -114,6 +122,10 @@ command: string, argv: Array<string>, cwd: string, env: Array<[string, string]>,
  */
 umask?: number, timeoutSeconds?: number, caller: Caller, anchor?: string, 
 /**
+ * The caller needs its result next.
+ */
+wait?: boolean, 
+/**
  * A steering message is waiting already.
  */
 steered: boolean, 
@@ -136,7 +148,7 @@ until?: string,
  * With `"ready"`: the port must stay open for a while, as a test's own server would not.
  */
 steady?: boolean, };
-export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, 
+export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, stalls: Array<[JobId, Stall]>, 
 /**
  * Only the model's last message will be printed.
  */
@@ -153,11 +165,13 @@ export type ViewRequest = { job: JobId,
 first?: number, count: number, };
 export type Met = { "urls": Array<string> } | { "line": number };
 export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
+export type Stall = "prompt" | "finished" | "crashed" | "raised" | "silent";
+export type StallView = { kind: Stall, name: string, };
 export type JobView = { id: JobId, key: string, 
 /**
  * The name, or else the command.
  */
-label: string, command: string, cwd: string, logPath: string, status: Status, 
+label: string, name: string | null, command: string, cwd: string, logPath: string, status: Status, 
 /**
  * How it ended, in words.
  */
@@ -171,9 +185,9 @@ lingering: boolean, anchor: string | null, inSession: boolean,
  */
 ours: boolean, policy: Policy | null, 
 /**
- * Print mode stays for it, unless it listens on a port.
+ * Print mode stays for it, unless it may serve and listens on a port.
  */
-finite: boolean, detached: boolean, seen: boolean, told: boolean, };
+finite: boolean, mayServe: boolean, stall: StallView | null, detached: boolean, seen: boolean, told: boolean, };
 export type Receipt = { 
 /**
  * The job's.
@@ -182,7 +196,11 @@ key: string,
 /**
  * The text tells how the job ended, with the lines that matter.
  */
-ending: boolean, };
+ending: boolean, 
+/**
+ * The names of the stalls that it tells, or would if they came about.
+ */
+stalls?: Array<string>, };
 export type Telling = { text: string, receipts: Array<Receipt>, };
 export type Reply = { telling: Telling, 
 /**
@@ -197,7 +215,15 @@ summary: string,
  * What may still run after a stop. The text has these too.
  */
 warnings: Array<string>, };
-export type RunOutcome = { "kind": "job", reply: Reply, } | { "kind": "finished", snapshot: Snapshot, 
+export type RunOutcome = { "kind": "job", id: JobId, reply: Reply, 
+/**
+ * What a restart stopped, which precedes the reply.
+ */
+replaced: Telling, 
+/**
+ * `AwaitStart` may have more to say.
+ */
+isStarting: boolean, } | { "kind": "finished", snapshot: Snapshot, 
 /**
  * Absent if it was aborted or timed out.
  */
@@ -206,7 +232,11 @@ exitCode: number | null, timedOut: boolean, longOutput: [string, boolean] | null
  * What the model should know besides, such as leftovers.
  */
 note: string | null, leftovers: JobId | null, };
-export type Checked = { job: JobId, key: string, 
+export type Checked = { job: JobId, 
+/**
+ * Its id, and its name if it has one.
+ */
+label: string, key: string, 
 /**
  * Present if there is nothing to wait for.
  */
@@ -228,7 +258,11 @@ endings: number,
 /**
  * One line for the person about each of the waits that fit.
  */
-waits: Array<string>, };
+waits: Array<string>, 
+/**
+ * The same for the stalls.
+ */
+stalls: Array<string>, };
 export type View = { rows: Array<[number, string]>, lines: number, bytes: number, };
 export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
 export type JobReport = { id: JobId, status: Status, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
@@ -251,6 +285,7 @@ export interface Answers {
   logs: Reply;
   stop: Reply;
   input: Reply;
+  awaitStart: Reply;
   check: Checked;
   watch: Watched | null;
   notice: Notice;

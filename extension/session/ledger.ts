@@ -27,6 +27,7 @@ export interface NoticeDetails {
   format: number;
   jobs: ToldJob[];
   waits: { id: string; ranOut: boolean; summary: string }[];
+  stalls?: { key: string; name: string; summary: string }[];
   /** If this is absent, each of the jobs was told with its output. */
   receipts?: Receipt[];
 }
@@ -59,7 +60,7 @@ export interface Override {
 
 export interface Ledger {
   anchors: Set<string>;
-  /** The keys of the jobs whose endings need no notice, or no other. */
+  /** The keys of the jobs whose endings need no notice, or no other, and the `stallKey` of each stall told. */
   told: Set<string>;
   /** In order. On one branch it only grows. */
   receipts: Receipt[];
@@ -75,6 +76,8 @@ export interface Ledger {
 export function anchorOf(entry: SessionEntry): string {
   return `${entry.id}@${Date.parse(entry.timestamp)}`;
 }
+
+export const stallKey = (jobKey: string, name: string): string => `${jobKey}/${name}`;
 
 /** The data of one of our entries, unless a later version wrote it. */
 function dataOf<T>(entry: SessionEntry, customType: string): T | undefined {
@@ -142,10 +145,15 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
     for (const id of settled?.waits ?? []) disarm((wait) => wait.id === id);
     const keys = notice?.jobs?.map((job) => job.key) ?? settled?.keys ?? [];
     const result = entry.type === "message" && entry.message.role === "toolResult" ? entry.message : undefined;
-    const receipts = result
+    const receipts: Receipt[] = result
       ? receiptsOf(result)
       : ((notice ?? settled)?.receipts ?? keys.map((key) => ({ key, ending: true })));
     ledger.receipts.push(...receipts);
+    for (const { key, stalls = [] } of receipts) for (const name of stalls) ledger.told.add(stallKey(key, name));
+    for (const { key, name } of notice?.stalls ?? []) {
+      ledger.told.add(stallKey(key, name));
+      disarm((wait) => wait.job?.key === key);
+    }
     for (const key of [...keys, ...receipts.flatMap((receipt) => (receipt.ending ? receipt.key : []))]) {
       ledger.told.add(key);
       if (disarm((wait) => wait.job?.key === key)) ledger.ranOut = 0;

@@ -1,40 +1,48 @@
 // Our `bash`, through which every command and every job starts.
 import { existsSync } from "node:fs";
 import {
-  type AgentToolUpdateCallback,
   type BashToolInput,
-  type BashToolOptions,
   createBashToolDefinition,
   type ExtensionContext,
   type ExtensionToolContext,
   getShellConfig,
-  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
+import { Type } from "typebox";
 import type { Receipts } from "../conversation/receipts.ts";
 import { EngineFault } from "../engine/client.ts";
-import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
+import type { JobOptions, Run, RunOutcome, Snapshot, Vocabulary } from "../engine/protocol.ts";
 import { type Hub, say } from "../hub/hub.ts";
 import { anchorOf } from "../session/ledger.ts";
 import { type Result, resultOf, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { bashRenderers } from "../ui/rows.ts";
+import { resolveAsPiDoes, runBuiltIn, type Streams, shellOptions } from "./builtin.ts";
 import { cutShort, finishedResult, progressResult } from "./foreground.ts";
+import type { Order } from "./order.ts";
 import { BASH_OUTPUT } from "./schemas.ts";
 
 /** The longest timer that Node can set, and so the longest timeout that Pi's tool takes. */
 export const MAX_TIMEOUT_SECONDS = 2_147_483.647;
 
-interface Invocation {
-  signal?: AbortSignal | undefined;
-  onUpdate?: AgentToolUpdateCallback | undefined;
+const WAIT = Type.Optional(
+  Type.Boolean({
+    description:
+      "true if you have nothing else to do until it ends: saves a request. Still returns early for a server, a prompt or the user.",
+  }),
+);
+
+interface Invocation extends Streams {
   job?: JobOptions | undefined;
-  /** Called by another tool. */
-  nested?: boolean;
+  /** Absent for the model. */
+  by?: "script" | "person" | undefined;
+  wait?: boolean;
 }
 
 export class Bash {
   readonly #hub: Hub;
   readonly #receipts: Receipts;
+  readonly #order: Order;
+  #takesWait = false;
   /** Where Pi says our `bash` comes from, once we have claimed it. */
   #source: string | undefined;
   /** The options of jobs on their way through Pi's permission hooks, by the id of the call that wants them. */
@@ -43,10 +51,11 @@ export class Bash {
   #hasWarned = false;
   #lastStart: Promise<unknown> = Promise.resolve();
 
-  constructor(hub: Hub, receipts: Receipts) {
+  constructor(hub: Hub, receipts: Receipts, order: Order) {
     const { pi } = hub;
     this.#hub = hub;
     this.#receipts = receipts;
+    this.#order = order;
     pi.on("turn_start", () => {
       this.#steered = false;
     });
@@ -58,22 +67,35 @@ export class Bash {
   }
 
   /** Takes over Pi's own `bash`, and no other's. Call it after every extension has had its turn. */
-  claim(cwd: string): void {
+  claim(
+    cwd: string,
+    { tools, bashTakesWait = false }: { tools: { name: string; followsCommands?: boolean }[]; bashTakesWait?: boolean },
+  ): void {
     if (this.#owner()?.source !== "builtin") return;
     const builtIn = createBashToolDefinition(cwd);
+    const followsCommands = (name: string): boolean => tools.some((tool) => tool.name === name && tool.followsCommands);
+    this.#takesWait = bashTakesWait;
     this.#hub.pi.registerTool({
       ...builtIn,
       ...bashRenderers(builtIn, () => this.#hub.greeting?.settings.mode !== "off"),
+      parameters: Type.Object({
+        ...builtIn.parameters.properties,
+        ...(bashTakesWait && { wait: WAIT }),
+      }) as typeof builtIn.parameters,
       outputSchema: BASH_OUTPUT,
       prepareArguments: (args) => {
-        const { wait: _stray, ...known } = (args ?? {}) as BashToolInput & { wait?: unknown };
-        return known;
+        const { wait, ...known } = (args ?? {}) as BashToolInput & { wait?: unknown };
+        return bashTakesWait && /^(true|1)$/i.test(String(wait)) ? { ...known, wait: true } : known;
       },
-      execute: async (id, input, signal, onUpdate, ctx) => {
-        const parent = this.#hub.parentCalls.get(id);
+      execute: async (id, input: BashToolInput & { wait?: boolean }, signal, onUpdate, ctx) => {
+        const { parentCalls } = this.#hub;
+        const parent = parentCalls.get(id);
         const job = parent === undefined ? undefined : this.#wantedJobs.get(parent);
-        const how = { signal, onUpdate, job, nested: parent !== undefined };
-        return this.#receipts.issue(id, await this.run(input, ctx, how)) as Awaited<ReturnType<typeof builtIn.execute>>;
+        const by = parentCalls.has(job && parent ? parent : id) ? "script" : undefined;
+        const wait = input.wait || this.#order.batch.namesAfter(id).some(followsCommands);
+        if (!job) await this.#order.turnOf(id, signal);
+        const result = await this.run(input, ctx, { signal, onUpdate, job, by, wait });
+        return this.#receipts.issue(id, result) as Awaited<ReturnType<typeof builtIn.execute>>;
       },
     });
     this.#source = this.#owner()?.path;
@@ -81,6 +103,10 @@ export class Bash {
 
   #owner(): { source: string; path: string } | undefined {
     return this.#hub.pi.getAllTools().find((tool) => tool.name === "bash")?.sourceInfo;
+  }
+
+  get roles(): Vocabulary {
+    return this.#takesWait ? { wait: "wait: true" } : {};
   }
 
   get exists(): boolean {
@@ -115,12 +141,7 @@ export class Bash {
   async run(input: BashToolInput, ctx: ExtensionContext, how: Invocation): Promise<Result> {
     const hub = this.#hub;
     const { signal, onUpdate, job } = how;
-    const settings = hub.pi.getSettings();
-    const options = {
-      commandPrefix: settings.shellCommandPrefix,
-      // Pi expands `~` in it.
-      shellPath: settings.shellPath && SettingsManager.inMemory(settings).getShellPath(),
-    };
+    const options = shellOptions(hub.pi);
     const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, options, how);
     if (!job && hub.settings.mode === "off") return builtIn();
 
@@ -143,7 +164,8 @@ export class Bash {
       // Node reads it by setting it, which a thread that makes a file could notice.
       umask: process.platform === "linux" ? undefined : process.umask(),
       timeoutSeconds: timeout,
-      caller: how.nested && !job ? "script" : hub.unattended ? "unattended" : "model",
+      caller: (job && how.by === "script" ? undefined : how.by) ?? (hub.unattended ? "unattended" : "model"),
+      wait: how.wait,
       anchor: leaf && anchorOf(leaf),
       steered: this.#steered,
       job,
@@ -166,9 +188,23 @@ export class Bash {
         : "Nothing was started.";
       throw cutShort(latest, `bg-handoff failed: ${error.message}. ${fate}`);
     }
-    if (outcome.kind === "job") return resultOf(outcome.reply);
+    if (outcome.kind === "job") return this.#started(outcome, run, how);
     if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
     return finishedResult(outcome, timeout, performance.now() - startedAt);
+  }
+
+  /** The model's start returns what it would ask next. If that is cut short, the job has started all the same. */
+  async #started(
+    { id, reply, replaced, isStarting }: Extract<RunOutcome, { kind: "job" }>,
+    { caller }: Run,
+    { by, signal }: Invocation,
+  ): Promise<Result> {
+    const awaitsStart = isStarting && !by && !this.#steered;
+    const latest = awaitsStart
+      ? await this.#hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)
+      : reply;
+    const text = [replaced.text, latest.telling.text].filter(Boolean).join("\n");
+    return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } });
   }
 
   /** For a command that provably has not started. */
@@ -178,32 +214,4 @@ export class Bash {
     this.#hasWarned = true;
     return builtIn();
   }
-}
-
-function runBuiltIn(
-  input: BashToolInput,
-  ctx: ExtensionContext,
-  options: BashToolOptions,
-  { signal, onUpdate }: Invocation = {},
-): Promise<Result> {
-  const tool = createBashToolDefinition(ctx.cwd, options);
-  return tool.execute("", input, signal, onUpdate, ctx as ExtensionToolContext);
-}
-
-/** The script and environment that Pi's tool would use, learnt by giving it a shell that runs nothing. */
-async function resolveAsPiDoes(
-  input: BashToolInput,
-  ctx: ExtensionContext,
-  options: BashToolOptions,
-): Promise<{ script: string; env: Run["env"] }> {
-  const resolved = { script: "", env: [] as Run["env"] };
-  const operations: BashToolOptions["operations"] = {
-    exec: async (script, _cwd, { env }) => {
-      resolved.script = script;
-      resolved.env = Object.entries(env ?? {}).filter((pair): pair is [string, string] => pair[1] !== undefined);
-      return { exitCode: 0 };
-    },
-  };
-  await runBuiltIn(input, ctx, { ...options, operations });
-  return resolved;
 }

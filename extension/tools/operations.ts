@@ -8,12 +8,14 @@ import { settle } from "../session/ledger.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import { clock, oneLine } from "../text.ts";
 import { type Bash, MAX_TIMEOUT_SECONDS } from "./bash.ts";
+import type { Order } from "./order.ts";
 
 export interface Services {
   hub: Hub;
   bash: Bash;
   waits: Waits;
   receipts: Receipts;
+  order: Order;
 }
 
 export interface Call extends Services {
@@ -67,8 +69,8 @@ export async function stop(call: Call, job: string, isRestated = false): Promise
   return reply;
 }
 
-export async function input({ hub, signal }: Call, job: string, text: string): Promise<Result> {
-  return resultOf(await hub.request("input", { job, text }, { signal }));
+export async function input(call: Call, job: string, text: string): Promise<Result> {
+  return resultOf(await call.hub.request("input", { job, text, byScript: isByScript(call) }, { signal: call.signal }));
 }
 
 function ensureMayWait({ hub }: Call): void {
@@ -80,8 +82,10 @@ function ensureMayWait({ hub }: Call): void {
   }
 }
 
-function armed(what: string, seconds: number, remark = ""): Result {
-  const text = `Waiting ${what}.${remark} End your turn now; you will be woken.`;
+function armed({ order }: Call, what: string, seconds: number, remark = ""): Result {
+  // After other calls, the model mostly reads this together with the notice.
+  const isAlone = order.batch.names.length === 1;
+  const text = `Waiting ${what}.${remark} ${isAlone ? "End your turn now" : "Unless a notice follows, end your turn"}; you will be woken.`;
   const data: Waiting = { waiting: true, seconds };
   return { ...resultOf({ telling: { text, receipts: [] }, summary: `waiting ${what}`, data }), terminate: true };
 }
@@ -90,7 +94,7 @@ export function wait(call: Call, seconds: number, reason: string | undefined): R
   inRange("seconds", seconds, 1, MAX_TIMER_SECONDS);
   ensureMayWait(call);
   call.waits.arm({ seconds, reason: reason || undefined });
-  return armed(clock(seconds * 1000), seconds);
+  return armed(call, clock(seconds * 1000), seconds);
 }
 
 export async function watch(
@@ -100,7 +104,13 @@ export async function watch(
   until: string | undefined,
 ): Promise<Result> {
   const seconds = inRange("timeoutSeconds", limit ?? MAX_WATCH_SECONDS, 1, MAX_WATCH_SECONDS);
-  const { job: id, key, reply, stale } = await call.hub.request("check", { job, until }, { signal: call.signal });
+  const {
+    job: id,
+    label,
+    key,
+    reply,
+    stale,
+  } = await call.hub.request("check", { job, until }, { signal: call.signal });
   if (reply) {
     call.waits.cancel(call.hub.ledger.waits.filter((earlier) => earlier.job?.key === key));
     return resultOf(reply);
@@ -109,5 +119,5 @@ export async function watch(
   call.waits.arm({ seconds, job: { id, key }, until: until || undefined });
   const goal = !until ? "to end" : until === "ready" ? "to listen on a port" : `to print /${oneLine(until)}/`;
   const remark = stale ? ` Line ${stale} matches, but you have been shown it, so only new output counts.` : "";
-  return armed(`up to ${clock(seconds * 1000)} for ${id} ${goal}`, seconds, remark);
+  return armed(call, `up to ${clock(seconds * 1000)} for ${label} ${goal}`, seconds, remark);
 }

@@ -16,6 +16,10 @@ export interface Tool extends Shape {
   /** How messages name it, for each role that it plays. */
   roles?: Vocabulary;
   isWait?: boolean;
+  /** Several in a row begin together. */
+  isStart?: boolean;
+  /** A command before it in its message is waited for, or this would act too soon. */
+  followsCommands?: boolean;
   /** Runs before Pi checks the arguments. */
   repair?(args: Record<string, unknown>): Record<string, unknown>;
   act(call: op.Call, args: never): Result | Promise<Result>;
@@ -25,6 +29,7 @@ export interface Profile {
   tools: Tool[];
   /** Under `skills/`. */
   skill: string;
+  bashTakesWait?: boolean;
 }
 
 function tool<P extends TProperties>(
@@ -70,6 +75,7 @@ const handoffTools: Tool[] = [
       description:
         "Start a background job now. restart: stop its running twin first. detach: outlive Pi. tty: take input.",
       roles: { run: "bg_run", restart: "bg_run with restart: true" },
+      isStart: true,
       outputSchema: STARTED,
       annotations: RUNS,
     },
@@ -114,7 +120,14 @@ const handoffTools: Tool[] = [
       }),
   ),
   tool(
-    { name: "bg_kill", description: "Stop a job.", roles: { stop: "bg_kill" }, outputSchema: JOB, annotations: STOPS },
+    {
+      name: "bg_kill",
+      description: "Stop a job.",
+      roles: { stop: "bg_kill" },
+      followsCommands: true,
+      outputSchema: JOB,
+      annotations: STOPS,
+    },
     { taskId: text },
     async (call, args) => resultOf(await op.stop(call, args.taskId)),
   ),
@@ -147,6 +160,7 @@ const handoffTools: Tool[] = [
       name: "bg_input",
       description: "Type into a tty job. A newline is Enter.",
       roles: { input: "bg_input" },
+      followsCommands: true,
       outputSchema: OUTPUT,
       annotations: RUNS,
     },
@@ -232,7 +246,7 @@ const bgTool = tool(
 );
 
 export const PROFILES: Record<ProfileName, Profile> = {
-  "bg-handoff": { tools: handoffTools, skill: "background-commands" },
+  "bg-handoff": { tools: handoffTools, skill: "background-commands", bashTakesWait: true },
   "bg-bash": { tools: bashTools, skill: "profiles/bg-bash/background-commands" },
   bg: { tools: [bgTool], skill: "profiles/bg/background-commands" },
 };

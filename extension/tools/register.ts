@@ -6,24 +6,43 @@ import type { Services } from "./operations.ts";
 import { PROFILES, type Tool } from "./profiles.ts";
 
 export function registerTools(services: Services): void {
-  const { hub, bash, receipts } = services;
+  const { hub, bash, receipts, order } = services;
   const { pi } = hub;
   let registered: Tool[] | undefined;
 
   hub.vocabulary = () => {
     const active = pi.getActiveTools();
     const usable = (registered ?? []).filter((tool) => active.includes(tool.name));
-    return Object.assign({}, ...usable.filter((tool) => !tool.isWait || hub.settings.wait).map((tool) => tool.roles));
+    return Object.assign(
+      bash.roles,
+      ...usable.filter((tool) => !tool.isWait || hub.settings.wait).map((tool) => tool.roles),
+    );
   };
 
-  function register({ roles: _roles, isWait: _isWait, repair, act, ...shape }: Tool): void {
+  order.roleOf = (name) => {
+    const tool = registered?.find((other) => other.name === name);
+    return tool && (tool.isStart ? "start" : "ours");
+  };
+
+  function register({
+    name,
+    description,
+    parameters,
+    outputSchema,
+    annotations,
+    defaultActive,
+    repair,
+    act,
+  }: Tool): void {
     pi.registerTool({
-      ...shape,
-      ...toolRenderers(shape.name),
-      label: shape.name,
+      ...{ name, description, parameters, outputSchema, annotations, defaultActive },
+      ...toolRenderers(name),
+      label: name,
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
-      execute: async (id, args, signal, _onUpdate, ctx) =>
-        receipts.issue(id, await act({ ...services, id, ctx, signal }, args as never)),
+      execute: async (id, args, signal, _onUpdate, ctx) => {
+        await order.turnOf(id, signal);
+        return receipts.issue(id, await act({ ...services, id, ctx, signal }, args as never));
+      },
     });
   }
 
@@ -37,7 +56,7 @@ export function registerTools(services: Services): void {
     if (!hub.ctx || !bash.exists) return undefined;
     const profile = PROFILES[hub.settings.profile];
     if (!registered) {
-      bash.claim(event.cwd);
+      bash.claim(event.cwd, profile);
       const owners = new Map(pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo.path]));
       const wanted = profile.tools.filter((tool) => !tool.isWait || hub.greeting?.waitTools);
       const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));

@@ -53,6 +53,7 @@ export function registerNoticeRows(pi: ExtensionAPI): void {
     if (!Array.isArray(details?.jobs) || !Array.isArray(details.waits)) return undefined;
     const lines = [
       ...details.waits.map((wait) => `${theme.fg("accent", "◷")} ${theme.fg("muted", oneLine(wait.summary))}`),
+      ...(details.stalls ?? []).map((stall) => `${theme.fg("warning", "!")} ${oneLine(stall.summary)}`),
       ...details.jobs.map(({ id, status, outcome, runtimeMs, label }) => {
         const rest = theme.fg("muted", oneLine(`· ${clock(runtimeMs)} · ${label}`));
         return `${statusMark(status, theme)} ${oneLine(`${id} ${outcome}`)} ${rest}`;

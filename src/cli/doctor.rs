@@ -10,7 +10,7 @@ use super::jobs::launch_of;
 use crate::config::Config;
 use crate::control::wire::{Handoff, Launch, Order, Report, Version};
 use crate::control::{Link, Received};
-use crate::engine::ports::PortProbe;
+use crate::engine::probe::Probe;
 use crate::engine::wording;
 use crate::job::{Cause, Owner, Stopper};
 use crate::output::{self, count_of, duration, one_line};
@@ -172,7 +172,7 @@ fn terminal(store: &Store) -> Result<()> {
 
 fn port(store: &Store) -> Result<()> {
     let mut patient = Patient::start(store, &format!("{} listen", quoted(&std::env::current_exe()?)?), |_| {})?;
-    let (mut probe, deadline) = (PortProbe::of(&patient.job(store)?), Instant::now() + PATIENCE);
+    let (mut probe, deadline) = (Probe::of(&patient.job(store)?, Duration::from_secs(1)), Instant::now() + PATIENCE);
     while probe.look().is_none() {
         ensure!(Instant::now() < deadline, "no port was seen in {}s", PATIENCE.as_secs());
         ensure!(matches!(patient.0.receive_by(Some(probe.due())), Received::Nothing), "nothing can listen on loopback");

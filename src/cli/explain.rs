@@ -9,8 +9,9 @@ use crate::route::{self, Call, Reason};
 use crate::store::{History, Store};
 
 pub fn print(store: &Store, config: &Config, command: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
-    let recognised = route::recognise(command, config);
-    let last_run_ms = History::of(store).last_run_ms(&super::current_dir()?, command);
+    let cwd = super::current_dir()?;
+    let recognised = route::recognise(command, cwd.as_ref(), config);
+    let last_run_ms = History::of(store).last_run_ms(&cwd, command);
     let route = route::route(Call { kind: recognised.kind, last_run_ms, ..Call::default() }, config);
     let reason =
         if route.reason == Reason::Window { "it gets the whole foreground window" } else { route.reason.text() };
@@ -28,7 +29,7 @@ pub fn print(store: &Store, config: &Config, command: &str, as_json: bool, out: 
     }
     let grace = duration(config.settings.grace_ms());
     let sooner = match route.reason {
-        Reason::Endless => format!(", or until it listens on a port or is silent for {grace}"),
+        Reason::Endless => format!(", or until it listens on a port or is silent and idle for {grace}"),
         _ if route.watches_ports => format!(", or until it has listened on a port in silence for {grace}"),
         _ => String::new(),
     };

@@ -10,15 +10,17 @@ use crate::config::Config;
 use crate::control::wire::{Handoff, Launch, Order, Report, Version};
 use crate::control::{self, Link, Received, STOP_DEADLINE};
 use crate::engine::report::JobReport;
-use crate::engine::wording;
+use crate::engine::{by_name, wording};
 use crate::job::{Cause, JobId, JobSpec, Stopper};
 use crate::output::{duration, one_line};
 use crate::route::Reason;
 use crate::store::{Job, Store};
 
 pub fn find(store: &Store, id: &str) -> Result<Job> {
-    let job = id.parse().ok().map(|id| store.load(id)).transpose()?.flatten();
-    job.with_context(|| wording::unknown_job(id, &store.ids()))
+    match id.parse().ok().map(|id| store.load(id)).transpose()?.flatten() {
+        Some(job) => Ok(job),
+        None => by_name(id, &store.load_all().0.iter().collect::<Vec<_>>()).cloned(),
+    }
 }
 
 pub fn list(store: &Store, as_json: bool, out: &mut impl Write) -> Result<()> {
@@ -90,6 +92,7 @@ pub fn launch_of(store: Store, config: &Config, command: String) -> Result<Launc
         argv: vec![shell.into(), "-c".into(), command.clone()],
         env: None,
         umask: None,
+        taps: None,
         spec: JobSpec { command, cwd: super::current_dir()?, detached: true, ..JobSpec::default() },
         timeout_ms: None,
         job_timeout_ms: None,

@@ -17,7 +17,7 @@ use crate::store::Store;
 
 /// See and control the background jobs of the Pi coding agent.
 ///
-/// Jobs are found under $PI_CODING_AGENT_DIR, or ~/.pi/agent. An id is written j3, J3 or 3.
+/// Jobs are found under $PI_CODING_AGENT_DIR, or ~/.pi/agent. An id is written j3, J3 or 3, and a job's name does as well.
 #[derive(Parser)]
 #[command(
     name = "bg-handoff",

@@ -29,6 +29,7 @@ impl Domain {
             "windowSeconds" => number(0, 3600),
             "graceSeconds" => number(0, 60),
             "taskTimeoutSeconds" => number(1, 86400),
+            "stallSeconds" => number(0, 86400),
             "maxLogMegabytes" => number(1, 65536),
             "keepJobs" => Self::Number { low: 0, high: 1000, whole: true },
             "learn" | "guidance" | "wait" | "footerHints" | "pauseOnSuspend" => Self::Flag,

@@ -56,6 +56,8 @@ pub struct Settings {
     /// The limit of a job that has no timeout of its own.
     #[cfg_attr(test, schemars(with = "f64"))]
     pub task_timeout_seconds: Option<f64>,
+    /// After how long with no output and no use of the CPU a job may be stuck. 0 never says so.
+    pub stall_seconds: f64,
     /// Whether an ending starts a turn, only joins the context, or only shows in the footer.
     pub policy: Policy,
     /// Remember how long commands took.
@@ -88,6 +90,7 @@ impl Default for Settings {
             window_seconds: 120.0,
             grace_seconds: 2.0,
             task_timeout_seconds: Some(14400.0),
+            stall_seconds: 120.0,
             policy: Policy::Wake,
             learn: true,
             guidance: true,
@@ -134,6 +137,11 @@ impl Profile {
                 ..usual
             },
         }
+    }
+
+    /// The others keep to what the extensions that they stand in for do: a start returns at once, and only endings are told.
+    pub fn is_native(self) -> bool {
+        self == Self::BgHandoff
     }
 
     pub fn notices_wait_for_run_end(self) -> bool {

@@ -36,6 +36,7 @@ pub struct Launch {
     /// `None` is the owner's.
     pub umask: Option<u32>,
     pub spec: JobSpec,
+    pub taps: Option<TapPlan>,
     /// The call's own limit.
     pub timeout_ms: Option<u64>,
     /// Applies from the handoff if the call has none.
@@ -51,6 +52,15 @@ pub struct Launch {
     pub log_cap: u64,
     /// Where the full output of a truncated foreground result goes.
     pub temp_dir: PathBuf,
+}
+
+/// How to see what enters the line's `tail`s.
+#[derive(Serialize, Deserialize)]
+pub struct TapPlan {
+    /// Takes the script's place, if the FIFOs can be made.
+    pub script: String,
+    /// Each FIFO, and how many lines its `tail` prints.
+    pub fifos: Vec<(PathBuf, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +86,8 @@ pub enum Order {
     Adopt(Owner),
     /// Asks for one `Grew`, once the output is longer than this.
     AwaitOutput(u64),
+    /// Asks for one `Quiet`, once there has been no output for so many milliseconds.
+    AwaitQuiet(u64),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -100,6 +112,10 @@ pub enum Report {
     },
     Revised(Box<Record>),
     Grew,
+    Quiet {
+        bytes: u64,
+        since_uptime_ms: u64,
+    },
     Ended(Ending),
     /// A stop is over, and the keeper exits.
     Stopped(Remains),
@@ -137,6 +153,8 @@ pub struct Finished {
     pub snapshot: Snapshot,
     /// For scripts, if `snapshot.tail` is not the whole: up to 1 MiB, and whether that is less than all.
     pub long_output: Option<(String, bool)>,
+    /// A log of all the output, if a `tail` left some out. Unless it is that of the leftovers, it is the reader's to remove.
+    pub whole_log: Option<PathBuf>,
     pub remains: Remains,
     /// The job that the leftovers became.
     pub leftovers: Option<Record>,

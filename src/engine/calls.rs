@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::protocol::Vocabulary;
-use super::telling::{Receipt, Receipts};
+use super::telling::Receipts;
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
 use crate::log::Log;
@@ -24,7 +24,8 @@ pub struct Reader {
 
 pub struct Call {
     pub id: u64,
-    is_run: bool,
+    /// The agent waits for it while a command runs, so the person may hurry it.
+    holds_agent: bool,
     reader: Reader,
     cancelled: Arc<AtomicBool>,
     relay: Mutex<Relay>,
@@ -41,18 +42,22 @@ impl Call {
         &self.reader.tools
     }
 
-    fn receipts(&self, job: &Job) -> impl Iterator<Item = &Receipt> {
-        self.reader.in_session.of(job).into_iter().chain(self.reader.under_way.of(job))
+    /// What the model had when it made this call.
+    pub fn known(&self, job: &Job) -> Shown {
+        let mut shown = job.marks.shown.clone();
+        self.reader.in_session.of(job).iter().for_each(|receipt| shown.add(&receipt.shown));
+        shown
     }
 
+    /// The same with what it gets together with this call's result.
     pub fn shown(&self, job: &Job) -> Shown {
-        let mut shown = job.marks.shown.clone();
-        self.receipts(job).for_each(|receipt| shown.add(&receipt.shown));
+        let mut shown = self.known(job);
+        self.reader.under_way.of(job).iter().for_each(|receipt| shown.add(&receipt.shown));
         shown
     }
 
     pub fn has_ending(&self, job: &Job) -> bool {
-        self.receipts(job).any(|receipt| receipt.ending)
+        [self.reader.in_session.of(job), self.reader.under_way.of(job)].iter().flatten().any(|receipt| receipt.ending)
     }
 
     /// Work on it ends when the call is cancelled.
@@ -66,6 +71,11 @@ impl Call {
         self.cancelled.load(Ordering::Relaxed)
     }
 
+    /// Cancelled, or hurried by the person.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_cancelled() || self.relay.lock().hurried.is_some()
+    }
+
     /// From now on this keeper hears what is asked of the call, and what was asked before.
     pub fn relay_to(&self, keeper: Remote) {
         self.update(|relay| relay.keeper = Some(keeper));
@@ -75,7 +85,7 @@ impl Call {
         let mut relay = self.relay.lock();
         change(&mut relay);
         match (&relay.keeper, self.is_cancelled(), relay.hurried) {
-            (Some(keeper), true, _) if self.is_run => keeper.send(&Order::Abort),
+            (Some(keeper), true, _) if self.holds_agent => keeper.send(&Order::Abort),
             (Some(keeper), true, _) => keeper.hang_up(),
             (Some(keeper), false, Some(handoff)) => keeper.send(&Order::HandOff(handoff)),
             _ => {}
@@ -87,8 +97,8 @@ impl Call {
 pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 
 impl Calls {
-    pub fn open(&self, id: u64, is_run: bool, reader: Reader) -> Arc<Call> {
-        let call = Arc::new(Call { id, is_run, reader, cancelled: Arc::default(), relay: Mutex::default() });
+    pub fn open(&self, id: u64, holds_agent: bool, reader: Reader) -> Arc<Call> {
+        let call = Arc::new(Call { id, holds_agent, reader, cancelled: Arc::default(), relay: Mutex::default() });
         self.0.lock().insert(id, call.clone());
         call
     }
@@ -103,9 +113,9 @@ impl Calls {
         }
     }
 
-    /// Returns how many commands are in the foreground.
+    /// Returns how many calls there were to hurry.
     pub fn hurry(&self, handoff: Handoff) -> usize {
-        let runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.is_run).cloned().collect();
+        let runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.holds_agent).cloned().collect();
         runs.iter().for_each(|call| call.update(|relay| relay.hurried = Some(handoff)));
         runs.len()
     }

@@ -8,7 +8,7 @@ use crate::config::NoticeBody;
 use crate::job::{Cause, Stopper};
 use crate::log::Log;
 use crate::output::{self, Verdict};
-use crate::store::Job;
+use crate::store::{Job, Shown};
 
 pub const DIGEST_BYTES: usize = 4000;
 
@@ -26,25 +26,30 @@ pub fn complete(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling
     if !is_news(job, call) {
         return stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()]));
     }
-    let has = |line| stated.receipts().iter().any(|receipt| receipt.shown.has_shown(line));
-    let rest = output_without(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), has);
+    let mut shown = call.shown(job);
+    stated.receipts().iter().for_each(|receipt| shown.add(&receipt.shown));
+    let rest = output_without(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), &shown);
     let lead = (!stated.receipts().is_empty() && !rest.text().is_empty()).then(|| wording::ELSEWHERE.to_owned());
     stated.then(lead).then(rest)
 }
 
 /// About `budget` bytes at most.
 pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize) -> Telling {
-    output_without(job, call, body, budget, |_| false)
+    output_without(job, call, body, budget, &Shown::default())
 }
 
-fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, has: impl Fn(u64) -> bool) -> Telling {
+fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
     let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
-    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
+    let is_masked =
+        job.record.spec.tapped && job.cause() == Some(Cause::Exit(0)) && log.as_ref().is_ok_and(output::shows_failure);
+    let masked = is_masked.then(|| wording::MASKED_BY_TAIL.to_owned());
+    let budget = budget.saturating_sub(failure.iter().chain(&gap).chain(&masked).map(|remark| remark.len() + 1).sum());
     // A job that someone stopped has not failed, so its last lines say more than its errors.
     let verdict = match job.cause() {
+        _ if is_masked => Verdict::Failed,
         Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
             Verdict::Fine
         }
@@ -54,7 +59,7 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, has: 
         (Err(error), _) => (format!("[{error}]"), Vec::new()),
         (Ok(log), _) if log.lines() == 0 && failure.is_none() => ("[no output]".into(), Vec::new()),
         (Ok(log), NoticeBody::Digest) => {
-            let digest = output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES), has);
+            let digest = output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES), |line| shown.has_whole(&log, line));
             (digest.text, digest.spans)
         }
         (Ok(log), NoticeBody::Tail { lines, .. }) => {
@@ -62,5 +67,8 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, has: 
             (tail.numbered(), tail.span().into_iter().collect())
         }
     };
-    Telling::from(gap).then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()])).then(failure)
+    Telling::from(masked)
+        .then(gap)
+        .then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]))
+        .then(failure)
 }

@@ -9,11 +9,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 
+use super::probe::Probe;
+use super::sentinel::Sentinel;
+use super::stall::Traits;
 use super::table::Entry;
 use super::{Engine, guarded};
 use crate::control::wire::{Order, Report};
 use crate::control::{self, Link, Received};
 use crate::job::{Ending, JobId};
+use crate::output::LastWords;
 use crate::store::Job;
 use crate::sys;
 use crate::trace::OrTrace;
@@ -25,7 +29,7 @@ struct Followed {
     link: Link,
     /// `None` for the keeper of a command that ended in the foreground.
     job: Option<JobId>,
-    is_known_slow: bool,
+    sentinel: Option<Sentinel>,
     overdue_at: Option<Instant>,
 }
 
@@ -50,7 +54,7 @@ impl Follower {
 
     /// Once that keeper is gone, a spare takes its place.
     pub fn retire(&self, link: Link) {
-        self.add(Followed { link, job: None, is_known_slow: false, overdue_at: None });
+        self.add(Followed { link, job: None, sentinel: None, overdue_at: None });
     }
 }
 
@@ -71,7 +75,7 @@ impl Engine {
                 {
                     link.remote().send(&Order::Adopt(self.table.owner.clone()));
                 }
-                self.follow(job, link, in_session, false);
+                self.follow(job, link, in_session);
             } else if (job.ending.is_none() || job.left_processes()) && !job.may_have_keeper() {
                 control::attach(&mut job);
             }
@@ -80,13 +84,17 @@ impl Engine {
     }
 
     /// Puts a job in the table and keeps it current until its keeper is gone.
-    pub(super) fn follow(&self, job: Job, link: Option<Link>, in_session: bool, is_known_slow: bool) {
+    pub(super) fn follow(&self, job: Job, link: Option<Link>, in_session: bool) {
         let remaining = job.record.timeout_ms.map(|limit| limit.saturating_sub(job.runtime_ms()));
         let overdue_at = remaining.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms) + OVERDUE));
-        let id = job.id();
-        self.table.insert(Entry { job, keeper: link.as_ref().map(Link::remote), in_session, stopped: None });
+        let (id, keeper, settings) = (job.id(), link.as_ref().map(Link::remote), &self.config().settings);
+        let may_stall = settings.profile.is_native() && job.ending.is_none() && !job.record.leftover;
+        let sentinel = keeper.clone().filter(|_| may_stall).map(|keeper| {
+            Sentinel::new(keeper, Probe::of(&job, Duration::ZERO), Traits::of(&job.record.spec, settings))
+        });
+        self.table.insert(Entry::new(job, keeper, in_session));
         if let Some(link) = link {
-            self.follower.add(Followed { link, job: Some(id), is_known_slow, overdue_at });
+            self.follower.add(Followed { link, job: Some(id), sentinel, overdue_at });
         }
     }
 
@@ -95,7 +103,13 @@ impl Engine {
         loop {
             let links = all.iter().map(|followed| PollFd::new(&followed.link, PollFlags::IN));
             let mut fds: Vec<PollFd> = links.chain([PollFd::new(bell, PollFlags::IN)]).collect();
-            sys::poll_by(&mut fds, all.iter().filter_map(|followed| followed.overdue_at).min());
+            sys::poll_by(
+                &mut fds,
+                all.iter()
+                    .flat_map(|followed| [followed.overdue_at, followed.sentinel.as_ref().and_then(Sentinel::due)])
+                    .flatten()
+                    .min(),
+            );
             let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
             if ready.pop() == Some(true) {
                 let _ = bell.read(&mut [0; 1024]);
@@ -107,7 +121,9 @@ impl Engine {
                 if followed.overdue_at.take_if(|at| *at <= Instant::now()).is_some() {
                     followed.link.remote().resume_keeper();
                 }
-                ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false)
+                let has_closed = ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false);
+                guarded(|| self.look_for_stall(followed));
+                has_closed
             };
             all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.see_off(gone)));
         }
@@ -120,7 +136,8 @@ impl Engine {
                 (Received::Nothing, _) => return true,
                 (Received::Closed, _) => return false,
                 (Received::Report(Report::Ended(ending)), Some(id)) => {
-                    self.record_ending(id, ending, followed.is_known_slow);
+                    followed.sentinel = None;
+                    self.record_ending(id, ending);
                 }
                 (Received::Report(Report::Revised(record)), Some(id)) => {
                     self.table.update(id, |entry| entry.job.record = *record);
@@ -128,9 +145,26 @@ impl Engine {
                 (Received::Report(Report::Stopped(remains)), Some(id)) => {
                     self.table.update(id, |entry| entry.stopped = Some(remains));
                 }
-                (Received::Report(_), _) => {}
+                (Received::Report(report), Some(id)) => {
+                    if matches!(report, Report::Grew) && self.table.get(id).is_ok_and(|entry| entry.stall.is_some()) {
+                        self.table.update(id, |entry| entry.stall = None);
+                    }
+                    followed.sentinel.iter_mut().for_each(|sentinel| sentinel.hear(&report, || self.last_words(id)));
+                }
+                (Received::Report(_), None) => {}
             }
         }
+    }
+
+    fn last_words(&self, id: JobId) -> Option<LastWords> {
+        Some(LastWords::of(&self.table.get(id).ok()?.job.log().ok()?, 1))
+    }
+
+    fn look_for_stall(&self, followed: &mut Followed) -> Option<()> {
+        let (id, stall) = (followed.job?, followed.sentinel.as_mut()?.look()?);
+        let name = stall.name(&self.last_words(id)?);
+        self.table.update(id, |entry| entry.stall = Some((stall, name)));
+        Some(())
     }
 
     fn see_off(self: &Arc<Self>, Followed { link, job, .. }: Followed) {
@@ -149,12 +183,12 @@ impl Engine {
         self.prune_soon();
     }
 
-    fn record_ending(&self, id: JobId, ending: Ending, is_known_slow: bool) {
+    fn record_ending(&self, id: JobId, ending: Ending) {
         if let Ok(Entry { job: Job { record, ending: None, .. }, .. }) = self.table.get(id)
             && !record.leftover
         {
             let ms = ending.at.saturating_sub(record.started_at);
-            self.learn(&record.spec.cwd, &record.spec.command, is_known_slow, ms, Some(ending.cause));
+            self.learn(&record.spec.cwd, &record.spec.command, record.spec.slow, ms, Some(ending.cause));
         }
         self.table.update(id, |entry| entry.job.ending = Some(ending));
     }

@@ -8,14 +8,18 @@ mod calls;
 mod cleanup;
 mod endings;
 mod follow;
+mod foreground;
 mod input;
 mod notice;
-pub mod ports;
+pub mod probe;
 mod protocol;
 mod reads;
 pub mod report;
 mod run;
+mod sentinel;
 mod signals;
+mod stall;
+mod start;
 mod stop;
 mod table;
 mod telling;
@@ -48,6 +52,7 @@ use calls::{Call, Calls, Reader};
 use follow::Follower;
 use protocol::{Envelope, Greeting, Hello, Message, PROTOCOL, Request};
 use table::Table;
+pub use table::by_name;
 use telling::{Receipt, Receipts};
 
 /// As much as the connection to Pi holds.
@@ -197,7 +202,7 @@ impl Engine {
                     answer(id, Ok(()));
                 }
                 Ok(Request::Hurry { steering }) => answer(id, Ok(self.hurry(steering))),
-                Ok(request) => arrived.push((self.calls.open(id, matches!(request, Request::Run(_)), reader), request)),
+                Ok(request) => arrived.push((self.calls.open(id, request.holds_agent(), reader), request)),
             }
             // All that has arrived is read first, or a command could start although its abort is here already.
             if input.buffer().is_empty() {
@@ -208,10 +213,7 @@ impl Engine {
     }
 
     fn dispatch(self: &Arc<Self>, call: Arc<Call>, request: Request) {
-        let may_take_long = matches!(
-            request,
-            Request::Run(_) | Request::Watch(_) | Request::AwaitOutput { .. } | Request::Input { .. }
-        );
+        let may_take_long = request.holds_agent() || matches!(request, Request::Watch(_) | Request::AwaitOutput { .. });
         let (engine, id) = (self.clone(), call.id);
         let request = Mutex::new(Some(request));
         let work = Arc::new(move || {
@@ -259,7 +261,8 @@ impl Engine {
             Request::Status { job: None } => to_value(self.list(call)),
             Request::Logs(logs) => to_value(self.logs(&logs, call)?),
             Request::Stop { job, by } => to_value(self.stop(&job, by, call)?),
-            Request::Input { job, text } => to_value(self.input(&job, &text, call)?),
+            Request::Input { job, text, by_script } => to_value(self.input(&job, &text, by_script, call)?),
+            Request::AwaitStart { job, caller } => to_value(self.await_start(job, caller, call)?),
             Request::Check(watch) => to_value(self.check(&watch, call)?),
             Request::Watch(watch) => to_value(self.watch(&watch, call)?),
             Request::Notice(request) => to_value(self.notice(&request, call)),

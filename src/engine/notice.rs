@@ -1,4 +1,4 @@
-//! The message that tells of endings and of waits that are over.
+//! The message that tells of endings, of stalls and of waits that are over.
 
 use std::io::{BufWriter, Write};
 
@@ -7,17 +7,19 @@ use anyhow::Result;
 use super::budget::{self, Item};
 use super::calls::Call;
 use super::protocol::{FinishedWait, Notice, NoticeRequest};
-use super::telling::Telling;
+use super::stall::Stall;
+use super::telling::{Receipt, Telling};
 use super::watch::wait_output;
 use super::{Engine, endings, wording};
 use crate::config::NoticeBody;
-use crate::job::Cause;
-use crate::output;
+use crate::job::{Cause, JobId};
+use crate::output::{self, Verdict};
 use crate::store::Job;
 use crate::sys::files;
 use crate::trace::OrTrace;
 
 const NOTICE_BYTES: usize = 16_000;
+const STALL_LINES: u64 = 15;
 
 impl Engine {
     pub(super) fn notice(&self, request: &NoticeRequest, call: &Call) -> Notice {
@@ -30,16 +32,18 @@ impl Engine {
         let endings = jobs.iter().map(|job| Item {
             header: wording::ending_header(job, body),
             brief: wording::brief_headline(job),
-            needs_little: job.cause() == Some(Cause::Exit(0)),
+            needs_little: job.cause() == Some(Cause::Exit(0)) && !job.record.spec.tapped,
             output: Box::new(move |budget| endings::output(job, call, body, budget)),
         });
-        let items: Vec<Item> = waits.chain(endings).collect();
+        let stalls = request.stalls.iter().map(|&(id, stall)| self.stall_item(id, stall, call));
+        let items: Vec<Item> = waits.chain(stalls).chain(endings).collect();
         let logs = format!("Logs: {}", self.store.log_path_pattern());
         let frame_bytes = wording::PREAMBLE.len() + logs.len() + wording::WHOLE_ANSWER.len() + 5;
         let fitted = budget::fit(&items, NOTICE_BYTES.saturating_sub(frame_bytes));
 
         let waits_told = fitted.parts.len().min(request.waits.len());
-        let first_untold = jobs.get(fitted.parts.len() - waits_told);
+        let stalls_told = (fitted.parts.len() - waits_told).min(request.stalls.len());
+        let first_untold = jobs.get(fitted.parts.len() - waits_told - stalls_told);
         let closing = [
             (fitted.is_brief && !jobs.is_empty()).then_some(logs),
             request.whole_answer.then(|| wording::WHOLE_ANSWER.to_owned()),
@@ -48,8 +52,20 @@ impl Engine {
         Notice {
             telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
             endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold.map(Job::id)).count(),
-            waits: items.into_iter().take(waits_told).map(|wait| wait.header).collect(),
+            waits: items[..waits_told].iter().map(|wait| wait.header.clone()).collect(),
+            stalls: items[waits_told..][..stalls_told].iter().map(|stall| stall.brief.clone()).collect(),
         }
+    }
+
+    fn stall_item<'a>(&self, id: JobId, stall: Stall, call: &'a Call) -> Item<'a> {
+        let job = self.table.get(id).ok().map(|entry| entry.job);
+        let (header, brief) = job
+            .as_ref()
+            .map(|job| wording::stall_headers(job, stall, &self.config().settings, call.tools()))
+            .unwrap_or_default();
+        let output =
+            move |budget| job.as_ref().and_then(|job| stall_output(job, stall, call, budget)).unwrap_or_default();
+        Item { header, brief, needs_little: matches!(stall, Stall::Prompt | Stall::Silent), output: Box::new(output) }
     }
 
     fn wait_item<'a>(&self, wait: &'a FinishedWait, call: &'a Call) -> Item<'a> {
@@ -63,6 +79,20 @@ impl Engine {
             }),
         }
     }
+}
+
+fn stall_output(job: &Job, stall: Stall, call: &Call, budget: usize) -> Option<Telling> {
+    let (log, budget) = (call.log_of(job).ok()?, budget.min(endings::DIGEST_BYTES));
+    let (text, spans) = if matches!(stall, Stall::Prompt | Stall::Silent) {
+        let tail = output::tail(&log, 1, STALL_LINES, budget);
+        (tail.numbered(), tail.span().into_iter().collect())
+    } else {
+        let has_failed = stall != Stall::Finished || output::shows_failure(&log);
+        let digest =
+            output::digest(&log, 1, if has_failed { Verdict::Failed } else { Verdict::Fine }, budget, |_| false);
+        (digest.text, digest.spans)
+    };
+    Some(Telling::new(text, [Receipt::for_lines(job, spans).up_to(job, &log)]))
 }
 
 fn write_cleaned_copy(job: &Job) -> Result<()> {

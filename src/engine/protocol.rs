@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::stall::Stall;
 use super::telling::Telling;
 use crate::config::Settings;
 use crate::control::wire::Snapshot;
@@ -18,7 +19,7 @@ pub const PROTOCOL: &str = include_str!("protocol.hash");
 macro_rules! requests {
     ($($(#[$about:meta])* $name:ident $arguments:tt -> $answer:ty;)*) => {
         #[derive(Debug, Deserialize)]
-        #[serde(tag = "op", content = "args", rename_all = "camelCase")]
+        #[serde(tag = "op", content = "args", rename_all = "camelCase", rename_all_fields = "camelCase")]
         #[cfg_attr(test, derive(ts_rs::TS))]
         pub enum Request {
             $($(#[$about])* $name $arguments,)*
@@ -58,7 +59,9 @@ requests! {
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
-    Input { job: String, text: String } -> Reply;
+    Input { job: String, text: String, by_script: bool } -> Reply;
+    /// Answers when a new job listens, prompts or ends, with a result in place of its first.
+    AwaitStart { job: JobId, caller: Caller } -> Reply;
     /// Says whether a condition holds already.
     Check(Watch) -> Checked;
     /// Answers when a condition holds, or with nothing when the job has ended.
@@ -76,6 +79,12 @@ requests! {
     /// The last lines, for the clipboard or the agent.
     Export { job: JobId, numbered: bool } -> String;
     Shutdown { reason: ShutdownReason } -> ();
+}
+
+impl Request {
+    pub fn holds_agent(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input { .. })
+    }
 }
 
 #[derive(Deserialize)]
@@ -122,6 +131,8 @@ pub struct Vocabulary {
     pub logs: Option<String>,
     pub stop: Option<String>,
     pub watch: Option<String>,
+    /// The argument with which `bash` stays in the foreground.
+    pub wait: Option<String>,
     pub input: Option<String>,
 }
 
@@ -154,6 +165,8 @@ messages! {
             pub timeout_seconds: Option<f64>,
             pub caller: Caller,
             pub anchor: Option<String>,
+            /// The caller needs its result next.
+            pub wait: Option<bool>,
             /// A steering message is waiting already.
             pub steered: bool,
             /// Makes it a job at once.
@@ -193,6 +206,7 @@ messages! {
         pub struct NoticeRequest {
             pub endings: Vec<JobId>,
             pub waits: Vec<FinishedWait>,
+            pub stalls: Vec<(JobId, Stall)>,
             /// Only the model's last message will be printed.
             pub whole_answer: bool,
         }
@@ -234,6 +248,7 @@ messages! {
             pub key: String,
             /// The name, or else the command.
             pub label: String,
+            pub name: Option<String>,
             pub command: String,
             pub cwd: String,
             pub log_path: String,
@@ -250,11 +265,18 @@ messages! {
             /// No other living agent is responsible for telling it.
             pub ours: bool,
             pub policy: Option<Policy>,
-            /// Print mode stays for it, unless it listens on a port.
+            /// Print mode stays for it, unless it may serve and listens on a port.
             pub finite: bool,
+            pub may_serve: bool,
+            pub stall: Option<StallView>,
             pub detached: bool,
             pub seen: bool,
             pub told: bool,
+        }
+
+        pub struct StallView {
+            pub kind: Stall,
+            pub name: String,
         }
 
         /// A tool's result.
@@ -270,7 +292,14 @@ messages! {
 
         #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
         pub enum RunOutcome {
-            Job { reply: Reply },
+            Job {
+                id: JobId,
+                reply: Reply,
+                /// What a restart stopped, which precedes the reply.
+                replaced: Telling,
+                /// `AwaitStart` may have more to say.
+                is_starting: bool,
+            },
             Finished {
                 snapshot: Snapshot,
                 /// Absent if it was aborted or timed out.
@@ -285,6 +314,8 @@ messages! {
 
         pub struct Checked {
             pub job: JobId,
+            /// Its id, and its name if it has one.
+            pub label: String,
             pub key: String,
             /// Present if there is nothing to wait for.
             pub reply: Option<Reply>,
@@ -304,6 +335,8 @@ messages! {
             pub endings: usize,
             /// One line for the person about each of the waits that fit.
             pub waits: Vec<String>,
+            /// The same for the stalls.
+            pub stalls: Vec<String>,
         }
 
         pub struct View {

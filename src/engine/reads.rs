@@ -7,7 +7,8 @@ use super::budget::{self, Item};
 use super::calls::Call;
 use super::endings::{self, DIGEST_BYTES};
 use super::protocol::{Logs, Reply};
-use super::report::{JobList, JobReport, Output, Started};
+use super::report::{JobList, JobReport, Output};
+use super::stall::Stall;
 use super::table::Entry;
 use super::telling::{Receipt, Telling};
 use super::{Engine, wording};
@@ -15,7 +16,6 @@ use crate::config::NoticeBody;
 use crate::job::{Policy, Status};
 use crate::log::{Log, Position};
 use crate::output::{self, Excerpt, Keep, Pattern, count_of};
-use crate::route::{Caller, Reason};
 use crate::store::Job;
 
 /// With its header and hints, a read stays under 50 KB.
@@ -37,24 +37,13 @@ impl Engine {
         job.record.spec.policy.unwrap_or(self.config().settings.policy)
     }
 
-    pub(super) fn handoff_reply(&self, job: &Job, reason: Reason, caller: Caller, call: &Call) -> Reply {
-        // A job that was started as one has not been waited for, so it has no output or port to speak of.
-        let waited = reason != Reason::Requested;
-        let report = if waited { JobReport::of_one(job) } else { JobReport::of(job, None) };
-        let log = job.log().ok().filter(|_| waited);
-        let excerpt = log.as_ref().map(glimpse).unwrap_or_default();
-        let receipt = log.map(|log| Receipt::for_lines(job, excerpt.span()).up_to(log.end()));
-        let outlook = wording::outlook(job, &report, self.policy_of(job), caller, call.tools());
-        let (text, summary) = wording::handoff(job, &report, reason, &excerpt, outlook, call.tools());
-        let JobReport { id: job_id, pid, log_path, urls, .. } = report;
-        let data = Started { job_id, running: true, pid, log_path, output: excerpt.plain(), urls };
-        Reply::new(Telling::new(text, receipt), json!(data), summary)
-    }
-
     pub(super) fn status(&self, id: &str, call: &Call) -> Result<Reply> {
         let job = self.table.resolve(id)?.job;
         let report = JobReport::of_one(&job);
-        let stated = Telling::from(wording::status(&job, &report, call.tools())).then(known_log_failure(&job, call));
+        let prompt = job.log().ok().filter(|_| report.unfinished_line.is_some());
+        let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_stall(Some(Stall::Prompt), &log));
+        let stated =
+            Telling::new(wording::status(&job, &report, call.tools()), receipt).then(known_log_failure(&job, call));
         let telling = endings::complete(stated, &job, call, DIGEST_BYTES);
         Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)))
     }
@@ -112,7 +101,8 @@ impl Engine {
             let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(read_to), budget);
             let mut receipt = Receipt::for_lines(&job, excerpt.span());
             if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
-                (receipt.shown.read_to, receipt.shown.shown_to) = (log.end(), log.end());
+                receipt = receipt.up_to(&job, &log);
+                receipt.shown.read_to = log.end();
                 if by_script && !call.is_cancelled() {
                     self.table.mark(job.id(), |marks| marks.script_read_to = log.end());
                 }
@@ -120,7 +110,7 @@ impl Engine {
             let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
             (summary, excerpt.numbered(), hint, receipt)
         };
-        let summary = format!("{} · {summary}", wording::state(&job));
+        let summary = format!("{} · {summary}", wording::named_state(&job));
         let stated = Telling::from(format!("[{summary}]")).then(Telling::new(body.clone(), [receipt])).then(hint);
         let room = if is_news { room.saturating_sub(body.len()) } else { 0 };
         let telling = endings::complete(stated.then(known_log_failure(&job, call)), &job, call, room);

@@ -6,35 +6,34 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::calls::Call;
-use super::ports::PortProbe;
+use super::foreground::{Foreground, Outcome};
 use super::protocol::{Message, Run, RunOutcome};
+use super::report::JobReport;
+use super::stall::Traits;
+use super::start::Arrival;
 use super::table::Entry;
 use super::telling::Telling;
 use super::{Engine, Fault, emit, wording};
 use crate::config::{Config, Mode, to_ms};
-use crate::control::wire::{Finished, Handoff, Launch, NotStarted, Order, Report, Version};
-use crate::control::{self, Link, Received, Traces};
+use crate::control::Link;
+use crate::control::wire::{Finished, Handoff, Launch, NotStarted, TapPlan, Version};
 use crate::job::{Cause, JobSpec, Record, Stopper};
-use crate::route::{self, Kind, Reason, Route, WAS_QUICK_MS};
+use crate::log::{Log, drop_side_files};
+use crate::output::{self, Verdict};
+use crate::route::{self, Caller, Kind, Reason, Route, WAS_QUICK_MS};
 use crate::store::{Job, Marks};
-use crate::sys::{self, Family, ProcessId};
+use crate::sys;
 use crate::trace::OrTrace;
 
-/// Most commands end before this, and never cost a look at the process table.
-const FIRST_PROBE: Duration = Duration::from_millis(150);
-
-enum Outcome {
-    Finished(Box<Finished>),
-    HandedOff(Box<Record>, Reason),
-}
+/// For the failures that a `tail` left out.
+const HIDDEN_BYTES: usize = 4000;
 
 impl Engine {
     pub(super) fn run(&self, run: Run, call: &Call) -> Result<RunOutcome> {
         let replaced = self.stop_twins(&run, call)?;
         match self.launch(run, call) {
-            Ok(RunOutcome::Job { mut reply }) => {
-                reply.telling = replaced.then(reply.telling);
-                Ok(RunOutcome::Job { reply })
+            Ok(RunOutcome::Job { id, reply, is_starting, .. }) => {
+                Ok(RunOutcome::Job { id, reply, replaced, is_starting })
             }
             Err(error) if !replaced.text().is_empty() => bail!("{}\n{error:#}", replaced.text()),
             outcome => outcome,
@@ -58,12 +57,13 @@ impl Engine {
 
     fn launch(&self, run: Run, call: &Call) -> Result<RunOutcome> {
         let (config, tools) = (self.config(), call.tools());
-        let recognised = route::recognise(&run.command, &config);
+        let recognised = route::recognise(&run.command, run.cwd.as_ref(), &config);
         let last_run_ms = self.history.lock().last_run_ms(&run.cwd, &run.command);
         let facts = route::Call {
             kind: recognised.kind,
             caller: run.caller,
             has_timeout: run.timeout_seconds.is_some(),
+            is_awaited: run.wait == Some(true),
             last_run_ms,
         };
         let route = match run.job {
@@ -90,28 +90,47 @@ impl Engine {
         link.launch(&launch);
         call.relay_to(link.remote());
         let grace = Duration::from_millis(config.settings.grace_ms());
-        let outcome = follow_foreground(&mut link, call, route, grace, || one_at_a_time = None);
+        let traits = (route.reason == Reason::Awaited).then(|| Traits::of(&launch.spec, &config.settings));
+        let outcome = Foreground::new(route, grace, traits).follow(&mut link, call, || one_at_a_time = None);
 
         let is_known_slow = recognised.kind == Kind::Slow;
         let learn = |cause| self.learn(&cwd, &command, is_known_slow, began.elapsed().as_millis() as u64, cause);
         match outcome {
-            Ok(Outcome::HandedOff(record, reason)) => {
-                let job = self.admit(*record, link, is_known_slow);
+            Ok(Outcome::HandedOff(record, reason, stall)) => {
+                let job = self.admit(*record, link);
                 drop((one_at_a_time, room));
                 learn(None);
-                Ok(RunOutcome::Job { reply: self.handoff_reply(&job, reason, caller, call) })
+                // A job that was started as one has not been waited for, so it has no output or port to speak of.
+                let waited = reason != Reason::Requested;
+                let report = if waited { JobReport::of_one(&job) } else { JobReport::of(&job, None) };
+                Ok(RunOutcome::Job {
+                    id: job.id(),
+                    reply: self.start_reply(
+                        &job,
+                        &report,
+                        Arrival { reason, stall, shows_output: waited },
+                        caller,
+                        call,
+                    ),
+                    replaced: Telling::default(),
+                    is_starting: !waited && self.start_patience_ms(&job).is_some(),
+                })
             }
             Ok(Outcome::Finished(mut finished)) => {
                 learn(Some(finished.cause));
                 let leftovers = match finished.leftovers.take() {
-                    Some(record) => Some(self.admit(record, link, false)),
+                    Some(record) => Some(self.admit(record, link)),
                     None => {
                         self.follower.retire(link);
                         None
                     }
                 };
+                let notes = [
+                    hidden_by_tail(&finished, leftovers.is_some()),
+                    wording::foreground_note(&finished, leftovers.as_ref(), tools),
+                ];
                 Ok(RunOutcome::Finished {
-                    note: wording::foreground_note(&finished, leftovers.as_ref(), tools),
+                    note: notes.into_iter().flatten().reduce(|first, second| format!("{first}\n\n{second}")),
                     leftovers: leftovers.map(|job| job.id()),
                     exit_code: finished.cause.exit_code(),
                     timed_out: finished.cause == Cause::Timeout,
@@ -144,7 +163,7 @@ impl Engine {
                 env.push((name.into(), value.into()));
             }
         };
-        if route.is_headed_for_background() {
+        if route.is_headed_for_background() || (route.reason == Reason::Awaited && recognised.kind == Kind::Slow) {
             set_unless_set("PYTHONUNBUFFERED", "1");
         }
         if tty {
@@ -154,6 +173,7 @@ impl Engine {
         let steering = run.steered.then(|| self.early_handoff(true));
         Launch {
             version: Version::own(),
+            taps: self.plan_taps(&run.argv, &run.command, &recognised.tails).filter(|_| !tty),
             argv: run.argv,
             umask: run.umask,
             env: Some(env),
@@ -168,6 +188,9 @@ impl Engine {
                 detached: options.and_then(|job| job.detach).unwrap_or(false),
                 tty,
                 endless: recognised.kind == Kind::Endless,
+                slow: recognised.kind == Kind::Slow,
+                by_person: run.caller == Caller::Person,
+                tapped: false,
             },
             timeout_ms: run.timeout_seconds.map(to_ms),
             job_timeout_ms: settings.task_timeout_seconds.map(to_ms),
@@ -181,6 +204,20 @@ impl Engine {
         }
     }
 
+    fn plan_taps(&self, argv: &[String], line: &str, tails: &[route::Tail]) -> Option<TapPlan> {
+        let shell = argv.first()?.rsplit('/').next()?;
+        if tails.is_empty() || !["bash", "sh", "dash", "zsh"].contains(&shell) {
+            return None;
+        }
+        let fifo = |tail: &route::Tail| {
+            (self.temp_dir.join(format!("bg-handoff-{:016x}.fifo", fastrand::u64(..))), tail.lines)
+        };
+        let fifos: Vec<_> = tails.iter().map(fifo).collect();
+        let script =
+            route::tapped_script(argv.last()?, line, tails.iter().zip(fifos.iter().map(|(path, _)| path.as_path())))?;
+        Some(TapPlan { script, fifos })
+    }
+
     fn early_handoff(&self, steering: bool) -> Handoff {
         match steering {
             true => Handoff { at_age_ms: self.config().settings.grace_ms(), reason: Reason::Steering },
@@ -192,9 +229,9 @@ impl Engine {
         self.calls.hurry(self.early_handoff(steering))
     }
 
-    fn admit(&self, record: Record, link: Link, is_known_slow: bool) -> Job {
+    fn admit(&self, record: Record, link: Link) -> Job {
         let job = Job { folder: self.store.folder(record.id), record, ending: None, marks: Marks::default() };
-        self.follow(job.clone(), Some(link), true, is_known_slow);
+        self.follow(job.clone(), Some(link), true);
         job
     }
 
@@ -216,70 +253,25 @@ impl Engine {
     }
 }
 
-fn no_process(error: std::io::Error) -> Fault {
-    Fault(format!("it cannot start a process: {error}"))
+/// What the model should know of the output that a `tail` left out. A temporary log that it doesn't name is removed.
+fn hidden_by_tail(finished: &Finished, is_in_store: bool) -> Option<String> {
+    let path = finished.whole_log.as_ref()?;
+    let note = Log::open(path).or_trace("opening a tapped log").and_then(|log| match finished.cause {
+        Cause::Timeout => {
+            Some(wording::held_by_tail(&output::digest(&log, 1, Verdict::Failed, HIDDEN_BYTES, |_| false).text, path))
+        }
+        cause => {
+            let failures = output::unseen_failures(&log, &finished.snapshot.tail, HIDDEN_BYTES)?;
+            Some(wording::dropped_by_tail(&failures.text, path, cause == Cause::Exit(0)))
+        }
+    });
+    if !is_in_store {
+        drop_side_files(path);
+        note.is_none().then(|| std::fs::remove_file(path));
+    }
+    note
 }
 
-/// Relays progress, and asks for a handoff when ports or silence call for one. The keeper decides every race.
-fn follow_foreground(
-    link: &mut Link,
-    call: &Call,
-    route: Route,
-    grace: Duration,
-    mut on_stay: impl FnMut(),
-) -> Result<Outcome> {
-    let mut may_have_started = false;
-    let is_endless = route.reason == Reason::Endless;
-    let mut shell: Option<(ProcessId, Option<String>)> = None;
-    let mut probe: Option<PortProbe> = None;
-    let mut last_output = Instant::now();
-    loop {
-        // A server's port counts at once. An unknown command's counts only amid silence.
-        let probe_at = probe.as_ref().map(|probe| match is_endless {
-            true => probe.due().min(last_output + grace),
-            false => probe.due().max(last_output + FIRST_PROBE),
-        });
-        match link.receive_by(probe_at) {
-            Received::Report(Report::NotStarted(NotStarted::Fault(problem))) => bail!(Fault(problem)),
-            Received::Report(Report::NotStarted(why)) => bail!(wording::not_started(&why)),
-            Received::Closed if !may_have_started => {
-                bail!(Fault("a keeper ended before it started the command".into()))
-            }
-            Received::Report(Report::Starting) => may_have_started = true,
-            Received::Report(Report::Stays) => on_stay(),
-            Received::Report(Report::Started { shell: id, stream }) => {
-                if let (Some(keeper), Some(id), true) = (link.keeper_pid(), id, is_endless || route.watches_ports) {
-                    let slowest = Duration::from_millis(if is_endless { 100 } else { 1000 });
-                    probe = Some(PortProbe::new(Family::under(keeper, id.pid, stream.clone()), FIRST_PROBE, slowest));
-                }
-                shell = id.map(|id| (id, stream));
-            }
-            Received::Report(Report::Progress(snapshot)) => {
-                last_output = Instant::now();
-                emit(&Message::Progress { request: call.id, snapshot });
-            }
-            Received::Report(Report::Finished(finished)) if route.reason == Reason::Requested => {
-                bail!(wording::killed_at_start(&finished))
-            }
-            Received::Report(Report::Finished(finished)) => return Ok(Outcome::Finished(finished)),
-            Received::Report(Report::HandedOff { record, reason }) => return Ok(Outcome::HandedOff(record, reason)),
-            Received::Closed => {
-                let remains =
-                    shell.map(|(shell, stream)| control::kill_orphans(Traces { shell, stream, left: &[] }, true));
-                bail!(wording::lost_in_foreground(&remains.unwrap_or_default()));
-            }
-            Received::Report(_) | Received::Nothing => {}
-        }
-        let Some(ports) = probe.as_mut().filter(|_| probe_at.is_some_and(|at| at <= Instant::now())) else { continue };
-        let (held_for, is_silent) = (ports.look().map(|(_, held_for)| held_for), last_output.elapsed() >= grace);
-        let (is_due, reason) = match is_endless {
-            // A server prints its address just after it binds it.
-            true => (is_silent || held_for >= Some(FIRST_PROBE / 2), Reason::Endless),
-            false => (is_silent && held_for >= Some(grace), Reason::Listening),
-        };
-        if is_due {
-            link.remote().send(&Order::HandOff(Handoff { at_age_ms: 0, reason }));
-            probe = None;
-        }
-    }
+fn no_process(error: std::io::Error) -> Fault {
+    Fault(format!("it cannot start a process: {error}"))
 }

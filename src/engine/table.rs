@@ -1,6 +1,7 @@
 //! The jobs of this agent and of this session. Every change is announced to the extension, in order.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -8,7 +9,8 @@ use anyhow::{Result, bail};
 use parking_lot::{Condvar, Mutex};
 use rustix::process::{Resource, getrlimit};
 
-use super::protocol::{JobView, Message};
+use super::protocol::{JobView, Message, StallView};
+use super::stall::Stall;
 use super::{emit, wording};
 use crate::control::Remote;
 use crate::job::{Cause, JobId, Owner, Remains};
@@ -28,6 +30,16 @@ pub struct Entry {
     pub in_session: bool,
     /// What the last stop left.
     pub stopped: Option<Remains>,
+    /// Why it is not going on, and the name under which that is told.
+    pub stall: Option<(Stall, String)>,
+    /// Its own, so that a change wakes only those who wait for this job.
+    changed: Arc<Condvar>,
+}
+
+impl Entry {
+    pub fn new(job: Job, keeper: Option<Remote>, in_session: bool) -> Self {
+        Self { job, keeper, in_session, stopped: None, stall: None, changed: Arc::default() }
+    }
 }
 
 pub struct Table {
@@ -35,7 +47,6 @@ pub struct Table {
     /// The other agents of this process, at the engine's start.
     siblings: Vec<Option<String>>,
     entries: Mutex<BTreeMap<JobId, Entry>>,
-    changed: Condvar,
     highest_id: AtomicU64,
     /// Commands that may become jobs at any moment.
     reserved: AtomicUsize,
@@ -50,16 +61,22 @@ impl Drop for Reservation<'_> {
     }
 }
 
+/// The running job of that name, or else the newest. `jobs` come newest first.
+pub fn by_name<'a>(name: &str, jobs: &[&'a Job]) -> Result<&'a Job> {
+    let is_named =
+        |job: &&Job| job.record.spec.name.as_ref().is_some_and(|own| own.trim().eq_ignore_ascii_case(name.trim()));
+    let named: Vec<&Job> = jobs.iter().copied().filter(is_named).collect();
+    let running: Vec<&Job> = named.iter().copied().filter(|job| job.ending.is_none()).collect();
+    match (&running[..], named.first()) {
+        (&[job], _) | ([], Some(&job)) => Ok(job),
+        ([], None) => bail!(wording::unknown_job(name, jobs)),
+        _ => bail!(wording::ambiguous_name(name, &running)),
+    }
+}
+
 impl Table {
     pub fn new(owner: Owner, siblings: Vec<Option<String>>) -> Self {
-        Self {
-            owner,
-            siblings,
-            entries: Mutex::default(),
-            changed: Condvar::new(),
-            highest_id: 0.into(),
-            reserved: 0.into(),
-        }
+        Self { owner, siblings, entries: Mutex::default(), highest_id: 0.into(), reserved: 0.into() }
     }
 
     pub fn highest_id(&self) -> JobId {
@@ -105,8 +122,8 @@ impl Table {
         if let Some(entry) = self.entries.lock().get_mut(&id) {
             change(entry);
             emit(&Message::Job { job: self.view(entry) });
+            entry.changed.notify_all();
         }
-        self.changed.notify_all();
     }
 
     /// Marks that can't be stored still hold for this engine.
@@ -121,7 +138,8 @@ impl Table {
     }
 
     pub fn remove(&self, id: JobId) {
-        if self.entries.lock().remove(&id).is_some() {
+        if let Some(entry) = self.entries.lock().remove(&id) {
+            entry.changed.notify_all();
             emit(&Message::Removed { job: id });
         }
     }
@@ -141,20 +159,37 @@ impl Table {
         ids.iter().filter_map(|id| entries.get(id)).map(|entry| entry.job.clone()).collect()
     }
 
-    /// Takes an id as the model or the user wrote it.
+    /// Takes an id or a name, as the model or the user wrote it.
     pub fn resolve(&self, text: &str) -> Result<Entry> {
         let entries = self.entries.lock();
         match text.parse().ok().and_then(|id| entries.get(&id)) {
             Some(entry) => Ok(entry.clone()),
-            None => bail!(wording::unknown_job(text, &entries.keys().rev().copied().collect::<Vec<_>>())),
+            None => {
+                let jobs: Vec<&Job> = entries.values().rev().map(|entry| &entry.job).collect();
+                Ok(entries[&by_name(text, &jobs)?.id()].clone())
+            }
         }
+    }
+
+    /// The entry, once it `is_done` or at `deadline`.
+    fn await_entry(&self, id: JobId, deadline: Instant, is_done: impl Fn(&Entry) -> bool) -> Option<Entry> {
+        let mut entries = self.entries.lock();
+        let changed = entries.get(&id)?.changed.clone();
+        changed.wait_while_until(
+            &mut entries,
+            |entries| entries.get(&id).is_some_and(|entry| !is_done(entry)),
+            deadline,
+        );
+        entries.get(&id).cloned()
+    }
+
+    pub fn await_ending(&self, id: JobId, deadline: Instant) -> Option<Job> {
+        self.await_entry(id, deadline, |entry| entry.job.ending.is_some()).map(|entry| entry.job)
     }
 
     /// Whether the keeper was gone by `deadline`.
     pub fn await_keeper_exit(&self, id: JobId, deadline: Instant) -> bool {
-        let has_keeper =
-            |entries: &mut BTreeMap<JobId, Entry>| entries.get(&id).is_some_and(|entry| entry.keeper.is_some());
-        !self.changed.wait_while_until(&mut self.entries.lock(), has_keeper, deadline).timed_out()
+        self.await_entry(id, deadline, |entry| entry.keeper.is_none()).is_none_or(|entry| entry.keeper.is_none())
     }
 
     fn view(&self, entry: &Entry) -> JobView {
@@ -163,6 +198,7 @@ impl Table {
             id: job.id(),
             key: job.record.key(),
             label: one_line(spec.name.as_ref().unwrap_or(&spec.command), 300),
+            name: spec.name.as_ref().map(|name| one_line(name, 300)),
             command: one_line(&spec.command, 2000),
             cwd: one_line(&spec.cwd, 1000),
             log_path: job.folder.log_path().display().to_string(),
@@ -177,6 +213,8 @@ impl Table {
             ours: self.is_ours_to_tell(job),
             policy: spec.policy,
             finite: !(spec.endless || spec.detached || job.record.leftover),
+            may_serve: !spec.slow,
+            stall: entry.stall.clone().filter(|_| job.ending.is_none()).map(|(kind, name)| StallView { kind, name }),
             detached: spec.detached,
             seen: job.marks.seen,
             told: job.marks.told,

@@ -6,7 +6,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::log::Position;
+use super::stall::Stall;
+use crate::log::Log;
+use crate::output::LastWords;
 use crate::store::{Job, Shown};
 
 /// It is stored in sessions, so a change to it is a change of format.
@@ -17,6 +19,10 @@ pub struct Receipt {
     pub key: String,
     /// The text tells how the job ended, with the lines that matter.
     pub ending: bool,
+    /// The names of the stalls that it tells, or would if they came about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, ts(as = "Option<Vec<String>>", optional))]
+    pub stalls: Vec<String>,
     #[serde(flatten)]
     #[cfg_attr(test, ts(skip))]
     pub shown: Shown,
@@ -29,9 +35,16 @@ impl Receipt {
         receipt
     }
 
-    /// With these lines the model is up to date with the log as far as `end`.
-    pub fn up_to(mut self, end: Position) -> Self {
-        self.shown.shown_to = end;
+    /// With these lines the model is up to date with the log, and has seen any prompt at its end.
+    pub fn up_to(mut self, job: &Job, log: &Log) -> Self {
+        self.shown.shown_to = log.end();
+        let may_ask = job.ending.is_none() && (job.record.spec.tty || log.ends_mid_line());
+        self.with_stall(may_ask.then_some(Stall::Prompt), log)
+    }
+
+    pub fn with_stall(mut self, stall: Option<Stall>, log: &Log) -> Self {
+        self.stalls.extend(stall.map(|stall| stall.name(&LastWords::of(log, 1))));
+        self.stalls.dedup();
         self
     }
 

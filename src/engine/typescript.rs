@@ -9,6 +9,7 @@ use ts_rs::TS;
 
 use super::protocol::*;
 use super::report::{JobList, JobReport, Output, Started, Waiting};
+use super::stall::Stall;
 use super::telling::{Receipt, Telling};
 use crate::config::{Domain, ExplicitTimeout, Mode, OnSessionChange, Profile, Settings};
 use crate::control::wire::Snapshot;
@@ -27,7 +28,7 @@ fn the_types_are_current() {
     let types = declare! {
         Value JobId Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot
         Request ReceiptUpdate ShutdownReason Vocabulary Hello Run JobOptions Logs Watch NoticeRequest FinishedWait
-        ViewRequest Met Greeting JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
+        ViewRequest Met Greeting Stall StallView JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Waiting
     };
     let field = |(name, answer): (&str, String)| format!("  {}{}: {answer};\n", name[..1].to_lowercase(), &name[1..]);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::calls::Call;
 use super::endings::{self, DIGEST_BYTES};
-use super::ports::PortProbe;
+use super::probe::Probe;
 use super::protocol::{Checked, FinishedWait, Met, Reply, Watch, Watched};
 use super::report::{JobReport, Waiting};
 use super::telling::{Receipt, Telling};
@@ -23,12 +23,12 @@ use crate::store::Job;
 /// How long a port must stay open to show that a job is a server.
 const STEADY: Duration = Duration::from_secs(2);
 /// Bounds how often a chatty job has its log searched.
-pub const SEARCH_PAUSE: Duration = Duration::from_millis(30);
+const SEARCH_PAUSE: Duration = Duration::from_millis(30);
 const MATCH_BYTES: usize = 600;
 
 enum Condition {
     Ready {
-        probe: PortProbe,
+        probe: Probe,
         for_at_least: Duration,
     },
     /// `searched_to` starts at the end of what the model has been shown.
@@ -44,10 +44,10 @@ impl Condition {
             None | Some("") => None,
             Some("ready") => {
                 let for_at_least = if watch.steady == Some(true) { STEADY } else { Duration::ZERO };
-                Some(Self::Ready { probe: PortProbe::of(job), for_at_least })
+                Some(Self::Ready { probe: Probe::of(job, Duration::from_secs(1)), for_at_least })
             }
             Some(source) => {
-                Some(Self::Output { pattern: Pattern::new(source)?, searched_to: call.shown(job).shown_to })
+                Some(Self::Output { pattern: Pattern::new(source)?, searched_to: call.known(job).shown_to })
             }
         })
     }
@@ -68,7 +68,7 @@ impl Condition {
     fn earlier_match(&self, job: &Job, call: &Call) -> Option<u64> {
         let Self::Output { pattern, .. } = self else { return None };
         let log = call.log_of(job).ok()?;
-        output::last_match(&log, log.first_line_after(call.shown(job).shown_to), pattern)
+        output::last_match(&log, log.first_line_after(call.known(job).shown_to), pattern)
     }
 }
 
@@ -77,7 +77,13 @@ impl Engine {
         let entry = self.table.resolve(&watch.job)?;
         let job = &entry.job;
         let mut condition = Condition::of(watch, job, call)?;
-        let mut checked = Checked { job: job.id(), key: job.record.key(), reply: None, stale: None };
+        let mut checked = Checked {
+            job: job.id(),
+            label: wording::id_and_name(job),
+            key: job.record.key(),
+            reply: None,
+            stale: None,
+        };
         let reply = |telling: Telling, summary: String| {
             let data = Waiting { waiting: false, seconds: None, job: Some(JobReport::of_one(job)) };
             Some(Reply::new(telling, json!(data), summary))
@@ -95,7 +101,7 @@ impl Engine {
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let met = condition.test(job, call).or_else(|| {
             let line = condition.earlier_match(job, call)?;
-            checked.stale = Some(line).filter(|&line| call.shown(job).has_shown(line));
+            checked.stale = Some(line).filter(|&line| call.known(job).has_shown(line));
             checked.stale.is_none().then_some(Met::Line(line))
         });
         if met.is_some() {
@@ -154,5 +160,5 @@ pub fn wait_output(job: &Job, met: Option<&Met>, call: &Call, budget: usize) -> 
     let receipt = Receipt::for_lines(job, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
     // After a mere time-out, a later watch should still find what this digest left out.
     Telling::from(line)
-        .then(Telling::new(digest.text, [if met.is_some() { receipt.up_to(log.end()) } else { receipt }]))
+        .then(Telling::new(digest.text, [if met.is_some() { receipt.up_to(job, &log) } else { receipt }]))
 }

@@ -112,13 +112,24 @@ impl Capture {
         Ok(length)
     }
 
+    pub fn append(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() && self.read_from(&mut bytes).is_ok() {}
+    }
+
     fn lines(&self) -> u64 {
         self.end.newlines + u64::from(self.text.as_ref().is_some_and(|text| text.last_line_bytes > 0))
     }
 
     fn spill_if_long(&mut self) {
         let is_long = |text: &TextCount| text.bytes.max(self.end.offset) > PI_MAX_BYTES || self.lines() > PI_MAX_LINES;
-        if matches!(self.log, Destination::Memory) && self.text.as_ref().is_some_and(is_long) {
+        if self.text.as_ref().is_some_and(is_long) {
+            self.spill();
+        }
+    }
+
+    /// Into the temporary folder, unless it has a file already.
+    pub fn spill(&mut self) {
+        if matches!(self.log, Destination::Memory) {
             let path = self.temp_dir.join(format!("pi-bash-{:016x}.log", fastrand::u64(..)));
             if let Err(error) = self.move_to(path.clone(), false) {
                 self.log = Destination::Nowhere(format!("{error}, open '{}'", path.display()));
@@ -211,13 +222,18 @@ impl Capture {
         self.text = None;
     }
 
-    /// Leaves a foreground command's full output as one plain file. A part would pass for the whole, so it leaves
-    /// none if writing failed.
-    pub fn close_temp_file(&mut self) {
-        if let Destination::Log(mut log) = std::mem::replace(&mut self.log, Destination::Nowhere(String::new())) {
-            log.finish();
-            if log.problem().is_some() { log.remove() } else { log.drop_side_files() }
+    /// Finishes a foreground command's file, and returns it. A part would pass for the whole, so none is left if
+    /// writing failed, or unless it `is_wanted`.
+    pub fn close_temp_file(&mut self, is_wanted: bool) -> Option<PathBuf> {
+        let Destination::Log(mut log) = std::mem::replace(&mut self.log, Destination::Nowhere(String::new())) else {
+            return None;
+        };
+        log.finish();
+        if is_wanted && log.problem().is_none() {
+            return Some(log.path().to_owned());
         }
+        log.remove();
+        None
     }
 
     pub fn writer(&mut self) -> Option<&mut LogWriter> {

@@ -6,9 +6,10 @@ use rustix::process::Signal;
 
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
-use super::{FIRST_PROGRESS, Keeper, Processes};
+use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
 use crate::control::wire::{Finished, NotStarted, Report};
 use crate::job::{Cause, Ending, JobSpec, Owner, Record};
+use crate::log::drop_side_files;
 use crate::route::Reason;
 use crate::sys::{self, Machine, ProcessId};
 use crate::trace::{self, OrTrace};
@@ -60,8 +61,10 @@ impl Keeper {
     }
 
     fn spawn(&mut self) -> Event {
+        self.tap_tails();
         self.broadcast(&Report::Starting);
         (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
+        self.last_output_uptime_ms = self.started_uptime_ms;
         match Processes::spawn(&self.launch) {
             Ok(processes) => self.processes = processes,
             Err(why) => return Event::NotStarted(why),
@@ -70,6 +73,23 @@ impl Keeper {
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
         Event::Spawned
+    }
+
+    /// If that fails, the line runs as it was written.
+    fn tap_tails(&mut self) {
+        let launch = &mut self.launch;
+        let Some(plan) = launch.taps.take() else { return };
+        self.taps =
+            Taps::create(&plan.fifos, Capture::new(launch.temp_dir.clone(), launch.log_cap)).or_trace("making a FIFO");
+        if let (Some(_), Some(script)) = (&self.taps, launch.argv.last_mut()) {
+            (*script, launch.spec.tapped) = (plan.script, true);
+        }
+    }
+
+    /// Takes what the pipes hold, for an ending.
+    fn drain_output(&mut self) {
+        self.read_output(DRAINING_READS);
+        self.taps.iter_mut().for_each(|taps| taps.flush(&mut self.capture));
     }
 
     fn hand_off(&mut self, reason: Reason) -> Option<Event> {
@@ -139,6 +159,9 @@ impl Keeper {
 
     fn leave_foreground(&mut self) {
         self.capture.stop_counting_text();
+        if let Some(mut own) = self.taps.as_mut().and_then(|taps| taps.own.take()) {
+            own.close_temp_file(false);
+        }
         if let Some(log) = self.capture.writer() {
             log.rename_in_place(here().log_path());
         }
@@ -146,19 +169,31 @@ impl Keeper {
 
     fn answer(&mut self, cause: Cause, handoff_error: Option<String>) {
         self.claimed = None;
-        self.read_output(DRAINING_READS);
+        self.drain_output();
         let leftovers = self.job.as_ref().map(|job| job.record.clone());
-        let snapshot = self.capture.snapshot(true);
-        let long_output = self.capture.long_output(&snapshot);
-        if leftovers.is_none() {
-            self.capture.close_temp_file();
+        let hid_some = self.taps.as_ref().is_some_and(|taps| taps.hid_some);
+        let mut own = self.taps.as_mut().and_then(|taps| taps.own.take());
+        let result_is_in_store = own.is_none() && leftovers.is_some();
+        let result = own.as_mut().unwrap_or(&mut self.capture);
+        let snapshot = result.snapshot(true);
+        let long_output = result.long_output(&snapshot);
+        if !result_is_in_store && let Some(path) = result.close_temp_file(true) {
+            drop_side_files(&path);
         }
+        if hid_some {
+            self.capture.spill();
+        }
+        let whole_log = match &leftovers {
+            Some(record) => hid_some.then(|| self.launch.store.folder(record.id).log_path()),
+            None => self.capture.close_temp_file(hid_some),
+        };
         self.leave_foreground();
         let remains = self.processes.remains();
         self.broadcast(&Report::Finished(Box::new(Finished {
             cause,
             snapshot,
             long_output,
+            whole_log,
             remains,
             leftovers,
             handoff_error,
@@ -167,7 +202,7 @@ impl Keeper {
 
     /// Records the ending and then announces it. Clients hear it even if the store is full or gone.
     fn end_job(&mut self, cause: Cause) {
-        self.read_output(DRAINING_READS);
+        self.drain_output();
         if !self.processes.has_members() {
             self.finish_log();
         } else if cause.exit_code().is_some() {

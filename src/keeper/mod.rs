@@ -8,6 +8,7 @@ mod effects;
 mod folder;
 mod lifecycle;
 mod processes;
+mod taps;
 mod wakeups;
 
 use std::io::{self, BufRead, BufReader, Write};
@@ -27,6 +28,7 @@ use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
 use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
+use taps::Taps;
 use wakeups::{DeathWatch, Signals};
 
 /// A command that ends sooner needs no progress report, and later ones come no more often than Pi draws them.
@@ -41,6 +43,8 @@ struct Keeper {
     started_uptime_ms: u64,
     processes: Processes,
     capture: Capture,
+    taps: Option<Taps>,
+    last_output_uptime_ms: u64,
     clients: Vec<Client>,
     signals: Signals,
     /// Pi, unless the job is detached.
@@ -74,6 +78,8 @@ pub fn run() -> io::Result<()> {
         started_uptime_ms: 0,
         processes: Processes::default(),
         capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
+        taps: None,
+        last_output_uptime_ms: 0,
         clients: vec![Client::new(reader.into_inner(), early_orders, true)],
         // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
         signals: Signals::install()?,
@@ -122,7 +128,9 @@ impl Keeper {
         }
         let leftover_died = self.leftover.take_if(|watch| watch.has_died(is_ready(Source::Leftover), now)).is_some();
         // Counting processes is dear, and mere output changes nothing about them.
-        let only_output = ready == [Source::Output] && was_open == self.processes.output().is_some();
+        let only_output = !ready.is_empty()
+            && ready.iter().all(|&source| source == Source::Output)
+            && was_open == self.processes.output().is_some();
         let is_overdue = self.life.wake_at(now).is_some_and(|at| at <= now);
         if (!only_output || leftover_died || is_overdue)
             && let Some(cause) = self.processes.reap()
@@ -159,6 +167,9 @@ impl Keeper {
             vec![(Source::Signals, self.signals.readable.as_fd(), PollFlags::IN)];
         if let Some(output) = self.processes.output() {
             sources.push((Source::Output, output.as_fd(), and_out(!self.processes.typed.is_empty())));
+            sources.extend(
+                self.taps.iter().flat_map(Taps::readers).map(|tap| (Source::Output, tap.as_fd(), PollFlags::IN)),
+            );
         }
         let watches = [(Source::Owner, &self.owner), (Source::Leftover, &self.leftover)];
         let watch_fds =
@@ -170,7 +181,10 @@ impl Keeper {
         );
 
         let now = Instant::now();
+        let until_quiet =
+            self.clients.iter().filter_map(|client| Some(client.awaits_quiet_ms?.saturating_sub(self.quiet_ms())));
         let checks = watches.iter().filter_map(|(_, watch)| watch.as_ref()?.check_at);
+        let checks = checks.chain(until_quiet.filter_map(|ms| now.checked_add(Duration::from_millis(ms))));
         let wake_at =
             checks.chain(self.life.wake_at(now)).chain(self.owes_progress().then_some(self.progress_at)).min();
         let mut fds: Vec<PollFd> = sources.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
@@ -183,8 +197,15 @@ impl Keeper {
         for _ in 0..most_reads {
             let was_flooding = self.capture.is_flooding();
             let Some(mut output) = self.processes.output() else { return };
-            match self.capture.read_from(&mut output) {
-                Ok(1..) => self.life.handle(Event::Output, Instant::now()),
+            let read = match &mut self.taps {
+                Some(taps) => taps.read(output, &mut self.capture),
+                None => self.capture.read_from(&mut output),
+            };
+            match read {
+                Ok(1..) => {
+                    self.last_output_uptime_ms = sys::uptime_ms();
+                    self.life.handle(Event::Output, Instant::now());
+                }
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return,
                 // A terminal ends with an error rather than an empty read.
                 Ok(0) | Err(_) => return self.processes.end_output(),
@@ -193,6 +214,10 @@ impl Keeper {
                 sys::widen_pipe(output.as_fd());
             }
         }
+    }
+
+    fn quiet_ms(&self) -> u64 {
+        sys::uptime_ms().saturating_sub(self.last_output_uptime_ms)
     }
 
     fn owes_progress(&self) -> bool {
@@ -208,7 +233,11 @@ impl Keeper {
                 self.progress_bytes = bytes;
             }
         }
+        let quiet_ms = self.quiet_ms();
         for client in &mut self.clients {
+            if client.awaits_quiet_ms.take_if(|ms| quiet_ms >= *ms).is_some() {
+                client.send(&Report::Quiet { bytes, since_uptime_ms: self.last_output_uptime_ms });
+            }
             if client.awaits_output_past.take_if(|past| bytes > *past).is_some() {
                 client.send(&Report::Grew);
             }
@@ -254,6 +283,7 @@ impl Keeper {
             Order::Type(text) if self.launch.spec.tty => self.processes.type_in(text.as_bytes()),
             Order::Adopt(owner) => self.adopt(owner),
             Order::AwaitOutput(past) => client.awaits_output_past = Some(past),
+            Order::AwaitQuiet(ms) => client.awaits_quiet_ms = Some(ms),
             Order::Resume | Order::Type(_) => {}
         }
     }

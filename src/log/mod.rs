@@ -50,6 +50,11 @@ struct Piece {
 
 const INDEX_ENTRY_BYTES: u64 = 16;
 
+/// Leaves a finished log as one plain file.
+pub fn drop_side_files(log: &Path) {
+    [index_path(log), layout_path(log)].iter().for_each(|path| drop(std::fs::remove_file(path)));
+}
+
 fn piece_path(log: &Path, file: u64) -> PathBuf {
     if file == 0 { log.to_owned() } else { with_suffix(log, file) }
 }

@@ -262,11 +262,6 @@ impl LogWriter {
         Ok(joined)
     }
 
-    /// Leaves one plain file.
-    pub fn drop_side_files(&self) {
-        remove_all(&[index_path(&self.path), layout_path(&self.path)]);
-    }
-
     pub fn remove(&self) {
         remove_all(&self.files(&self.path));
     }

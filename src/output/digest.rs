@@ -39,6 +39,28 @@ pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl 
     render(choose(log, first, verdict, budget).iter().filter(|entry| !has(entry.last_line())))
 }
 
+/// For a run whose exit code is not to be had. Tests that pass may well print errors, so a tally rules.
+pub fn shows_failure(log: &Log) -> bool {
+    let found = Findings::collect(log, 1);
+    let end = Passage::read(log, (log.lines() + 1).saturating_sub(REACH).max(1), u64::MAX, LINE_BYTES);
+    let has_errors = !(found.causes.is_empty() && found.casualties.is_empty() && found.wrappers.is_empty());
+    !found.tallies.is_empty() || (has_errors && !end.rows.iter().any(|entry| entry.is(&SIGNS.success)))
+}
+
+/// What a failed run's digest has beyond the lines of `seen`, if that names a failure.
+pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
+    let seen: HashSet<String> = seen.lines().map(|line| comparable(&super::clean(line.as_bytes()))).collect();
+    let mut unseen = shows_failure(log).then(|| choose(log, 1, Verdict::Failed, budget))?;
+    unseen.retain(|entry| !seen.contains(&comparable(&entry.row.text())) && !entry.is(&SIGNS.passing));
+    let is_failure = |entry: &Entry| [&SIGNS.cause, &SIGNS.casualty, &SIGNS.tally].iter().any(|sign| entry.is(sign));
+    unseen.iter().any(is_failure).then(|| render(unseen.iter()))
+}
+
+/// The same for a line and for its cut form.
+fn comparable(line: &str) -> String {
+    line.chars().filter(|character| character.is_alphanumeric()).take(100).collect()
+}
+
 fn choose(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Vec<Entry> {
     let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
     let first = last_wipe(log, near_end).unwrap_or(first);

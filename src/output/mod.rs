@@ -4,14 +4,16 @@ mod clean;
 mod dialect;
 mod digest;
 mod excerpt;
+mod last_words;
 mod scan;
 mod search;
 mod signs;
 
 pub use clean::{clean, cut, one_line};
 pub use dialect::compile_either;
-pub use digest::{Verdict, digest};
+pub use digest::{Verdict, digest, shows_failure, unseen_failures};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
+pub use last_words::{Hint, LastWords};
 pub use scan::{first_match, first_match_after, last_match, scan};
 pub use search::{Keep, Matches, Pattern, search};
 

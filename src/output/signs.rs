@@ -16,6 +16,7 @@ pub struct Signs {
     pub casualty: Regex,
     pub tally: Regex,
     pub summary: Regex,
+    pub success: Regex,
     pub place: Regex,
     pub library: Regex,
     /// Finds the lines that are worth a closer look.
@@ -28,8 +29,11 @@ fn union(signs: &[&str]) -> String {
     patterns.collect::<Vec<_>>().join("|")
 }
 
+pub fn sign(name: &str) -> Regex {
+    RegexBuilder::new(&union(&[name])).unicode(false).build().expect("the table is tested")
+}
+
 pub static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
-    let sign = |name| RegexBuilder::new(&union(&[name])).unicode(false).build().expect("the table is tested");
     let notable = format!("(?-u){}", union(&["wrapper", "logged", "cause", "hint", "casualty", "tally"]));
     Signs {
         passing: sign("passing"),
@@ -41,6 +45,7 @@ pub static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
         casualty: sign("casualty"),
         tally: sign("tally"),
         summary: sign("summary"),
+        success: sign("success"),
         place: sign("place"),
         library: sign("library"),
         notable: Pattern::new(&notable).expect("the table is tested"),

@@ -1,16 +1,19 @@
 //! Recognising known commands in a line.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Kind;
+use super::package::script_line;
 use super::parse::{Surroundings, simple_commands};
 use super::table::{Outcome, TABLE, program_names};
+use super::{Kind, Tail};
 use crate::config::Config;
 
 const ROUTED_BYTES: usize = 64 << 10;
 const TIME_LIMIT: Duration = Duration::from_millis(250);
-/// How many wrappers and nested shells are seen through.
+/// How many wrappers, scripts and nested shells are seen through.
 const MAX_DEPTH: usize = 16;
+const STRAY_KEYWORDS: [&str; 7] = ["then", "else", "fi", "do", "done", "esac", "}"];
 
 #[derive(Debug, Default)]
 pub struct Recognised {
@@ -19,14 +22,19 @@ pub struct Recognised {
     pub by: Option<String>,
     /// The line uses `nohup` or `disown`, so what it leaves running is meant to stay.
     pub disowns: bool,
+    /// Those that hide the output of a known command.
+    pub tails: Vec<Tail>,
 }
 
-pub fn recognise(command: &str, config: &Config) -> Recognised {
+pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
     let line = &command[..command.floor_char_boundary(ROUTED_BYTES)];
     let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found: Recognised::default() };
-    walk.line(line, Surroundings::default(), 0);
-    walk.try_patterns(line);
-    walk.found
+    let surroundings = Surroundings { nested: line.len() < command.len(), ..Surroundings::default() };
+    let (kind, by) = walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false }).highest;
+    match walk.by_pattern(line) {
+        by_pattern if by_pattern > kind => Recognised { kind: by_pattern, by: Some(line.to_owned()), ..walk.found },
+        _ => Recognised { kind, by, ..walk.found },
+    }
 }
 
 struct Walk<'a> {
@@ -35,47 +43,118 @@ struct Walk<'a> {
     found: Recognised,
 }
 
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    directory: &'a Path,
+    surroundings: Surroundings,
+    depth: usize,
+    in_package: bool,
+}
+
+impl Place<'_> {
+    /// For a line that a command runs.
+    fn within(self) -> Self {
+        Self { surroundings: Surroundings { nested: true, ..self.surroundings }, depth: self.depth + 1, ..self }
+    }
+}
+
+/// A kind, and the simple command that gave it.
+type Verdict = (Kind, Option<String>);
+
+#[derive(Default)]
+struct LineVerdict {
+    highest: Verdict,
+    last: Kind,
+}
+
 impl Walk<'_> {
-    fn line(&mut self, line: &str, outer: Surroundings, depth: usize) {
-        for simple in simple_commands(line, outer, self.deadline) {
-            self.command(simple.text, simple.words, simple.surroundings, depth);
+    fn line(&mut self, line: &str, outer: Place) -> LineVerdict {
+        let (mut verdict, mut upstream) = (LineVerdict::default(), Kind::Other);
+        // Each `cd`, with the end of its subshell.
+        let mut directories: Vec<(PathBuf, Option<usize>)> = Vec::new();
+        for simple in simple_commands(line, outer.surroundings, self.deadline) {
+            directories.retain(|(_, end)| end.is_none_or(|end| simple.at.start < end));
+            let directory = directories.last().map_or(outer.directory, |(directory, _)| directory).to_owned();
+            if let [program, .., target] = &simple.words[..]
+                && ["cd", "pushd"].contains(&program.as_str())
+            {
+                directories.retain(|(_, end)| *end != simple.surroundings.subshell_end);
+                directories.push((directory.join(target), simple.surroundings.subshell_end));
+            }
+            // The shell will refuse the line, and quote it.
+            if simple.words.first().is_some_and(|word| STRAY_KEYWORDS.contains(&word.as_str())) {
+                self.found.tails.clear();
+            }
+            let before = line[..simple.at.start].trim_end().trim_end_matches('\\').trim_end();
+            let is_piped_into = before.ends_with("|&") || (before.ends_with('|') && !before.ends_with("||"));
+            upstream = if is_piped_into { upstream } else { Kind::Other };
+            if upstream > Kind::Other && !simple.surroundings.nested {
+                self.found.tails.extend(Tail::of(line, simple.at, &simple.words));
+            }
+            let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
+            let found = self.command(simple.text, simple.words, place);
+            (verdict.last, upstream) = (found.0, upstream.max(found.0));
+            if found.0 > verdict.highest.0 {
+                verdict.highest = found;
+            }
         }
+        verdict
     }
 
-    fn command(&mut self, text: &str, mut words: Vec<String>, mut surroundings: Surroundings, depth: usize) {
-        if !surroundings.backgrounded {
-            self.try_patterns(text);
-        }
-        for depth in depth..MAX_DEPTH {
+    fn command(&mut self, text: &str, mut words: Vec<String>, mut place: Place) -> Verdict {
+        let (mut kind, mut known) = (self.by_pattern(text), Kind::Other);
+        let mut inner = Verdict::default();
+        while place.depth < MAX_DEPTH {
             let program = words.first().map(|program| program_names(program)[0]);
             self.found.disowns |= matches!(program, Some("nohup" | "gnohup" | "disown"));
-            if !surroundings.backgrounded {
-                self.try_patterns(&words.join(" "));
-            }
+            kind = kind.max(self.by_pattern(&words.join(" ")));
             match TABLE.look_up(&words) {
                 Outcome::Runs { inner, bounded } => {
                     words = inner;
-                    surroundings.bounded |= bounded;
+                    place.surroundings.bounded |= bounded;
                 }
-                Outcome::Script(script) => return self.line(&script, surroundings, depth + 1),
-                Outcome::Is(_) if surroundings.backgrounded => return,
-                Outcome::Is(Kind::Endless) if surroundings.bounded => return,
-                Outcome::Is(kind) => return self.note(kind, text),
+                Outcome::Package(script) => {
+                    let body = self.package_script(&words, &script, place);
+                    kind = kind.max(body.highest.0);
+                    // `tsc && node dist/main.js` may well be a server, as its name would tell.
+                    if body.last != Kind::Other {
+                        break;
+                    }
+                    words = ["@script".to_owned()].into_iter().chain(script).collect();
+                }
+                Outcome::Script(script) => {
+                    inner = self.line(&script, place.within()).highest;
+                    break;
+                }
+                Outcome::Likely => {
+                    known = if place.in_package { Kind::Other } else { Kind::Endless };
+                    break;
+                }
+                Outcome::Is(is) => {
+                    known = is;
+                    break;
+                }
             }
+            place.depth += 1;
+        }
+        let kind = kind.max(if known == Kind::Endless && place.surroundings.bounded { Kind::Other } else { known });
+        match kind {
+            _ if place.surroundings.backgrounded => Verdict::default(),
+            _ if inner.0 >= kind => inner,
+            _ => (kind, Some(text.to_owned())),
         }
     }
 
-    fn try_patterns(&mut self, text: &str) {
+    fn package_script(&mut self, command: &[String], script: &[String], place: Place) -> LineVerdict {
+        let body =
+            script.split_first().and_then(|(name, arguments)| script_line(place.directory, command, name, arguments));
+        body.map(|(line, root)| self.line(&line, Place { directory: &root, in_package: true, ..place.within() }))
+            .unwrap_or_default()
+    }
+
+    fn by_pattern(&self, text: &str) -> Kind {
         let mut in_time = self.config.patterns.iter().take_while(|_| Instant::now() < self.deadline);
-        if self.found.kind < Kind::Slow && in_time.any(|pattern| pattern.is_match(text).unwrap_or(false)) {
-            self.note(Kind::Slow, text);
-        }
-    }
-
-    fn note(&mut self, kind: Kind, text: &str) {
-        if kind > self.found.kind {
-            (self.found.kind, self.found.by) = (kind, Some(text.to_owned()));
-        }
+        if in_time.any(|pattern| pattern.is_match(text).unwrap_or(false)) { Kind::Slow } else { Kind::Other }
     }
 }
 
@@ -85,6 +164,10 @@ mod tests {
 
     use super::*;
     use crate::testing::seeded;
+
+    fn recognise(command: &str, config: &Config) -> Recognised {
+        super::recognise(command, Path::new("/nowhere"), config)
+    }
 
     fn kind(command: &str) -> Kind {
         recognise(command, &Config::default()).kind
@@ -118,6 +201,35 @@ mod tests {
         let seen_through = ["/usr/bin/nohup x &", "env A=1 nohup x &", "x & builtin disown", "sh -c '\\nohup x &'"];
         assert!(["A=1 nohup x &", "x & disown"].iter().chain(&seen_through).all(disowns));
         assert!(!["echo nohup &", "cat nohup.out", "command -v nohup"].iter().any(disowns));
+    }
+
+    #[test]
+    fn a_package_script_is_judged_by_its_body_and_else_by_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let scripts = serde_json::json!({ "scripts": {
+            "test": "jest --watchAll", "start": "vite build", "dev": "tsc && node dist/main.js", "api": "npm run inner",
+            "inner": "cross-env A=1 nodemon app.js", "build": "concurrently 'tsc' 'sass a b'", "loop": "npm run loop",
+        }});
+        std::fs::create_dir_all(dir.path().join("web/src")).unwrap();
+        std::fs::write(dir.path().join("web/package.json"), format!("\u{feff}{scripts}\r\n")).unwrap();
+        use Kind::*;
+        for (line, expected) in [
+            ("npm test", Slow),
+            ("cd web && npm test", Endless),
+            ("cd web; cd src; yarn test", Endless),
+            ("(cd web && ls); npm test", Slow),
+            ("npm --prefix web test -- --watchAll=false", Slow),
+            ("pnpm --dir=web test", Endless),
+            ("cd web && npm test -w other", Slow),
+            ("cd web && timeout 9 npm run api", Other),
+            ("npm -C web start", Slow),
+            ("npm -C web run dev", Endless),
+            ("npm -C web run api", Endless),
+            ("npm -C web run build", Slow),
+            ("npm -C web run loop", Other),
+        ] {
+            assert_eq!(super::recognise(line, dir.path(), &Config::default()).kind, expected, "{line}");
+        }
     }
 
     #[test]

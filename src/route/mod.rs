@@ -1,15 +1,19 @@
-//! How long a command stays in the foreground, and why. Pure: whatever is made of a command, it runs.
+//! How long a command stays in the foreground, and why. Whatever is made of a command, it runs.
 
 mod classify;
+mod package;
 mod parse;
 mod table;
+mod tail;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Recognised, recognise};
+pub use tail::{Tail, tapped_script};
 
-const ENDLESS_MS: u64 = 10_000;
+pub const ENDLESS_MS: u64 = 10_000;
+const AWAITED_MS: u64 = 15 * 60 * 1000;
 /// A known-slow command that took less than this last time gets `WAS_QUICK_PATIENCE_MS`.
 pub const WAS_QUICK_MS: u64 = 10_000;
 const WAS_QUICK_PATIENCE_MS: u64 = 15_000;
@@ -35,6 +39,8 @@ pub enum Caller {
     Unattended,
     /// A codemode script, which wants a result.
     Script,
+    /// `/bg`.
+    Person,
 }
 
 /// A row of the patience table, or what cut patience short.
@@ -43,6 +49,7 @@ pub enum Caller {
 pub enum Reason {
     Off,
     ExplicitTimeout,
+    Awaited,
     NoWindow,
     Endless,
     OutlastedBefore,
@@ -54,6 +61,7 @@ pub enum Reason {
     Key,
     Steering,
     Listening,
+    Stalled,
 }
 
 impl Reason {
@@ -61,6 +69,8 @@ impl Reason {
         match self {
             Self::Off => "the mode is off",
             Self::ExplicitTimeout => "it has a timeout, and explicitTimeout is foreground",
+            Self::Awaited => "it has been waited for as long as a call can be",
+            Self::Stalled => "it is not going on",
             Self::NoWindow => "the foreground window is 0",
             Self::Endless => "it is a known server or watcher",
             Self::OutlastedBefore => "it outlasted the window last time",
@@ -99,6 +109,8 @@ pub struct Call {
     pub kind: Kind,
     pub caller: Caller,
     pub has_timeout: bool,
+    /// The caller needs its result next.
+    pub is_awaited: bool,
     pub last_run_ms: Option<u64>,
 }
 
@@ -111,10 +123,14 @@ pub fn route(call: Call, config: &Config) -> Route {
     let last_run = call.last_run_ms.filter(|_| attended && mode == Mode::Auto && settings.learn);
     let slow = attended && call.kind == Kind::Slow;
 
+    let is_awaited = call.is_awaited && call.kind != Kind::Endless && mode != Mode::Off;
+
     let (reason, patience) = if mode == Mode::Off {
         (Reason::Off, None)
     } else if call.has_timeout && settings.explicit_timeout == ExplicitTimeout::Foreground {
         (Reason::ExplicitTimeout, None)
+    } else if is_awaited {
+        (Reason::Awaited, Some(AWAITED_MS.max(window)))
     } else if window == 0 {
         (Reason::NoWindow, Some(0))
     } else if knows && call.kind == Kind::Endless {
@@ -130,8 +146,8 @@ pub fn route(call: Call, config: &Config) -> Route {
     } else {
         (Reason::Window, Some(window))
     };
-    let watches_ports = mode == Mode::Auto && call.kind == Kind::Other;
-    Route { patience_ms: patience.map(|ms| ms.min(window)), reason, watches_ports }
+    let watches_ports = (mode == Mode::Auto || is_awaited) && call.kind == Kind::Other;
+    Route { patience_ms: patience.map(|ms| if is_awaited { ms } else { ms.min(window) }), reason, watches_ports }
 }
 
 #[cfg(test)]
@@ -170,8 +186,18 @@ mod tests {
         for (fields, kind, caller, last_run_ms, expected) in rows {
             let mut config = Config::default();
             fields.as_object().unwrap().iter().for_each(|(field, value)| config.set(field, value).unwrap());
-            let route = route(Call { kind, caller, has_timeout: true, last_run_ms }, &config);
+            let route = route(Call { kind, caller, has_timeout: true, is_awaited: false, last_run_ms }, &config);
             assert_eq!((route.reason, route.patience_ms), expected, "{fields} {kind:?} {caller:?}");
         }
+    }
+
+    #[test]
+    fn an_awaited_command_gets_fifteen_minutes_unless_it_is_a_server() {
+        let routed = |kind| {
+            route(Call { kind, is_awaited: true, last_run_ms: Some(500_000), ..Call::default() }, &Config::default())
+        };
+        let seen =
+            [Kind::Other, Kind::Slow, Kind::Endless].map(routed).map(|route| (route.patience_ms, route.watches_ports));
+        assert_eq!(seen, [(Some(900_000), true), (Some(900_000), false), (Some(10_000), false)]);
     }
 }

@@ -1,6 +1,6 @@
 //! The simple commands of a line, each with what its surroundings do to it.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 use tree_sitter::{Node, ParseOptions, Parser};
@@ -11,10 +11,15 @@ pub struct Surroundings {
     pub backgrounded: bool,
     /// Something else in the line ends it.
     pub bounded: bool,
+    /// It is not simply one of the line's commands: it may run often or in the background, or write elsewhere.
+    pub nested: bool,
+    /// Where the subshell that holds it ends, and with that the effect of a `cd`.
+    pub subshell_end: Option<usize>,
 }
 
 pub struct Simple<'a> {
     pub text: &'a str,
+    pub at: Range<usize>,
     /// Unquoted, without assignments and redirections.
     pub words: Vec<String>,
     pub surroundings: Surroundings,
@@ -44,14 +49,17 @@ pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Ve
     let source = Source(line);
     let mut commands = Vec::new();
     // No recursion: nesting is as deep as the line is long.
-    let mut pending = vec![(tree.root_node(), outer)];
+    let mut pending = vec![(
+        tree.root_node(),
+        Surroundings { nested: outer.nested || tree.root_node().has_error(), subshell_end: None, ..outer },
+    )];
     while let Some((node, surroundings)) = pending.pop().filter(|_| Instant::now() < deadline) {
-        let text = source.text(node);
+        let (text, at) = (source.text(node), node.byte_range());
         match node.kind() {
             "function_definition" | "heredoc_body" | "comment" => continue,
-            "command" => commands.push(Simple { text, words: source.words(node), surroundings }),
+            "command" => commands.push(Simple { text, at, words: source.words(node), surroundings }),
             "while_statement" | "c_style_for_statement" if source.loops_for_ever(node) => {
-                commands.push(Simple { text, words: vec![ENDLESS_LOOP.into()], surroundings });
+                commands.push(Simple { text, at, words: vec![ENDLESS_LOOP.into()], surroundings });
             }
             _ => {}
         }
@@ -87,9 +95,18 @@ impl<'a> Source<'a> {
                 ampersand = child.kind() == "&";
                 continue;
             }
+            let nested = outer.nested
+                || ampersand
+                || !matches!(node.kind(), "program" | "list" | "pipeline" | "redirected_statement");
+            let subshell_end = matches!(node.kind(), "subshell" | "command_substitution")
+                .then(|| node.end_byte())
+                .or(outer.subshell_end);
             let backgrounded = (std::mem::take(&mut ampersand) && !waited_for) || node.kind() == "process_substitution";
             let bounded = outer.bounded || reader_quits;
-            pending.push((child, Surroundings { backgrounded: outer.backgrounded || backgrounded, bounded }));
+            pending.push((
+                child,
+                Surroundings { backgrounded: outer.backgrounded || backgrounded, bounded, nested, subshell_end },
+            ));
             // `kill $!; wait` waits only for what it has just ended.
             match self.text(child).split([' ', ';']).next() {
                 Some("wait") => waited_for = true,

@@ -18,6 +18,10 @@ pub enum Outcome {
     },
     /// It stands for a whole line.
     Script(String),
+    /// It runs a script of `package.json`. The words are the script's name and arguments.
+    Package(Vec<String>),
+    /// It is endless more often than not.
+    Likely,
 }
 
 #[derive(Clone, Copy)]
@@ -126,8 +130,10 @@ impl Command<'_> {
         let mut terms = rule.terms.split_whitespace().filter(|term| !term.starts_with(['+', '!']));
         let mut operands = self.operands.iter().copied();
         terms.try_for_each(|term| {
+            let next = operands.clone().next();
             let mut words = operands.by_ref().map(|index| self.arguments[index].as_str());
             let holds = match term.split_at(1) {
+                ("=", wanted) => next.is_some_and(|index| matches(wanted, &self.arguments[index])),
                 ("$", "") => words.next().is_none(),
                 ("~", wanted) => words.any(|word| matches(wanted, word)),
                 ("^", wanted) => matches(wanted, program_names(self.program)[0]),
@@ -147,6 +153,8 @@ impl Command<'_> {
         });
         flags_hold.then(|| match rule.action {
             "endless" => Outcome::Is(Kind::Endless),
+            "likely" => Outcome::Likely,
+            "package" => Outcome::Package(rest.to_vec()),
             "slow" => Outcome::Is(Kind::Slow),
             "quick" => Outcome::Is(Kind::Other),
             "runs" | "bounds" => Outcome::Runs { inner: rest.to_vec(), bounded: rule.action == "bounds" },
@@ -166,7 +174,8 @@ mod tests {
     #[test]
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
-            let built_in = ["endless", "slow", "quick", "runs", "bounds", "shell", "values"].contains(&rule.action);
+            let built_in = ["endless", "likely", "package", "slow", "quick", "runs", "bounds", "shell", "values"]
+                .contains(&rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),
                 "{}",

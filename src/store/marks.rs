@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::log::Position;
+use crate::log::{Log, Position};
 
 const MAX_SPANS: usize = 100;
 
@@ -55,6 +55,12 @@ impl Shown {
             self.shown_lines[excess].0 = self.shown_lines[0].0;
             self.shown_lines.drain(..excess);
         }
+    }
+
+    /// Not if the line was unfinished then, and has grown since.
+    pub fn has_whole(&self, log: &Log, line: u64) -> bool {
+        let has_grown = || log.is_mid_line(self.shown_to.offset) && log.first_line_after(self.shown_to) == line;
+        self.has_shown(line) && !(line == self.shown_to.line() && has_grown())
     }
 
     pub fn has_shown(&self, line: u64) -> bool {

@@ -1,7 +1,9 @@
 //! Files and folders that only their owner can read, whatever the umask.
 
+use std::ffi::CString;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -61,4 +63,16 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// A FIFO's ends, which don't block. While the second is held, the first doesn't read as ended.
+pub fn create_fifo(path: &Path) -> io::Result<(File, File)> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: `name` outlives the call.
+    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    set_mode(path, 0o600);
+    let open = |writes: bool| File::options().read(!writes).write(writes).custom_flags(libc::O_NONBLOCK).open(path);
+    open(false).and_then(|reader| Ok((reader, open(true)?))).inspect_err(|_| drop(fs::remove_file(path)))
 }

@@ -10,19 +10,53 @@ use procfs::net::TcpState;
 use rustix::process::{Pid, PidfdFlags, Signal};
 use rustix::time::ClockId;
 
+use super::vitals::Activity;
 use super::{Inheritance, Process};
 
 pub const UPTIME_CLOCK: ClockId = ClockId::Boottime;
 
-/// Reads six fields rather than use `procfs`, which parses fifty: a table has thousands of rows.
-pub fn process(pid: i32) -> Option<Process> {
+/// The name, and the next 20 fields. `procfs` would parse fifty, and a table has thousands of rows.
+fn with_stat<T>(pid: i32, read: impl FnOnce(&str, &[&str]) -> Option<T>) -> Option<T> {
     let mut buffer = [0; 1024];
     let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
     let stat = String::from_utf8_lossy(&buffer[..length]);
     // The name may hold spaces and brackets of its own.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<&str> = rest.split(' ').take(20).collect();
-    let &[state, parent, group, session, .., threads, _, started] = fields.as_slice() else { return None };
+    read(name, &rest.split(' ').take(20).collect::<Vec<_>>())
+}
+
+pub fn process(pid: i32) -> Option<Process> {
+    with_stat(pid, |name, fields| process_from(pid, name, fields))
+}
+
+pub fn activity(process: &Process) -> Activity {
+    let ms = |ticks: u64| ticks * 1000 / rustix::param::clock_ticks_per_second();
+    let activity = with_stat(process.pid, |_, fields| {
+        let cpu_ms = ms(fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum());
+        Some(Activity { cpu_ms, is_runnable: matches!(fields[0], "R" | "D"), started_uptime_ms: ms(process.started) })
+    });
+    activity.unwrap_or_default()
+}
+
+/// The first two.
+pub fn arguments(pid: i32) -> Vec<String> {
+    let mut buffer = [0; 256];
+    let length = File::open(format!("/proc/{pid}/cmdline")).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
+    String::from_utf8_lossy(&buffer[..length]).split_terminator('\0').take(2).map(str::to_owned).collect()
+}
+
+/// False for one that polls, and where the system doesn't let us see.
+pub fn reads(pid: i32, terminal: &str) -> bool {
+    let call = fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap_or_default();
+    let descriptor = call
+        .strip_prefix(&format!("{} 0x", libc::SYS_read))
+        .and_then(|rest| u32::from_str_radix(rest.split(' ').next()?, 16).ok());
+    let target = descriptor.and_then(|fd| fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok());
+    target.is_some_and(|target| target.as_os_str() == terminal || target.as_os_str() == "/dev/tty")
+}
+
+fn process_from(pid: i32, name: &str, fields: &[&str]) -> Option<Process> {
+    let &[state, parent, group, session, .., threads, _, started] = fields else { return None };
     Some(Process {
         pid,
         parent: parent.parse().ok()?,

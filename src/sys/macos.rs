@@ -8,6 +8,7 @@ use std::ptr::{null, null_mut};
 
 use rustix::time::ClockId;
 
+use super::vitals::Activity;
 use super::{Inheritance, Process};
 
 pub const UPTIME_CLOCK: ClockId = ClockId::Monotonic;
@@ -48,6 +49,32 @@ pub fn process(pid: i32) -> Option<Process> {
         stopped: info.pbi_status == libc::SSTOP,
         name: String::from_utf8_lossy(&name).into_owned(),
     })
+}
+
+#[expect(deprecated, reason = "libc points to another crate for this one call")]
+pub fn activity(process: &Process) -> Activity {
+    let mut unit = libc::mach_timebase_info { numer: 1, denom: 1 };
+    // SAFETY: the first fills `unit`, and this flavour fills a `proc_taskinfo`.
+    let task: Option<libc::proc_taskinfo> = unsafe {
+        libc::mach_timebase_info(&mut unit);
+        query(|buffer, size| libc::proc_pidinfo(process.pid, libc::PROC_PIDTASKINFO, 0, buffer, size))
+    };
+    let ticks = task.map_or(0, |task| task.pti_total_user + task.pti_total_system);
+    Activity {
+        cpu_ms: ticks / u64::from(unit.denom) * u64::from(unit.numer) / 1_000_000,
+        is_runnable: task.is_some_and(|task| task.pti_numrunning > 0),
+        started_uptime_ms: super::uptime_ms().saturating_sub(super::now_ms().saturating_sub(process.started / 1000)),
+    }
+}
+
+/// Not read here, so a `sleep` counts as short.
+pub fn arguments(_pid: i32) -> Vec<String> {
+    Vec::new()
+}
+
+/// The system doesn't tell.
+pub fn reads(_pid: i32, _terminal: &str) -> bool {
+    false
 }
 
 pub fn processes() -> Vec<Process> {

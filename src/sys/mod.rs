@@ -9,6 +9,7 @@ mod machine;
 mod os;
 pub mod socket;
 mod spawn;
+mod vitals;
 
 use std::collections::HashMap;
 use std::io;
@@ -22,6 +23,7 @@ pub use family::{Census, Family};
 pub use machine::Machine;
 pub use os::{exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors};
 pub use spawn::{Inheritance, spawn_shell};
+pub use vitals::Vitals;
 
 /// One row of the system's process table.
 #[derive(Clone, Debug, PartialEq)]

@@ -28,6 +28,7 @@ async function round(world, jobs, below, counts) {
     sessions.push(await pi.sessionFile());
   }
   const descriptors = async () => [pi.child.pid, await pi.engine()].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
+  let active = sessions[2];
   const before = await descriptors();
   world.model.fallback = ({ fresh }) => (fresh.startsWith("child") ? call("bg_run", { command: CHILD_JOB }) : "ok");
 
@@ -37,13 +38,16 @@ async function round(world, jobs, below, counts) {
     for (const pid of pids) signal(pid, "SIGCONT");
   };
   const atRest = async () => {
-    await until(() => world.model.script.length === 0);
     await pi.idle();
+    // An abort may have dropped the prompt that a step was for.
+    world.model.script.length = 0;
   };
   const chaos = {
     abort: () => pi.send({ type: "abort" }),
     reload: () => pi.idle().then(() => pi.send({ type: "prompt", message: "/do-reload" })),
-    switch: () => pi.send({ type: "switch_session", sessionPath: sessions[below(3)] }),
+    // To another: Pi reads the new session before it ends the old, so a switch to the same one would fork it.
+    switch: () =>
+      pi.send({ type: "switch_session", sessionPath: sessions.toSpliced(sessions.indexOf(active), 1)[below(2)] }),
     "engine kill": async () => signal(await pi.engine(), "SIGKILL"),
     suspension: () => stopBriefly([pi.child.pid]),
     stop: () => stopBriefly(world.processes(/bg-handoff (serve|keep)$/).flatMap(({ pid }) => (below(2) ? pid : []))),
@@ -53,12 +57,11 @@ async function round(world, jobs, below, counts) {
     },
     "Pi kill": async () => {
       await atRest();
-      const session = await pi.sessionFile();
       const from = await pi.begin([call("bg_status"), bash("sleep 600", { timeout: 5 })]);
       await pi.event((event) => event.type === "tool_execution_end" && event.toolName === "bg_status", from);
       assert.deepEqual(complaints(pi), []);
       await pi.quit("SIGKILL");
-      pi = await world.pi({ args: [...args, "--session", session] });
+      pi = await world.pi({ args: [...args, "--session", active] });
     },
     nothing: () => pi.idle(),
   };
@@ -76,12 +79,14 @@ async function round(world, jobs, below, counts) {
     await pi.event(below(2) ? "tool_execution_start" : "tool_execution_end", from);
     const kind = untried.pop() ?? kinds[below(kinds.length)];
     counts[kind] = (counts[kind] ?? 0) + 1;
+    active = await pi.sessionFile();
     await chaos[kind]();
   }
   await atRest();
   await world.settled();
 
   for (const sessionPath of sessions) {
+    await pi.send({ type: "new_session" });
     await pi.send({ type: "switch_session", sessionPath });
     await pi.turn("ok");
   }
@@ -102,6 +107,12 @@ async function round(world, jobs, below, counts) {
     ),
   );
   const told = texts.join("\n").match(/^j\d+(?= (completed|failed|killed).*\n(Log: .*\n)?\[no output\])/gm);
+  const twice = told.find((id, at) => told.indexOf(id) < at);
+  assert.equal(
+    twice,
+    undefined,
+    JSON.stringify(entries.filter((_, at) => new RegExp(`^${twice} `, "m").test(texts[at]))),
+  );
   const all = await world.jobs();
   const ours = all.filter((job) => job.command !== CHILD_JOB);
   assert.deepEqual(told.sort(), ours.map((job) => job.id).sort());

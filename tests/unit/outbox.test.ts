@@ -7,7 +7,7 @@ const CALM = { news: [], isIdle: true, unattended: false, moreMayEnd: false, has
 const ending = (name, urge = "wake") => ({ name, urge });
 const CHANGED = { type: "changed" };
 const composed = (...names) => ({ type: "composed", names });
-const boundary = (isLast, holds = false) => ({ type: "boundary", boundary: { isLast, holds } });
+const boundary = (isLast, holds) => ({ type: "boundary", boundary: { isLast, holds } });
 
 /** Each step is a time, an event, and what has changed of the facts. Returns the effects of the last. */
 function play(...steps) {
@@ -65,13 +65,24 @@ test("no wake overtakes a prompt, unless that never starts a turn", () => {
 });
 
 test("print mode is held for what may wake the model, and its answer stays the last message", () => {
-  const held = [0, boundary(true, true), { unattended: true, isIdle: false, moreMayEnd: true }];
+  const held = [0, boundary(true, "for jobs"), { unattended: true, isIdle: false, moreMayEnd: true }];
   const released = [{ type: "release", withNote: false, wakes: false }];
   assert.deepEqual(play(held), []);
   assert.deepEqual(play(held, [1, { type: "boundaryAborted" }]), released);
   assert.deepEqual(play(held, [1, CHANGED, { moreMayEnd: false, news: [ending("a", "none")] }])[0], released[0]);
   const woken = play(held, [1, CHANGED, { moreMayEnd: false, news: [ending("a")] }], [2, composed("a")]);
   assert.deepEqual(woken, [{ type: "release", withNote: true, wakes: true }]);
+});
+
+test("a wait after other calls holds the turn until a wake, a message or its cancelling", () => {
+  const held = [0, boundary(false, "for waits"), { isIdle: false, hasArmedWaits: true, moreMayEnd: true }];
+  const released = [{ type: "release", withNote: false, wakes: false }];
+  assert.deepEqual(play(held, [1, CHANGED, { news: [ending("a", "none")] }]), []);
+  assert.deepEqual(play(held, [1, CHANGED, { hasArmedWaits: false }]), released);
+  const typed = [1, { type: "input", startsRun: false }];
+  assert.deepEqual(play(held, typed), [{ type: "callAt", at: 21 }]);
+  assert.deepEqual(play(held, typed, [21, CHANGED, { hasMessages: true }]), released);
+  assert.deepEqual(play(held, [1, CHANGED, { news: [ending("a", "awaited")], moreMayEnd: false }]), COMPOSE_A);
 });
 
 /** A session in which everything happens in a random order. Returns how often each ending was told. */

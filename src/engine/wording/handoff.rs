@@ -1,11 +1,11 @@
 //! What `bash` says when a command does not simply end, and the guidance that prepares the model for it.
 
-use super::{named, unstopped, with_unstopped};
+use super::{id_and_name, named, named_state, unstopped, with_unstopped};
 use crate::config::{Mode, Settings};
 use crate::control::wire::Finished;
 use crate::engine::protocol::Vocabulary;
 use crate::engine::report::JobReport;
-use crate::job::{JobId, Policy, Remains};
+use crate::job::{JobId, JobSpec, Policy, Remains};
 use crate::output::{Excerpt, count_of, duration};
 use crate::route::{Caller, Reason};
 use crate::store::Job;
@@ -22,9 +22,9 @@ pub fn handoff(
     let (record, id, pid) = (&job.record, job.id(), report.pid);
     let age = duration(job.runtime_ms());
     let mut facts = vec![match reason {
-        Reason::Requested => format!("Started job {id} (pid {pid})."),
+        Reason::Requested => format!("Started job {} (pid {pid}).", id_and_name(job)),
         _ => format!(
-            "Still running, now in the background as job {id} (pid {pid}) after {age}: {}. Do not run it again.",
+            "Still running, now in the background as job {id} (pid {pid}) after {age}: {}. Do not run it again while it runs.",
             reason.text()
         ),
     }];
@@ -40,10 +40,9 @@ pub fn handoff(
     if let Some(limit) = record.timeout_ms.filter(|&ms| ms < 14_400_000) {
         facts.push(format!("It is stopped at its timeout, {} after its start.", duration(limit)));
     }
-    if record.spec.detached {
-        facts.push("It is detached and outlives Pi.".into());
+    if record.spec.detached && !job.is_over() {
+        facts.push(format!("It is detached and outlives Pi. {}", stopping_later(id, tools)));
     }
-    facts.extend(tools.input.iter().filter(|_| record.spec.tty).map(|input| format!("Type into it with {input}.")));
     facts.push(format!("Log: {}", report.log_path));
     facts.push(outlook);
     let note = format!("[{}]", facts.join("\n"));
@@ -51,13 +50,37 @@ pub fn handoff(
     (text, summary)
 }
 
-/// How the model will learn of the job's end.
+fn stopping_later(id: JobId, tools: &Vocabulary) -> String {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let program = program.to_string_lossy();
+    let by_tool = tools.stop.as_ref().map(|stop| format!("with {stop}, or later ")).unwrap_or_default();
+    format!("Stop it {by_tool}from any shell with: {} kill {id}", shlex::try_quote(&program).unwrap_or_default())
+}
+
+/// The state that it is in, and how the model will learn of the job's end.
 pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
     let spec = &job.record.spec;
-    let is_server = spec.endless || !report.urls.is_empty();
+    if job.ending.is_some() {
+        return if policy == Policy::Silent {
+            format!("{}.", named_state(job))
+        } else {
+            "It has ended; its notice follows.".into()
+        };
+    }
+    let is_ready = !report.urls.is_empty() && !spec.slow;
+    let state = match &tools.input {
+        _ if is_ready => "It is ready. ".into(),
+        Some(input) if spec.tty => format!("It is running; {input} types into it. "),
+        _ => String::new(),
+    };
+    state + &ending_outlook(spec, spec.endless || is_ready, policy, caller, tools)
+}
+
+fn ending_outlook(spec: &JobSpec, is_server: bool, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
     let watch = tools.watch.as_ref().map(|watch| format!(" {watch} waits for it.")).unwrap_or_default();
     const WAKES: &str = "A notice will wake you when it ends, so don't poll or sleep: do other work, or end your turn.";
     match policy {
+        Policy::Wake if spec.slow && (caller != Caller::Unattended || !spec.detached) => WAKES.into(),
         Policy::Wake if caller == Caller::Unattended && !is_server && !spec.detached => {
             let remedy = tools.watch.as_ref().map(|watch| format!(", unless you call {watch}")).unwrap_or_default();
             format!("{WAKES} But if it listens on a port, your answer ends this run and stops it{remedy}.")
@@ -103,7 +126,10 @@ pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Voc
     if let Some(job) = leftovers {
         let fate = if job.record.spec.detached { "; it is detached and outlives Pi" } else { "" };
         facts.push(format!("{left} That is now job {}{fate}. Log: {}", job.id(), job.folder.log_path().display()));
-        facts.extend(tools.stop.iter().map(|stop| format!("Stop it with {stop}.")));
+        facts.extend(match job.record.spec.detached {
+            true => Some(stopping_later(job.id(), tools)),
+            false => tools.stop.as_ref().map(|stop| format!("Stop it with {stop}.")),
+        });
     } else if finished.cause.exit_code().is_none() {
         facts.extend(unstopped(&finished.remains));
     } else if running.count > 0 {
@@ -163,5 +189,17 @@ pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
         (Policy::Silent, None) => "No notice tells when one ends.".into(),
         (Policy::Silent, Some(watch)) => format!("Only {watch} tells you when one ends."),
     };
-    Some(format!("[bg-handoff] {rule} {ending} Never add &, sleep, poll or rerun one."))
+    let wait = tools
+        .wait
+        .as_ref()
+        .filter(|_| settings.mode != Mode::Off)
+        .map(|wait| format!(" Pass {wait} when you need its result next."));
+    let order = (tools.restart.is_some() && tools.stop.is_some()).then_some(
+        " In one message, edits land before commands and bg_ tools keep their order, so one message can start a named server, check it and stop it.",
+    );
+    Some(format!(
+        "[bg-handoff] {rule} {ending}{} Never add &, sleep or poll.{}",
+        wait.unwrap_or_default(),
+        order.unwrap_or_default()
+    ))
 }

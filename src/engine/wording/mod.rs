@@ -2,14 +2,16 @@
 
 mod handoff;
 mod notice;
+mod stall;
 mod status;
 
 pub use handoff::*;
 pub use notice::*;
+pub use stall::*;
 pub use status::*;
 
 use crate::control::wire::NotStarted;
-use crate::job::{Cause, JobId, Record, Remains, Roster, Stopper};
+use crate::job::{Cause, Record, Remains, Roster, Stopper};
 use crate::output::{count_of, duration, one_line, size};
 use crate::store::Job;
 
@@ -34,9 +36,24 @@ pub fn outcome(record: &Record, cause: Cause) -> String {
     }
 }
 
+/// `j3`, or `j3 (api)`.
+pub fn id_and_name(job: &Job) -> String {
+    let name = job.record.spec.name.as_ref().map(|name| format!(" ({})", one_line(name, 60)));
+    format!("{}{}", job.id(), name.unwrap_or_default())
+}
+
 /// `j3 failed: exited with code 1 after 4s`, `j3 running for 4s`.
-pub fn state(job: &Job) -> String {
-    let (id, runtime) = (job.id(), duration(job.runtime_ms()));
+fn state(job: &Job) -> String {
+    state_of(job.id().to_string(), job)
+}
+
+/// For a text that doesn't give the job's label.
+pub fn named_state(job: &Job) -> String {
+    state_of(id_and_name(job), job)
+}
+
+fn state_of(id: String, job: &Job) -> String {
+    let runtime = duration(job.runtime_ms());
     match job.cause() {
         None if !job.record.is_local() => format!("{id} started {runtime} ago on another machine"),
         None => format!("{id} running for {runtime}"),
@@ -84,7 +101,7 @@ fn with_unstopped(sentence: String, remains: &Remains) -> String {
 /// A sentence, and warnings of what may still run. `remains` is `None` if there was nothing to stop.
 pub fn stopped(job: &Job, remains: Option<&Remains>) -> (String, Vec<String>) {
     let Some(remains) = remains else {
-        return (format!("{}. It had already ended; nothing was stopped.", state(job)), Vec::new());
+        return (format!("{}. It had already ended; nothing was stopped.", named_state(job)), Vec::new());
     };
     const CLIENTS: [&str; 9] = ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"];
     let mut warnings = unstopped(remains);
@@ -93,7 +110,7 @@ pub fn stopped(job: &Job, remains: Option<&Remains>) -> (String, Vec<String>) {
         warnings.push("A container or remote command may outlive its client; check it.".into());
     }
     let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
-    (format!("{}.{}", state(job), if was_running { "" } else { " What remained of it is stopped." }), warnings)
+    (format!("{}.{}", named_state(job), if was_running { "" } else { " What remained of it is stopped." }), warnings)
 }
 
 pub fn unreachable(job: &Job) -> String {
@@ -116,14 +133,19 @@ pub fn not_started(why: &NotStarted) -> String {
 }
 
 /// `known` come newest first.
-pub fn unknown_job(asked: &str, known: &[JobId]) -> String {
-    let ids: Vec<String> = known.iter().take(40).map(JobId::to_string).collect();
+pub fn unknown_job(asked: &str, known: &[&Job]) -> String {
+    let ids: Vec<String> = known.iter().take(40).map(|job| id_and_name(job)).collect();
     let known = match known.len() - ids.len() {
         _ if ids.is_empty() => "There are no jobs.".to_owned(),
         0 => format!("The jobs are: {}.", ids.join(", ")),
         older => format!("The jobs are: {}, and {older} older ones.", ids.join(", ")),
     };
     format!("There is no job \"{}\". {known}", one_line(asked, 60))
+}
+
+pub fn ambiguous_name(name: &str, running: &[&Job]) -> String {
+    let ids: Vec<String> = running.iter().take(40).map(|job| job.id().to_string()).collect();
+    format!("Several running jobs are named \"{}\": {}. Give an id.", one_line(name, 60), ids.join(", "))
 }
 
 pub fn log_failure(job: &Job) -> Option<String> {

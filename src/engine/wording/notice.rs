@@ -1,6 +1,6 @@
 //! The sentences of a notice.
 
-use super::{COMMAND_BYTES, headline, named, unstopped};
+use super::{COMMAND_BYTES, headline, id_and_name, named, unstopped};
 use crate::config::{NoticeBody, to_ms};
 use crate::engine::protocol::{FinishedWait, Met};
 use crate::output::{count_of, duration, one_line, size};
@@ -14,8 +14,12 @@ pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> S
     let waited = duration(to_ms(wait.seconds));
     let until = one_line(wait.until.as_deref().unwrap_or_default(), 120);
     match (job, &wait.met, wait.job) {
-        (Some(job), Some(Met::Urls(urls)), _) => format!("{} is ready, listening on {}", job.id(), urls.join(" ")),
-        (Some(job), Some(Met::Line(line)), _) => format!("{} printed a match for /{until}/ in line {line}.", job.id()),
+        (Some(job), Some(Met::Urls(urls)), _) => {
+            format!("{} is ready, listening on {}", id_and_name(job), urls.join(" "))
+        }
+        (Some(job), Some(Met::Line(line)), _) => {
+            format!("{} printed a match for /{until}/ in line {line}.", id_and_name(job))
+        }
         (Some(job), None, _) => format!("Your wait of {waited} ran out. {}", headline(job)),
         (None, _, Some(id)) => format!("Your wait is over: {id} is no longer known."),
         (None, _, None) => match &wait.reason {

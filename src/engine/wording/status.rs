@@ -60,7 +60,7 @@ fn why_silent(job: &Job, lines: u64) -> Option<String> {
         return None;
     }
     match HOLDS_BACK.captures(&job.record.spec.command).map(|found| found.extract::<1>().1) {
-        Some([filter]) if lines == 0 || filter == "tail" => {
+        Some([filter]) if (lines == 0 || filter == "tail") && !(filter == "tail" && job.record.spec.tapped) => {
             Some(format!("`| {filter}` may hold its output back until the command ends."))
         }
         _ if lines == 0 && !job.record.spec.tty => Some("It is alive, and may be buffering its output.".into()),

@@ -1,0 +1,80 @@
+//! A command's ports and its use of the CPU. Neither can be watched, so they are probed, less and less often.
+
+use std::time::{Duration, Instant};
+
+use super::report::urls;
+use crate::control;
+use crate::store::Job;
+use crate::sys::{Census, Family, Vitals};
+
+/// A server prints its address just after it binds it.
+const ADDRESS_PAUSE: Duration = Duration::from_millis(75);
+/// It is busy if it has used a tenth of a core over this time.
+const BUSY_WINDOW: Duration = Duration::from_millis(300);
+
+pub struct Probe {
+    family: Family,
+    terminal: Option<String>,
+    due: Instant,
+    pause: Duration,
+    slowest: Duration,
+    listening_since: Option<Instant>,
+    /// The time used by then, and whether it was busy before.
+    cpu: Option<(Instant, u64, bool)>,
+}
+
+impl Probe {
+    pub fn new(family: Family, first_after: Duration, slowest: Duration) -> Self {
+        let (due, pause) = (Instant::now() + first_after, Duration::from_millis(60));
+        Self { family, terminal: None, due, pause, slowest, listening_since: None, cpu: None }
+    }
+
+    /// For a job whose processes can't be seen, it finds nothing.
+    pub fn of(job: &Job, slowest: Duration) -> Self {
+        let terminal = job.record.stream.clone().filter(|_| job.record.spec.tty);
+        Self { terminal, ..Self::new(control::family(&job.record).unwrap_or_default(), Duration::ZERO, slowest) }
+    }
+
+    pub fn due(&self) -> Instant {
+        self.due
+    }
+
+    fn census(&mut self) -> Census {
+        self.family.count(&self.family.table())
+    }
+
+    /// The URLs, and for how long there has been one at every look.
+    pub fn look(&mut self) -> Option<(Vec<String>, Duration)> {
+        let addresses = self.census().listening();
+        let now = Instant::now();
+        self.pause = self.pause.mul_f32(1.2).min(self.slowest);
+        self.due = now + self.pause;
+        self.listening_since = self.listening_since.or(Some(now)).filter(|_| !addresses.is_empty());
+        self.listening_since.map(|since| (urls(&addresses), now - since))
+    }
+
+    pub fn vitals(&mut self) -> Vitals {
+        self.census().vitals(self.terminal.as_deref())
+    }
+
+    pub fn has_listened(&mut self) -> bool {
+        self.look().is_some_and(|(_, held_for)| held_for >= ADDRESS_PAUSE)
+    }
+
+    /// As far as the calls so far tell.
+    pub fn is_busy(&mut self) -> bool {
+        let (vitals, now) = (self.vitals(), Instant::now());
+        let (at, used, was_busy) = self.cpu.get_or_insert((now, vitals.cpu_ms, false));
+        if now - *at >= BUSY_WINDOW {
+            *was_busy = u128::from(vitals.cpu_ms.saturating_sub(*used)) * 10 >= (now - *at).as_millis();
+            (*at, *used) = (now, vitals.cpu_ms);
+        }
+        *was_busy || vitals.is_runnable
+    }
+
+    /// Whether a known server or watcher has got going.
+    pub fn has_started(&mut self, is_silent: bool) -> bool {
+        let is_busy = self.is_busy();
+        self.has_listened() || (is_silent && !is_busy)
+    }
+}

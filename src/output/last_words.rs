@@ -1,0 +1,132 @@
+//! What the last lines of a job that has gone quiet suggest.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use sha2::{Digest, Sha256};
+
+use super::signs::{SIGNS, sign};
+use super::{clean, tail};
+use crate::log::Log;
+
+const LINES: usize = 40;
+/// How many lines may follow a menu's head, and a supervisor's word.
+const MENU_LINES: usize = 12;
+const CRASH_LINES: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hint {
+    Question,
+    /// An unfinished line on a terminal, which may be a prompt.
+    OpenLine,
+    /// A run's final tally.
+    Finale,
+    Crash,
+    /// The program may have died of it, or gone on.
+    Traceback,
+}
+
+pub struct LastWords {
+    /// Numbered and cleaned, without the blank ones.
+    lines: Vec<(u64, String)>,
+    is_unfinished: bool,
+}
+
+impl LastWords {
+    /// None before line `first`.
+    pub fn of(log: &Log, first: u64) -> Self {
+        let rows = tail(log, first, LINES as u64, 16 << 10).0;
+        Self::new(rows.iter().map(|row| (row.last_line(), row.text())).collect(), log.ends_mid_line())
+    }
+
+    /// Its lines have no true numbers.
+    pub fn of_text(text: &str) -> Self {
+        let mut lines: Vec<_> = text.lines().rev().take(LINES).map(|line| (0, clean(line.as_bytes()))).collect();
+        lines.reverse();
+        Self::new(lines, !text.ends_with('\n'))
+    }
+
+    fn new(mut lines: Vec<(u64, String)>, ends_mid_line: bool) -> Self {
+        let is_unfinished = ends_mid_line && lines.last().is_some_and(|(_, text)| !text.trim().is_empty());
+        lines.retain(|(_, text)| !text.trim().is_empty());
+        Self { lines, is_unfinished }
+    }
+
+    /// Tells the last line from any other, but not from a redraw of itself.
+    pub fn mark(&self) -> String {
+        let (number, text) = self.lines.last().map_or((0, ""), |(number, text)| (*number, text.trim()));
+        format!("{number}:{}", Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
+    /// `tty` is whether the job has a terminal. Without one, a question that has been ended was not waited on.
+    pub fn hint(&self, tty: bool) -> Option<Hint> {
+        static ENDS: LazyLock<[Regex; 5]> =
+            LazyLock::new(|| ["question", "menu", "progress", "finale", "crash"].map(sign));
+        let (_, last) = self.lines.last()?;
+        let [question, menu, progress, finale, crash] = &*ENDS;
+        let from_end = || self.lines.iter().rev().map(|(_, text)| text.as_bytes());
+        let among_last = |count: usize, sign: &Regex| from_end().take(count).any(|line| sign.is_match(line));
+        // A test that passes after a tally shows that the run goes on.
+        let since_last_test =
+            || from_end().take_while(|line| finale.is_match(line) || !SIGNS.passing.is_match(line)).count();
+        if among_last(CRASH_LINES, crash) {
+            Some(Hint::Crash)
+        } else if (tty || self.is_unfinished) && among_last(1, question) && !among_last(8, finale) {
+            Some(Hint::Question)
+        } else if among_last(LINES, finale) && among_last(since_last_test(), finale) && !(tty && self.is_unfinished) {
+            Some(Hint::Finale)
+        } else if tty && (among_last(MENU_LINES, menu) || (self.is_unfinished && !among_last(1, progress))) {
+            Some(Hint::OpenLine)
+        } else {
+            let is_raised =
+                !last.starts_with(' ') && from_end().any(|line| line.starts_with(b"Traceback (most recent"));
+            (is_raised && from_end().nth(1).is_some_and(|frame| frame.starts_with(b" "))).then_some(Hint::Traceback)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Hint::*;
+    use super::*;
+
+    #[test]
+    fn last_lines_are_read_for_what_they_are() {
+        for (text, tty, expected) in [
+            ("Overwrite config.json? ", false, Some(Question)),
+            ("Need to install x\nOk to proceed? (y) ", false, Some(Question)),
+            ("Do you want to continue? [Y/n] ", false, Some(Question)),
+            ("Stage this hunk [y,n,q,a,d,e,?]? ", true, Some(Question)),
+            ("[sudo] password for me: ", true, Some(Question)),
+            ("Continue? [y/N]\r\n", true, Some(Question)),
+            ("Continue? [y/N]\n", false, None),
+            ("Continue? [y/N] y\r\n", true, None),
+            ("package name: (shop) ", true, Some(OpenLine)),
+            ("? Pick one\r\n❯ red\r\n  green\r\n", true, Some(OpenLine)),
+            ("Step 2: ", false, None),
+            ("Building... ", true, None),
+            ("test slow_one ... ", true, None),
+            ("\r 45%", true, None),
+            ("⠹ installing", true, None),
+            ("tests/test_api.py ..", true, None),
+            ("Tests:       1 failed, 2 passed, 3 total\nTime: 1 s\nRan all test suites.\n", false, Some(Finale)),
+            ("===== 1 failed, 3 passed in 0.12s =====\n", false, Some(Finale)),
+            ("2 passed in 0.01s\n", false, Some(Finale)),
+            ("  3 passing (9ms)\n\n", false, Some(Finale)),
+            (
+                "Watch Usage\n › Press q to quit watch mode.\n › Press Enter to trigger a test run.\n",
+                true,
+                Some(Finale),
+            ),
+            ("test result: ok. 3 passed; 0 failed\n\nrunning 9 tests\ntest a ... ok\n", false, None),
+            ("Error: boom\n[nodemon] app crashed - waiting for file changes before starting...\n", false, Some(Crash)),
+            ("Failed running 'app.js'. Waiting for file changes before restarting...\n", false, Some(Crash)),
+            ("[nodemon] app crashed\n[nodemon] restarting\n[nodemon] starting `node a.js`\n", false, None),
+            ("Traceback (most recent call last):\n  File \"a.py\", line 1\nNameError: x\n", false, Some(Traceback)),
+            ("Traceback (most recent call last):\n  File \"a.py\", line 1\nOSError: x\nretrying\n", false, None),
+            ("", true, None),
+        ] {
+            assert_eq!(LastWords::of_text(text).hint(tty), expected, "{text}");
+        }
+    }
+}
