@@ -9,6 +9,8 @@ import type { Pi } from "../tests/support/pi.ts";
 import { BINARY, ROOT, type World } from "../tests/support/world.ts";
 import { compare, flood, inWorld, ms, PROBE, race, row, timed, toolTime } from "./measure.ts";
 
+/** The start of a command that is known to be slow returns at once. */
+const AT_ONCE = { extraPatterns: ["^read"] };
 const startOurs = (command: string): object => call("bg_run", { command });
 const startPeers = (command: string): object => call("process", { action: "start", name: "job", command });
 
@@ -47,7 +49,7 @@ export const quick = (): Promise<void> =>
   });
 
 export const output = (peer?: string): Promise<void> =>
-  inWorld({ maxLogMegabytes: 1024, keepJobs: 1 }, async (world) => {
+  inWorld({ ...AT_ONCE, maxLogMegabytes: 1024, keepJobs: 1 }, async (world) => {
     const [ours, builtIn] = [await world.pi({ args: PROBE }), await world.pi({ args: PROBE, extension: null })];
     const theirs = peer && (await world.pi({ extension: peer }));
     // No contender pays for writing out, or deleting, another's file.
@@ -74,7 +76,7 @@ export const output = (peer?: string): Promise<void> =>
   });
 
 export const wake = (peer?: string): Promise<void> =>
-  inWorld({}, async (world) => {
+  inWorld(AT_ONCE, async (world) => {
     const [ours, theirs] = [await world.pi(), peer && (await world.pi({ extension: peer }))];
     const contenders = {
       ours: () => timeToWake(world, ours, startOurs, "echo done"),

@@ -7,11 +7,12 @@ import { until } from "../tests/support/world.ts";
 import { compare, flood, inWorld, median, ms, PROBE, peakMegabytes, race, row, timed, toolTime } from "./measure.ts";
 
 const CONFIG = { maxLogMegabytes: 1024, policy: "silent" };
+const SIDE_BY_SIDE = `await Promise.all([tools.bg_logs({ taskId: "j1", grep: "E42" }), tools.bash({ command: "true" })])`;
 const withNeedle = (half: string): string => `${half}; echo 'error E42: bad record'; ${half}`;
 
 export const reads = (): Promise<void> =>
   inWorld(CONFIG, async (world) => {
-    const pi = await world.pi({ args: PROBE });
+    const pi = await world.pi({ args: [...PROBE, "--tools", "bash,codemode,bg_run,bg_logs"] });
     const coloured = flood(250).replace("INFO", "\x1b[32mINFO\x1b[0m");
     const paths: string[] = [];
     for (const command of [withNeedle(flood(250)), flood(5), withNeedle(coloured)]) {
@@ -41,7 +42,8 @@ export const reads = (): Promise<void> =>
 
     const amidSearch = async (): Promise<number> => {
       await pi.command("/times");
-      await pi.turn([read(1, { grep: "E42" }), bash("true")]);
+      // In one message, the command would wait for the read.
+      await pi.turn(call("codemode", { code: SIDE_BY_SIDE }));
       return JSON.parse(await pi.command("/times"))[0];
     };
     compare("`true` during a search", await race(15, { ours: amidSearch, alone: () => toolTime(pi, bash("true")) }));
