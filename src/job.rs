@@ -78,9 +78,12 @@ pub struct JobSpec {
     pub tty: bool,
     /// Known never to end by itself.
     pub endless: bool,
-    /// Known to take long, and to end.
+    /// Known to take long.
     #[serde(default)]
     pub slow: bool,
+    /// Known to end, even if it holds a port.
+    #[serde(default)]
+    pub ends: bool,
     #[serde(default)]
     pub by_person: bool,
     /// The log holds what entered the line's `tail`, and the exit code may be that of `tail`.
@@ -221,11 +224,14 @@ pub struct Remains {
     /// After an exit, the leftovers. After a stop, those that it could not end.
     pub running: Roster,
     pub daemons: Roster,
+    /// A stop found some still running when the time for SIGTERM was up.
+    #[serde(default)]
+    pub needed_kill: bool,
 }
 
 impl Remains {
     pub fn of(census: &Census) -> Self {
-        Self { running: census.living().collect(), daemons: census.daemons.iter().collect() }
+        Self { running: census.living().collect(), daemons: census.daemons.iter().collect(), needed_kill: false }
     }
 }
 

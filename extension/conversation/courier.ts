@@ -8,6 +8,7 @@ import type {
   TurnEndEventResult,
 } from "@earendil-works/pi-coding-agent";
 import type { Hub } from "../hub/hub.ts";
+import type { ResultDetails } from "../session/results.ts";
 import { Newsroom, type Note } from "./news.ts";
 import { type Boundary, type Effect, type Event, type Facts, INITIAL, step } from "./outbox.ts";
 import { Servers } from "./servers.ts";
@@ -96,7 +97,7 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     const endsInWait =
       isTurn &&
       terminating.has(event.toolResults.at(-1)?.toolCallId ?? "") &&
-      !event.toolResults.some((result) => result.isError);
+      !event.toolResults.some((result) => result.isError || (result.details as ResultDetails | undefined)?.isNews);
     terminating.clear();
     // After Esc in a tool, the outcome still says "completed".
     if (!hub.ctx || event.outcome !== "completed" || ctx.signal?.aborted) return undefined;

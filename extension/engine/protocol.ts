@@ -39,6 +39,10 @@ stallSeconds: number,
  */
 policy: Policy, 
 /**
+ * Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
+ */
+noticeOutput: boolean, 
+/**
  * Remember how long commands took.
  */
 learn: boolean, 
@@ -83,7 +87,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": { job: string, text: string, byScript: boolean, } } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "findPorts", "args": Record<symbol, never> } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -139,6 +143,11 @@ export type Logs = { job: string, tail?: number, offset?: number, limit?: number
  * What a script reads may never reach the model, so it has a place of its own in the log.
  */
 byScript?: boolean, };
+export type Input = { job: string, text: string, 
+/**
+ * Their names, apart by spaces.
+ */
+keys: string, byScript: boolean, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.
@@ -187,7 +196,11 @@ ours: boolean, policy: Policy | null,
 /**
  * Print mode stays for it, unless it may serve and listens on a port.
  */
-finite: boolean, mayServe: boolean, stall: StallView | null, detached: boolean, seen: boolean, told: boolean, };
+finite: boolean, mayServe: boolean, 
+/**
+ * As last seen.
+ */
+urls: Array<string>, stall: StallView | null, detached: boolean, seen: boolean, told: boolean, };
 export type Receipt = { 
 /**
  * The job's.
@@ -214,7 +227,11 @@ summary: string,
 /**
  * What may still run after a stop. The text has these too.
  */
-warnings: Array<string>, };
+warnings: Array<string>, 
+/**
+ * It tells what a notice would have woken the model for, so a wait after it must not hold it back.
+ */
+isNews: boolean, };
 export type RunOutcome = { "kind": "job", id: JobId, reply: Reply, 
 /**
  * What a restart stopped, which precedes the reply.
@@ -285,6 +302,7 @@ export interface Answers {
   logs: Reply;
   stop: Reply;
   input: Reply;
+  findPorts: number;
   awaitStart: Reply;
   check: Checked;
   watch: Watched | null;

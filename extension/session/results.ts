@@ -11,6 +11,10 @@ export interface ResultDetails {
   format: number;
   /** One line for the person. */
   summary: string;
+  /** The id of the job that it started. */
+  job?: string;
+  /** The model should get it now, even if its message ends in a wait. */
+  isNews?: true;
   receipts?: Receipt[];
   /** How many lines the text had when it got those receipts. */
   lines?: number;
@@ -18,9 +22,12 @@ export interface ResultDetails {
 
 const linesIn = (text: string): number => text.trimEnd().split("\n").length;
 
-export function resultOf({ telling: { text, receipts }, data, summary }: Omit<Reply, "warnings">): Result {
+export function resultOf(
+  { telling: { text, receipts }, data, summary, isNews }: Omit<Reply, "warnings" | "isNews"> & { isNews?: boolean },
+  job?: string,
+): Result {
   const proof = receipts.length > 0 ? { receipts, lines: linesIn(text) } : {};
-  const details: ResultDetails = { format: FORMAT, summary, ...proof };
+  const details: ResultDetails = { format: FORMAT, summary, job, ...(isNews && { isNews }), ...proof };
   return { content: [{ type: "text", text }], details, structuredContent: data };
 }
 

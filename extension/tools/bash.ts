@@ -77,7 +77,7 @@ export class Bash {
     this.#takesWait = bashTakesWait;
     this.#hub.pi.registerTool({
       ...builtIn,
-      ...bashRenderers(builtIn, () => this.#hub.greeting?.settings.mode !== "off"),
+      ...bashRenderers(builtIn, this.#hub),
       parameters: Type.Object({
         ...builtIn.parameters.properties,
         ...(bashTakesWait && { wait: WAIT }),
@@ -204,7 +204,7 @@ export class Bash {
       ? await this.#hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)
       : reply;
     const text = [replaced.text, latest.telling.text].filter(Boolean).join("\n");
-    return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } });
+    return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } }, id);
   }
 
   /** For a command that provably has not started. */

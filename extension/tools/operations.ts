@@ -69,8 +69,10 @@ export async function stop(call: Call, job: string, isRestated = false): Promise
   return reply;
 }
 
-export async function input(call: Call, job: string, text: string): Promise<Result> {
-  return resultOf(await call.hub.request("input", { job, text, byScript: isByScript(call) }, { signal: call.signal }));
+export async function input(call: Call, job: string, text = "", keys = ""): Promise<Result> {
+  return resultOf(
+    await call.hub.request("input", { job, text, keys, byScript: isByScript(call) }, { signal: call.signal }),
+  );
 }
 
 function ensureMayWait({ hub }: Call): void {

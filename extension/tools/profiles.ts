@@ -158,14 +158,15 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_input",
-      description: "Type into a tty job. A newline is Enter.",
+      description: "Type text (newline is Enter), then keys ('Down Enter Escape Ctrl+C'), into a tty job.",
       roles: { input: "bg_input" },
+      repair: (args) => (Array.isArray(args.keys) ? { ...args, keys: args.keys.join(" ") } : args),
       followsCommands: true,
       outputSchema: OUTPUT,
       annotations: RUNS,
     },
-    { taskId: text, text },
-    (call, args) => op.input(call, args.taskId, args.text),
+    { taskId: text, text: maybeText, keys: maybeText },
+    (call, args) => op.input(call, args.taskId, args.text, args.keys),
   ),
 ];
 

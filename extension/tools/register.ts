@@ -36,7 +36,7 @@ export function registerTools(services: Services): void {
   }: Tool): void {
     pi.registerTool({
       ...{ name, description, parameters, outputSchema, annotations, defaultActive },
-      ...toolRenderers(name),
+      ...toolRenderers(name, hub),
       label: name,
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
       execute: async (id, args, signal, _onUpdate, ctx) => {
@@ -48,7 +48,7 @@ export function registerTools(services: Services): void {
 
   // A reload redraws the transcript before the tools are back.
   const names = new Set(Object.values(PROFILES).flatMap((profile) => profile.tools.map((tool) => tool.name)));
-  pi.registerToolRenderer?.((name, next) => next() ?? (names.has(name) ? toolRenderers(name) : undefined));
+  pi.registerToolRenderer?.((name, next) => next() ?? (names.has(name) ? toolRenderers(name, hub) : undefined));
 
   // This event follows every extension's `session_start`, so it is known by now who owns which name. Registering at
   // load would stop Pi over a conflict, and in `session_start` could displace a sandbox.

@@ -114,6 +114,7 @@ export class Manager implements Screen {
     const cursor = theme.fg("accent", `${isSelected ? "›" : " "}${this.#marked.has(job.id) ? "*" : " "}`);
     const left = `${cursor}${statusMark(job.status, theme)} ${job.id.padEnd(idWidth)} `;
     const tags = [
+      job.urls.map((url) => url.slice(url.lastIndexOf(":"))).join(" "),
       !job.inSession && "other session",
       job.lingering && "leftovers",
       job.detached && "detached",

@@ -11,6 +11,7 @@ import type { Host, Screen } from "./screen.ts";
 
 /** The least that holds a job, a line of output and the keys. */
 const MIN_HEIGHT = 6;
+const PORT_CHECK_MS = 2000;
 
 const open = new WeakSet<Hub>();
 
@@ -38,11 +39,21 @@ export class Popup implements Component, Host {
   readonly #screens: Screen[];
   readonly #stopListening: () => void;
   #tick: NodeJS.Timeout | undefined;
+  #portTimer: NodeJS.Timeout | undefined;
 
   constructor(hub: Hub, tui: TUI, theme: Theme, done: () => void, log?: JobView) {
     [this.hub, this.#tui, this.theme, this.#done] = [hub, tui, theme, done];
     this.#screens = [log ? new LogView(this, log) : new Manager(this)];
     this.#stopListening = hub.onChange(this.redraw);
+    this.#findPorts();
+  }
+
+  /** A port can open in silence. */
+  #findPorts(): void {
+    const again = (): void => {
+      if (this.#screens.length > 0) this.#portTimer = setTimeout(() => this.#findPorts(), PORT_CHECK_MS).unref();
+    };
+    this.hub.request("findPorts", {}).then(again, () => {});
   }
 
   redraw = (): void => this.#tui.requestRender();
@@ -102,6 +113,7 @@ export class Popup implements Component, Host {
 
   dispose(): void {
     clearTimeout(this.#tick);
+    clearTimeout(this.#portTimer);
     this.#stopListening();
     for (const screen of this.#screens.splice(0)) screen.dispose();
   }

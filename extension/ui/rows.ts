@@ -2,8 +2,9 @@
 import type { createBashToolDefinition, ExtensionAPI, Theme, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Text, truncateToWidth } from "@earendil-works/pi-tui";
 import type { Status } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
 import { NOTICE, type NoticeDetails } from "../session/ledger.ts";
-import { type Result, summaryOf, textOf } from "../session/results.ts";
+import { type Result, type ResultDetails, summaryOf, textOf } from "../session/results.ts";
 import { clock, oneLine, printable } from "../text.ts";
 
 const HINT_AFTER_MS = 3000;
@@ -71,9 +72,16 @@ export function registerNoticeRows(pi: ExtensionAPI): void {
   });
 }
 
+/** A result's summary, with the addresses at which its job has begun to listen since. */
+function liveSummary(result: Result, hub: Hub): string | undefined {
+  const summary = summaryOf(result);
+  const urls = hub.jobs.get((result.details as ResultDetails | undefined)?.job ?? "")?.urls ?? [];
+  return summary && oneLine([summary, ...urls.filter((url) => !summary.includes(url))].join(" · "));
+}
+
 type Renderers = Pick<ToolDefinition, "renderShell" | "renderCall" | "renderResult">;
 
-export function toolRenderers(name: string): Renderers {
+export function toolRenderers(name: string, hub: Hub): Renderers {
   return {
     renderShell: "self",
     renderCall(args, theme, { state, outputPad = 1 }) {
@@ -88,14 +96,15 @@ export function toolRenderers(name: string): Renderers {
       const asked = oneLine(words.filter((word) => word != null).join(" "));
       // The result is drawn after the call, and leaves its summary in the row's state.
       const line = (): string[] => {
-        const outcome = state.outcome ? ` ${theme.fg("dim", "→")} ${state.outcome}` : "";
+        const outcome = state.outcome ? ` ${theme.fg("dim", "→")} ${state.outcome()}` : "";
         const shown = outcome ? truncateToWidth(asked, 48, "…") : asked;
         return [`${theme.fg("toolTitle", theme.bold(name))}${shown && ` ${shown}`}${outcome}`];
       };
       return cutLines(line, outputPad);
     },
     renderResult(result, { expanded }, theme, { state, isError, outputPad = 1 }) {
-      state.outcome = theme.fg(isError ? "error" : "muted", oneLine(summaryOf(result) ?? textOf(result)));
+      const text = oneLine(textOf(result));
+      state.outcome = () => theme.fg(isError ? "error" : "muted", liveSummary(result, hub) ?? text);
       return expanded ? body(textOf(result), theme, outputPad + 2) : stack();
     },
   };
@@ -104,10 +113,7 @@ export function toolRenderers(name: string): Renderers {
 type BuiltIn = ReturnType<typeof createBashToolDefinition>;
 
 /** Pi's own row, with a hint while the command runs and one line once it has been handed off. */
-export function bashRenderers(
-  builtIn: BuiltIn,
-  canHandOff: () => boolean,
-): Pick<BuiltIn, "renderCall" | "renderResult"> {
+export function bashRenderers(builtIn: BuiltIn, hub: Hub): Pick<BuiltIn, "renderCall" | "renderResult"> {
   return {
     renderCall(args, theme, context) {
       const safe = typeof args?.command === "string" ? { ...args, command: printable(args.command) } : args;
@@ -120,10 +126,12 @@ export function bashRenderers(
       const inner = state.inner ?? stack();
       const summary = summaryOf(result as Result);
       if (summary && !options.expanded) {
-        return cutLines(() => [`${statusMark("running", theme)} ${theme.fg("muted", oneLine(summary))}`]);
+        return cutLines(() => [
+          `${statusMark("running", theme)} ${theme.fg("muted", liveSummary(result as Result, hub) ?? "")}`,
+        ]);
       }
       const isSlow = options.isPartial && Date.now() - (state.startedAt ?? Date.now()) >= HINT_AFTER_MS;
-      return isSlow && canHandOff()
+      return isSlow && hub.greeting?.settings.mode !== "off"
         ? stack(
             inner,
             cutLines(() => [theme.fg("dim", "ctrl+alt+b moves it to the background")]),

@@ -5,7 +5,7 @@ import { clock, runtimeOf, stateOf } from "../text.ts";
 
 function listLine(job: JobView): string {
   const foreign = job.inSession ? "" : " (another session)";
-  return `${job.id} ${stateOf(job)}${foreign} · ${clock(runtimeOf(job))} · ${job.label}\n  ${job.logPath}`;
+  return `${job.id} ${stateOf(job)}${foreign} · ${clock(runtimeOf(job))} · ${[job.label, ...job.urls].join(" · ")}\n  ${job.logPath}`;
 }
 
 /** The manager, or without a terminal UI, the same in plain text. */
@@ -15,6 +15,7 @@ export async function showJobs(hub: Hub, ctx: ExtensionContext, log?: JobView): 
     await openPopup(hub, ctx, log);
     return undefined;
   }
+  await hub.request("findPorts", {});
   const shown = log ? [log] : hub.jobList();
   const text = log ? await hub.request("export", { job: log.id, numbered: true }) : shown.map(listLine).join("\n");
   await hub.request("mark", { seen: shown.filter((job) => job.endedAt).map((job) => job.id), told: [] });

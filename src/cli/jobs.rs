@@ -93,6 +93,7 @@ pub fn launch_of(store: Store, config: &Config, command: String) -> Result<Launc
         env: None,
         umask: None,
         taps: None,
+        holds_input: false,
         spec: JobSpec { command, cwd: super::current_dir()?, detached: true, ..JobSpec::default() },
         timeout_ms: None,
         job_timeout_ms: None,

@@ -60,6 +60,8 @@ pub struct Settings {
     pub stall_seconds: f64,
     /// Whether an ending starts a turn, only joins the context, or only shows in the footer.
     pub policy: Policy,
+    /// Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
+    pub notice_output: bool,
     /// Remember how long commands took.
     pub learn: bool,
     /// Tell the model in a few hidden lines how handoffs work.
@@ -92,6 +94,7 @@ impl Default for Settings {
             task_timeout_seconds: Some(14400.0),
             stall_seconds: 120.0,
             policy: Policy::Wake,
+            notice_output: true,
             learn: true,
             guidance: true,
             wait: true,

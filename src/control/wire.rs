@@ -37,6 +37,8 @@ pub struct Launch {
     pub umask: Option<u32>,
     pub spec: JobSpec,
     pub taps: Option<TapPlan>,
+    /// It would quit if its input were closed.
+    pub holds_input: bool,
     /// The call's own limit.
     pub timeout_ms: Option<u64>,
     /// Applies from the handoff if the call has none.
@@ -88,6 +90,7 @@ pub enum Order {
     AwaitOutput(u64),
     /// Asks for one `Quiet`, once there has been no output for so many milliseconds.
     AwaitQuiet(u64),
+    DescribeTerminal,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -112,10 +115,8 @@ pub enum Report {
     },
     Revised(Box<Record>),
     Grew,
-    Quiet {
-        bytes: u64,
-        since_uptime_ms: u64,
-    },
+    Terminal(TerminalState),
+    Quiet(Quiet),
     Ended(Ending),
     /// A stop is over, and the keeper exits.
     Stopped(Remains),
@@ -131,6 +132,29 @@ pub enum NotStarted {
     Impossible(String),
     /// The cause may lie with bg-handoff.
     Fault(String),
+}
+
+/// Times are `uptime_ms`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Quiet {
+    pub bytes: u64,
+    /// For the last reads, newest first: how many newlines have followed it, and when it was.
+    pub arrivals: Vec<(u64, u64)>,
+    /// A shell hands its process to its last command, which so seems as old as the shell. This is the last read before.
+    pub replaced_after: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct TerminalState {
+    /// Its rows, while a full-screen program runs.
+    pub screen: Option<Vec<String>>,
+    pub cursor_row: usize,
+    pub has_application_arrows: bool,
+    /// The program reads keys rather than lines.
+    pub is_raw: bool,
+    /// How much of a line has been typed.
+    pub line_bytes: usize,
+    pub unread_bytes: usize,
 }
 
 /// A foreground command's output so far, counted as Pi counts: in bytes of decoded text.

@@ -7,7 +7,7 @@ use super::wording;
 use crate::config::NoticeBody;
 use crate::job::{Cause, Stopper};
 use crate::log::Log;
-use crate::output::{self, Verdict};
+use crate::output::{self, Excerpt, Verdict};
 use crate::store::{Job, Shown};
 
 pub const DIGEST_BYTES: usize = 4000;
@@ -29,13 +29,19 @@ pub fn complete(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling
     let mut shown = call.shown(job);
     stated.receipts().iter().for_each(|receipt| shown.add(&receipt.shown));
     let rest = output_without(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), &shown);
-    let lead = (!stated.receipts().is_empty() && !rest.text().is_empty()).then(|| wording::ELSEWHERE.to_owned());
-    stated.then(lead).then(rest)
+    if stated.receipts().is_empty() {
+        return stated.then(rest);
+    }
+    // After lines of the log, only more of them are worth a word.
+    match rest.text().trim_start_matches(wording::NOT_REPEATED).trim_start() {
+        "" => stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()])),
+        _ => stated.then(wording::ELSEWHERE.to_owned()).then(rest),
+    }
 }
 
 /// About `budget` bytes at most.
 pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize) -> Telling {
-    output_without(job, call, body, budget, &Shown::default())
+    output_without(job, call, body, budget, &call.shown(job))
 }
 
 fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
@@ -53,22 +59,41 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown
         Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
             Verdict::Fine
         }
+        _ if job.record.spec.endless => Verdict::Died,
         _ => Verdict::Failed,
     };
-    let (text, spans) = match (log, body) {
-        (Err(error), _) => (format!("[{error}]"), Vec::new()),
-        (Ok(log), _) if log.lines() == 0 && failure.is_none() => ("[no output]".into(), Vec::new()),
-        (Ok(log), NoticeBody::Digest) => {
-            let digest = output::digest(&log, 1, verdict, budget.min(DIGEST_BYTES), |line| shown.has_whole(&log, line));
-            (digest.text, digest.spans)
-        }
-        (Ok(log), NoticeBody::Tail { lines, .. }) => {
-            let tail = output::tail(&log, 1, lines, budget);
-            (tail.numbered(), tail.span().into_iter().collect())
-        }
+    let (text, spans) = match log {
+        Err(error) => (format!("[{error}]"), Vec::new()),
+        Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job), Vec::new()),
+        Ok(log) => unseen_lines(&log, shown, body, verdict, budget),
     };
     Telling::from(masked)
         .then(gap)
         .then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]))
         .then(failure)
+}
+
+/// The lines that matter, less those that the model has, and their spans. So a line that a hook has masked in a result
+/// doesn't come again in clear.
+pub fn unseen_lines(
+    log: &Log,
+    shown: &Shown,
+    body: NoticeBody,
+    verdict: Verdict,
+    budget: usize,
+) -> (String, Vec<(u64, u64)>) {
+    let (has, budget) = (|line| shown.has_whole(log, line), budget.saturating_sub(wording::NOT_REPEATED.len() + 1));
+    let (text, spans, repeats_some) = match body {
+        NoticeBody::Digest => {
+            let digest = output::digest(log, 1, verdict, budget.min(DIGEST_BYTES), has);
+            (digest.text, digest.spans, digest.repeats_some)
+        }
+        NoticeBody::Tail { lines, .. } => {
+            let (old, new): (Vec<_>, _) =
+                output::tail(log, 1, lines, budget).0.into_iter().partition(|row| has(row.last_line()));
+            let spans = new.iter().map(|row| (row.first_line(), row.last_line())).collect();
+            (Excerpt(new).numbered(), spans, !old.is_empty())
+        }
+    };
+    (if repeats_some { format!("{}\n{text}", wording::NOT_REPEATED).trim_end().to_owned() } else { text }, spans)
 }

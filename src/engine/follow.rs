@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 
 use super::probe::Probe;
+use super::report::JobReport;
 use super::sentinel::Sentinel;
 use super::stall::Traits;
 use super::table::Entry;
@@ -148,6 +149,13 @@ impl Engine {
                 (Received::Report(report), Some(id)) => {
                     if matches!(report, Report::Grew) && self.table.get(id).is_ok_and(|entry| entry.stall.is_some()) {
                         self.table.update(id, |entry| entry.stall = None);
+                    }
+                    // A server says so when it listens.
+                    if let (Report::Quiet(_), Ok(entry)) = (&report, self.table.get(id))
+                        && entry.urls.is_empty()
+                        && !entry.job.record.spec.ends
+                    {
+                        self.table.note_urls(id, &JobReport::of_one(&entry.job).urls);
                     }
                     followed.sentinel.iter_mut().for_each(|sentinel| sentinel.hear(&report, || self.last_words(id)));
                 }

@@ -76,6 +76,7 @@ impl Foreground {
                 Received::Report(Report::Progress(snapshot)) => {
                     self.last_output =
                         (Instant::now(), self.sentinel.as_ref().map(|_| snapshot.tail.clone()).unwrap_or_default());
+                    self.ports.iter_mut().for_each(|ports| ports.printed.clone_from(&snapshot.tail));
                     emit(&Message::Progress { request: call.id, snapshot });
                 }
                 Received::Report(Report::Finished(finished)) if self.route.reason == Reason::Requested => {

@@ -3,6 +3,7 @@
 //! It is disposable. Keepers and the store are the truth, and a new engine finds its jobs there. Each request runs on
 //! a thread of its own, so that a long search delays nothing.
 
+mod address;
 mod budget;
 mod calls;
 mod cleanup;
@@ -10,6 +11,7 @@ mod endings;
 mod follow;
 mod foreground;
 mod input;
+mod keys;
 mod notice;
 pub mod probe;
 mod protocol;
@@ -261,7 +263,8 @@ impl Engine {
             Request::Status { job: None } => to_value(self.list(call)),
             Request::Logs(logs) => to_value(self.logs(&logs, call)?),
             Request::Stop { job, by } => to_value(self.stop(&job, by, call)?),
-            Request::Input { job, text, by_script } => to_value(self.input(&job, &text, by_script, call)?),
+            Request::Input(input) => to_value(self.input(&input, call)?),
+            Request::FindPorts {} => to_value(self.find_ports()),
             Request::AwaitStart { job, caller } => to_value(self.await_start(job, caller, call)?),
             Request::Check(watch) => to_value(self.check(&watch, call)?),
             Request::Watch(watch) => to_value(self.watch(&watch, call)?),

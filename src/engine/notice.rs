@@ -36,9 +36,26 @@ impl Engine {
             output: Box::new(move |budget| endings::output(job, call, body, budget)),
         });
         let stalls = request.stalls.iter().map(|&(id, stall)| self.stall_item(id, stall, call));
-        let items: Vec<Item> = waits.chain(stalls).chain(endings).collect();
+        let mut items: Vec<Item> = waits.chain(stalls).chain(endings).collect();
+        let withholds = !self.config().settings.notice_output;
+        if withholds {
+            items.iter_mut().for_each(|item| item.output = Box::new(|_| Telling::default()));
+        }
+        let is_of_a_job = !(request.endings.is_empty()
+            && request.stalls.is_empty()
+            && request.waits.iter().all(|wait| wait.job.is_none()));
+        let pointer = call
+            .tools()
+            .logs
+            .as_ref()
+            .filter(|_| withholds && is_of_a_job)
+            .map(|logs| format!("Notices carry no output here; {logs} reads it."));
         let logs = format!("Logs: {}", self.store.log_path_pattern());
-        let frame_bytes = wording::PREAMBLE.len() + logs.len() + wording::WHOLE_ANSWER.len() + 5;
+        let frame_bytes = wording::PREAMBLE.len()
+            + logs.len()
+            + wording::WHOLE_ANSWER.len()
+            + pointer.as_ref().map_or(0, String::len)
+            + 7;
         let fitted = budget::fit(&items, NOTICE_BYTES.saturating_sub(frame_bytes));
 
         let waits_told = fitted.parts.len().min(request.waits.len());
@@ -46,6 +63,7 @@ impl Engine {
         let first_untold = jobs.get(fitted.parts.len() - waits_told - stalls_told);
         let closing = [
             (fitted.is_brief && !jobs.is_empty()).then_some(logs),
+            pointer,
             request.whole_answer.then(|| wording::WHOLE_ANSWER.to_owned()),
         ];
         let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
@@ -82,16 +100,15 @@ impl Engine {
 }
 
 fn stall_output(job: &Job, stall: Stall, call: &Call, budget: usize) -> Option<Telling> {
-    let (log, budget) = (call.log_of(job).ok()?, budget.min(endings::DIGEST_BYTES));
-    let (text, spans) = if matches!(stall, Stall::Prompt | Stall::Silent) {
-        let tail = output::tail(&log, 1, STALL_LINES, budget);
-        (tail.numbered(), tail.span().into_iter().collect())
-    } else {
-        let has_failed = stall != Stall::Finished || output::shows_failure(&log);
-        let digest =
-            output::digest(&log, 1, if has_failed { Verdict::Failed } else { Verdict::Fine }, budget, |_| false);
-        (digest.text, digest.spans)
+    let log = call.log_of(job).ok()?;
+    let (body, verdict) = match stall {
+        Stall::Prompt | Stall::Silent => (NoticeBody::Tail { lines: STALL_LINES, cleaned_copy: false }, Verdict::Fine),
+        Stall::Finished => {
+            (NoticeBody::Digest, if output::shows_failure(&log) { Verdict::Failed } else { Verdict::Fine })
+        }
+        Stall::Crashed | Stall::Raised => (NoticeBody::Digest, Verdict::Died),
     };
+    let (text, spans) = endings::unseen_lines(&log, &call.shown(job), body, verdict, budget.min(endings::DIGEST_BYTES));
     Some(Telling::new(text, [Receipt::for_lines(job, spans).up_to(job, &log)]))
 }
 

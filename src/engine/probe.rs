@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::report::urls;
+use super::address::{addresses, printed_by};
 use crate::control;
 use crate::store::Job;
 use crate::sys::{Census, Family, Vitals};
@@ -14,7 +14,9 @@ const BUSY_WINDOW: Duration = Duration::from_millis(300);
 
 pub struct Probe {
     family: Family,
-    terminal: Option<String>,
+    /// `None` for a command in the foreground, whose output is given as `printed`.
+    job: Option<Box<Job>>,
+    pub printed: String,
     due: Instant,
     pause: Duration,
     slowest: Duration,
@@ -26,13 +28,15 @@ pub struct Probe {
 impl Probe {
     pub fn new(family: Family, first_after: Duration, slowest: Duration) -> Self {
         let (due, pause) = (Instant::now() + first_after, Duration::from_millis(60));
-        Self { family, terminal: None, due, pause, slowest, listening_since: None, cpu: None }
+        Self { family, job: None, printed: String::new(), due, pause, slowest, listening_since: None, cpu: None }
     }
 
     /// For a job whose processes can't be seen, it finds nothing.
     pub fn of(job: &Job, slowest: Duration) -> Self {
-        let terminal = job.record.stream.clone().filter(|_| job.record.spec.tty);
-        Self { terminal, ..Self::new(control::family(&job.record).unwrap_or_default(), Duration::ZERO, slowest) }
+        Self {
+            job: Some(Box::new(job.clone())),
+            ..Self::new(control::family(&job.record).unwrap_or_default(), Duration::ZERO, slowest)
+        }
     }
 
     pub fn due(&self) -> Instant {
@@ -45,16 +49,18 @@ impl Probe {
 
     /// The URLs, and for how long there has been one at every look.
     pub fn look(&mut self) -> Option<(Vec<String>, Duration)> {
-        let addresses = self.census().listening();
+        let addresses =
+            addresses(&self.census(), || self.job.as_deref().map_or_else(|| self.printed.clone(), printed_by));
         let now = Instant::now();
         self.pause = self.pause.mul_f32(1.2).min(self.slowest);
         self.due = now + self.pause;
         self.listening_since = self.listening_since.or(Some(now)).filter(|_| !addresses.is_empty());
-        self.listening_since.map(|since| (urls(&addresses), now - since))
+        self.listening_since.map(|since| (addresses, now - since))
     }
 
     pub fn vitals(&mut self) -> Vitals {
-        self.census().vitals(self.terminal.as_deref())
+        let census = self.census();
+        census.vitals(self.job.as_ref().filter(|job| job.record.spec.tty).and_then(|job| job.record.stream.as_deref()))
     }
 
     pub fn has_listened(&mut self) -> bool {

@@ -59,7 +59,9 @@ requests! {
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
-    Input { job: String, text: String, by_script: bool } -> Reply;
+    Input(Input) -> Reply;
+    /// Brings the addresses of running jobs up to date, and counts those that have one.
+    FindPorts {} -> usize;
     /// Answers when a new job listens, prompts or ends, with a result in place of its first.
     AwaitStart { job: JobId, caller: Caller } -> Reply;
     /// Says whether a condition holds already.
@@ -83,7 +85,7 @@ requests! {
 
 impl Request {
     pub fn holds_agent(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input { .. })
+        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input(_))
     }
 }
 
@@ -194,6 +196,15 @@ messages! {
             pub by_script: Option<bool>,
         }
 
+        #[serde(rename_all = "camelCase")]
+        pub struct Input {
+            pub job: String,
+            pub text: String,
+            /// Their names, apart by spaces.
+            pub keys: String,
+            pub by_script: bool,
+        }
+
         pub struct Watch {
             pub job: String,
             /// `"ready"`, or a regular expression.
@@ -268,6 +279,8 @@ messages! {
             /// Print mode stays for it, unless it may serve and listens on a port.
             pub finite: bool,
             pub may_serve: bool,
+            /// As last seen.
+            pub urls: Vec<String>,
             pub stall: Option<StallView>,
             pub detached: bool,
             pub seen: bool,
@@ -280,6 +293,7 @@ messages! {
         }
 
         /// A tool's result.
+        #[serde(rename_all = "camelCase")]
         pub struct Reply {
             pub telling: Telling,
             /// The structured result.
@@ -288,6 +302,8 @@ messages! {
             pub summary: String,
             /// What may still run after a stop. The text has these too.
             pub warnings: Vec<String>,
+            /// It tells what a notice would have woken the model for, so a wait after it must not hold it back.
+            pub is_news: bool,
         }
 
         #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -363,7 +379,11 @@ messages! {
 
 impl Reply {
     pub fn new(telling: Telling, data: Value, summary: String) -> Self {
-        Self { telling, data, summary, warnings: Vec::new() }
+        Self { telling, data, summary, warnings: Vec::new(), is_news: false }
+    }
+
+    pub fn news_if(self, is_news: bool) -> Self {
+        Self { is_news, ..self }
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::budget::{self, Item};
 use super::calls::Call;
 use super::endings::{self, DIGEST_BYTES};
+use super::input::screen_of;
 use super::protocol::{Logs, Reply};
 use super::report::{JobList, JobReport, Output};
 use super::stall::Stall;
@@ -44,8 +45,9 @@ impl Engine {
         let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_stall(Some(Stall::Prompt), &log));
         let stated =
             Telling::new(wording::status(&job, &report, call.tools()), receipt).then(known_log_failure(&job, call));
+        let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
         let telling = endings::complete(stated, &job, call, DIGEST_BYTES);
-        Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)))
+        Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
     }
 
     pub(super) fn list(&self, call: &Call) -> Reply {
@@ -58,6 +60,7 @@ impl Engine {
         let running = entries.iter().filter(|entry| entry.job.ending.is_none()).count();
         let summary = format!("{}, {running} running", count_of(entries.len() as u64, "job"));
         Reply::new(Telling::join(parts, "\n").then(closing), json!(JobList { jobs }), summary)
+            .news_if(entries.iter().any(|entry| endings::is_news(&entry.job, call)))
     }
 
     fn list_item<'a>(&self, Entry { job, in_session, .. }: &'a Entry, report: &JobReport, call: &'a Call) -> Item<'a> {
@@ -108,14 +111,17 @@ impl Engine {
                 }
             }
             let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
-            (summary, excerpt.numbered(), hint, receipt)
+            match is_new.then(|| screen_of(&job)).flatten() {
+                Some(screen) => ("full screen".into(), screen, None, receipt),
+                None => (summary, excerpt.numbered(), hint, receipt),
+            }
         };
         let summary = format!("{} · {summary}", wording::named_state(&job));
         let stated = Telling::from(format!("[{summary}]")).then(Telling::new(body.clone(), [receipt])).then(hint);
         let room = if is_news { room.saturating_sub(body.len()) } else { 0 };
         let telling = endings::complete(stated.then(known_log_failure(&job, call)), &job, call, room);
         let data = Output { job_id: job.id(), status: job.status(), lines: log.lines(), output: body, matches };
-        Ok(Reply::new(telling, json!(data), summary))
+        Ok(Reply::new(telling, json!(data), summary).news_if(is_news))
     }
 }
 

@@ -1,9 +1,8 @@
 //! What programs see, in structured tool results and in `ls --json`. Fields may be added, never changed.
 
-use std::net::SocketAddr;
-
 use serde::Serialize;
 
+use super::address::{addresses, printed_by};
 use crate::control;
 use crate::job::{Cause, JobId, Status, Stopper};
 use crate::output::{self, Row};
@@ -101,11 +100,11 @@ impl JobReport {
             lines: log.as_ref().map_or(0, |log| log.lines()),
             dropped_bytes: log.as_ref().map_or(0, |log| log.dropped_bytes()),
             detached: record.spec.detached,
-            urls: urls(&census.listening()),
+            urls: addresses(&census, || printed_by(job)),
             leftovers: if is_running && !record.leftover { 0 } else { census.living().count() as u64 },
             silent_seconds: is_running.then(|| sys::now_ms().saturating_sub(job.last_output_at()) as f64 / 1000.0),
             unfinished_line: unfinished
-                .and_then(|log| output::tail(log, 1, 1, 300).0.first().map(Row::text))
+                .and_then(|log| output::tail(log, 1, 1, 300).0.last().map(Row::text))
                 .filter(|line| !line.trim().is_empty()),
         }
     }
@@ -133,13 +132,4 @@ fn reason(cause: Cause) -> &'static str {
         Cause::Stopped(Stopper::System) => "stopped_by_system",
         Cause::Lost => "lost",
     }
-}
-
-/// A socket does not tell its protocol, so `http` is a guess.
-pub fn urls(addresses: &[SocketAddr]) -> Vec<String> {
-    let url = |address: &SocketAddr| match address.ip().to_canonical() {
-        ip if ip.is_unspecified() => format!("http://localhost:{}", address.port()),
-        ip => format!("http://{}", SocketAddr::new(ip, address.port())),
-    };
-    addresses.iter().take(8).map(url).collect()
 }

@@ -62,6 +62,7 @@ impl Engine {
         let facts = route::Call {
             kind: recognised.kind,
             caller: run.caller,
+            is_sure_to_end: recognised.is_sure_to_end,
             has_timeout: run.timeout_seconds.is_some(),
             is_awaited: run.wait == Some(true),
             last_run_ms,
@@ -126,6 +127,7 @@ impl Engine {
                     }
                 };
                 let notes = [
+                    wording::quit_unasked(&launch.spec, finished.cause).map(|advice| format!("[{advice}]")),
                     hidden_by_tail(&finished, leftovers.is_some()),
                     wording::foreground_note(&finished, leftovers.as_ref(), tools),
                 ];
@@ -167,12 +169,13 @@ impl Engine {
             set_unless_set("PYTHONUNBUFFERED", "1");
         }
         if tty {
-            set_unless_set("TERM", "xterm-256color");
+            prepare_for_terminal(&mut env, &run.command);
         }
         let patience = route.patience_ms.map(|at_age_ms| Handoff { at_age_ms, reason: route.reason });
         let steering = run.steered.then(|| self.early_handoff(true));
         Launch {
             version: Version::own(),
+            holds_input: recognised.needs_input,
             taps: self.plan_taps(&run.argv, &run.command, &recognised.tails).filter(|_| !tty),
             argv: run.argv,
             umask: run.umask,
@@ -189,6 +192,7 @@ impl Engine {
                 tty,
                 endless: recognised.kind == Kind::Endless,
                 slow: recognised.kind == Kind::Slow,
+                ends: recognised.is_sure_to_end,
                 by_person: run.caller == Caller::Person,
                 tapped: false,
             },
@@ -270,6 +274,17 @@ fn hidden_by_tail(finished: &Finished, is_in_store: bool) -> Option<String> {
         note.is_none().then(|| std::fs::remove_file(path));
     }
     note
+}
+
+/// The terminal is ours, whatever Pi's is, and a pager would only wait there.
+fn prepare_for_terminal(env: &mut Vec<(String, String)>, command: &str) {
+    const PAGERS: [&str; 8] =
+        ["PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER", "PSQL_PAGER", "BAT_PAGER"];
+    let asks_for_pager = ["pager=", "--paginate", "git -p "].iter().any(|word| command.to_lowercase().contains(word));
+    let pagers = PAGERS.iter().filter(|_| !asks_for_pager).map(|&name| (name, "cat"));
+    let ours: Vec<(&str, &str)> = pagers.chain([("TERM", "xterm-256color")]).collect();
+    env.retain(|(name, _)| !["COLUMNS", "LINES"].contains(&name.as_str()) && ours.iter().all(|(own, _)| own != name));
+    env.extend(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
 }
 
 fn no_process(error: std::io::Error) -> Fault {

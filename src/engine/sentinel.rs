@@ -50,9 +50,9 @@ impl Sentinel {
                 self.quiet = None;
                 self.keeper.send(&Order::AwaitQuiet(QUIET_MS));
             }
-            Report::Quiet { bytes, since_uptime_ms } => {
+            Report::Quiet(ref quiet) => {
                 let hint = words().and_then(|words| words.hint(self.traits.tty));
-                self.fall_quiet(bytes, Quiet::new(since_uptime_ms, hint, self.traits));
+                self.fall_quiet(quiet.bytes, Quiet::after(quiet, hint, self.traits));
             }
             _ => {}
         }

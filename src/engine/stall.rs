@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::control::wire;
 use crate::output::{Hint, LastWords};
 use crate::sys::Vitals;
 
@@ -29,12 +30,12 @@ pub enum Stall {
 }
 
 impl Stall {
-    /// Each cause is told once: a new question or crash is a new cause, while a job is finished or silent only once.
+    /// Each cause is told once: a new question, tally or crash is a new cause, while a job is silent only once.
     pub fn name(self, words: &LastWords) -> String {
         match self {
             Self::Prompt => format!("prompt:{}", words.mark()),
             Self::Crashed | Self::Raised => format!("crash:{}", words.mark()),
-            Self::Finished => "finished".into(),
+            Self::Finished => format!("finished:{}", words.mark()),
             Self::Silent => "silent".into(),
         }
     }
@@ -51,6 +52,10 @@ pub struct Traits {
 /// A stretch with no output. Times are `uptime_ms`.
 pub struct Quiet {
     since: u64,
+    /// When the line that gave the hint came.
+    hinted_at: u64,
+    /// The shell has become another program since.
+    is_replaced: bool,
     hint: Option<Hint>,
     traits: Traits,
     last_look: Option<(u64, Vitals)>,
@@ -61,13 +66,41 @@ pub struct Quiet {
 
 impl Quiet {
     pub fn new(since: u64, hint: Option<Hint>, traits: Traits) -> Self {
-        Self { since, hint, traits, last_look: None, idle_since: since, has_worked: false }
+        Self {
+            since,
+            hinted_at: since,
+            is_replaced: false,
+            hint,
+            traits,
+            last_look: None,
+            idle_since: since,
+            has_worked: false,
+        }
     }
 
-    /// Something has started since the last output, so that was the last of an earlier step.
+    pub fn after(
+        wire::Quiet { arrivals, replaced_after, .. }: &wire::Quiet,
+        hint: Option<Hint>,
+        traits: Traits,
+    ) -> Self {
+        let since = arrivals.first().map_or(0, |&(_, at)| at);
+        let hinted_at = match hint {
+            Some(Hint::Finale { lines_after }) => {
+                arrivals.iter().rfind(|&&(newlines, _)| newlines <= lines_after).map_or(since, |&(_, at)| at)
+            }
+            _ => since,
+        };
+        Self {
+            hinted_at,
+            is_replaced: replaced_after.is_some_and(|at| at >= hinted_at),
+            ..Self::new(since, hint, traits)
+        }
+    }
+
+    /// Something has started since the hint, so that was the last word of an earlier step.
     fn has_moved_on(&self, vitals: &Vitals) -> bool {
         vitals.sleeps.iter().any(|&seconds| seconds < LONG_SLEEP_SECONDS)
-            || vitals.latest_start.is_some_and(|start| start + TICK_MS >= self.since)
+            || vitals.latest_start.is_some_and(|start| self.is_replaced || start + TICK_MS >= self.hinted_at)
     }
 
     /// Whether it waits for input, as far as one look can tell.
@@ -103,8 +136,8 @@ impl Quiet {
         let stall = match self.hint {
             _ if vitals.is_paused || vitals.pids.is_empty() => None,
             _ if idle >= PROMPT_MS && self.asks(&vitals) => Some(Stall::Prompt),
-            Some(Hint::Finale) if idle >= FINISHED_MS && !self.has_moved_on(&vitals) => Some(Stall::Finished),
-            Some(Hint::Crash) if quiet >= CRASHED_MS => Some(Stall::Crashed),
+            Some(Hint::Finale { .. }) if idle >= FINISHED_MS && !self.has_moved_on(&vitals) => Some(Stall::Finished),
+            Some(Hint::Crash) if quiet >= CRASHED_MS && !is_busy && !vitals.is_runnable => Some(Stall::Crashed),
             _ if self.traits.stuck_after_ms.is_some_and(is_overdue) && vitals.sleeps.is_empty() && !is_listening() => {
                 Some(Stall::Silent)
             }
@@ -136,6 +169,7 @@ mod tests {
 
     const PLAIN: Traits = Traits { tty: false, endless: false, stuck_after_ms: Some(120_000) };
     const TTY: Traits = Traits { tty: true, ..PLAIN };
+    const FINALE: Hint = Hint::Finale { lines_after: 0 };
     const LAST_OUTPUT: u64 = 1000;
 
     fn idle() -> Vitals {
@@ -167,14 +201,14 @@ mod tests {
         assert_eq!(found(Some(Hint::Crash), PLAIN), Some((Stall::Crashed, 1)));
         assert_eq!(found(Some(Hint::Traceback), PLAIN), Some((Stall::Raised, 5)));
         assert_eq!(found(None, PLAIN), Some((Stall::Silent, 120)));
-        assert_eq!(watch(Some(Hint::Finale), PLAIN, true, |_| idle()), Some((Stall::Finished, 6)));
+        assert_eq!(watch(Some(FINALE), PLAIN, true, |_| idle()), Some((Stall::Finished, 6)));
         assert_eq!(watch(None, TTY, false, |_| Vitals { reads_terminal: true, ..idle() }), Some((Stall::Prompt, 2)));
     }
 
     #[test]
     fn work_puts_an_alarm_off() {
         let works_for_a_minute = |now: u64| Vitals { cpu_ms: now.min(60_000) / 2, ..idle() };
-        assert!(matches!(watch(Some(Hint::Finale), PLAIN, false, works_for_a_minute), Some((Stall::Finished, 64..70))));
+        assert!(matches!(watch(Some(FINALE), PLAIN, false, works_for_a_minute), Some((Stall::Finished, 64..70))));
         assert!(matches!(watch(None, PLAIN, false, works_for_a_minute), Some((Stall::Silent, 179..=210))));
     }
 
@@ -186,7 +220,7 @@ mod tests {
             |_| Vitals { sleeps: vec![30.0], ..idle() },
             |_| Vitals { is_paused: true, ..idle() },
         ];
-        for hint in [None, Some(Hint::Question), Some(Hint::OpenLine), Some(Hint::Finale), Some(Hint::Traceback)] {
+        for hint in [None, Some(Hint::Question), Some(Hint::OpenLine), Some(FINALE), Some(Hint::Traceback)] {
             assert!(going_on.iter().all(|vitals| watch(hint, TTY, false, vitals).is_none()), "{hint:?}");
             let next_step = |_| Vitals { latest_start: Some(LAST_OUTPUT), ..idle() };
             assert_eq!(watch(hint, Traits { stuck_after_ms: None, ..TTY }, false, next_step), None, "{hint:?}");
@@ -197,6 +231,21 @@ mod tests {
             watch(Some(Hint::OpenLine), Traits { endless: true, stuck_after_ms: None, ..TTY }, false, |_| idle()),
             None
         );
+    }
+
+    #[test]
+    fn a_tally_is_not_final_if_the_program_that_printed_since_began_after_it() {
+        let arrivals = vec![(0, 3000), (2, 2500), (4, 1000), (9, 900)];
+        let quiet = |replaced_after| {
+            Quiet::after(
+                &wire::Quiet { bytes: 1, arrivals: arrivals.clone(), replaced_after },
+                Some(Hint::Finale { lines_after: 5 }),
+                PLAIN,
+            )
+        };
+        let began_at = |start| Vitals { latest_start: Some(start), ..idle() };
+        assert!(quiet(None).has_moved_on(&began_at(1200)) && !quiet(Some(900)).has_moved_on(&began_at(500)));
+        assert!(quiet(Some(1000)).has_moved_on(&began_at(500)));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::calls::Call;
+use super::input::screen_of;
 use super::probe::Probe;
 use super::protocol::Reply;
 use super::reads::glimpse;
@@ -105,12 +106,14 @@ impl Engine {
                             && only_sleeps(&vigil.probe.vitals()))
                 }
             };
-            if stall.is_some() || has_started {
+            let has_drawn = || vigil.quiet_ms() >= 2 * PROMPT_QUIET_MS && screen_of(&job).is_some();
+            if stall.is_some() || has_started || has_drawn() {
                 break;
             }
         }
         let job = self.table.get(id)?.job;
-        let shows_output = job.ending.is_none() && (job.record.spec.endless || stall.is_some());
+        let shows_output =
+            job.ending.is_none() && (job.record.spec.endless || stall.is_some() || screen_of(&job).is_some());
         Ok(self.start_reply(
             &job,
             &JobReport::of_one(&job),
@@ -136,7 +139,10 @@ impl Engine {
             Some(stall) => format!("It {}", wording::stall(job, stall, &self.config().settings, call.tools())),
             None => wording::outlook(job, report, self.policy_of(job), caller, call.tools()),
         };
-        let (text, summary) = wording::handoff(job, report, arrival.reason, &excerpt, outlook, call.tools());
+        self.table.note_urls(job.id(), &report.urls);
+        let shown =
+            arrival.shows_output.then(|| screen_of(job)).flatten().unwrap_or_else(|| wording::with_omission(&excerpt));
+        let (text, summary) = wording::handoff(job, report, arrival.reason, &shown, outlook, call.tools());
         let JobReport { id, pid, log_path, urls, .. } = report;
         let data = Started {
             job_id: *id,
@@ -146,7 +152,7 @@ impl Engine {
             output: excerpt.plain(),
             urls: urls.clone(),
         };
-        Reply::new(Telling::new(text, receipt), json!(data), summary)
+        Reply::new(Telling::new(text, receipt), json!(data), summary).news_if(arrival.stall.is_some())
     }
 }
 

@@ -32,13 +32,14 @@ pub struct Entry {
     pub stopped: Option<Remains>,
     /// Why it is not going on, and the name under which that is told.
     pub stall: Option<(Stall, String)>,
+    pub urls: Vec<String>,
     /// Its own, so that a change wakes only those who wait for this job.
     changed: Arc<Condvar>,
 }
 
 impl Entry {
     pub fn new(job: Job, keeper: Option<Remote>, in_session: bool) -> Self {
-        Self { job, keeper, in_session, stopped: None, stall: None, changed: Arc::default() }
+        Self { job, keeper, in_session, stopped: None, stall: None, urls: Vec::new(), changed: Arc::default() }
     }
 }
 
@@ -126,6 +127,12 @@ impl Table {
         }
     }
 
+    pub fn note_urls(&self, id: JobId, urls: &[String]) {
+        if self.entries.lock().get(&id).is_some_and(|entry| entry.urls != urls) {
+            self.update(id, |entry| entry.urls = urls.to_vec());
+        }
+    }
+
     /// Marks that can't be stored still hold for this engine.
     pub fn mark(&self, id: JobId, change: impl Fn(&mut Marks)) {
         self.update(id, |Entry { job, .. }| {
@@ -163,7 +170,19 @@ impl Table {
     pub fn resolve(&self, text: &str) -> Result<Entry> {
         let entries = self.entries.lock();
         match text.parse().ok().and_then(|id| entries.get(&id)) {
-            Some(entry) => Ok(entry.clone()),
+            Some(entry) => {
+                let is_name = |other: &&Entry| {
+                    other.job.record.spec.name.as_deref() == Some(text) && other.job.id() != entry.job.id()
+                };
+                match entries.values().rev().find(is_name).filter(|_| !text.starts_with('j')) {
+                    Some(other) => bail!(
+                        "\"{text}\" is the name of {} and the number of {}. Give an id.",
+                        other.job.id(),
+                        entry.job.id()
+                    ),
+                    None => Ok(entry.clone()),
+                }
+            }
             None => {
                 let jobs: Vec<&Job> = entries.values().rev().map(|entry| &entry.job).collect();
                 Ok(entries[&by_name(text, &jobs)?.id()].clone())
@@ -213,7 +232,8 @@ impl Table {
             ours: self.is_ours_to_tell(job),
             policy: spec.policy,
             finite: !(spec.endless || spec.detached || job.record.leftover),
-            may_serve: !spec.slow,
+            urls: if job.is_over() { Vec::new() } else { entry.urls.clone() },
+            may_serve: !spec.ends,
             stall: entry.stall.clone().filter(|_| job.ending.is_none()).map(|(kind, name)| StallView { kind, name }),
             detached: spec.detached,
             seen: job.marks.seen,

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::calls::Call;
 use super::protocol::{View, ViewRequest};
 use super::reads::glimpse;
+use super::report::JobReport;
 use super::{Engine, wording};
 use crate::control::Link;
 use crate::control::wire::{Order, Report};
@@ -28,6 +29,13 @@ impl Engine {
         };
         let rows = excerpt.0.iter().map(|row| (row.first_line(), row.text())).collect();
         Ok(View { rows, lines: log.lines(), bytes: log.end().offset })
+    }
+
+    pub(super) fn find_ports(&self) -> usize {
+        let live = self.table.select(|entry| !entry.job.is_over());
+        let reports = JobReport::of_all(live.iter().map(|entry| &entry.job));
+        reports.iter().for_each(|report| self.table.note_urls(report.id, &report.urls));
+        reports.iter().filter(|report| !report.urls.is_empty()).count()
     }
 
     /// Wraps around at either end.

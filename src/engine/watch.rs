@@ -86,7 +86,7 @@ impl Engine {
         };
         let reply = |telling: Telling, summary: String| {
             let data = Waiting { waiting: false, seconds: None, job: Some(JobReport::of_one(job)) };
-            Some(Reply::new(telling, json!(data), summary))
+            Some(Reply::new(telling, json!(data), summary).news_if(true))
         };
         if job.ending.is_some() {
             let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
@@ -150,12 +150,16 @@ impl Engine {
 pub fn wait_output(job: &Job, met: Option<&Met>, call: &Call, budget: usize) -> Telling {
     let Ok(log) = call.log_of(job) else { return Telling::default() };
     let matched = if let Some(&Met::Line(number)) = met { Some(number) } else { None };
-    let first = log.first_line_after(call.shown(job).shown_to).min(matched.unwrap_or(u64::MAX));
+    let shown = call.shown(job);
+    let has = |line| shown.has_whole(&log, line);
+    let first = log.first_line_after(shown.shown_to).min(matched.unwrap_or(u64::MAX));
     // What a watcher printed may well be a failure, though it has no exit code to say so.
     let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
-    let line = matched.map(|number| output::range(&log, number, 1, MATCH_BYTES.min(budget - 1)).numbered());
+    let line = matched
+        .filter(|&number| !has(number))
+        .map(|number| output::range(&log, number, 1, MATCH_BYTES.min(budget - 1)).numbered());
     let room = budget.min(DIGEST_BYTES).saturating_sub(line.as_ref().map_or(0, |line| line.len() + 1));
-    let digest = output::digest(&log, first, verdict, room, |_| false);
+    let digest = output::digest(&log, first, verdict, room, has);
     let line = line.filter(|_| !digest.spans.iter().any(|&(first, _)| Some(first) == matched));
     let receipt = Receipt::for_lines(job, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
     // After a mere time-out, a later watch should still find what this digest left out.

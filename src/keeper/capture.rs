@@ -90,6 +90,10 @@ impl Capture {
         self.end.offset
     }
 
+    pub fn end(&self) -> Position {
+        self.end
+    }
+
     pub fn is_flooding(&self) -> bool {
         self.end.offset > RING_BYTES as u64
     }
@@ -161,7 +165,7 @@ impl Capture {
     }
 
     /// Up to `length` of the newest bytes, and where they begin.
-    fn recent(&self, length: usize) -> (Position, Vec<u8>) {
+    pub fn recent(&self, length: usize) -> (Position, Vec<u8>) {
         let length = self.end.offset.min(length as u64) as usize;
         let (newer, older) = self.ring.split_at((self.end.offset % RING_BYTES as u64) as usize);
         let from_older = length.saturating_sub(newer.len());

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
-use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
+use super::{Arrivals, Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
 use crate::control::wire::{Finished, NotStarted, Report};
 use crate::job::{Cause, Ending, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
@@ -37,7 +37,10 @@ impl Keeper {
             }
             // A paused process can't act on SIGTERM until it is continued.
             Effect::Terminate => self.processes.signal_to_stop(&[Signal::TERM, Signal::CONT]),
-            Effect::Kill => self.processes.signal_to_stop(&[Signal::KILL]),
+            Effect::Kill { is_late } => {
+                self.processes.needed_kill |= is_late && !self.life.is_in_foreground();
+                self.processes.signal_to_stop(&[Signal::KILL]);
+            }
             Effect::Answer(cause, refusal) => self.answer(cause, refusal),
             Effect::EndJob(cause) => self.end_job(cause),
             Effect::Finish { was_stopped } => {
@@ -64,12 +67,13 @@ impl Keeper {
         self.tap_tails();
         self.broadcast(&Report::Starting);
         (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
-        self.last_output_uptime_ms = self.started_uptime_ms;
         match Processes::spawn(&self.launch) {
             Ok(processes) => self.processes = processes,
             Err(why) => return Event::NotStarted(why),
         }
         self.launch.env = None;
+        self.arrivals = Arrivals::from_shell(self.processes.shell_id, &self.launch.argv[0]);
+        self.terminal = self.launch.spec.tty.then(|| Box::new(Terminal::new()));
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
         Event::Spawned

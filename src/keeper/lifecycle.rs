@@ -44,7 +44,10 @@ pub enum Effect {
     HandOff(Reason),
     KeepLeftovers,
     Terminate,
-    Kill,
+    /// At once, or because the time for SIGTERM is up.
+    Kill {
+        is_late: bool,
+    },
     /// Gives the caller its foreground result, with the reason why it could not become a job.
     Answer(Cause, Option<String>),
     EndJob(Cause),
@@ -248,12 +251,12 @@ impl Lifecycle {
             Lingering(audience) if !world.has_members() => return self.finish(audience, world.last_exit(), false),
             Stopping { cause, kill_at, is_signalled: false, audience } => {
                 *self = Stopping { cause, kill_at, is_signalled: true, audience };
-                return vec![if kill_at <= now { Effect::Kill } else { Effect::Terminate }];
+                return vec![if kill_at <= now { Effect::Kill { is_late: false } } else { Effect::Terminate }];
             }
             Stopping { cause, kill_at, audience, .. } if kill_at + KILL_PATIENCE <= now || !world.has_members() => {
                 return self.finish(audience, cause, true);
             }
-            Stopping { kill_at, .. } if kill_at <= now => return vec![Effect::Kill],
+            Stopping { kill_at, .. } if kill_at <= now => return vec![Effect::Kill { is_late: true }],
             Foreground { .. } | Job(_) | Draining { .. } | Lingering(_) | Stopping { .. } | Done => return Vec::new(),
         };
         told.into_iter().chain(self.step(now, world)).collect()

@@ -2,6 +2,7 @@
 //!
 //! One thread and one poll loop. This file waits and dispatches, `lifecycle` decides, and `effects` acts.
 
+mod arrivals;
 mod capture;
 mod clients;
 mod effects;
@@ -9,6 +10,7 @@ mod folder;
 mod lifecycle;
 mod processes;
 mod taps;
+mod terminal;
 mod wakeups;
 
 use std::io::{self, BufRead, BufReader, Write};
@@ -23,12 +25,14 @@ use crate::control::encode;
 use crate::control::wire::{Launch, Order, Report, Version};
 use crate::job::Stopper;
 use crate::{sys, trace};
+use arrivals::Arrivals;
 use capture::Capture;
 use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
 use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
 use taps::Taps;
+use terminal::Terminal;
 use wakeups::{DeathWatch, Signals};
 
 /// A command that ends sooner needs no progress report, and later ones come no more often than Pi draws them.
@@ -44,7 +48,8 @@ struct Keeper {
     processes: Processes,
     capture: Capture,
     taps: Option<Taps>,
-    last_output_uptime_ms: u64,
+    terminal: Option<Box<Terminal>>,
+    arrivals: Arrivals,
     clients: Vec<Client>,
     signals: Signals,
     /// Pi, unless the job is detached.
@@ -79,7 +84,8 @@ pub fn run() -> io::Result<()> {
         processes: Processes::default(),
         capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
         taps: None,
-        last_output_uptime_ms: 0,
+        terminal: None,
+        arrivals: Arrivals::default(),
         clients: vec![Client::new(reader.into_inner(), early_orders, true)],
         // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
         signals: Signals::install()?,
@@ -118,9 +124,6 @@ impl Keeper {
         let was_open = self.processes.output().is_some();
         if is_ready(Source::Output) {
             self.read_output(1);
-            if !self.processes.typed.is_empty() {
-                self.processes.type_in(&[]);
-            }
         }
         if is_ready(Source::Signals) && self.signals.drain() {
             self.life.handle(Event::Stop(Stopper::System), now);
@@ -142,6 +145,11 @@ impl Keeper {
         }
         if is_ready(Source::Clients) {
             self.serve_clients();
+        }
+        if let Some((terminal, device)) =
+            self.terminal.as_mut().filter(|it| it.is_behind()).zip(self.processes.output())
+        {
+            terminal.flush(device);
         }
         self.advance();
         self.report_output(now);
@@ -166,7 +174,11 @@ impl Keeper {
         let mut sources: Vec<(Source, BorrowedFd, PollFlags)> =
             vec![(Source::Signals, self.signals.readable.as_fd(), PollFlags::IN)];
         if let Some(output) = self.processes.output() {
-            sources.push((Source::Output, output.as_fd(), and_out(!self.processes.typed.is_empty())));
+            sources.push((
+                Source::Output,
+                output.as_fd(),
+                and_out(self.terminal.as_ref().is_some_and(|it| it.is_behind())),
+            ));
             sources.extend(
                 self.taps.iter().flat_map(Taps::readers).map(|tap| (Source::Output, tap.as_fd(), PollFlags::IN)),
             );
@@ -181,8 +193,10 @@ impl Keeper {
         );
 
         let now = Instant::now();
-        let until_quiet =
-            self.clients.iter().filter_map(|client| Some(client.awaits_quiet_ms?.saturating_sub(self.quiet_ms())));
+        let until_quiet = self
+            .clients
+            .iter()
+            .filter_map(|client| Some(client.awaits_quiet_ms?.saturating_sub(self.arrivals.quiet_ms())));
         let checks = watches.iter().filter_map(|(_, watch)| watch.as_ref()?.check_at);
         let checks = checks.chain(until_quiet.filter_map(|ms| now.checked_add(Duration::from_millis(ms))));
         let wake_at =
@@ -202,8 +216,9 @@ impl Keeper {
                 None => self.capture.read_from(&mut output),
             };
             match read {
-                Ok(1..) => {
-                    self.last_output_uptime_ms = sys::uptime_ms();
+                Ok(length @ 1..) => {
+                    self.terminal.iter_mut().for_each(|terminal| terminal.show(&self.capture.recent(length).1));
+                    self.arrivals.note(self.capture.end().newlines);
                     self.life.handle(Event::Output, Instant::now());
                 }
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return,
@@ -214,10 +229,6 @@ impl Keeper {
                 sys::widen_pipe(output.as_fd());
             }
         }
-    }
-
-    fn quiet_ms(&self) -> u64 {
-        sys::uptime_ms().saturating_sub(self.last_output_uptime_ms)
     }
 
     fn owes_progress(&self) -> bool {
@@ -233,10 +244,10 @@ impl Keeper {
                 self.progress_bytes = bytes;
             }
         }
-        let quiet_ms = self.quiet_ms();
+        let quiet_ms = self.arrivals.quiet_ms();
         for client in &mut self.clients {
             if client.awaits_quiet_ms.take_if(|ms| quiet_ms >= *ms).is_some() {
-                client.send(&Report::Quiet { bytes, since_uptime_ms: self.last_output_uptime_ms });
+                client.send(&Report::Quiet(self.arrivals.report(bytes)));
             }
             if client.awaits_output_past.take_if(|past| bytes > *past).is_some() {
                 client.send(&Report::Grew);
@@ -280,11 +291,19 @@ impl Keeper {
                 self.processes.signal(&[Signal::STOP]);
             }
             Order::Resume if std::mem::take(&mut client.paused_the_job) => self.processes.signal(&[Signal::CONT]),
-            Order::Type(text) if self.launch.spec.tty => self.processes.type_in(text.as_bytes()),
+            Order::Type(text) => self.terminal.iter_mut().for_each(|terminal| terminal.type_in(text.as_bytes())),
+            Order::DescribeTerminal => {
+                let state = self
+                    .terminal
+                    .as_ref()
+                    .zip(self.processes.output())
+                    .map(|(terminal, device)| terminal.state(device));
+                client.send(&Report::Terminal(state.unwrap_or_default()));
+            }
             Order::Adopt(owner) => self.adopt(owner),
             Order::AwaitOutput(past) => client.awaits_output_past = Some(past),
             Order::AwaitQuiet(ms) => client.awaits_quiet_ms = Some(ms),
-            Order::Resume | Order::Type(_) => {}
+            Order::Resume => {}
         }
     }
 

@@ -1,7 +1,7 @@
 //! The command's processes and its output stream.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::PipeWriter;
 use std::process::Command;
 
 use rustix::process::{Signal, WaitOptions, wait};
@@ -9,10 +9,7 @@ use rustix::process::{Signal, WaitOptions, wait};
 use super::lifecycle::World;
 use crate::control::wire::{Launch, NotStarted};
 use crate::job::{Cause, Remains};
-use crate::sys::{self, Census, Family, Inheritance, Process, ProcessId};
-
-/// Typed text that the terminal has not taken yet. More than this is dropped.
-const MAX_TYPED_BYTES: usize = 1 << 20;
+use crate::sys::{self, Census, Family, Inheritance, Input, Process, ProcessId};
 
 /// Empty until the spawn.
 #[derive(Default)]
@@ -23,7 +20,9 @@ pub struct Processes {
     /// Kept past its end, since closing a terminal hangs up on what is left.
     output: Option<File>,
     output_ended: bool,
-    pub typed: Vec<u8>,
+    _input: Option<PipeWriter>,
+    /// Some had not ended by the time that SIGTERM gives them.
+    pub needed_kill: bool,
     last_exit: Option<Cause>,
     family: Family,
     has_children: bool,
@@ -41,7 +40,14 @@ impl Processes {
             command.env_clear().envs(env.iter().map(|(name, value)| (name, value)));
         }
         let inheritance = launch.spec.owner.as_ref().map(|owner| Inheritance::of(owner.process.pid, launch.umask));
-        let spawned = sys::spawn_shell(command, launch.spec.tty, inheritance.unwrap_or_default());
+        let input = if launch.spec.tty {
+            Input::Terminal
+        } else if launch.holds_input {
+            Input::Silent
+        } else {
+            Input::Closed
+        };
+        let spawned = sys::spawn_shell(command, input, inheritance.unwrap_or_default());
         let spawned = spawned.map_err(|error| match error.raw_os_error() {
             Some(libc::E2BIG) => NotStarted::Impossible(format!(
                 "Cannot start {shell}: the command is too long for the system (E2BIG: {error})."
@@ -54,6 +60,7 @@ impl Processes {
             family: Family::under(std::process::id() as i32, spawned.pid, spawned.stream.clone()),
             stream: spawned.stream,
             output: Some(spawned.output),
+            _input: spawned.input,
             has_children: true,
             ..Self::default()
         })
@@ -95,7 +102,7 @@ impl Processes {
     }
 
     pub fn remains(&mut self) -> Remains {
-        Remains::of(self.census())
+        Remains { needed_kill: self.needed_kill, ..Remains::of(self.census()) }
     }
 
     pub fn some_ids(&mut self) -> Vec<ProcessId> {
@@ -111,18 +118,6 @@ impl Processes {
     pub fn signal_to_stop(&mut self, signals: &[Signal]) {
         self.stopping = true;
         self.signal(signals);
-    }
-
-    pub fn type_in(&mut self, text: &[u8]) {
-        if self.typed.len() + text.len() <= MAX_TYPED_BYTES {
-            self.typed.extend_from_slice(text);
-        }
-        let Some(terminal) = &mut self.output else { return };
-        match terminal.write(&self.typed) {
-            Ok(written) => drop(self.typed.drain(..written)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(_) => self.typed.clear(),
-        }
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Log {
     end: Position,
     /// More may come, so a character that the end cuts in two is held back.
     pub may_grow: bool,
+    pub is_terminal: bool,
     /// Once this is set, the log reads as empty, which ends any work on it.
     pub abandoned: Arc<AtomicBool>,
 }
@@ -83,7 +84,14 @@ impl Log {
             None => vec![whole],
         };
         let index = File::open(index_path(path)).ok();
-        let mut log = Self { pieces, index, end: Position::default(), may_grow: false, abandoned: Arc::default() };
+        let mut log = Self {
+            pieces,
+            index,
+            end: Position::default(),
+            may_grow: false,
+            is_terminal: false,
+            abandoned: Arc::default(),
+        };
         log.end = log.after_newline(u64::MAX);
         Ok(log)
     }

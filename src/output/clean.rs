@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem};
 
-use super::size;
+use super::{bytes_of, size};
 use crate::log::RawLine;
 
 const ESC: u8 = 0x1b;
@@ -177,9 +177,20 @@ fn join_ends(head: &str, tail: &str, length: u64, max: usize) -> String {
     format!("{head} …[{} cut]… {tail}", size(length.saturating_sub((head.len() + tail.len()) as u64)))
 }
 
-/// Keeps both ends of a text that is longer than `max` bytes.
+/// The two ends of a text that `join_ends` has made, and about the length that it had.
+fn split_ends(text: &str) -> Option<(&str, &str, u64)> {
+    let (before, tail) = text.split_once(" cut]… ")?;
+    let (head, missing) = before.rsplit_once(" …[")?;
+    Some((head, tail, bytes_of(missing)?.saturating_add((head.len() + tail.len()) as u64)))
+}
+
+/// Keeps both ends of a text that is longer than `max` bytes. If it has been cut before, the mark counts both cuts.
 pub fn cut(text: &str, max: usize) -> Cow<'_, str> {
-    if text.len() <= max { text.into() } else { join_ends(text, text, text.len() as u64, max).into() }
+    if text.len() <= max {
+        return text.into();
+    }
+    let (head, tail, length) = split_ends(text).unwrap_or((text, text, text.len() as u64));
+    join_ends(head, tail, length, max).into()
 }
 
 /// A command or a name, safe to stand within a line. Controls are shown, not obeyed, so that none can hide a part.
@@ -217,6 +228,14 @@ mod tests {
 
     use super::*;
     use crate::testing::seeded;
+
+    #[test]
+    fn a_second_cut_counts_the_first() {
+        for length in [900, 5000, 3 << 20] {
+            let line = "x".repeat(length);
+            assert_eq!(cut(&cut(&line, 500), 100), cut(&line, 100));
+        }
+    }
 
     #[test]
     fn a_line_is_what_a_terminal_would_leave() {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::fmt;
 
-use super::clean::{clean_line, is_binary};
+use super::clean::is_binary;
+use super::fold::{Fold, HEIGHT};
 use super::{count_of, size};
 use crate::log::{Chunk, Gap, Log};
 
@@ -65,26 +66,42 @@ impl fmt::Display for Row {
     }
 }
 
-/// Lines `first..=last`, each cut to `line_bytes`, with runs of binary lines as one row.
+/// Lines `first..=last`, each cut to `line_bytes`, with redrawn displays folded and runs of binary lines as one row.
 pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl Iterator<Item = Row> {
     let within = move |chunk: &Chunk| match chunk {
         Chunk::Line(line) => line.number <= last,
         Chunk::Gap(gap) => gap.first_line <= last,
     };
-    let mut chunks = log.read_from(first).take_while(within).peekable();
-    std::iter::from_fn(move || {
-        let line = match chunks.next()? {
-            Chunk::Gap(gap) => return Some(Row::Dropped(gap)),
-            Chunk::Line(line) if is_binary(&line.head, false) => line,
-            Chunk::Line(line) => return Some(Row::Text { number: line.number, text: clean_line(&line, line_bytes) }),
-        };
-        let (mut last, mut bytes) = (line.number, line.length);
-        let goes_on = |chunk: &Chunk| matches!(chunk, Chunk::Line(line) if is_binary(&line.head, true));
-        while let Some(Chunk::Line(next)) = chunks.next_if(goes_on) {
-            (last, bytes) = (next.number, bytes + next.length + 1);
+    // A program on a terminal may redraw only a part of what it drew before.
+    let from = if log.is_terminal { first.saturating_sub(HEIGHT as u64).max(1) } else { first };
+    let (mut chunks, mut fold) =
+        (log.read_from(from).take_while(within).peekable(), Fold::new(line_bytes, log.is_terminal));
+    let rows = std::iter::from_fn(move || {
+        while fold.ready.is_empty() {
+            let other = match chunks.next() {
+                Some(Chunk::Line(line)) if is_binary(&line.head, false) => {
+                    let (mut last, mut bytes) = (line.number, line.length);
+                    let goes_on = |chunk: &Chunk| matches!(chunk, Chunk::Line(line) if is_binary(&line.head, true));
+                    while let Some(Chunk::Line(next)) = chunks.next_if(goes_on) {
+                        (last, bytes) = (next.number, bytes + next.length + 1);
+                    }
+                    Some(Row::Binary { first: line.number, last, bytes })
+                }
+                Some(Chunk::Line(line)) => {
+                    let is_finished = line.number <= log.end().newlines;
+                    fold.push(line, is_finished);
+                    continue;
+                }
+                Some(Chunk::Gap(gap)) => Some(Row::Dropped(gap)),
+                None => None,
+            };
+            fold.flush();
+            fold.ready.extend(other);
+            break;
         }
-        Some(Row::Binary { first: line.number, last, bytes })
-    })
+        fold.ready.pop_front()
+    });
+    rows.filter(move |row| from == first || row.last_line() >= first)
 }
 
 #[derive(Default)]

@@ -1,12 +1,9 @@
 //! What the last lines of a job that has gone quiet suggest.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
-use super::signs::{SIGNS, sign};
-use super::{clean, tail};
+use super::signs::{CRASH, FINALE, MENU, PASSING, PROGRESS, QUESTION, Sign};
+use super::{clean, tail, without_prefix};
 use crate::log::Log;
 
 const LINES: usize = 40;
@@ -20,7 +17,9 @@ pub enum Hint {
     /// An unfinished line on a terminal, which may be a prompt.
     OpenLine,
     /// A run's final tally.
-    Finale,
+    Finale {
+        lines_after: u64,
+    },
     Crash,
     /// The program may have died of it, or gone on.
     Traceback,
@@ -30,26 +29,33 @@ pub struct LastWords {
     /// Numbered and cleaned, without the blank ones.
     lines: Vec<(u64, String)>,
     is_unfinished: bool,
+    /// The number of the last finished line.
+    newlines: u64,
 }
 
 impl LastWords {
     /// None before line `first`.
     pub fn of(log: &Log, first: u64) -> Self {
         let rows = tail(log, first, LINES as u64, 16 << 10).0;
-        Self::new(rows.iter().map(|row| (row.last_line(), row.text())).collect(), log.ends_mid_line())
+        Self::new(
+            rows.iter().map(|row| (row.last_line(), row.text())).collect(),
+            log.ends_mid_line(),
+            log.end().newlines,
+        )
     }
 
     /// Its lines have no true numbers.
     pub fn of_text(text: &str) -> Self {
-        let mut lines: Vec<_> = text.lines().rev().take(LINES).map(|line| (0, clean(line.as_bytes()))).collect();
-        lines.reverse();
-        Self::new(lines, !text.ends_with('\n'))
+        let lines: Vec<&str> = text.lines().rev().take(LINES).collect();
+        let is_unfinished = !text.ends_with('\n');
+        let newlines = (lines.len() as u64).saturating_sub(is_unfinished.into());
+        Self::new((1..).zip(lines.iter().rev().map(|line| clean(line.as_bytes()))).collect(), is_unfinished, newlines)
     }
 
-    fn new(mut lines: Vec<(u64, String)>, ends_mid_line: bool) -> Self {
+    fn new(mut lines: Vec<(u64, String)>, ends_mid_line: bool, newlines: u64) -> Self {
         let is_unfinished = ends_mid_line && lines.last().is_some_and(|(_, text)| !text.trim().is_empty());
         lines.retain(|(_, text)| !text.trim().is_empty());
-        Self { lines, is_unfinished }
+        Self { lines, is_unfinished, newlines }
     }
 
     /// Tells the last line from any other, but not from a redraw of itself.
@@ -60,27 +66,23 @@ impl LastWords {
 
     /// `tty` is whether the job has a terminal. Without one, a question that has been ended was not waited on.
     pub fn hint(&self, tty: bool) -> Option<Hint> {
-        static ENDS: LazyLock<[Regex; 5]> =
-            LazyLock::new(|| ["question", "menu", "progress", "finale", "crash"].map(sign));
         let (_, last) = self.lines.last()?;
-        let [question, menu, progress, finale, crash] = &*ENDS;
-        let from_end = || self.lines.iter().rev().map(|(_, text)| text.as_bytes());
-        let among_last = |count: usize, sign: &Regex| from_end().take(count).any(|line| sign.is_match(line));
+        let from_end = || self.lines.iter().rev().map(|(_, text)| without_prefix(text));
+        let among_last = |count: usize, sign: &Sign| from_end().take(count).any(|line| sign.is_in(line));
         // A test that passes after a tally shows that the run goes on.
-        let since_last_test =
-            || from_end().take_while(|line| finale.is_match(line) || !SIGNS.passing.is_match(line)).count();
-        if among_last(CRASH_LINES, crash) {
+        let since_last_test = || from_end().take_while(|line| FINALE.is_in(line) || !PASSING.is_in(line)).count();
+        if among_last(CRASH_LINES, &CRASH) {
             Some(Hint::Crash)
-        } else if (tty || self.is_unfinished) && among_last(1, question) && !among_last(8, finale) {
+        } else if (tty || self.is_unfinished) && among_last(1, &QUESTION) && !among_last(8, &FINALE) {
             Some(Hint::Question)
-        } else if among_last(LINES, finale) && among_last(since_last_test(), finale) && !(tty && self.is_unfinished) {
-            Some(Hint::Finale)
-        } else if tty && (among_last(MENU_LINES, menu) || (self.is_unfinished && !among_last(1, progress))) {
+        } else if among_last(LINES, &FINALE) && among_last(since_last_test(), &FINALE) && !(tty && self.is_unfinished) {
+            let tally = self.lines.iter().rfind(|(_, text)| FINALE.is_in(without_prefix(text)))?;
+            Some(Hint::Finale { lines_after: self.newlines.saturating_sub(tally.0) })
+        } else if tty && (among_last(MENU_LINES, &MENU) || (self.is_unfinished && !among_last(1, &PROGRESS))) {
             Some(Hint::OpenLine)
         } else {
-            let is_raised =
-                !last.starts_with(' ') && from_end().any(|line| line.starts_with(b"Traceback (most recent"));
-            (is_raised && from_end().nth(1).is_some_and(|frame| frame.starts_with(b" "))).then_some(Hint::Traceback)
+            let is_raised = !last.starts_with(' ') && from_end().any(|line| line.starts_with("Traceback (most recent"));
+            (is_raised && from_end().nth(1).is_some_and(|frame| frame.starts_with(' '))).then_some(Hint::Traceback)
         }
     }
 }
@@ -103,20 +105,28 @@ mod tests {
             ("Continue? [y/N] y\r\n", true, None),
             ("package name: (shop) ", true, Some(OpenLine)),
             ("? Pick one\r\n❯ red\r\n  green\r\n", true, Some(OpenLine)),
+            ("version: (1.0.0) ", true, Some(OpenLine)),
+            ("Port (3000) ", true, Some(OpenLine)),
+            ("Refreshing access token: ", false, None),
+            ("Failed to build lxml\nInstalling collected packages\n", false, None),
             ("Step 2: ", false, None),
             ("Building... ", true, None),
             ("test slow_one ... ", true, None),
             ("\r 45%", true, None),
             ("⠹ installing", true, None),
             ("tests/test_api.py ..", true, None),
-            ("Tests:       1 failed, 2 passed, 3 total\nTime: 1 s\nRan all test suites.\n", false, Some(Finale)),
-            ("===== 1 failed, 3 passed in 0.12s =====\n", false, Some(Finale)),
-            ("2 passed in 0.01s\n", false, Some(Finale)),
-            ("  3 passing (9ms)\n\n", false, Some(Finale)),
+            (
+                "Tests:       1 failed, 2 passed, 3 total\nTime: 1 s\nRan all test suites.\n",
+                false,
+                Some(Finale { lines_after: 2 }),
+            ),
+            ("===== 1 failed, 3 passed in 0.12s =====\n", false, Some(Finale { lines_after: 0 })),
+            ("2 passed in 0.01s\n", false, Some(Finale { lines_after: 0 })),
+            ("  3 passing (9ms)\n\n", false, Some(Finale { lines_after: 1 })),
             (
                 "Watch Usage\n › Press q to quit watch mode.\n › Press Enter to trigger a test run.\n",
                 true,
-                Some(Finale),
+                Some(Finale { lines_after: 1 }),
             ),
             ("test result: ok. 3 passed; 0 failed\n\nrunning 9 tests\ntest a ... ok\n", false, None),
             ("Error: boom\n[nodemon] app crashed - waiting for file changes before starting...\n", false, Some(Crash)),

@@ -4,18 +4,23 @@ mod clean;
 mod dialect;
 mod digest;
 mod excerpt;
+mod fold;
+mod json;
 mod last_words;
 mod scan;
+mod screen;
 mod search;
 mod signs;
 
 pub use clean::{clean, cut, one_line};
 pub use dialect::compile_either;
-pub use digest::{Verdict, digest, shows_failure, unseen_failures};
+pub use digest::{Verdict, digest, shows_failure, unseen_failures, without_prefix};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
 pub use last_words::{Hint, LastWords};
 pub use scan::{first_match, first_match_after, last_match, scan};
+pub use screen::Emulator;
 pub use search::{Keep, Matches, Pattern, search};
+pub use signs::DEBUGGER;
 
 /// `1 line`, `2 lines`.
 pub fn count_of(count: u64, noun: &str) -> String {
@@ -29,6 +34,13 @@ pub fn size(bytes: u64) -> String {
         10_240..1_048_576 => format!("{} KB", bytes >> 10),
         _ => format!("{:.1} MB", bytes as f64 / 1_048_576.0),
     }
+}
+
+/// What `size` stands for, as near as it says.
+fn bytes_of(size: &str) -> Option<u64> {
+    let (number, unit) = size.split_once(' ')?;
+    let (_, factor) = [("bytes", 1), ("KB", 1 << 10), ("MB", 1 << 20)].into_iter().find(|(name, _)| *name == unit)?;
+    Some((number.parse::<f64>().ok()? * f64::from(factor)) as u64)
 }
 
 /// `0.4s`, `42s`, `3m5s`, `4h`.

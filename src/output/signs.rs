@@ -6,48 +6,55 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::Pattern;
 
-pub struct Signs {
-    pub passing: Regex,
-    pub noise: Regex,
-    pub logged: Regex,
-    pub wrapper: Regex,
-    pub cause: Regex,
-    pub hint: Regex,
-    pub casualty: Regex,
-    pub tally: Regex,
-    pub summary: Regex,
-    pub success: Regex,
-    pub place: Regex,
-    pub library: Regex,
-    /// Finds the lines that are worth a closer look.
-    pub notable: Pattern,
-}
-
 fn union(signs: &[&str]) -> String {
     let rows = include_str!("signs.txt").lines().filter_map(|row| row.split_once(' '));
     let patterns = rows.filter(|(sign, _)| signs.contains(sign)).map(|(_, pattern)| format!("(?:{})", pattern.trim()));
     patterns.collect::<Vec<_>>().join("|")
 }
 
-pub fn sign(name: &str) -> Regex {
-    RegexBuilder::new(&union(&[name])).unicode(false).build().expect("the table is tested")
+/// Compiled when it is first used.
+pub struct Sign(LazyLock<Regex>);
+
+impl Sign {
+    pub fn is_in(&self, text: &str) -> bool {
+        self.0.is_match(text.as_bytes())
+    }
+
+    /// Where its first match lies.
+    pub fn find(&self, text: &str) -> Option<std::ops::Range<usize>> {
+        let found = self.0.find(text.as_bytes())?;
+        Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
+    }
+
+    /// For each match, what its group holds and where the match ends.
+    pub fn groups<'t>(&self, text: &'t str) -> impl Iterator<Item = (&'t str, usize)> {
+        self.0.captures_iter(text.as_bytes()).filter_map(|groups| {
+            Some((text.get(groups.iter().skip(1).flatten().next()?.range())?, groups.get_match().end()))
+        })
+    }
 }
 
-pub static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
-    let notable = format!("(?-u){}", union(&["wrapper", "logged", "cause", "hint", "casualty", "tally"]));
-    Signs {
-        passing: sign("passing"),
-        noise: sign("noise"),
-        logged: sign("logged"),
-        wrapper: sign("wrapper"),
-        cause: sign("cause"),
-        hint: sign("hint"),
-        casualty: sign("casualty"),
-        tally: sign("tally"),
-        summary: sign("summary"),
-        success: sign("success"),
-        place: sign("place"),
-        library: sign("library"),
-        notable: Pattern::new(&notable).expect("the table is tested"),
-    }
+macro_rules! signs {
+    ($($name:ident)*) => {
+        $(pub static $name: Sign = Sign(LazyLock::new(|| {
+            RegexBuilder::new(&union(&[&stringify!($name).to_lowercase()])).unicode(false).build().expect("the table is tested")
+        }));)*
+
+        #[test]
+        fn each_sign_has_rows_that_compile() {
+            $(assert!(!$name.is_in("plain words"), stringify!($name));)*
+        }
+    };
+}
+
+signs! {
+    STAMP TIME SOURCE LOOSE LEVEL PASSING STEP WARNING NOISE WRAPPER LOGGED CAUSE GRAVE HINT TITLE VALUE SERVING USAGE COMPLAINT
+    TALLY SUMMARY SUCCESS PLACE LIBRARY DEBUGGER QUESTION MENU PROGRESS FINALE CRASH
+}
+
+/// Finds the lines that are worth a closer look, behind whatever prefix.
+pub static NOTABLE: LazyLock<Pattern> = LazyLock::new(|| {
+    let signs = union(&["wrapper", "logged", "cause", "hint", "title", "tally"]);
+    let unanchored = signs.replace("[^", "\0").replace(r"^\s*", "^").replace('^', "(?:^|[ \t])").replace('\0', "[^");
+    Pattern::new(&format!(r#"(?-u){unanchored}|"level": ?[56]0"#)).expect("the table is tested")
 });

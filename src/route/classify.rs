@@ -13,6 +13,8 @@ const ROUTED_BYTES: usize = 64 << 10;
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 /// How many wrappers, scripts and nested shells are seen through.
 const MAX_DEPTH: usize = 16;
+const TRIVIAL: [&str; 14] =
+    ["echo", "printf", "true", "exit", "cd", "ls", "cat", "tail", "head", "grep", "rm", "kill", "git", "wait"];
 const STRAY_KEYWORDS: [&str; 7] = ["then", "else", "fi", "do", "done", "esac", "}"];
 
 #[derive(Debug, Default)]
@@ -22,6 +24,10 @@ pub struct Recognised {
     pub by: Option<String>,
     /// The line uses `nohup` or `disown`, so what it leaves running is meant to stay.
     pub disowns: bool,
+    /// It is slow, and nothing that could be a server follows the slow part. So a port that it holds is a test's.
+    pub is_sure_to_end: bool,
+    /// It would quit if its input were closed.
+    pub needs_input: bool,
     /// Those that hide the output of a known command.
     pub tails: Vec<Tail>,
 }
@@ -30,7 +36,9 @@ pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
     let line = &command[..command.floor_char_boundary(ROUTED_BYTES)];
     let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found: Recognised::default() };
     let surroundings = Surroundings { nested: line.len() < command.len(), ..Surroundings::default() };
-    let (kind, by) = walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false }).highest;
+    let LineVerdict { highest: (kind, by), last } =
+        walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false });
+    walk.found.is_sure_to_end = kind == Kind::Slow && last == Kind::Slow;
     match walk.by_pattern(line) {
         by_pattern if by_pattern > kind => Recognised { kind: by_pattern, by: Some(line.to_owned()), ..walk.found },
         _ => Recognised { kind, by, ..walk.found },
@@ -64,6 +72,7 @@ type Verdict = (Kind, Option<String>);
 #[derive(Default)]
 struct LineVerdict {
     highest: Verdict,
+    /// Of the last command that does more than filter or print.
     last: Kind,
 }
 
@@ -91,9 +100,18 @@ impl Walk<'_> {
             if upstream > Kind::Other && !simple.surroundings.nested {
                 self.found.tails.extend(Tail::of(line, simple.at, &simple.words));
             }
+            let is_trivial = simple.words.first().is_some_and(|program| TRIVIAL.contains(&program.as_str()));
             let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
             let found = self.command(simple.text, simple.words, place);
-            (verdict.last, upstream) = (found.0, upstream.max(found.0));
+            upstream = upstream.max(found.0);
+            if found.0 > Kind::Other || !(is_piped_into || is_trivial) {
+                // `make run` builds, and then runs anything.
+                verdict.last = if simple.text.ends_with(" run") && simple.text.starts_with("make") {
+                    Kind::Other
+                } else {
+                    found.0
+                };
+            }
             if found.0 > verdict.highest.0 {
                 verdict.highest = found;
             }
@@ -124,6 +142,10 @@ impl Walk<'_> {
                 }
                 Outcome::Script(script) => {
                     inner = self.line(&script, place.within()).highest;
+                    break;
+                }
+                Outcome::Tethered => {
+                    (known, self.found.needs_input) = (Kind::Endless, true);
                     break;
                 }
                 Outcome::Likely => {
@@ -201,6 +223,13 @@ mod tests {
         let seen_through = ["/usr/bin/nohup x &", "env A=1 nohup x &", "x & builtin disown", "sh -c '\\nohup x &'"];
         assert!(["A=1 nohup x &", "x & disown"].iter().chain(&seen_through).all(disowns));
         assert!(!["echo nohup &", "cat nohup.out", "command -v nohup"].iter().any(disowns));
+    }
+
+    #[test]
+    fn a_slow_line_is_sure_to_end_unless_an_unknown_command_follows() {
+        let is_sure = |line: &&str| recognise(line, &Config::default()).is_sure_to_end;
+        assert!(["npm test", "./setup && pytest 2>&1 | sed 1d; echo $?"].iter().all(is_sure));
+        assert!(!["npm run build && node app.js", "make run", "npm start", "ls"].iter().any(is_sure));
     }
 
     #[test]

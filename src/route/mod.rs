@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Recognised, recognise};
+pub use parse::output_files;
 pub use tail::{Tail, tapped_script};
 
 pub const ENDLESS_MS: u64 = 10_000;
@@ -108,6 +109,7 @@ impl Route {
 pub struct Call {
     pub kind: Kind,
     pub caller: Caller,
+    pub is_sure_to_end: bool,
     pub has_timeout: bool,
     /// The caller needs its result next.
     pub is_awaited: bool,
@@ -146,7 +148,7 @@ pub fn route(call: Call, config: &Config) -> Route {
     } else {
         (Reason::Window, Some(window))
     };
-    let watches_ports = (mode == Mode::Auto || is_awaited) && call.kind == Kind::Other;
+    let watches_ports = if is_awaited { !call.is_sure_to_end } else { mode == Mode::Auto && call.kind == Kind::Other };
     Route { patience_ms: patience.map(|ms| if is_awaited { ms } else { ms.min(window) }), reason, watches_ports }
 }
 
@@ -186,7 +188,7 @@ mod tests {
         for (fields, kind, caller, last_run_ms, expected) in rows {
             let mut config = Config::default();
             fields.as_object().unwrap().iter().for_each(|(field, value)| config.set(field, value).unwrap());
-            let route = route(Call { kind, caller, has_timeout: true, is_awaited: false, last_run_ms }, &config);
+            let route = route(Call { kind, caller, has_timeout: true, last_run_ms, ..Call::default() }, &config);
             assert_eq!((route.reason, route.patience_ms), expected, "{fields} {kind:?} {caller:?}");
         }
     }
@@ -194,7 +196,16 @@ mod tests {
     #[test]
     fn an_awaited_command_gets_fifteen_minutes_unless_it_is_a_server() {
         let routed = |kind| {
-            route(Call { kind, is_awaited: true, last_run_ms: Some(500_000), ..Call::default() }, &Config::default())
+            route(
+                Call {
+                    kind,
+                    is_sure_to_end: kind == Kind::Slow,
+                    is_awaited: true,
+                    last_run_ms: Some(500_000),
+                    ..Call::default()
+                },
+                &Config::default(),
+            )
         };
         let seen =
             [Kind::Other, Kind::Slow, Kind::Endless].map(routed).map(|route| (route.patience_ms, route.watches_ports));

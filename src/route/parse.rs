@@ -1,9 +1,9 @@
 //! The simple commands of a line, each with what its surroundings do to it.
 
 use std::ops::{ControlFlow, Range};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tree_sitter::{Node, ParseOptions, Parser};
+use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 #[derive(Clone, Copy, Default)]
 pub struct Surroundings {
@@ -28,14 +28,11 @@ pub struct Simple<'a> {
 /// Stands for a loop that nothing ends, so that the table can name it.
 const ENDLESS_LOOP: &str = "@loop";
 
-/// Gives up at `deadline`, with what it has found.
-pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Vec<Simple<'_>> {
+fn parse(line: &str, deadline: Instant) -> Option<Tree> {
     // The grammar's scanner crashes on some non-ASCII input. Byte for byte, so offsets hold for `line`.
     let ascii: Vec<u8> = line.bytes().map(|byte| if byte.is_ascii() && byte != 0 { byte } else { b'_' }).collect();
     let mut parser = Parser::new();
-    if parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_err() {
-        return Vec::new();
-    }
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let mut in_time =
         |_: &_| if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
     // The progress callback is rare within one token, so running out of input is the second brake.
@@ -44,8 +41,27 @@ pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Ve
         false => &[],
     };
     let options = ParseOptions::new().progress_callback(&mut in_time);
-    let Some(tree) = parser.parse_with_options(&mut read, None, Some(options)) else { return Vec::new() };
+    parser.parse_with_options(&mut read, None, Some(options))
+}
 
+/// The files to which a line redirects output, as it writes them.
+pub fn output_files(line: &str) -> Vec<&str> {
+    let line = &line[..line.floor_char_boundary(8 << 10)];
+    let Some(tree) = parse(line, Instant::now() + Duration::from_millis(50)) else { return Vec::new() };
+    let (source, mut files, mut pending) = (Source(line), Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        let file = node
+            .child_by_field_name("destination")
+            .filter(|file| file.kind() != "number" && source.text(node).contains('>'));
+        files.extend(file.map(|file| source.text(file)).filter(|file| !files.contains(file)));
+        pending.extend(node.children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
+    }
+    files
+}
+
+/// Gives up at `deadline`, with what it has found.
+pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Vec<Simple<'_>> {
+    let Some(tree) = parse(line, deadline) else { return Vec::new() };
     let source = Source(line);
     let mut commands = Vec::new();
     // No recursion: nesting is as deep as the line is long.

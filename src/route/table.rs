@@ -22,6 +22,8 @@ pub enum Outcome {
     Package(Vec<String>),
     /// It is endless more often than not.
     Likely,
+    /// It is endless, but only while its input is open.
+    Tethered,
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +82,7 @@ impl Table {
 
     pub fn look_up(&self, words: &[String]) -> Outcome {
         let Some((program, arguments)) = words.split_first() else { return Outcome::Is(Kind::Other) };
-        let rules = program_names(program).iter().find_map(|name| self.rules.get(name));
+        let rules = [program.as_str()].iter().chain(&program_names(program)).find_map(|name| self.rules.get(name));
         let rules = rules.or_else(|| self.rules.get(format!("*.{}", program.rsplit_once('.')?.1).as_str()));
         let Some(rules) = rules else { return Outcome::Is(Kind::Other) };
         let operands = operands(arguments, rules);
@@ -153,6 +155,7 @@ impl Command<'_> {
         });
         flags_hold.then(|| match rule.action {
             "endless" => Outcome::Is(Kind::Endless),
+            "tethered" => Outcome::Tethered,
             "likely" => Outcome::Likely,
             "package" => Outcome::Package(rest.to_vec()),
             "slow" => Outcome::Is(Kind::Slow),
@@ -174,8 +177,9 @@ mod tests {
     #[test]
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
-            let built_in = ["endless", "likely", "package", "slow", "quick", "runs", "bounds", "shell", "values"]
-                .contains(&rule.action);
+            let built_in =
+                ["endless", "likely", "tethered", "package", "slow", "quick", "runs", "bounds", "shell", "values"]
+                    .contains(&rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),
                 "{}",

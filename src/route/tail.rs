@@ -30,7 +30,7 @@ impl Tail {
 /// `script` ends with `line`. Each `tail` becomes a group, which is still one stage with tail's exit code, in which
 /// `tee` copies the input to a FIFO. If `tee` fails or is missing, `cat` passes on what is left.
 ///
-/// `None` where the change could show: in a trace, a trap, a redirected shell or a here-document.
+/// `None` where the change could show: in a trace, a trap, a redirected shell or a `tail` of its own.
 pub fn tapped_script<'a>(
     script: &str,
     line: &str,
@@ -41,10 +41,10 @@ pub fn tapped_script<'a>(
         let mut words = statement.split_whitespace();
         match words.next() {
             Some("set") => words.any(|word| is_trace(word) || ["xtrace", "verbose"].contains(&word)),
-            first => matches!(first, Some("trap" | "exec" | "alias" | "function")),
+            first => matches!(first, Some("trap" | "exec" | "alias")),
         }
     };
-    if script.contains("<<") || script.contains("()") || script.split([';', '\n', '&', '|', '{']).any(traces) {
+    if script.replace(' ', "").contains("tail()") || script.split([';', '\n', '&', '|', '{']).any(traces) {
         return None;
     }
     let (prefix, mut tapped) = (script.strip_suffix(line)?, line.to_owned());
@@ -76,6 +76,7 @@ mod tests {
             ("cd é && cargo test 2>&1 | grep -v ok | tail -n 5; echo ${PIPESTATUS[0]}", &[5]),
             ("make 2>&1 | tail -3 && pytest -x 2>&1 |& tail --lines=20", &[3, 20]),
             ("set -eo pipefail\n(cd web && npm test) |\n tail # end", &[10]),
+            ("cat >a.py <<E\ndef f(): make | tail\nE\npytest -k 'f()' | tail -7", &[7]),
             ("git log | tail -3; make | tail -n4", &[4]),
         ] {
             assert_eq!(tapped(line), expected, "{line}");

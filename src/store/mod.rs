@@ -307,7 +307,7 @@ impl Job {
             io::ErrorKind::NotFound => anyhow::anyhow!("The log of {} has been removed.", self.id()),
             _ => anyhow::anyhow!("Cannot read {}: {error}", path.display()),
         })?;
-        log.may_grow = !self.is_over();
+        (log.may_grow, log.is_terminal) = (!self.is_over(), self.record.spec.tty);
         Ok(log)
     }
 

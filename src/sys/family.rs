@@ -109,12 +109,9 @@ impl Census {
         self.members.iter().filter(|process| !process.zombie)
     }
 
-    /// Without repeats, by port.
-    pub fn listening(&self) -> Vec<SocketAddr> {
-        let mut addresses = os::listening(&self.living().map(|process| process.pid).collect::<Vec<_>>());
-        addresses.sort_by_key(|address| (address.port(), address.ip()));
-        addresses.dedup_by_key(|address| address.port());
-        addresses
+    /// Each with the pid that holds it.
+    pub fn listening(&self) -> Vec<(SocketAddr, i32)> {
+        os::listening(&self.living().map(|process| process.pid).collect::<Vec<_>>())
     }
 
     /// Whole groups where possible, since the kernel lets no fork slip past a signal to a group.

@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::net::SocketAddr;
@@ -38,11 +38,11 @@ pub fn activity(process: &Process) -> Activity {
     activity.unwrap_or_default()
 }
 
-/// The first two.
+/// As far as their first 2 KB.
 pub fn arguments(pid: i32) -> Vec<String> {
-    let mut buffer = [0; 256];
+    let mut buffer = [0; 2048];
     let length = File::open(format!("/proc/{pid}/cmdline")).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
-    String::from_utf8_lossy(&buffer[..length]).split_terminator('\0').take(2).map(str::to_owned).collect()
+    String::from_utf8_lossy(&buffer[..length]).split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// False for one that polls, and where the system doesn't let us see.
@@ -155,18 +155,25 @@ pub fn withhold_stray_descriptors(parent: i32) {
     }
 }
 
-/// The TCP addresses on which any of these processes listens.
-pub fn listening(pids: &[i32]) -> Vec<SocketAddr> {
+/// With the inode of each socket.
+fn listeners() -> impl Iterator<Item = (SocketAddr, u64)> {
+    let entries = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    entries.filter(|entry| entry.state == TcpState::Listen).map(|entry| (entry.local_address, entry.inode))
+}
+
+/// The TCP addresses on which any of these processes listens, and which.
+pub fn listening(pids: &[i32]) -> Vec<(SocketAddr, i32)> {
     let inode = |target: String| target.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok();
-    let sockets: HashSet<u64> = pids.iter().flat_map(|&pid| descriptors(pid)).filter_map(inode).collect();
-    if sockets.is_empty() {
+    let holders: HashMap<u64, i32> =
+        pids.iter().flat_map(|&pid| descriptors(pid).filter_map(inode).map(move |inode| (inode, pid))).collect();
+    if holders.is_empty() {
         return Vec::new();
     }
-    let entries = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.state == TcpState::Listen && sockets.contains(&entry.inode))
-        .map(|entry| entry.local_address)
-        .collect()
+    listeners().filter_map(|(address, inode)| Some((address, *holders.get(&inode)?))).collect()
+}
+
+pub fn all_listening() -> Vec<SocketAddr> {
+    listeners().map(|(address, _)| address).collect()
 }
 
 /// A descriptor that becomes readable when the process exits.

@@ -143,13 +143,20 @@ pub fn holds(pid: i32, stream: &str) -> bool {
 /// Node passes none on here.
 pub fn withhold_stray_descriptors(_parent: i32) {}
 
-/// The TCP addresses on which any of these processes listens.
-pub fn listening(pids: &[i32]) -> Vec<SocketAddr> {
+fn listeners() -> impl Iterator<Item = (SocketAddr, i32)> {
     let sockets = listeners::get_all().unwrap_or_default().into_iter();
     sockets
-        .filter(|socket| socket.state == listeners::SocketState::Listen && pids.contains(&(socket.process.pid as i32)))
-        .map(|socket| socket.socket)
-        .collect()
+        .filter(|socket| socket.state == listeners::SocketState::Listen)
+        .map(|socket| (socket.socket, socket.process.pid as i32))
+}
+
+/// The TCP addresses on which any of these processes listens, and which.
+pub fn listening(pids: &[i32]) -> Vec<(SocketAddr, i32)> {
+    listeners().filter(|(_, pid)| pids.contains(pid)).collect()
+}
+
+pub fn all_listening() -> Vec<SocketAddr> {
+    listeners().map(|(address, _)| address).collect()
 }
 
 /// A descriptor that becomes readable when the process exits.

@@ -21,8 +21,10 @@ use serde::{Deserialize, Serialize};
 
 pub use family::{Census, Family};
 pub use machine::Machine;
-pub use os::{exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors};
-pub use spawn::{Inheritance, spawn_shell};
+pub use os::{
+    all_listening, arguments, exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors,
+};
+pub use spawn::{Inheritance, Input, TERMINAL_COLUMNS, TERMINAL_LINE_BYTES, TERMINAL_ROWS, spawn_shell};
 pub use vitals::Vitals;
 
 /// One row of the system's process table.

@@ -13,7 +13,22 @@ use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::os;
 
+pub const TERMINAL_ROWS: u16 = 40;
+pub const TERMINAL_COLUMNS: u16 = 120;
+/// What a terminal in line mode takes of a line before its newline. It drops the rest.
+pub const TERMINAL_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Input {
+    Closed,
+    /// Open, though nothing ever comes.
+    Silent,
+    Terminal,
+}
+
 pub struct Spawned {
+    /// Keeps a silent input open.
+    pub input: Option<io::PipeWriter>,
     pub pid: i32,
     /// Non-blocking. Writing to it types, if it is a terminal.
     pub output: File,
@@ -52,12 +67,17 @@ impl Inheritance {
     }
 }
 
-pub fn spawn_shell(mut command: Command, tty: bool, inheritance: Inheritance) -> io::Result<Spawned> {
+pub fn spawn_shell(mut command: Command, input: Input, inheritance: Inheritance) -> io::Result<Spawned> {
+    let tty = input == Input::Terminal;
     let (ours, theirs): (OwnedFd, OwnedFd) =
         if tty { open_terminal()? } else { io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))? };
     rustix::io::ioctl_fionbio(&ours, true)?;
     let stream = os::stream_name(theirs.as_fd());
-    let stdin = if tty { theirs.try_clone()?.into() } else { Stdio::null() };
+    let (stdin, input) = match input {
+        Input::Closed => (Stdio::null(), None),
+        Input::Silent => io::pipe().map(|(reader, writer)| (reader.into(), Some(writer)))?,
+        Input::Terminal => (theirs.try_clone()?.into(), None),
+    };
     command.stdin(stdin).stdout(theirs.try_clone()?).stderr(theirs);
     // SAFETY: the closure makes only system calls, and descriptor 0 is open by the time it runs.
     unsafe {
@@ -71,7 +91,7 @@ pub fn spawn_shell(mut command: Command, tty: bool, inheritance: Inheritance) ->
             Ok(())
         });
     }
-    Ok(Spawned { pid: command.spawn()?.id() as i32, output: ours.into(), stream })
+    Ok(Spawned { input, pid: command.spawn()?.id() as i32, output: ours.into(), stream })
 }
 
 fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -81,6 +101,6 @@ fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     pty::unlockpt(&controller)?;
     let path = pty::ptsname(&controller, Vec::new())?;
     let terminal = rustix::fs::open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+    tcsetwinsize(&terminal, Winsize { ws_row: TERMINAL_ROWS, ws_col: TERMINAL_COLUMNS, ws_xpixel: 0, ws_ypixel: 0 })?;
     Ok((controller, terminal))
 }

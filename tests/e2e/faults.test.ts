@@ -265,7 +265,10 @@ test("a job that forks without pause is stopped", async (t) => {
     "for i in {1..300}; do sleep 20 & done; echo swarming >ready; while (( SECONDS < 20 )); do (sleep 0.1 &); done";
   await pi.tool("bg_run", { command: `trap '' TERM; ${chain}; hop 0; ${swarm}` });
   await until(() => world.read("ready"));
-  assert.match((await pi.tool("bg_kill", { taskId: "j1" })).text, /^j1 killed: stopped by the agent after [\d.]+s\.$/);
+  assert.match(
+    (await pi.tool("bg_kill", { taskId: "j1" })).text,
+    /^j1 killed: stopped by the agent after [\d.]+s\.\n.*needed SIGKILL.*$/,
+  );
   assert.deepEqual(world.processes(/sleep|hop/), []);
   await bashWorks(pi);
 });

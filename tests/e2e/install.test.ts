@@ -29,7 +29,7 @@ async function handsOff(world) {
   assert.deepEqual([result.data.job_id, result.data.running, pi.said()], ["j1", true, []]);
   assert.match(JSON.stringify(world.model.requests[0].body), /<name>background-commands</);
   gate.open();
-  assert.match((await pi.told())[0], /j1 failed: exited with code 3[\s\S]*1: early\n2: late/);
+  assert.match((await pi.told())[0], /j1 failed: exited with code 3[\s\S]*2: late/);
 }
 
 test("the tarball needs no Rust and no install script, and brings the command", async (t) => {

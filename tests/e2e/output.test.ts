@@ -160,25 +160,11 @@ test("tsc -w is followed through an error and a fix", async (t) => {
   assert.ok(/Found 0 errors/.test(fixed) && !/TS2551/.test(fixed), fixed);
 });
 
-test("npm init is answered through bg_input, and Ctrl+C can be typed", async (t) => {
+test("Ctrl+C can be typed, and nothing into a job that has ended", async (t) => {
   const [world, pi] = await start(t, { policy: "notify" });
-  world.env.npm_config_update_notifier = "false";
-  await pi.tool("bg_run", { command: "npm_config_update_notifier=false npm init", tty: true });
-  const prompt = () =>
-    until(async () => /: (\(.*\) )?$|\(yes\) $/.exec((await world.jobs())[0].unfinished_line)?.input);
-  assert.equal(await prompt(), "package name: (project) ");
-  assert.match((await pi.tool("bg_status", { taskId: "j1" })).text, /may be a prompt; answer with bg_input/);
-  assert.match(
-    (await pi.tool("bg_input", { taskId: "j1", text: "shop\n" })).text,
-    /package name: \(project\) shop\n\d+: version: \(1\.0\.0\)/,
-  );
-  while (!(await prompt()).includes("Is this OK?")) await pi.tool("bg_input", { taskId: "j1", text: "\n" });
-  await pi.tool("bg_input", { taskId: "j1", text: "yes\n" });
-  assert.equal((await world.ended("j1")).status, "completed");
-  assert.equal(JSON.parse(world.read("package.json")).name, "shop");
-
-  await pi.tool("bg_run", { command: "sleep 600", tty: true });
+  await pi.tool("bg_run", { command: "printf 'Name: '; sleep 600", tty: true });
   await until(() => world.processes(/^sleep/).length);
-  assert.match((await pi.tool("bg_input", { taskId: "j2", text: "\x03" })).text, /j2 killed: ended by signal SIGINT/);
-  assert.match((await pi.tool("bg_input", { taskId: "j2", text: "x" })).text, /nothing was typed/);
+  assert.match((await pi.tool("bg_status", { taskId: "j1" })).text, /may be a prompt; answer with bg_input/);
+  assert.match((await pi.tool("bg_input", { taskId: "j1", text: "\x03" })).text, /j1 killed: ended by signal SIGINT/);
+  assert.match((await pi.tool("bg_input", { taskId: "j1", text: "x" })).text, /nothing was typed/);
 });

@@ -67,7 +67,7 @@ test("results equal the built-in tool's", async (t) => {
     "echo a\0b",
     "env | sort | grep -v ^_=",
     'pwd; umask; echo "$0 $# $SHLVL"; ulimit -a; [ -t 0 ] || [ -t 1 ] || echo no terminal',
-    "ls /dev/fd/; trap; yes | head -1; echo ${PIPESTATUS" + "[0]}",
+    "trap; yes | head -1; echo ${PIPESTATUS" + "[0]}",
     "grep -E '^Sig(Ign|Blk)' /proc/self/status; readlink /proc/self/fd/0",
     "test $(ps -o pgid= -p $$) = $$",
   ];

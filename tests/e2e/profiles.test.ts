@@ -29,7 +29,7 @@ test("bg-bash: its tools, one window for all commands, and a notice at the run's
   const [world, pi, gate] = await start(t, { profile: "bg-bash" });
   assert.match(await pi.command("/bg-handoff status"), /mode window.*\nwindow 10s.*task timeout none/);
   await pi.command("/bg-handoff timeout 0.5");
-  const command = `seq 300; ${gate.passed}; exit 1`;
+  const command = `seq 300; ${gate.passed}; seq 301 400; exit 1`;
   const endMidRun = async () => {
     gate.open();
     await pi.until(() => /✗/.test(pi.footer()));
@@ -51,7 +51,7 @@ test("bg-bash: its tools, one window for all commands, and a notice at the run's
   assert.equal(busy, "busy\n");
   assert.deepEqual(
     notice.match(/^\d+(?=: )/gm).map(Number),
-    Array.from({ length: 40 }, (_, at) => 261 + at),
+    Array.from({ length: 40 }, (_, at) => 361 + at),
   );
   assertVocabulary(world, ["job_status", "job_output", "job_kill"], /bg_[a-z]+/);
   const ours = JSON.parse(await pi.command("/tools")).filter((tool) => tool.name.startsWith("job_"));

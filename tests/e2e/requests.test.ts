@@ -235,7 +235,7 @@ test("failures that a tail dropped are added to the result, with the whole log",
   const { text, data } = await pi.bash("make '. suite.sh' 2>&1 | tail -2", { wait: true });
   assert.deepEqual([data.output, data.exit_code], ["ok 300\nTests: 1 failed, 300 passed\n", 0]);
   const [, path] =
-    /`tail` dropped these failures\. The exit code is that of `tail`, which hides them\. Whole output: (.*)\]\n1: FAIL cart\.test\.js\n2: Error: expected 3, got 4$/.exec(
+    /`tail` dropped these failures\. The exit code hides them\. Whole output: (.*)\]\n1: FAIL cart\.test\.js\n2: Error: expected 3, got 4$/.exec(
       text,
     ) ?? assert.fail(text);
   assert.equal(readFileSync(path, "utf8"), (await world.run("bash", ["suite.sh"])).stdout);
@@ -249,7 +249,44 @@ test("a job behind a tail shows its progress, and its notice its failures", asyn
   gate.open();
   assert.match(
     (await pi.told())[0],
-    /j1 completed[\s\S]*exit code is that of `tail`[\s\S]*3: Error: expected 3, got 4/,
+    /j1 completed[\s\S]*exit code hides behind `\| tail`[\s\S]*3: Error: expected 3, got 4/,
   );
   assert.equal(readFileSync(data.log_path, "utf8"), `${(await world.run("bash", ["suite.sh"])).stdout}end\n`);
+});
+
+test("a result that the model must act on is not held back by a wait after it", async (t) => {
+  const [world, pi] = await start(t);
+  const wait = (taskId) => call("bg_wait_for_task", { taskId });
+  await pi.turn(
+    [call("bg_run", { command: "read -p 'One? ' a; read -p 'Two? ' b", tty: true }), wait("j1")],
+    [call("bg_input", { taskId: "j1", text: "y\n" }), wait("j1")],
+    [
+      call("bg_run", { command: "make 'sleep 600'" }),
+      call("bg_run", { command: "echo 'error: bo'om; false" }),
+      wait("j3"),
+      wait("j2"),
+    ],
+    "done",
+  );
+  assert.equal(world.model.timesSent("error: boom"), 1);
+});
+
+test("a server behind a build step ends an awaited call, and doesn't hold print mode", async (t) => {
+  const [world] = await start(t);
+  world.model.script.push(bash(`make true && ${LISTENER}`, { wait: true }), "up");
+  const pi = world.spawnPi(["-p", "go"]);
+  pi.child.stdin.end();
+  assert.deepEqual([await pi.exited, pi.stdout], [0, "up\n"]);
+  assert.match(world.model.requests[1].fresh, /it listens on a port[\s\S]*It is ready/);
+});
+
+test("a tail's note holds only failures, of whichever of the line's runs", async (t) => {
+  const [, pi] = await start(t);
+  const broken = `make 'echo "a.c:1:1: error: boom"; seq -f "line %g" 50; echo "make: *** [a.o] Error 1"' | tail -3`;
+  const [failed, fine] = await pi.turn(
+    bash(`${broken}; make 'echo "5 passed"' | tail -3`, { wait: true }),
+    bash(`make 'echo "rm: x: No such file or directory"; seq 50' | tail -1`, { wait: true }),
+  );
+  assert.ok(/1: a\.c:1:1: error: boom/.test(failed.text) && !/line 20/.test(failed.text), failed.text);
+  assert.equal(fine.text, "50\n");
 });

@@ -6,20 +6,22 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as delay } from "node:timers/promises";
 import { bash, call, textOf } from "../support/model.ts";
-import { NAVIGATION, subAgents } from "../support/pi.ts";
+import { subAgents } from "../support/pi.ts";
 import { randomFrom } from "../support/random.ts";
 import { LINUX_ONLY, ROOT, signal, until, World } from "../support/world.ts";
 
 const JOBS = Number(process.env.SOAK_JOBS ?? 80);
 /** A long soak goes in rounds, each with a store of its own, so that no job is pruned before it is counted. */
 const ROUND_JOBS = 250;
+/** Pi refuses if a wake has just begun. */
+const RELOAD = `pi.registerCommand("do-reload", { handler: (_args, ctx) => ctx.reload().catch(() => {}) });`;
 const CHILD_JOB = "tail -f /dev/null";
 
 /** Two kills of the engine in a row may leave a command to Pi's own bash, which is said. */
 const complaints = (pi) => pi.said().filter((text) => !text.includes("its engine stopped (SIGKILL)"));
 
 async function round(world, jobs, below, counts) {
-  const args = [...world.extension("navigation", NAVIGATION), ...world.extension(...subAgents(ROOT))];
+  const args = [...world.extension("reload", RELOAD), ...world.extension(...subAgents(ROOT))];
   let pi = await world.pi({ args });
   const sessions = [];
   for (let made = 0; made < 3; made++) {
@@ -106,7 +108,7 @@ async function round(world, jobs, below, counts) {
           : "",
     ),
   );
-  const told = texts.join("\n").match(/^j\d+(?= (completed|failed|killed).*\n(Log: .*\n)?\[no output\])/gm);
+  const told = texts.join("\n").match(/^j\d+(?= (completed|failed|killed).*\n(Log: .*\n)?\[no output)/gm);
   const twice = told.find((id, at) => told.indexOf(id) < at);
   assert.equal(
     twice,

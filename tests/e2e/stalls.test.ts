@@ -34,7 +34,8 @@ test("a watcher behind npm test is known by its body, and waiting for its end is
   jestProject(world, "jest --watchAll", "");
   const [started] = await pi.turn(bash("npm test", { wait: true }), call("bg_wait_for_task", { taskId: "j1" }));
   assert.match(started.text, /it is a known server or watcher/);
-  assert.match((await pi.told())[0], /j1 has printed its final tally.*watch mode[\s\S]*Tests: +1 failed/);
+  assert.match((await pi.told())[0], /j1 has printed its final tally.*watch mode/);
+  assert.equal(world.model.timesSent("Received: 2"), 1);
   assert.match(await pi.command("/bg-wait status"), /No wait is armed/);
 });
 
@@ -124,4 +125,12 @@ test("of many quiet jobs, only the one that may be stuck is told, and once", asy
     `${stuck.data.job_id} may be stuck: no output and no use of the CPU for 2s`,
   ]);
   assert.match(notices[0], /1: started$/);
+});
+
+test("the tally of one run is not taken for that of the run after it", async (t) => {
+  const [world, pi] = await start(t);
+  world.write("test_a.py", "def test_a():\n    pass\n");
+  world.write("test_b.py", "import time\n\ndef test_b():\n    time.sleep(9)\n    assert False\n");
+  const { data, text } = await pi.bash("pytest test_a.py && pytest test_b.py", { wait: true });
+  assert.equal(data.exit_code, 1, text);
 });

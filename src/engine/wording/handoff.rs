@@ -15,7 +15,7 @@ pub fn handoff(
     job: &Job,
     report: &JobReport,
     reason: Reason,
-    output: &Excerpt,
+    output: &str,
     outlook: String,
     tools: &Vocabulary,
 ) -> (String, String) {
@@ -46,7 +46,7 @@ pub fn handoff(
     facts.push(format!("Log: {}", report.log_path));
     facts.push(outlook);
     let note = format!("[{}]", facts.join("\n"));
-    let text = if output.0.is_empty() { note } else { format!("{}\n\n{note}", with_omission(output)) };
+    let text = if output.is_empty() { note } else { format!("{output}\n\n{note}") };
     (text, summary)
 }
 
@@ -67,7 +67,7 @@ pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, to
             "It has ended; its notice follows.".into()
         };
     }
-    let is_ready = !report.urls.is_empty() && !spec.slow;
+    let is_ready = !report.urls.is_empty() && !spec.ends;
     let state = match &tools.input {
         _ if is_ready => "It is ready. ".into(),
         Some(input) if spec.tty => format!("It is running; {input} types into it. "),
@@ -80,7 +80,7 @@ fn ending_outlook(spec: &JobSpec, is_server: bool, policy: Policy, caller: Calle
     let watch = tools.watch.as_ref().map(|watch| format!(" {watch} waits for it.")).unwrap_or_default();
     const WAKES: &str = "A notice will wake you when it ends, so don't poll or sleep: do other work, or end your turn.";
     match policy {
-        Policy::Wake if spec.slow && (caller != Caller::Unattended || !spec.detached) => WAKES.into(),
+        Policy::Wake if spec.ends && (caller != Caller::Unattended || !spec.detached) => WAKES.into(),
         Policy::Wake if caller == Caller::Unattended && !is_server && !spec.detached => {
             let remedy = tools.watch.as_ref().map(|watch| format!(", unless you call {watch}")).unwrap_or_default();
             format!("{WAKES} But if it listens on a port, your answer ends this run and stops it{remedy}.")

@@ -10,6 +10,7 @@ pub use notice::*;
 pub use stall::*;
 pub use status::*;
 
+use crate::control::STOP_GRACE;
 use crate::control::wire::NotStarted;
 use crate::job::{Cause, Record, Remains, Roster, Stopper};
 use crate::output::{count_of, duration, one_line, size};
@@ -85,13 +86,19 @@ fn named(roster: &Roster) -> String {
     names.chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// What a stop did not end, as sentences.
+/// What a stop did not end, or not gently, as sentences.
 fn unstopped(remains: &Remains) -> Vec<String> {
-    let Remains { running, daemons } = remains;
+    let Remains { running, daemons, needed_kill } = remains;
+    let killed = needed_kill.then(|| {
+        format!(
+            "It still ran {}s after SIGTERM and needed SIGKILL, so its clean-up may be unfinished.",
+            STOP_GRACE.as_secs()
+        )
+    });
     let survivors = (running.count > 0)
         .then(|| format!("Could not end {}: {}.", count_of(running.count, "process"), named(running)));
     let spared = (daemons.count > 0).then(|| format!("Spared, as daemons that left the job: {}.", named(daemons)));
-    survivors.into_iter().chain(spared).collect()
+    killed.into_iter().chain(survivors).chain(spared).collect()
 }
 
 fn with_unstopped(sentence: String, remains: &Remains) -> String {

@@ -3,11 +3,13 @@
 use super::{COMMAND_BYTES, headline, id_and_name, named, unstopped};
 use crate::config::{NoticeBody, to_ms};
 use crate::engine::protocol::{FinishedWait, Met};
+use crate::job::{Cause, JobSpec};
 use crate::output::{count_of, duration, one_line, size};
 use crate::store::Job;
 
 pub const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
 pub const WHOLE_ANSWER: &str = "Only your last message is shown, so give your whole answer in it.";
+pub const NOT_REPEATED: &str = "[Lines that you have been shown are left out.]";
 pub const ELSEWHERE: &str = "[It has ended. From the rest of its log:]";
 
 pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> String) -> String {
@@ -43,9 +45,22 @@ pub fn ending_header(job: &Job, body: NoticeBody) -> String {
                 named(running)
             ));
         }
+        Some(ending) if ending.cause == Cause::Signal(libc::SIGKILL) => {
+            lines.push("bg-handoff did not send that signal; the system does when memory runs out.".into());
+        }
         _ => {}
     }
+    lines.extend(job.cause().and_then(|cause| quit_unasked(&job.record.spec, cause)));
     lines.join("\n")
+}
+
+/// For a watcher that has ended well, as some do when they have no input.
+pub fn quit_unasked(spec: &JobSpec, cause: Cause) -> Option<String> {
+    let is_watcher =
+        spec.endless && (spec.command.contains("watch") || spec.command.split(' ').any(|word| word == "-w"));
+    (is_watcher && !spec.tty && cause == Cause::Exit(0)).then(|| {
+        "A watcher that ends by itself may have quit because its input is closed. Run it with a terminal, or behind `tail -f /dev/null |`.".into()
+    })
 }
 
 pub fn gap(dropped_bytes: u64) -> Option<String> {

@@ -9,7 +9,7 @@ use crate::engine::stall::Stall;
 use crate::output::duration;
 use crate::store::Job;
 
-pub const MASKED_BY_TAIL: &str = "[The output shows failures; the exit code is that of `tail`, which hides them.]";
+pub const MASKED_BY_TAIL: &str = "[The output shows failures, which the exit code hides behind `| tail`.]";
 
 /// What is wrong and what to do, to follow the job's id.
 fn sentences(job: &Job, stall: Stall, settings: &Settings, tools: &Vocabulary) -> (String, String) {
@@ -58,7 +58,7 @@ pub fn stall_headers(job: &Job, stall: Stall, settings: &Settings, tools: &Vocab
 }
 
 pub fn dropped_by_tail(failures: &str, log: &Path, exited_well: bool) -> String {
-    let code = if exited_well { " The exit code is that of `tail`, which hides them." } else { "" };
+    let code = if exited_well { " The exit code hides them." } else { "" };
     format!("[`tail` dropped these failures.{code} Whole output: {}]\n{failures}", log.display())
 }
 

@@ -7,8 +7,10 @@ use regex::Regex;
 use super::{COMMAND_BYTES, headline, label, state};
 use crate::engine::protocol::Vocabulary;
 use crate::engine::report::JobReport;
+use crate::job::Cause;
 use crate::log::Log;
-use crate::output::{Excerpt, Keep, Matches, count_of, duration, one_line, size};
+use crate::output::{Excerpt, Keep, Matches, clean, count_of, duration, one_line, size};
+use crate::route;
 use crate::store::Job;
 
 fn facts(report: &JobReport) -> Vec<String> {
@@ -52,15 +54,40 @@ pub fn status(job: &Job, report: &JobReport, tools: &Vocabulary) -> String {
     lines.join("\n")
 }
 
-fn why_silent(job: &Job, lines: u64) -> Option<String> {
+/// Each row stands behind its number, like a line of a log.
+pub fn screen(rows: &[String], cursor_row: usize) -> String {
+    let shown = rows.iter().zip(1..).filter(|(text, _)| !text.trim().is_empty());
+    let shown = shown.map(|(text, number)| format!("\n{number}| {}", clean(text.trim_end().as_bytes())));
+    format!("[Its screen, by row; the cursor is in row {}.]{}", cursor_row + 1, shown.collect::<String>())
+}
+
+/// In place of the output of a job that has ended with none.
+pub fn no_output(job: &Job) -> String {
+    let targets = route::output_files(&job.record.spec.command);
+    let why = match (&targets[..], holding_filter(job)) {
+        ([_, ..], _) => format!(": the command sends it to {}", one_line(&targets.join(", "), 300)),
+        _ if matches!(job.cause(), Some(Cause::Exit(_))) => String::new(),
+        (_, Some(filter)) => format!(": `| {filter}` may have held it back"),
+        _ if !job.record.spec.tty => ": it printed none, or had it in a buffer when it was ended".into(),
+        _ => String::new(),
+    };
+    format!("[no output{why}]")
+}
+
+fn holding_filter(job: &Job) -> Option<&str> {
     static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[^|]\|&?\s*(tail|sort|wc|tac|head|grep|sed|awk)(?-u:\b)").expect("the pattern is tested")
     });
+    let [filter] = HOLDS_BACK.captures(&job.record.spec.command)?.extract().1;
+    Some(filter).filter(|&filter| !(filter == "tail" && job.record.spec.tapped))
+}
+
+fn why_silent(job: &Job, lines: u64) -> Option<String> {
     if job.ending.is_some() {
         return None;
     }
-    match HOLDS_BACK.captures(&job.record.spec.command).map(|found| found.extract::<1>().1) {
-        Some([filter]) if (lines == 0 || filter == "tail") && !(filter == "tail" && job.record.spec.tapped) => {
+    match holding_filter(job) {
+        Some(filter) if lines == 0 || filter == "tail" => {
             Some(format!("`| {filter}` may hold its output back until the command ends."))
         }
         _ if lines == 0 && !job.record.spec.tty => Some("It is alive, and may be buffering its output.".into()),

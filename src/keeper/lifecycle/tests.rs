@@ -83,7 +83,7 @@ fn an_exit_at_the_handoff_is_a_foreground_result() {
 
 #[test]
 fn a_timeout_wins_a_tie_with_the_handoff_and_ends_a_slow_one() {
-    let expected = [Effect::Kill, Effect::Answer(Cause::Timeout, None)];
+    let expected = [Effect::Kill { is_late: false }, Effect::Answer(Cause::Timeout, None)];
     assert_eq!(play(Disk::Quick, Some(2000), &[(2000, WAKE, true), (2001, EXIT, false)])[..2], expected);
     let steps = [(2000, WAKE, true), (2500, WAKE, true), (2501, EXIT, false)];
     assert_eq!(play(Disk::SlowUntil(9000), Some(2500), &steps)[..2], expected);
@@ -95,7 +95,7 @@ fn a_job_ignores_esc_and_its_first_stop_decides() {
     let steps = [(2000, WAKE, true), (2100, Event::Abort, true), (3000, stop, true), (4000, WAKE, true)];
     assert_eq!(play(Disk::Quick, Some(4000), &steps), [Effect::HandOff(Reason::Window), Effect::Terminate]);
     let effects = play(Disk::Quick, Some(4000), &[&steps[..], &[(6000, WAKE, true), (6010, EXIT, false)]].concat());
-    assert_eq!(effects[2..4], [Effect::Kill, Effect::EndJob(Cause::Stopped(Stopper::Agent))]);
+    assert_eq!(effects[2..4], [Effect::Kill { is_late: true }, Effect::EndJob(Cause::Stopped(Stopper::Agent))]);
 }
 
 #[test]

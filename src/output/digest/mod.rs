@@ -1,24 +1,39 @@
 //! The lines of a log that are enough to act on.
 //!
-//! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order.
+//! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order, program by program.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+mod failure;
+mod findings;
+mod line;
+mod passage;
+mod selection;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
 
 use super::clean::clears_screen;
 use super::count_of;
-use super::excerpt::{Row, rows_from};
-use super::scan::scan_all;
-use super::signs::SIGNS;
+use super::signs::{GRAVE, SERVING, SUCCESS, SUMMARY};
 use crate::log::{Chunk, Log};
+use failure::Failure;
+use findings::Findings;
+use line::Role;
+pub use line::without_prefix;
+use passage::{Entry, Passage};
+pub use selection::Digest;
+use selection::Selection;
 
 const LINE_BYTES: usize = 360;
-/// How far from the end to look for last lines, summaries and a wiped screen.
+const NAME_BYTES: usize = 140;
+/// How far from the end to look for last lines and a wiped screen, and for a success's tallies and warnings.
 const END_LINES: u64 = 400;
-/// How far from an error its location may stand.
-const REACH: u64 = 40;
-const MAX_CAUSES: usize = 12;
-/// A success is told briefly.
+const SUCCESS_LINES: u64 = 3000;
+/// How many lines are read on each side of an error, with those of other programs.
+const SURROUNDINGS: u64 = 150;
+/// A success is told briefly, and mere context fills no more than this.
 const SUCCESS_BYTES: usize = 1536;
+const CONTEXT_BYTES: usize = 3000;
 
 /// The exit code decides this, never the output's words.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,83 +41,243 @@ pub enum Verdict {
     /// It succeeded, or was stopped before it could fail.
     Fine,
     Failed,
-}
-
-pub struct Digest {
-    pub text: String,
-    /// The first and last line of each of its rows.
-    pub spans: Vec<(u64, u64)>,
+    /// The same, of a job that was meant to run on.
+    Died,
 }
 
 /// At most `budget` bytes of numbered lines, none before line `first`, less those that the reader `has`.
 pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
-    render(choose(log, first, verdict, budget).iter().filter(|entry| !has(entry.last_line())))
+    let reading = Reading::new(log, first, budget);
+    let selection = if verdict == Verdict::Fine { reading.success() } else { reading.failure(verdict) };
+    selection.render(|entry| !has(entry.last_line()))
 }
 
 /// For a run whose exit code is not to be had. Tests that pass may well print errors, so a tally rules.
 pub fn shows_failure(log: &Log) -> bool {
     let found = Findings::collect(log, 1);
-    let end = Passage::read(log, (log.lines() + 1).saturating_sub(REACH).max(1), u64::MAX, LINE_BYTES);
-    let has_errors = !(found.causes.is_empty() && found.casualties.is_empty() && found.wrappers.is_empty());
-    !found.tallies.is_empty() || (has_errors && !end.rows.iter().any(|entry| entry.is(&SIGNS.success)))
+    let reading = Reading::new(log, 1, CONTEXT_BYTES);
+    let has_succeeded = reading.last_lines().take(40).any(|entry| entry.is(&SUCCESS));
+    // A build may complain of a missing file and go on.
+    let is_grave =
+        |line: &u64| reading.entry_at(*line).is_some_and(|entry| entry.role == Role::Title || entry.is(&GRAVE));
+    let has_errors = || found.of(&[Role::Cause, Role::Title]).iter().any(is_grave);
+    !found.tallies.is_empty() || !found.of(&[Role::Wrapper]).is_empty() || (!has_succeeded && has_errors())
 }
 
 /// What a failed run's digest has beyond the lines of `seen`, if that names a failure.
 pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
+    // The same for a line and for its cut form.
+    let comparable = |line: &str| line.trim().chars().take(80).collect::<String>();
     let seen: HashSet<String> = seen.lines().map(|line| comparable(&super::clean(line.as_bytes()))).collect();
-    let mut unseen = shows_failure(log).then(|| choose(log, 1, Verdict::Failed, budget))?;
-    unseen.retain(|entry| !seen.contains(&comparable(&entry.row.text())) && !entry.is(&SIGNS.passing));
-    let is_failure = |entry: &Entry| [&SIGNS.cause, &SIGNS.casualty, &SIGNS.tally].iter().any(|sign| entry.is(sign));
-    unseen.iter().any(is_failure).then(|| render(unseen.iter()))
+    let is_unseen = |entry: &Entry| !seen.contains(&comparable(entry.printed()));
+    let selection = shows_failure(log)
+        .then(|| Reading { context_bytes: 0, ..Reading::new(log, 1, budget) }.failure(Verdict::Failed))?;
+    let is_failure = |entry: &Entry| matches!(entry.role, Role::Cause | Role::Title | Role::Tally);
+    let has_failure = selection.entries().any(|entry| is_unseen(entry) && is_failure(entry));
+    has_failure.then(|| selection.render(is_unseen))
 }
 
-/// The same for a line and for its cut form.
-fn comparable(line: &str) -> String {
-    line.chars().filter(|character| character.is_alphanumeric()).take(100).collect()
+struct Reading<'a> {
+    log: &'a Log,
+    first: u64,
+    budget: usize,
+    /// How much of the budget may go to lines that are no part of a failure.
+    context_bytes: usize,
+    line_bytes: usize,
+    end: Passage,
 }
 
-fn choose(log: &Log, first: u64, verdict: Verdict, budget: usize) -> Vec<Entry> {
-    let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
-    let first = last_wipe(log, near_end).unwrap_or(first);
-    let budget = if verdict == Verdict::Fine { budget.min(SUCCESS_BYTES) } else { budget };
-    let line_bytes = LINE_BYTES.min(budget / 3).max(48);
-    let end = Passage::read(log, near_end.max(first), u64::MAX, line_bytes);
-    let last_lines = || end.rows.iter().rev();
-    let mut selection = Selection { taken: BTreeMap::new(), left: budget };
-
-    let is_short = verdict == Verdict::Failed || end.rows.len() <= 20;
-    if first >= near_end && is_short && end.rows.iter().map(Entry::cost).sum::<usize>() <= budget {
-        return end.rows;
-    }
-    if verdict == Verdict::Fine {
-        selection.offer(last_lines().take(3), budget);
-        selection.offer(last_lines().filter(|entry| entry.is(&SIGNS.summary)).take(3), budget / 2);
-        selection.offer(last_lines().take(10), budget);
-        return selection.taken.into_values().collect();
+impl<'a> Reading<'a> {
+    fn new(log: &'a Log, first: u64, budget: usize) -> Self {
+        let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
+        let first = last_wipe(log, near_end).unwrap_or(first);
+        let line_bytes = LINE_BYTES.min(budget / 3).max(48);
+        Self {
+            log,
+            first,
+            budget,
+            context_bytes: CONTEXT_BYTES,
+            line_bytes,
+            end: Passage::read(log, near_end.max(first), u64::MAX, line_bytes),
+        }
     }
 
-    let found = Findings::collect(log, first);
-    let around = |line: u64| Passage::read(log, line.saturating_sub(REACH).max(first), line + REACH, line_bytes);
-    let single = |line: &u64| Passage::read(log, *line, *line, line_bytes).rows;
-    let errors = [&found.causes, &found.casualties, &found.logged, &found.hints, &found.wrappers];
-    let errors = errors.into_iter().find(|lines| !lines.is_empty()).map_or(&[][..], Vec::as_slice);
-    let blocks: Vec<Vec<Entry>> = errors.iter().map(|&line| around(line).block(line)).collect();
-    let last_cause = found.last_cause.or(found.last_logged).map(|line| around(line).block(line)).unwrap_or_default();
-
-    selection.offer(blocks.iter().take(1).flat_map(|block| block.iter().take(1)), budget);
-    selection.offer(last_lines().take(3), budget / 5);
-    selection.offer(blocks.iter().take(1).flatten(), budget * 2 / 5);
-    selection.offer(&found.tallies.iter().rev().flat_map(single).collect::<Vec<_>>(), budget / 6);
-    selection.offer(last_cause.iter().take(6), budget / 6);
-    selection.offer(blocks.iter().skip(1).take(3).flat_map(|block| block.iter().take(10)), budget / 3);
-    selection.offer(&found.casualties.iter().take(4).flat_map(single).collect::<Vec<_>>(), budget / 10);
-    selection.offer(&found.last_logged.iter().flat_map(single).collect::<Vec<_>>(), budget / 10);
-    selection.offer(last_lines().take(10).filter(|entry| !entry.is(&SIGNS.passing)), budget / 4);
-    selection.offer(blocks.iter().flat_map(|block| block.iter().take(1)), budget / 5);
-    if found.causes.is_empty() {
-        selection.offer(last_lines().take(30), budget);
+    fn is_all_in_sight(&self) -> bool {
+        self.first + END_LINES > self.log.lines()
     }
-    selection.taken.into_values().collect()
+
+    fn last_lines(&self) -> impl Iterator<Item = &Entry> {
+        self.end.rows.iter().rev()
+    }
+
+    fn success(&self) -> Selection {
+        let budget = self.budget.min(SUCCESS_BYTES);
+        let mut selection = Selection::new(budget);
+        if self.is_all_in_sight() && self.end.rows.len() <= 8 && selection.take_all(&self.end.rows) {
+            return selection;
+        }
+        let from = self.first.max((self.log.lines() + 1).saturating_sub(SUCCESS_LINES));
+        let wider = (!self.is_all_in_sight()).then(|| Passage::read(self.log, from, u64::MAX, self.line_bytes));
+        let rows = &wider.as_ref().unwrap_or(&self.end).rows;
+        let tallies: Vec<&Entry> = rows.iter().rev().filter(|entry| !entry.is_filler() && entry.is(&SUMMARY)).collect();
+        let warnings = rows.iter().filter(|entry| entry.role == Role::Warning).count() as u64;
+        let is_a_build = !tallies.is_empty() || rows.iter().any(|entry| entry.role == Role::Step);
+        if (warnings > 0 || is_a_build) && !tallies.iter().any(|tally| tally.body().contains(" warning")) {
+            let extent = if from > self.first { format!(" in its last {SUCCESS_LINES} lines") } else { String::new() };
+            selection.remark(format!("[{}{extent}]", count_of(warnings, "warning")));
+        }
+        selection.offer(self.last_lines().take(1), budget);
+        selection.offer(tallies.iter().copied(), budget * 3 / 4);
+        let worth_a_look = self.last_lines().take(20).filter(|entry| !entry.is_filler());
+        selection.offer(worth_a_look.take(if tallies.is_empty() { 20 } else { 6 }), budget);
+        selection
+    }
+
+    /// The failures that these lines signal. Those that are close together share one read.
+    fn failures_at(&self, lines: &[u64], make: fn(&[&Entry], usize) -> Failure) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        for near in lines.chunk_by(|a, b| b - a < SURROUNDINGS) {
+            let (from, to) =
+                (near[0].saturating_sub(SURROUNDINGS).max(self.first), near[near.len() - 1] + SURROUNDINGS);
+            let passage = Passage::read(self.log, from, to, self.line_bytes);
+            // What surrounds a line may show it to be harmless.
+            let is_signal = |entry: &Entry| {
+                near.binary_search(&entry.id.0).is_ok()
+                    && !matches!(entry.role, Role::Noise | Role::Passing | Role::Step | Role::Plain)
+            };
+            for index in (0..passage.rows.len()).filter(|&index| is_signal(&passage.rows[index])) {
+                let (rows, at) = passage.stream_of(index);
+                failures.push(make(&rows, at));
+            }
+        }
+        failures
+    }
+
+    /// Of the most telling role that any line has.
+    fn failures(&self, found: &Findings) -> Vec<Failure> {
+        let of_roles = |roles: &[Role], last: Option<u64>| {
+            let in_sight =
+                self.last_lines().filter(|entry| roles.contains(&entry.role)).take(60).map(|entry| entry.id.0);
+            let mut lines: Vec<u64> = found.of(roles).into_iter().chain(last).chain(in_sight).collect();
+            lines.sort_unstable();
+            lines.dedup();
+            self.failures_at(&lines, Failure::at)
+        };
+        let errors = of_roles(&[Role::Cause, Role::Title], found.last_cause);
+        let mut wrappers = found.of(&[Role::Wrapper]);
+        // Later ones only pass the first one on.
+        wrappers.truncate(1);
+        wrappers.retain(|&line| errors.iter().all(|error| error.head.id.0.abs_diff(line) > SURROUNDINGS));
+        let steps = self.failures_at(&wrappers, Failure::of_step_before);
+        if !errors.is_empty() {
+            return errors.into_iter().chain(steps.into_iter().filter(|step| step.core.len() > 1)).collect();
+        }
+        let logged = Some(of_roles(&[Role::Logged], found.last_logged)).filter(|logged| !logged.is_empty());
+        steps.into_iter().chain(logged.unwrap_or_else(|| of_roles(&[Role::Hint], None))).collect()
+    }
+
+    /// Where the report of what ended a server begins, if it had got over some other error before.
+    fn death_at(&self, failures: &[Failure], verdict: Verdict) -> Option<u64> {
+        let is_serving = |entry: &&Entry| {
+            entry.is(&SERVING)
+                && !entry.printed().starts_with(' ')
+                && !matches!(entry.role, Role::Cause | Role::Title | Role::Logged)
+        };
+        let last = failures.last().filter(|last| last.title.is_none())?;
+        let before_last = || self.last_lines().filter(|entry| entry.id < last.head.id);
+        let served_at = before_last().find(is_serving).map(|entry| entry.id.0 + 1);
+        let at = served_at.or_else(|| {
+            last.core.iter().chain(&last.context).map(|entry| entry.id.0).min().filter(|_| verdict == Verdict::Died)
+        })?;
+        (failures[0].head.id.0 < at).then_some(at)
+    }
+
+    fn failure(&self, verdict: Verdict) -> Selection {
+        let (budget, mut selection) = (self.budget, Selection::new(self.budget));
+        let found = Findings::collect(self.log, self.first);
+        let mut failures = self.failures(&found);
+        if let Some(at) = self.death_at(&failures, verdict).filter(|_| found.tallies.is_empty()) {
+            selection.lead_from(at);
+            failures.sort_by_key(|failure| failure.head.id.0 < at);
+        }
+        let is_short = |rows: &[Entry]| {
+            self.is_all_in_sight() && rows.iter().map(|entry| entry.cost(true)).sum::<usize>() <= self.context_bytes
+        };
+        let is_of_failed_program = |entry: &Entry| {
+            entry.source.is_empty()
+                || entry.last_line() == self.log.lines()
+                || failures.iter().any(|failure| failure.head.source == entry.source)
+        };
+        let telling: Vec<Entry> =
+            self.end.rows.iter().filter(|entry| !entry.is_filler() && is_of_failed_program(entry)).cloned().collect();
+        if (self.end.rows.len() <= 12 && is_short(&self.end.rows) && selection.take_all(&self.end.rows))
+            || (!failures.is_empty() && is_short(&telling) && selection.take_all(&telling))
+        {
+            return selection;
+        }
+
+        let (mut kinds, mut details, mut names) = (HashSet::new(), HashSet::new(), HashSet::new());
+        let explained = failures.iter().filter(|failure| !failure.kind.is_empty());
+        let (distinct, alike): (Vec<&Failure>, Vec<&Failure>) =
+            explained.partition(|failure| kinds.insert(&failure.kind));
+        details.extend(distinct.iter().map(|failure| &failure.detail));
+        let variants: Vec<&Failure> = alike.into_iter().filter(|failure| details.insert(&failure.detail)).collect();
+        let last_words = || {
+            self.last_lines()
+                .take(10)
+                .filter(|entry| !entry.is_filler() && !matches!(entry.role, Role::Noise | Role::Warning))
+        };
+        let tallies = found.tallies.iter().rev().flat_map(|&line| self.entry_at(line));
+
+        // The tallies and the last words are few and short, so they get their room first.
+        selection.offer(distinct.first().map(|first| &first.head), budget);
+        selection.offer(&tallies.collect::<Vec<_>>(), budget / 8);
+        selection.offer(last_words().take(2), budget / 12);
+        selection.offer(distinct.iter().take(1).flat_map(|first| &first.core), budget * 2 / 5);
+        selection.offer(
+            failures.iter().rfind(|failure| failure.head.role == Role::Cause).map(|last| &last.head),
+            budget / 10,
+        );
+        for lines in [5, 9] {
+            selection.offer(distinct.iter().flat_map(|failure| failure.core.iter().take(lines)), budget * 2 / 5);
+            selection.offer(variants.iter().take(4).flat_map(|failure| failure.core.iter().take(lines)), budget / 4);
+        }
+        let named = failures.iter().map(|failure| failure.title.as_ref().unwrap_or(&failure.head));
+        let named = named.filter(|name| names.insert(name_key(name.body()))).map(|name| name.shortened(NAME_BYTES));
+        selection.offer(&named.collect::<Vec<_>>(), budget / 4);
+
+        selection.limit_to(self.context_bytes.max(selection.spent() + self.context_bytes / 6));
+        selection.offer(distinct.iter().take(1).flat_map(|first| &first.context), budget / 4);
+        selection.offer(
+            &found.last_logged.into_iter().flat_map(|line| self.entry_at(line)).collect::<Vec<_>>(),
+            budget / 10,
+        );
+        selection.offer(last_words(), budget / 6);
+        selection.offer(distinct.iter().skip(1).take(3).flat_map(|failure| failure.context.iter().take(8)), budget / 4);
+        if found.last_cause.is_none() {
+            selection.offer(
+                self.last_lines()
+                    .take(30)
+                    .filter(|entry| failures.is_empty() || (!entry.is_filler() && entry.role != Role::Noise)),
+                budget,
+            );
+        }
+        selection
+    }
+
+    /// With its neighbours read too, by which its prefix is known.
+    fn entry_at(&self, line: u64) -> Option<Entry> {
+        let find = |passage: &Passage| passage.rows.iter().find(|entry| entry.id.0 == line).cloned();
+        find(&self.end).or_else(|| {
+            find(&Passage::read(self.log, line.saturating_sub(30).max(self.first), line + 30, self.line_bytes))
+        })
+    }
+}
+
+/// The same wherever a runner names one test: as it goes, and in its report.
+fn name_key(title: &str) -> String {
+    let words = title.split(|character: char| !character.is_alphanumeric());
+    words.filter(|word| !["", "FAIL", "FAILED", "ms"].contains(word)).collect()
 }
 
 /// What stands before a wiped screen is superseded, unless nothing follows it.
@@ -116,257 +291,4 @@ fn last_wipe(log: &Log, from: u64) -> Option<u64> {
         }
     }
     followed
-}
-
-/// Line numbers, by what the lines signal.
-#[derive(Default)]
-struct Findings {
-    causes: Vec<u64>,
-    last_cause: Option<u64>,
-    casualties: Vec<u64>,
-    logged: Vec<u64>,
-    last_logged: Option<u64>,
-    hints: Vec<u64>,
-    wrappers: Vec<u64>,
-    /// The last few that count a failure. The very last summary may be of a part that passed.
-    tallies: VecDeque<u64>,
-}
-
-impl Findings {
-    fn collect(log: &Log, first: u64) -> Self {
-        let (mut found, mut shapes) = (Self::default(), HashSet::new());
-        scan_all(log, first, &SIGNS.notable, |number, line| {
-            let line = &line[..line.len().min(1000)];
-            if SIGNS.passing.is_match(line) || SIGNS.noise.is_match(line) {
-                return;
-            }
-            let is_tally = SIGNS.tally.is_match(line);
-            if is_tally {
-                found.tallies.push_back(number);
-                found.tallies.drain(..found.tallies.len().saturating_sub(5));
-            }
-            let list = if SIGNS.wrapper.is_match(line) {
-                &mut found.wrappers
-            } else if SIGNS.logged.is_match(line) {
-                found.last_logged = Some(number);
-                &mut found.logged
-            } else if SIGNS.cause.is_match(line) {
-                found.last_cause = Some(number);
-                &mut found.causes
-            } else if !is_tally && SIGNS.casualty.is_match(line) {
-                &mut found.casualties
-            } else if !is_tally && SIGNS.hint.is_match(line) {
-                &mut found.hints
-            } else {
-                return;
-            };
-            // Errors that differ only in their numbers are one error.
-            let shape = || line.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect::<Vec<u8>>();
-            if list.len() < MAX_CAUSES && shapes.insert(shape()) {
-                list.push(number);
-            }
-        });
-        found
-    }
-}
-
-#[derive(Clone)]
-struct Entry {
-    row: Row,
-    /// How many equal lines follow it.
-    repeats: u64,
-    /// The last line before it that is not blank; 0 if there is none in sight.
-    follows: u64,
-}
-
-impl Entry {
-    fn is(&self, sign: &regex::bytes::Regex) -> bool {
-        matches!(&self.row, Row::Text { text, .. } if sign.is_match(text.as_bytes()))
-    }
-
-    fn last_line(&self) -> u64 {
-        self.row.last_line() + self.repeats
-    }
-
-    fn text(&self) -> String {
-        match self.repeats {
-            0 => self.row.to_string(),
-            repeats => format!("{}\n[repeated {}]", self.row, count_of(repeats, "more time")),
-        }
-    }
-
-    /// With room for a mark of omission.
-    fn cost(&self) -> usize {
-        self.text().len() + "\n…\n".len()
-    }
-}
-
-/// Consecutive lines, less the blank ones, with repeats and rulers collapsed.
-struct Passage {
-    rows: Vec<Entry>,
-}
-
-impl Passage {
-    fn read(log: &Log, first: u64, last: u64, line_bytes: usize) -> Self {
-        let mut rows: Vec<Entry> = Vec::new();
-        for mut row in rows_from(log, first, last, line_bytes) {
-            if let Row::Text { number, text } = &mut row {
-                *text = shorten_rulers(text.trim_end());
-                if text.is_empty() {
-                    continue;
-                }
-                let is_twin = |entry: &&mut Entry| entry.last_line() + 1 == *number && entry.row.text() == *text;
-                if let Some(twin) = rows.last_mut().filter(is_twin) {
-                    twin.repeats += 1;
-                    continue;
-                }
-            }
-            let follows = rows.last().map_or(first.saturating_sub(1), Entry::last_line);
-            rows.push(Entry { row, repeats: 0, follows });
-        }
-        Self { rows }
-    }
-
-    /// An error with what explains it, most telling first.
-    fn block(&self, line: u64) -> Vec<Entry> {
-        let Some(at) = self.rows.iter().position(|entry| entry.last_line() >= line) else { return Vec::new() };
-        let is_own = |index: &usize| !self.rows[*index].is(&SIGNS.library);
-        let is_place = |index: &usize| self.rows[*index].is(&SIGNS.place);
-        let passed = |index: &usize| self.rows[*index].is(&SIGNS.passing);
-        let after = || (at + 1..self.rows.len()).take_while(|index| !passed(index)).filter(is_own);
-        let before = || (0..at).rev().take_while(|index| !passed(index)).filter(is_own);
-
-        let mut order = vec![at];
-        order.extend(after().take(2));
-        if !is_place(&at) {
-            // Tests that run side by side mix their lines, so a passing one does not end this search.
-            let nearest_before = (0..at).rev().filter(is_own).find(is_place);
-            order.extend(nearest_before.into_iter().chain((at + 1..self.rows.len()).filter(is_own).find(is_place)));
-        }
-        order.extend(before().take(2).chain(after().take(7)));
-        order.extend(before().take(12).filter(is_place).take(3).chain(after().take(20).filter(is_place).take(2)));
-        order.extend(before().take(4).chain(after().take(16)));
-        let mut seen = HashSet::new();
-        order.into_iter().filter(|&index| seen.insert(index)).map(|index| self.rows[index].clone()).collect()
-    }
-}
-
-/// `==========` says no more than `====`. Spaces and carets stay, since they point at a column.
-fn shorten_rulers(text: &str) -> String {
-    let (mut previous, mut run) = ('\n', 0);
-    let keep = |&character: &char| {
-        run = if std::mem::replace(&mut previous, character) == character { run + 1 } else { 1 };
-        run <= 8 || !"=-_*!#━─⎯═".contains(character)
-    };
-    text.chars().filter(keep).collect()
-}
-
-struct Selection {
-    taken: BTreeMap<u64, Entry>,
-    left: usize,
-}
-
-impl Selection {
-    /// Takes the entries that fit, spending no more than `share`, or one line if that costs more.
-    fn offer<'a>(&mut self, entries: impl IntoIterator<Item = &'a Entry>, share: usize) {
-        let mut spent = 0;
-        for entry in entries {
-            let (line, cost) = (entry.row.first_line(), entry.cost());
-            if !self.taken.contains_key(&line) && cost <= self.left && (spent == 0 || spent + cost <= share) {
-                self.taken.insert(line, entry.clone());
-                self.left -= cost;
-                spent += cost;
-            }
-        }
-    }
-}
-
-fn render<'a>(entries: impl Iterator<Item = &'a Entry>) -> Digest {
-    let (mut lines, mut spans) = (Vec::new(), Vec::new());
-    for entry in entries {
-        if spans.last().is_some_and(|&(_, shown_to)| shown_to < entry.follows) {
-            lines.push("…".to_owned());
-        }
-        lines.push(entry.text());
-        spans.push((entry.row.first_line(), entry.last_line()));
-    }
-    Digest { text: lines.join("\n"), spans }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::{log_of, seeded};
-
-    #[derive(serde::Deserialize)]
-    struct Sample {
-        log: String,
-        exit: Option<i32>,
-        must_show: Vec<String>,
-        must_not_show: Vec<String>,
-    }
-
-    fn check_samples(folder: &str) {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(folder);
-        let samples: Vec<Sample> =
-            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
-        let mut faults = Vec::new();
-        for sample in &samples {
-            let verdict = if sample.exit == Some(0) { Verdict::Fine } else { Verdict::Failed };
-            let text = digest(&Log::open(&folder.join(&sample.log)).unwrap(), 1, verdict, 4096, |_| false).text;
-            println!("=== {} ({} bytes)\n{text}", sample.log, text.len());
-            assert!(text.len() <= 4096);
-            let missing = sample.must_show.iter().filter(|part| !text.contains(*part));
-            let stale = sample.must_not_show.iter().filter(|part| text.contains(*part));
-            faults.extend(missing.chain(stale).map(|part| format!("{}: {part}", sample.log)));
-        }
-        assert!(!samples.is_empty() && faults.is_empty(), "{faults:#?}");
-    }
-
-    #[test]
-    fn real_logs_show_what_is_needed_to_act() {
-        check_samples("logs");
-    }
-
-    #[test]
-    fn so_do_the_logs_of_other_ecosystems() {
-        check_samples("more-logs");
-    }
-
-    #[test]
-    fn a_cause_is_found_anywhere_and_outranks_a_wrapper() {
-        let filler: String = (0..30_000).map(|step| format!("test handles_error_{step} ... ok\n")).collect();
-        let log = format!("error: could not compile `a`\n{filler}src/a.c:3:1: error: no such type\n{filler}done\n");
-        let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300, |_| false).text;
-        assert!(
-            text.starts_with("30002: src/a.c:3:1: error: no such type\n") && text.ends_with("60003: done"),
-            "{text}"
-        );
-    }
-
-    #[test]
-    fn repeats_collapse() {
-        let log = log_of(format!("{}end\n", "retrying\n".repeat(300)).as_bytes());
-        assert_eq!(
-            digest(&log, 1, Verdict::Failed, 4096, |_| false).text,
-            "1: retrying\n[repeated 299 more times]\n301: end"
-        );
-    }
-
-    proptest! {
-        #![proptest_config(seeded(60))]
-        #[test]
-        fn any_log_keeps_the_budget(
-            lines in prop::collection::vec("(error: |FAIL |3 failed |a.rs:1:2 |\x1b\\[2J|\r)?\\PC{0,200}", 0..120),
-            budget in 0..4096usize,
-            failed: bool,
-        ) {
-            let verdict = if failed { Verdict::Failed } else { Verdict::Fine };
-            prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget, |_| false).text.len() <= budget);
-        }
-    }
 }

@@ -1,0 +1,62 @@
+//! A `tty` job's terminal: its screen, its answers to the program, and what is typed.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use rustix::termios::{LocalModes, tcgetattr};
+
+use crate::control::wire::TerminalState;
+use crate::output::Emulator;
+
+/// Answers to a program that reads none are dropped past this.
+const MAX_UNREAD_ANSWERS: usize = 4096;
+
+pub struct Terminal {
+    emulator: Emulator,
+    /// What the terminal has not taken yet.
+    typed: Vec<u8>,
+    line_bytes: usize,
+}
+
+impl Terminal {
+    pub fn new() -> Self {
+        Self { emulator: Emulator::new(0), typed: Vec::new(), line_bytes: 0 }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        !self.typed.is_empty()
+    }
+
+    pub fn show(&mut self, output: &[u8]) {
+        let answers = self.emulator.feed(output);
+        if self.typed.len() < MAX_UNREAD_ANSWERS {
+            self.typed.extend(answers);
+        }
+    }
+
+    pub fn type_in(&mut self, text: &[u8]) {
+        self.line_bytes =
+            text.iter().rposition(u8::is_ascii_control).map_or(self.line_bytes + text.len(), |at| text.len() - at - 1);
+        self.typed.extend_from_slice(text);
+    }
+
+    pub fn flush(&mut self, mut device: &File) {
+        match device.write(&self.typed) {
+            Ok(written) => drop(self.typed.drain(..written)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(_) => self.typed.clear(),
+        }
+    }
+
+    pub fn state(&self, device: &File) -> TerminalState {
+        let rows = || self.emulator.rows().into_iter().map(|(text, _)| text).collect();
+        TerminalState {
+            screen: self.emulator.is_full_screen().then(rows),
+            cursor_row: self.emulator.cursor_row(),
+            has_application_arrows: self.emulator.has_application_arrows(),
+            is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
+            line_bytes: self.line_bytes,
+            unread_bytes: self.typed.len(),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Consecutive lines of a log, each with its source and role.
+
+use std::collections::HashMap;
+
+use super::line::{Prefix, Role, leading_source, role_of};
+use crate::log::Log;
+use crate::output::excerpt::{Row, rows_from};
+use crate::output::json::message_of;
+use crate::output::signs::{LIBRARY, LOOSE, Sign};
+use crate::output::{count_of, cut};
+
+/// A line of JSON is read whole up to this.
+const READ_BYTES: usize = 64 << 10;
+const JSON_MARK: &str = "[json…] ";
+/// A shorter prefix costs less than its mark would save.
+const MIN_ELIDED_BYTES: usize = 8;
+
+#[derive(Clone)]
+pub struct Entry {
+    /// A folded display may have several rows under one number, so the second part orders them.
+    pub id: (u64, usize),
+    row: Row,
+    /// Where its own text begins.
+    body_at: usize,
+    pub source: String,
+    pub role: Role,
+    /// How many equal lines follow it.
+    repeats: u64,
+    /// The last line of its source before it that is not blank; 0 if there is none in sight.
+    pub follows: u64,
+}
+
+impl Entry {
+    pub fn printed(&self) -> &str {
+        if let Row::Text { text, .. } = &self.row { text } else { "" }
+    }
+
+    pub fn body(&self) -> &str {
+        &self.printed()[self.body_at..]
+    }
+
+    pub fn is(&self, sign: &Sign) -> bool {
+        sign.is_in(self.body())
+    }
+
+    /// What goes first when there is no room.
+    pub fn is_filler(&self) -> bool {
+        let is_frame = || self.is(&LIBRARY) && !matches!(self.role, Role::Cause | Role::Title | Role::Logged);
+        matches!(self.role, Role::Passing | Role::Step) || is_frame()
+    }
+
+    pub fn last_line(&self) -> u64 {
+        self.row.last_line() + self.repeats
+    }
+
+    /// With `elided`, a mark stands for the prefix that the row before has shown.
+    pub fn text(&self, elided: bool) -> String {
+        let row = match self.has_long_prefix() && elided {
+            true => format!("{}: … {}", self.id.0, self.body()),
+            false => self.row.to_string(),
+        };
+        if self.repeats == 0 { row } else { format!("{row}\n[repeated {}]", count_of(self.repeats, "more time")) }
+    }
+
+    pub fn has_long_prefix(&self) -> bool {
+        self.body_at >= MIN_ELIDED_BYTES && !self.printed()[..self.body_at].ends_with(JSON_MARK)
+    }
+
+    /// With room for a mark of omission.
+    pub fn cost(&self, elided: bool) -> usize {
+        self.text(elided).len() + "\n…\n".len()
+    }
+
+    pub fn shortened(&self, body_bytes: usize) -> Self {
+        let mut entry = self.clone();
+        if let Row::Text { text, .. } = &mut entry.row {
+            *text = format!("{}{}", &text[..self.body_at], cut(self.body(), body_bytes));
+        }
+        entry
+    }
+}
+
+/// Without the blank lines, and with repeats collapsed.
+pub struct Passage {
+    pub rows: Vec<Entry>,
+}
+
+impl Passage {
+    pub fn read(log: &Log, first: u64, last: u64, line_bytes: usize) -> Self {
+        let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
+        let sources = Sources::among(&rows);
+        let (mut entries, mut streams): (Vec<Entry>, HashMap<String, Stream>) = Default::default();
+        for mut row in rows {
+            let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
+            if let Row::Text { text, .. } = &mut row {
+                prefix = Prefix::of(text, |rest| sources.has(rest));
+                let mut body = text.split_off(prefix.bytes);
+                if let Some(message) = message_of(&body) {
+                    (body, prefix.bytes) = (message, prefix.bytes + JSON_MARK.len());
+                    prefix.runner_bytes = prefix.bytes;
+                    text.push_str(JSON_MARK);
+                }
+                if body.trim().is_empty() {
+                    continue;
+                }
+                text.push_str(&cut(body.trim_end(), line_bytes));
+                role = role_of(&text[prefix.bytes..], &text[prefix.runner_bytes..]);
+            }
+            let stream = streams
+                .entry(prefix.source.clone())
+                .or_insert(Stream { last_line: first.saturating_sub(1), ..Stream::default() });
+            let (number, follows) = (row.first_line(), std::mem::replace(&mut stream.last_line, row.last_line()));
+            let part = entries.last().filter(|last| last.id.0 == number).map_or(0, |last| last.id.1 + 1);
+            let mut entry = Entry {
+                id: (number, part),
+                row,
+                body_at: prefix.bytes,
+                source: prefix.source,
+                role,
+                repeats: 0,
+                follows,
+            };
+            entry.role = stream.role_in_context(&entry);
+            let is_twin = |last: &&mut Entry| {
+                last.last_line() + 1 == number && !last.printed().is_empty() && last.printed() == entry.printed()
+            };
+            match entries.last_mut().filter(is_twin) {
+                Some(twin) => twin.repeats += 1,
+                None => entries.push(entry),
+            }
+        }
+        Self { rows: entries }
+    }
+
+    /// The lines of one program, and the place among them of the row at `index`.
+    pub fn stream_of(&self, index: usize) -> (Vec<&Entry>, usize) {
+        let of_source = |entry: &&Entry| entry.source == self.rows[index].source;
+        (self.rows.iter().filter(of_source).collect(), self.rows[..index].iter().filter(of_source).count())
+    }
+}
+
+/// What one program's lines so far say of its next.
+#[derive(Default)]
+struct Stream {
+    last_line: u64,
+    in_hunk: bool,
+    /// Unlike a test's diff of two values, it explains nothing.
+    in_git_diff: bool,
+    in_library_frame: bool,
+}
+
+impl Stream {
+    fn role_in_context(&mut self, entry: &Entry) -> Role {
+        let body = entry.body();
+        let is_of_hunk =
+            body.starts_with("@@ -") || (body.starts_with([' ', '+', '-', '\\']) && !body.starts_with("--- FAIL"));
+        self.in_hunk = body.starts_with("@@ -") || (self.in_hunk && is_of_hunk);
+        self.in_git_diff =
+            body.starts_with("diff --git") || (self.in_git_diff && (is_of_hunk || body.starts_with("index ")));
+        // Python quotes the source under each frame.
+        let is_frame = body.starts_with("  File \"");
+        self.in_library_frame =
+            if is_frame { entry.is(&LIBRARY) } else { self.in_library_frame && body.starts_with("    ") };
+        match entry.role {
+            _ if self.in_library_frame || (self.in_git_diff && self.in_hunk) => Role::Step,
+            _ if self.in_hunk => Role::Noise,
+            role => role,
+        }
+    }
+}
+
+/// Any other long line is cut early, so that a passage stays small.
+fn keep_if_json(mut row: Row, line_bytes: usize) -> Row {
+    if let Row::Text { text, .. } = &mut row
+        && !(text.ends_with('}') && text.contains("{\""))
+    {
+        *text = cut(text, line_bytes + 100).into_owned();
+    }
+    row
+}
+
+/// What looks like a source is one if other lines bear it out.
+struct Sources(HashMap<String, Evidence>);
+
+#[derive(Default)]
+struct Evidence {
+    lines: usize,
+    /// A runner marks blank lines too.
+    has_blank: bool,
+    last_row: usize,
+    run: usize,
+    has_run: bool,
+}
+
+impl Sources {
+    fn among(rows: &[Row]) -> Self {
+        let mut found: HashMap<String, Evidence> = HashMap::new();
+        for (index, row) in rows.iter().enumerate() {
+            let Row::Text { text, .. } = row else { continue };
+            Prefix::of(text, |rest| {
+                let Some((source, length)) = leading_source(rest) else { return false };
+                let evidence = found.entry(source.to_owned()).or_default();
+                evidence.run = if evidence.last_row + 1 == index { evidence.run + 1 } else { 1 };
+                (evidence.lines, evidence.last_row) = (evidence.lines + 1, index);
+                evidence.has_blank |= rest.len() == length && rest.ends_with(' ');
+                evidence.has_run |= evidence.run >= 5;
+                true
+            });
+        }
+        Self(found)
+    }
+
+    fn has(&self, rest: &str) -> bool {
+        leading_source(rest).and_then(|(source, _)| self.0.get(source)).is_some_and(|evidence| {
+            evidence.has_run || (evidence.lines >= 3 && (evidence.has_blank || !LOOSE.is_in(rest)))
+        })
+    }
+}
