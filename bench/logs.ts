@@ -94,3 +94,21 @@ export const screen = (): Promise<void> =>
       `${((ticks() - before) / 10).toFixed(1)}% of a core, ${statSync(drawn).size} bytes drawn`,
     );
   });
+
+/** From the end of a failed job to its notice. */
+export const digest = (): Promise<void> =>
+  inWorld({ maxLogMegabytes: 1024, keepJobs: 1, extraPatterns: ["^yes"] }, async (world) => {
+    const pi = await world.pi();
+    let round = 0;
+    const told = async (): Promise<number> => {
+      const gate = world.gate(`gate${++round}`);
+      await pi.tool("bg_run", { command: `${withNeedle(flood(250))}; echo >printed${round}; ${gate.passed}; exit 1` });
+      await until(() => world.read(`printed${round}`));
+      await world.run("sync", []);
+      gate.open();
+      return timed(() => pi.told(round));
+    };
+    const grep = () =>
+      timed(() => world.run("grep", ["-ciE", "error|fail", `${world.store}/jobs/j${round}/output.log`]));
+    compare("A failure's notice from 500 MB", await race(5, { ours: told, "`grep -ciE 'error\\|fail'`": grep }));
+  });
