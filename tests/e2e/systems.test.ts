@@ -1,8 +1,8 @@
 // Whatever the runtime lacks or the system refuses, bash keeps working.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { BINARY, copyOfPackage, LINUX_ONLY, LISTENER, ROOT, refusing, signal, until, World } from "../support/world.ts";
@@ -16,16 +16,28 @@ async function handsOffAndTells(world, pi) {
   assert.match((await pi.told())[0], new RegExp(`${job_id} completed[\\s\\S]*1: over`));
 }
 
-test("under Bun it works as under Node, in print mode too", async (t) => {
+/** Pi as its makers compile it with Bun, with the files that it looks for beside itself. */
+async function standalonePi(world) {
+  const source = join(ROOT, "node_modules/@earendil-works/pi-coding-agent");
+  const binary = join(world.dir, "standalone/pi");
+  const build = ["build", "--compile", join(source, "dist/bun/cli.js"), "--outfile", binary];
+  await world.run(join(ROOT, "node_modules/.bin/bun"), build);
+  for (const path of ["package.json", "dist/modes/interactive/theme"]) {
+    cpSync(join(source, path), join(dirname(binary), basename(path)), { recursive: true });
+  }
+  return [binary];
+}
+
+test("in Pi's standalone binary it works as under Node, in print mode too", async (t) => {
   const world = await World.for(t, QUICK_WINDOW);
-  const runtime = join(ROOT, "node_modules/.bin/bun");
-  const pi = await world.pi({ runtime });
+  const program = await standalonePi(world);
+  const pi = await world.pi({ program });
   await handsOffAndTells(world, pi);
   signal(await pi.engine(), "SIGSTOP");
   assert.deepEqual([(await pi.bash("echo works")).text, pi.said()], ["works\n", []]);
 
   world.model.script.push(bash("sleep 1; echo late"), "early", ({ fresh }) => /1: (.*)/.exec(fresh)[1]);
-  const printing = world.spawnPi(["-p", "go"], { runtime });
+  const printing = world.spawnPi(["-p", "go"], { program });
   printing.child.stdin.end();
   assert.deepEqual([await printing.exited, printing.stdout], [0, "late\n"]);
 });

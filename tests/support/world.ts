@@ -105,15 +105,8 @@ export class World {
     return pi;
   }
 
-  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [], runtime = process.execPath } = {}) {
-    const pi = new Pi(this, [
-      ...wrapper,
-      runtime,
-      PI_CLI,
-      ...(extension ? ["-e", extension] : []),
-      ...args,
-      ...modeArgs,
-    ]);
+  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [], program = [process.execPath, PI_CLI] } = {}) {
+    const pi = new Pi(this, [...wrapper, ...program, ...(extension ? ["-e", extension] : []), ...args, ...modeArgs]);
     this.cleanups.push(() => pi.quit());
     return pi;
   }
