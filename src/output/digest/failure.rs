@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::line::{Role, shape_of};
 use super::passage::Entry;
-use crate::output::signs::{CAUSE, COMPLAINT, PLACE, USAGE, VALUE};
+use crate::output::signs::{CAUSE, COMPLAINT, LIBRARY, PLACE, USAGE, VALUE};
 
 /// How far from its first line a failure's report may reach, in lines of its program.
 const REACH: usize = 40;
@@ -44,7 +44,8 @@ impl Failure {
         let place_before = earlier().filter(is_own).find(is_place);
         let is_traceback = place_before.is_some_and(|index| rows[index].body().trim_start().starts_with("File \""));
         let place = if is_place(&at) {
-            None
+            // A compiler names the line that led into a library before the error.
+            place_before.filter(|&index| head.is(&LIBRARY) && index + 1 == at)
         } else if is_traceback {
             place_before
         } else {
@@ -83,6 +84,11 @@ impl Failure {
             },
             detail: format!("{reason}{values_text}{place_text}"),
         }
+    }
+
+    /// It lies in a library, and names no line of the project.
+    pub fn is_remote(&self) -> bool {
+        self.head.is(&LIBRARY) && self.core.iter().all(|entry| entry.is(&LIBRARY) || !entry.is(&PLACE))
     }
 
     /// For a runner's word that a step failed, where the step itself used none of the usual words.

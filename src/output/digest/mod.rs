@@ -14,7 +14,7 @@ use std::collections::HashSet;
 
 use super::clean::clears_screen;
 use super::count_of;
-use super::signs::{GRAVE, SERVING, SUCCESS, SUMMARY};
+use super::signs::{GRAVE, SERVING, STRICT, SUCCESS, SUMMARY};
 use crate::log::{Chunk, Log};
 use failure::Failure;
 use findings::Findings;
@@ -218,8 +218,10 @@ impl<'a> Reading<'a> {
 
         let (mut kinds, mut details, mut names) = (HashSet::new(), HashSet::new(), HashSet::new());
         let explained = failures.iter().filter(|failure| !failure.kind.is_empty());
-        let (distinct, alike): (Vec<&Failure>, Vec<&Failure>) =
+        let (mut distinct, alike): (Vec<&Failure>, Vec<&Failure>) =
             explained.partition(|failure| kinds.insert(&failure.kind));
+        // The first keeps its lead, since the others may follow from it.
+        distinct.get_mut(1..).unwrap_or_default().sort_by_cached_key(|failure| failure.is_remote());
         details.extend(distinct.iter().map(|failure| &failure.detail));
         let variants: Vec<&Failure> = alike.into_iter().filter(|failure| details.insert(&failure.detail)).collect();
         let last_words = || {
@@ -238,6 +240,9 @@ impl<'a> Reading<'a> {
             failures.iter().rfind(|failure| failure.head.role == Role::Cause).map(|last| &last.head),
             budget / 10,
         );
+        if last_words().any(|entry| entry.is(&STRICT)) {
+            selection.offer(self.end.rows.iter().filter(|entry| entry.role == Role::Warning), budget / 3);
+        }
         for lines in [5, 9] {
             selection.offer(distinct.iter().flat_map(|failure| failure.core.iter().take(lines)), budget * 2 / 5);
             selection.offer(variants.iter().take(4).flat_map(|failure| failure.core.iter().take(lines)), budget / 4);

@@ -44,6 +44,11 @@ fn so_do_those_of_runners_servers_and_machine_formats() {
     check_samples("runner-logs");
 }
 
+#[test]
+fn so_do_those_in_which_the_cause_lies_amid_noise() {
+    check_samples("noisy-logs");
+}
+
 fn failed(log: &str) -> String {
     digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 4000, |_| false).text
 }
