@@ -29,6 +29,9 @@ const OTHER_PROGRAMS: [&str; 12] = [
     "kafka",
 ];
 const OTHER_PORTS: [u16; 12] = [22, 25, 1025, 1883, 3306, 4222, 5432, 5672, 6379, 9092, 11211, 27017];
+/// In order of preference. Any other word before an address is just output.
+const SCHEMES: [&str; 12] =
+    ["https", "http", "wss", "ws", "grpc", "redis", "postgresql", "postgres", "mysql", "mongodb", "amqp", "nats"];
 const NODE_DEBUGGER_PORT: u16 = 9229;
 
 /// The start and the end of a job's output, where a server gives its address.
@@ -88,7 +91,7 @@ fn describe(mut own: Vec<(SocketAddr, String)>, others: &[SocketAddr], commands:
     let written = |(address, program): &(SocketAddr, String)| {
         let port = address.port();
         let is_other = OTHER_PORTS.contains(&port) || OTHER_PROGRAMS.iter().any(|other| program.starts_with(other));
-        let stated = named.iter().find_map(|&(scheme, named)| scheme.filter(|_| named == port));
+        let stated = SCHEMES.into_iter().find(|&scheme| named.contains(&(Some(scheme), port)));
         let scheme = stated.or((!is_other).then_some("http")).map(|scheme| format!("{scheme}://")).unwrap_or_default();
         match address.ip().to_canonical() {
             ip if ip.is_unspecified() => format!("{scheme}localhost:{port}"),
@@ -125,7 +128,7 @@ mod tests {
     fn a_scheme_is_the_one_printed_or_a_likely_one() {
         let own = [(443, "node"), (5432, "node"), (7001, "redis-server"), (8080, "node")];
         let expected = ["https://localhost:443", "localhost:5432", "localhost:7001", "http://localhost:8080"];
-        assert_eq!(found(&own, &[], "", "Local: https://localhost:443/"), expected);
+        assert_eq!(found(&own, &[], "", "ws://localhost:443 https://localhost:443/ token://localhost:8080"), expected);
     }
 
     #[test]

@@ -44,13 +44,23 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize) -> Tellin
     output_without(job, call, body, budget, &call.shown(job))
 }
 
+/// What there is to say of an ending's output without showing any.
+pub fn remark(job: &Job, call: &Call) -> Option<String> {
+    let log = call.log_of(job).ok()?;
+    let masked = is_masked_by_tail(job, &log).then(|| wording::MASKED_BY_TAIL.to_owned());
+    masked.or_else(|| (log.lines() == 0).then(|| wording::no_output(job)))
+}
+
+fn is_masked_by_tail(job: &Job, log: &Log) -> bool {
+    job.record.spec.tapped && job.cause() == Some(Cause::Exit(0)) && output::shows_failure(log)
+}
+
 fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
     let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
-    let is_masked =
-        job.record.spec.tapped && job.cause() == Some(Cause::Exit(0)) && log.as_ref().is_ok_and(output::shows_failure);
+    let is_masked = log.as_ref().is_ok_and(|log| is_masked_by_tail(job, log));
     let masked = is_masked.then(|| wording::MASKED_BY_TAIL.to_owned());
     let budget = budget.saturating_sub(failure.iter().chain(&gap).chain(&masked).map(|remark| remark.len() + 1).sum());
     // A job that someone stopped has not failed, so its last lines say more than its errors.

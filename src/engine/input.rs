@@ -15,7 +15,8 @@ use super::telling::{Receipt, Telling};
 use super::{Engine, wording};
 use crate::control::wire::{Order, Report, TerminalState};
 use crate::control::{Link, Received};
-use crate::output;
+use crate::log::Log;
+use crate::output::{self, Excerpt};
 use crate::store::Job;
 
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -23,6 +24,8 @@ const REPLY_LIMIT: Duration = Duration::from_secs(30);
 const REPLY_QUIET_MS: u64 = 600;
 /// Keys that come in one read may be taken for one, as Escape and a letter are.
 const KEY_PAUSE: Duration = Duration::from_millis(50);
+/// A screen that is redrawn all the time is read after this.
+const SCREEN_LIMIT: Duration = Duration::from_secs(1);
 const DESCRIPTION_LIMIT: Duration = Duration::from_secs(1);
 
 /// `None` for a job with no terminal, or whose keeper is gone or too old to say.
@@ -44,6 +47,21 @@ pub fn screen_of(job: &Job) -> Option<String> {
     terminal_of(job).and_then(|terminal| Some(wording::screen(&terminal.screen?, terminal.cursor_row)))
 }
 
+/// Where a full-screen program runs, its screen takes the place of the lines that it has drawn.
+pub fn split_at_screen(job: &Job, log: &Log, mut excerpt: Excerpt) -> (Excerpt, Option<String>) {
+    let screen = screen_of(job);
+    if screen.is_some() {
+        let drawn_from = excerpt.span().and_then(|(first, _)| output::full_screen_from(log, first));
+        excerpt.0.retain(|row| Some(row.last_line()) < drawn_from);
+    }
+    (excerpt, screen)
+}
+
+/// The parts that have any text, each on its own line.
+pub fn stacked(lines: String, screen: Option<String>) -> String {
+    Telling::from(lines).then(screen).text().to_owned()
+}
+
 impl Engine {
     pub(super) fn input(&self, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
         let entry = self.table.resolve(job)?;
@@ -60,31 +78,33 @@ impl Engine {
         }
 
         let mut vigil = Vigil::new(&job, before.line());
-        let (deadline, mut asks) = (Instant::now() + REPLY_LIMIT, false);
-        while let Some(job) = self.next_look(id, deadline, call) {
+        let (typed_at, mut asks) = (Instant::now(), false);
+        while let Some(job) = self.next_look(id, typed_at + REPLY_LIMIT, call) {
             asks = vigil.sees_prompt(&job);
             let is_settled = !vigil.probe.is_busy() && vigil.quiet_ms() >= REPLY_QUIET_MS;
-            if asks
-                || (is_settled
-                    && (is_half_a_line
-                        || screen_of(&job).is_some()
-                        || job.record.spec.endless
-                        || vigil.probe.look().is_some()))
-            {
+            let has_drawn = || (is_settled || typed_at.elapsed() >= SCREEN_LIMIT) && screen_of(&job).is_some();
+            let expects_no_prompt = is_half_a_line || job.record.spec.endless;
+            if asks || (is_settled && (expects_no_prompt || vigil.probe.look().is_some())) || has_drawn() {
                 break;
             }
         }
         let job = self.table.get(id)?.job;
         let log = job.log()?;
         let from = if *by_script { before } else { call.shown(&job).shown_to };
-        let excerpt = output::tail(&log, log.first_line_after(from), 100, 8 << 10);
+        let first_new = log.first_line_after(from);
+        let (excerpt, screen) = split_at_screen(&job, &log, output::tail(&log, first_new, 100, 8 << 10));
+        let skipped = wording::skipped(&excerpt, first_new, &log);
         let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
         let summary =
             wording::named_state(&job) + if asks && job.ending.is_none() { ", waiting for input" } else { "" };
-        let output = screen_of(&job).unwrap_or_else(|| excerpt.numbered());
+        let output = stacked(excerpt.numbered(), screen);
         let text = format!("[{summary}]\n{}", if output.is_empty() { "It printed nothing in reply." } else { &output });
         let data = Output { job_id: id, status: job.status(), lines: log.lines(), output, matches: None };
-        Ok(Reply::new(endings::complete(Telling::new(text, [receipt]), &job, call, DIGEST_BYTES), json!(data), summary)
-            .news_if(asks || job.ending.is_some()))
+        Ok(Reply::new(
+            endings::complete(Telling::new(text, [receipt]).then(skipped), &job, call, DIGEST_BYTES),
+            json!(data),
+            summary,
+        )
+        .news_if(asks || job.ending.is_some()))
     }
 }

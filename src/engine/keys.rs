@@ -63,7 +63,8 @@ pub fn strokes(text: &str, keys: &str, terminal: &TerminalState) -> Result<Vec<S
             "Nothing was typed: a line of {length} bytes would be cut, since the terminal takes {TERMINAL_LINE_BYTES} at most. Put it in a file."
         );
     }
-    let keys: Vec<&str> = keys.split([' ', ',']).filter(|name| !name.is_empty()).collect();
+    let names_in = |word| if word == "," { vec![word] } else { str::split(word, ',').collect() };
+    let keys: Vec<&str> = keys.split(' ').flat_map(names_in).filter(|name| !name.is_empty()).collect();
     ensure!(keys.len() <= MAX_KEYS, "Nothing was typed: there are {} keys, and the limit is {MAX_KEYS}.", keys.len());
     (!text.is_empty()).then_some(Ok(text)).into_iter().chain(keys.iter().map(|name| key(name, terminal))).collect()
 }
@@ -74,8 +75,8 @@ mod tests {
 
     #[test]
     fn keys_follow_the_text_and_the_programs_mode() {
-        let typed = strokes("a\n", "Down, ArrowUp <Esc> Ctrl+C ^d q", &TerminalState::default()).unwrap();
-        assert_eq!(typed, ["a\r", "\x1b[B", "\x1b[A", "\x1b", "\x03", "\x04", "q"]);
+        let typed = strokes("a\n", "Down, ArrowUp <Esc> Ctrl+C ^d , q", &TerminalState::default()).unwrap();
+        assert_eq!(typed, ["a\r", "\x1b[B", "\x1b[A", "\x1b", "\x03", "\x04", ",", "q"]);
         let application = TerminalState { has_application_arrows: true, ..TerminalState::default() };
         assert_eq!(strokes("", "up", &application).unwrap(), ["\x1bOA"]);
         assert!(strokes("a", "Upp", &application).unwrap_err().to_string().contains("no key \"Upp\""));

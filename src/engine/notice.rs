@@ -28,19 +28,23 @@ impl Engine {
             // Without the copy, the notice names the raw log.
             jobs.iter().for_each(|job| _ = write_cleaned_copy(job).or_trace("writing a cleaned copy"));
         }
+        let withholds = !self.config().settings.notice_output;
         let waits = request.waits.iter().map(|wait| self.wait_item(wait, call));
         let endings = jobs.iter().map(|job| Item {
             header: wording::ending_header(job, body),
             brief: wording::brief_headline(job),
             needs_little: job.cause() == Some(Cause::Exit(0)) && !job.record.spec.tapped,
-            output: Box::new(move |budget| endings::output(job, call, body, budget)),
+            output: Box::new(move |budget| match withholds {
+                true => endings::remark(job, call).into(),
+                false => endings::output(job, call, body, budget),
+            }),
         });
         let stalls = request.stalls.iter().map(|&(id, stall)| self.stall_item(id, stall, call));
-        let mut items: Vec<Item> = waits.chain(stalls).chain(endings).collect();
-        let withholds = !self.config().settings.notice_output;
+        let mut items: Vec<Item> = waits.chain(stalls).collect();
         if withholds {
             items.iter_mut().for_each(|item| item.output = Box::new(|_| Telling::default()));
         }
+        items.extend(endings);
         let is_of_a_job = !(request.endings.is_empty()
             && request.stalls.is_empty()
             && request.waits.iter().all(|wait| wait.job.is_none()));

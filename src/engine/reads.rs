@@ -6,7 +6,7 @@ use serde_json::json;
 use super::budget::{self, Item};
 use super::calls::Call;
 use super::endings::{self, DIGEST_BYTES};
-use super::input::screen_of;
+use super::input::{split_at_screen, stacked};
 use super::protocol::{Logs, Reply};
 use super::report::{JobList, JobReport, Output};
 use super::stall::Stall;
@@ -102,6 +102,7 @@ impl Engine {
             let read_to =
                 call.shown(&job).read_to.max(if by_script { job.marks.script_read_to } else { Position::default() });
             let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(read_to), budget);
+            let (excerpt, screen) = if is_new { split_at_screen(&job, &log, excerpt) } else { (excerpt, None) };
             let mut receipt = Receipt::for_lines(&job, excerpt.span());
             if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
                 receipt = receipt.up_to(&job, &log);
@@ -111,8 +112,8 @@ impl Engine {
                 }
             }
             let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
-            match is_new.then(|| screen_of(&job)).flatten() {
-                Some(screen) => ("full screen".into(), screen, None, receipt),
+            match screen {
+                Some(_) => ("full screen".into(), stacked(excerpt.numbered(), screen), None, receipt),
                 None => (summary, excerpt.numbered(), hint, receipt),
             }
         };

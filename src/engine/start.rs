@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::calls::Call;
-use super::input::screen_of;
+use super::input::{screen_of, split_at_screen, stacked};
 use super::probe::Probe;
 use super::protocol::Reply;
 use super::reads::glimpse;
@@ -132,7 +132,7 @@ impl Engine {
         call: &Call,
     ) -> Reply {
         let log = job.log().ok().filter(|_| arrival.shows_output);
-        let excerpt = log.as_ref().map(glimpse).unwrap_or_default();
+        let (excerpt, screen) = log.as_ref().map(|log| split_at_screen(job, log, glimpse(log))).unwrap_or_default();
         let receipt =
             log.map(|log| Receipt::for_lines(job, excerpt.span()).up_to(job, &log).with_stall(arrival.stall, &log));
         let outlook = match arrival.stall.filter(|_| job.ending.is_none()) {
@@ -140,8 +140,7 @@ impl Engine {
             None => wording::outlook(job, report, self.policy_of(job), caller, call.tools()),
         };
         self.table.note_urls(job.id(), &report.urls);
-        let shown =
-            arrival.shows_output.then(|| screen_of(job)).flatten().unwrap_or_else(|| wording::with_omission(&excerpt));
+        let shown = stacked(wording::with_omission(&excerpt), screen);
         let (text, summary) = wording::handoff(job, report, arrival.reason, &shown, outlook, call.tools());
         let JobReport { id, pid, log_path, urls, .. } = report;
         let data = Started {

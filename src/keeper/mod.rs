@@ -291,7 +291,11 @@ impl Keeper {
                 self.processes.signal(&[Signal::STOP]);
             }
             Order::Resume if std::mem::take(&mut client.paused_the_job) => self.processes.signal(&[Signal::CONT]),
-            Order::Type(text) => self.terminal.iter_mut().for_each(|terminal| terminal.type_in(text.as_bytes())),
+            Order::Type(text) => {
+                if let Some((terminal, device)) = self.terminal.as_mut().zip(self.processes.output()) {
+                    terminal.type_in(text.as_bytes(), device);
+                }
+            }
             Order::DescribeTerminal => {
                 let state = self
                     .terminal

@@ -3,10 +3,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use rustix::termios::{LocalModes, tcgetattr};
+use rustix::fs::{Mode, OFlags, open};
+use rustix::pty::ptsname;
+use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
 
 use crate::control::wire::TerminalState;
 use crate::output::Emulator;
+use crate::trace::OrTrace;
 
 /// Answers to a program that reads none are dropped past this.
 const MAX_UNREAD_ANSWERS: usize = 4096;
@@ -34,9 +37,15 @@ impl Terminal {
         }
     }
 
-    pub fn type_in(&mut self, text: &[u8]) {
+    pub fn type_in(&mut self, text: &[u8], device: &File) {
+        // The system would not see Ctrl+C behind input that nobody reads.
+        if text == b"\x03" && tcgetattr(device).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ISIG)) {
+            self.typed.clear();
+            drop_unread_input(device).or_trace("emptying a terminal");
+        }
+        let ends_line = |byte: &u8| b"\r\n\x03\x04\x15".contains(byte);
         self.line_bytes =
-            text.iter().rposition(u8::is_ascii_control).map_or(self.line_bytes + text.len(), |at| text.len() - at - 1);
+            text.iter().rposition(ends_line).map_or(self.line_bytes + text.len(), |at| text.len() - at - 1);
         self.typed.extend_from_slice(text);
     }
 
@@ -49,7 +58,7 @@ impl Terminal {
     }
 
     pub fn state(&self, device: &File) -> TerminalState {
-        let rows = || self.emulator.rows().into_iter().map(|(text, _)| text).collect();
+        let rows = || self.emulator.rows().map(|row| row.text).collect();
         TerminalState {
             screen: self.emulator.is_full_screen().then(rows),
             cursor_row: self.emulator.cursor_row(),
@@ -59,4 +68,10 @@ impl Terminal {
             unread_bytes: self.typed.len(),
         }
     }
+}
+
+/// Only the program's side of a terminal can.
+fn drop_unread_input(device: &File) -> io::Result<()> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(tcflush(open(ptsname(device, Vec::new())?, flags, Mode::empty())?, QueueSelector::IFlush)?)
 }

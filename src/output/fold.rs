@@ -2,22 +2,25 @@
 //!
 //! Lines pass untouched until one moves the cursor up or about. From a screen's height before that one until a screen's
 //! height after the last, they go through an emulator, and each row gets the number of the last line that printed it.
+//! To know which that was, each line is drawn in a colour of its own.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::LazyLock;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 use regex::bytes::Regex;
 
 use super::clean::{clean, clean_line, clears_screen, cut};
 use super::excerpt::Row;
-use super::screen::Emulator;
-use crate::log::RawLine;
+use super::screen::{Emulator, ScreenRow};
+use super::signs::CAUSE;
+use crate::log::{Chunk, Log, RawLine};
 use crate::sys::TERMINAL_ROWS;
 
 pub const HEIGHT: usize = TERMINAL_ROWS as usize;
 const SCROLLBACK: usize = 1000;
 const MAX_REMEMBERED_LINES: usize = 2000;
+const COLOURS: u64 = 1 << 24;
 
 fn redraws(raw: &[u8]) -> bool {
     static MOVES: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,12 +41,15 @@ pub struct Fold {
 
 struct Display {
     emulator: Emulator,
-    /// The number and text of the last line with these visible characters.
-    printed: HashMap<String, (u64, String)>,
-    /// The beginning of a row that wraps.
-    partial: String,
+    /// The last lines as they read alone, with their tabs.
+    printed: BTreeMap<u64, String>,
+    /// The error with which a full-screen program ended, which goes when its screen does.
+    last_words: VecDeque<(u64, String)>,
+    /// The beginning of a row that wraps, and its ink.
+    partial: (String, Option<u32>),
+    line_bytes: usize,
+    first: u64,
     reached: u64,
-    latest: u64,
     since_redraw: usize,
 }
 
@@ -59,7 +65,8 @@ impl Fold {
     pub fn push(&mut self, line: RawLine, is_finished: bool) {
         let moves = redraws(&line.head) || redraws(&line.tail);
         let is_over = |display: &Display| {
-            !display.emulator.is_full_screen() && (display.since_redraw > HEIGHT || clears_screen(&line.head))
+            let has_settled = display.since_redraw > HEIGHT || clears_screen(&line.head);
+            (has_settled && !display.emulator.is_full_screen()) || line.number - display.first >= COLOURS
         };
         if self.display.as_deref().map_or(moves && clears_screen(&line.head), is_over) {
             self.flush();
@@ -69,10 +76,12 @@ impl Fold {
             let first = self.held[0].0.number;
             let new = || Display {
                 emulator: Emulator::new(SCROLLBACK),
-                printed: HashMap::new(),
-                partial: String::new(),
+                printed: BTreeMap::new(),
+                last_words: VecDeque::new(),
+                partial: Default::default(),
+                line_bytes: self.line_bytes,
+                first,
                 reached: first,
-                latest: first,
                 since_redraw: 0,
             };
             self.display.get_or_insert_with(|| Box::new(new())).since_redraw = 0;
@@ -89,8 +98,9 @@ impl Fold {
                     b"\r\n"
                 },
             );
-            let scrolled = display.emulator.take_scrolled();
-            self.ready.extend(scrolled.into_iter().filter_map(|row| display.number(row, self.line_bytes)));
+            for row in display.emulator.take_scrolled() {
+                display.emit(row, &mut self.ready);
+            }
         }
         display.since_redraw += 1;
     }
@@ -104,41 +114,84 @@ impl Fold {
     pub fn flush(&mut self) {
         self.release(0);
         let Some(mut display) = self.display.take() else { return };
-        let mut rows = display.emulator.rows();
-        rows.truncate(rows.iter().rposition(|(text, _)| !text.trim().is_empty()).map_or(0, |last| last + 1));
-        rows.last_mut().into_iter().for_each(|(_, wraps)| *wraps = false);
-        self.ready.extend(rows.into_iter().filter_map(|row| display.number(row, self.line_bytes)));
+        let mut rows = display.filled_rows();
+        if display.emulator.is_full_screen() {
+            display.emulator.feed(b"\x18\x1b[?1049l");
+            rows.splice(..0, display.filled_rows());
+        }
+        rows.into_iter().for_each(|row| display.emit(row, &mut self.ready));
+        display.emit_last_words(u64::MAX, &mut self.ready);
     }
 }
 
 impl Display {
     fn feed(&mut self, line: &RawLine, newline: &[u8]) {
-        if self.printed.len() > MAX_REMEMBERED_LINES {
-            self.printed.retain(|_, (number, _)| *number + MAX_REMEMBERED_LINES as u64 / 2 > line.number);
-        }
-        let text = clean(&line.head);
-        self.printed.insert(visible(&text), (line.number, text));
-        self.latest = line.number;
+        static SETS_COLOUR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u)\x1b(?:\[[\d;:]*m|\[\?1049[hl]|\[u|[8c])").expect("the pattern is tested")
+        });
+        let [.., red, green, blue] = (line.number - self.first).to_be_bytes();
+        let ink = format!("\x1b[38;2;{red};{green};{blue}m");
+        // An escape sequence that the line before left open is cancelled.
+        self.emulator.feed(format!("\x18{ink}").as_bytes());
+        let and_ink = format!("${{0}}{ink}");
         for bytes in [&line.head[..], &line.tail, newline] {
-            self.emulator.feed(bytes);
+            self.emulator.feed(&SETS_COLOUR.replace_all(bytes, and_ink.as_bytes()));
+        }
+
+        let text = clean(&line.head);
+        if self.emulator.is_full_screen() {
+            if redraws(&line.head) {
+                self.last_words.clear();
+            } else if self.last_words.len() < HEIGHT && (!self.last_words.is_empty() || CAUSE.is_in(&text)) {
+                self.last_words.push_back((line.number, text.clone()));
+            }
+        }
+        if self.printed.len() == MAX_REMEMBERED_LINES {
+            self.printed.pop_first();
+        }
+        self.printed.insert(line.number, text);
+    }
+
+    fn filled_rows(&self) -> Vec<ScreenRow> {
+        let mut rows: Vec<ScreenRow> = self.emulator.rows().collect();
+        rows.truncate(rows.iter().rposition(|row| !row.text.trim().is_empty()).map_or(0, |last| last + 1));
+        rows.last_mut().into_iter().for_each(|row| row.wraps = false);
+        rows
+    }
+
+    /// Nothing comes of a row that goes on in the next.
+    fn emit(&mut self, row: ScreenRow, ready: &mut VecDeque<Row>) {
+        self.partial.0 += &row.text;
+        self.partial.1 = self.partial.1.max(row.ink);
+        if row.wraps && self.partial.0.len() < 64 << 10 {
+            return;
+        }
+        let (shown, ink) = std::mem::take(&mut self.partial);
+        let number = ink.map_or(self.reached, |ink| self.first + u64::from(ink));
+        self.emit_last_words(number, ready);
+        let printed = self.printed.get(&number).filter(|printed| visible(printed) == visible(&shown));
+        self.push_row(number, &printed.cloned().unwrap_or_else(|| clean(shown.as_bytes())), ready);
+    }
+
+    fn emit_last_words(&mut self, up_to: u64, ready: &mut VecDeque<Row>) {
+        while let Some((number, text)) = self.last_words.pop_front_if(|(number, _)| *number <= up_to) {
+            if number < up_to {
+                self.push_row(number, &text, ready);
+            }
         }
     }
 
-    /// `None` while the row goes on in the next.
-    fn number(&mut self, (text, wraps): (String, bool), line_bytes: usize) -> Option<Row> {
-        self.partial += &text;
-        if wraps && self.partial.len() < 64 << 10 {
-            return None;
-        }
-        let shown = std::mem::take(&mut self.partial);
-        let (number, text) = match self.printed.get(&visible(&shown)) {
-            _ if shown.trim().is_empty() => (self.reached, String::new()),
-            Some((number, text)) => (*number, text.clone()),
-            None => (self.latest, clean(shown.as_bytes())),
-        };
+    fn push_row(&mut self, number: u64, text: &str, ready: &mut VecDeque<Row>) {
         self.reached = self.reached.max(number);
-        Some(Row::Text { number: self.reached, text: cut(&text, line_bytes).into_owned() })
+        ready.push_back(Row::Text { number: self.reached, text: cut(text, self.line_bytes).into_owned() });
     }
+}
+
+/// The line, of those from `first` on, in which a program last took the whole screen.
+pub fn full_screen_from(log: &Log, first: u64) -> Option<u64> {
+    let takes_screen =
+        |line: &RawLine| [&line.head, &line.tail].iter().any(|raw| memmem::find(raw, b"\x1b[?1049h").is_some());
+    log.read_from(first).filter_map(Chunk::into_line).filter(takes_screen).last().map(|line| line.number)
 }
 
 #[cfg(test)]
@@ -172,6 +225,21 @@ mod tests {
     fn a_full_screen_program_leaves_nothing_but_a_watcher_its_earlier_builds() {
         assert_eq!(shown("a\n\x1b[?1049h\x1b[5;5Hmenu\nmore\x1b[?1049lb\n", 1), "1: a\n3: b");
         assert_eq!(shown("old\n\x1b[2J\x1b[Hnew\n", 1), "1: old\n2: new");
+    }
+
+    #[test]
+    fn lines_that_are_alike_keep_their_own_numbers_and_spaces() {
+        let raw = "dl 1\n\x1b[1Adl 2\nok\n\x1b[31merror\x1b[0m: boom\nok\n  a b\n  a  b\n\x1b]0;open\nlast\n";
+        assert_eq!(shown(raw, 1), "2: dl 2\n3: ok\n4: error: boom\n5: ok\n6:   a b\n7:   a  b\n9: last");
+    }
+
+    #[test]
+    fn a_full_screen_hides_neither_the_lines_before_it_nor_its_error() {
+        assert_eq!(shown("before\n\x1b[?1049hui\n", 1), "1: before\n2: ui");
+        let dies = "a\n\x1b[?1049hui\nError: no config\n  at main\n";
+        assert_eq!(shown(dies, 1), "1: a\n2: ui\n3: Error: no config\n4:   at main");
+        assert_eq!(shown(&format!("{dies}\x1b[?1049l"), 1), "1: a\n3: Error: no config\n4:   at main");
+        assert_eq!(shown(&format!("{dies}\x1b[Hredrawn\n\x1b[?1049l"), 1), "1: a");
     }
 
     proptest! {

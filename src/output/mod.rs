@@ -16,6 +16,7 @@ pub use clean::{clean, cut, one_line};
 pub use dialect::compile_either;
 pub use digest::{Verdict, digest, shows_failure, unseen_failures, without_prefix};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
+pub use fold::full_screen_from;
 pub use last_words::{Hint, LastWords};
 pub use scan::{first_match, first_match_after, last_match, scan};
 pub use screen::Emulator;

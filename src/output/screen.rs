@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use vt100::{Callbacks, Parser, Screen};
+use vt100::{Callbacks, Color, Parser, Screen};
 
 use crate::sys::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 
@@ -49,6 +49,14 @@ impl Callbacks for Answers {
     }
 }
 
+pub struct ScreenRow {
+    pub text: String,
+    /// It goes on in the next.
+    pub wraps: bool,
+    /// The highest 24-bit colour among its characters.
+    pub ink: Option<u32>,
+}
+
 pub struct Emulator {
     parser: Parser<Answers>,
     scrollback: usize,
@@ -71,7 +79,7 @@ impl Emulator {
     /// Returns what the terminal answers. Output is untrusted, so a panic costs only the screen.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         static HUGE_REPEAT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?-u)\x1b\[\d{4,}[b@LMST]").expect("the pattern is tested"));
+            LazyLock::new(|| Regex::new(r"(?-u)\x1b\[\d{4,}[\d;:]*[b@LMST]").expect("the pattern is tested"));
         let bytes = HUGE_REPEAT.replace_all(bytes, b"");
         if catch_unwind(AssertUnwindSafe(|| self.parser.process(&bytes))).is_err() {
             *self = Self::new(self.scrollback);
@@ -91,19 +99,26 @@ impl Emulator {
         self.parser.screen().cursor_position().0.into()
     }
 
-    /// Each row, and whether it goes on in the next.
-    pub fn rows(&self) -> Vec<(String, bool)> {
+    pub fn rows(&self) -> impl Iterator<Item = ScreenRow> {
         let screen = self.parser.screen();
-        (0..).zip(screen.rows(0, TERMINAL_COLUMNS)).map(|(row, text)| (text, screen.row_wrapped(row))).collect()
+        let ink_at = |row, column| match screen.cell(row, column).filter(|cell| cell.has_contents())?.fgcolor() {
+            Color::Rgb(red, green, blue) => Some(u32::from_be_bytes([0, red, green, blue])),
+            _ => None,
+        };
+        (0..).zip(screen.rows(0, TERMINAL_COLUMNS)).map(move |(row, text)| ScreenRow {
+            text,
+            wraps: screen.row_wrapped(row),
+            ink: (0..TERMINAL_COLUMNS).filter_map(|column| ink_at(row, column)).max(),
+        })
     }
 
     /// The rows that have left the screen since the last call.
-    pub fn take_scrolled(&mut self) -> Vec<(String, bool)> {
+    pub fn take_scrolled(&mut self) -> Vec<ScreenRow> {
         let (mut scrolled, count) = (Vec::new(), self.parser.screen().scrollback_len());
         while scrolled.len() < count {
             let remaining = count - scrolled.len();
             self.parser.screen_mut().set_scrollback(remaining);
-            scrolled.extend(self.rows().into_iter().take(remaining));
+            scrolled.extend(self.rows().take(remaining));
         }
         self.parser.screen_mut().set_scrollback(0);
         self.parser.screen_mut().clear_scrollback();

@@ -48,6 +48,10 @@ test("with noticeOutput off, no kind of notice carries output, and a read then g
   for (const notice of await pi.told()) assert.ok(!/^\d+: /m.test(notice) && /bg_logs reads it/.test(notice), notice);
   assert.match((await pi.tool("bg_logs", { taskId: "j1" })).text, /^1: error: \*\*\*$/m);
   assert.equal(world.model.timesSent("s3cret"), 0);
+  const before = (await pi.told()).length;
+  await pi.tool("bg_run", { command: `${world.gate("later").passed}; ls missing >t.log 2>&1` });
+  world.gate("later").open();
+  assert.match((await pi.told(before + 1)).at(-1), /the command sends it to t\.log/);
 });
 
 test("an ending with no output says where that went, and a stop that needed SIGKILL says so", async (t) => {

@@ -73,7 +73,7 @@ test("git add -p stages one hunk of two, and git show opens no pager", async (t)
   assert.match(await type("y\n"), /\+bottom\n.*Stage this hunk/);
   assert.match(await type("n\n"), /completed/);
   assert.deepEqual((await world.run("git", ["diff", "--cached"])).stdout.match(/^\+\w+/gm), ["+top"]);
-  await pi.tool("bg_run", { command: "git show", tty: true });
+  await pi.tool("bg_run", { command: "git -c core.pager=cat log; git show", tty: true });
   assert.match((await pi.told())[0], /j2 completed/);
   await pi.tool("bg_run", { command: "PAGER='sed s/^/paged/' git show", tty: true });
   assert.match((await pi.told(2))[1], /paged\+line/);
@@ -116,4 +116,28 @@ test("a line that the terminal would cut is refused, and much input in short lin
   assert.match(await type(`${"x".repeat(10_000)}\n`), /^Nothing was typed: a line of 10000 bytes would be cut/);
   assert.match(await type(`${"x".repeat(999)}\n`.repeat(60), "Ctrl+D"), /: 60000$/);
   assert.match((await pi.turn(call("bg_input", { taskId: "j1", keys: "Enter" })))[0].text, /has ended/);
+});
+
+test("Ctrl+C interrupts a program that has left its input unread", async (t) => {
+  const { type } = await start(t, "printf 'go? '; exec sleep 600");
+  await type(`${`${"x".repeat(99)}\n`.repeat(50)}y`);
+  assert.match(await type("", "Ctrl+C"), /^\[j1 killed/);
+});
+
+test("a Tab does not hide a line's length, and a long reply says what it skips", async (t) => {
+  const { type } = await start(t, "read -p 'one? '; seq 300; read -p 'two? '");
+  assert.match(await type("\n"), /two\?\s*\n\[Skipped lines \d-\d+; read them with offset/);
+  await type(`${"a".repeat(1000)}\t`);
+  assert.match(await type("b".repeat(3500)), /^Nothing was typed: a line of 4501 bytes/);
+});
+
+test("a screen that never rests is shown, after the lines that came before it", async (t) => {
+  const draw = String.raw`printf '\e[?1049h'; while :; do printf '\e[Hframe'; sleep 0.1; done`;
+  const { type } = await start(t, `read -p 'go? '; echo result; ${draw}`);
+  assert.match(await type("\n"), /2: result\n\[Its screen.*\n1\| frame$/);
+});
+
+test("lines that were drawn over are not offered as unread", async (t) => {
+  const { pi } = await start(t, String.raw`printf 'dl 1\n\e[1Adl 2\ngo? '; sleep 600`);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /\]\n2: dl 2\n3: go\? ?$/);
 });

@@ -9,7 +9,7 @@ use crate::engine::protocol::Vocabulary;
 use crate::engine::report::JobReport;
 use crate::job::Cause;
 use crate::log::Log;
-use crate::output::{Excerpt, Keep, Matches, clean, count_of, duration, one_line, size};
+use crate::output::{Excerpt, Keep, Matches, clean, count_of, duration, one_line, rows_from, size};
 use crate::route;
 use crate::store::Job;
 
@@ -107,12 +107,21 @@ pub fn lines(job: &Job, excerpt: &Excerpt, wanted_from: u64, is_new: bool, log: 
         return (header, why_silent(job, total));
     };
     let header = format!("{}lines {first}-{last} of {total}", if is_new { "new " } else { "" });
-    let hint = if first > wanted_from {
-        Some(format!("[Skipped lines {wanted_from}-{}; read them with offset: {wanted_from}, or grep.]", first - 1))
-    } else {
-        (last < total).then(|| format!("[Continue with offset: {}.]", last + 1))
-    };
-    (header, hint)
+    let rest = || has_row(log, last + 1, total, total).then(|| format!("[Continue with offset: {}.]", last + 1));
+    (header, skipped(excerpt, wanted_from, log).or_else(rest))
+}
+
+pub fn skipped(excerpt: &Excerpt, wanted_from: u64, log: &Log) -> Option<String> {
+    let (first, last) = excerpt.span()?;
+    has_row(log, wanted_from, first - 1, last)
+        .then(|| format!("[Skipped lines {wanted_from}-{}; read them with offset: {wanted_from}, or grep.]", first - 1))
+}
+
+/// Whether anything is left of lines `first..=last` when those up to `drawn_to` have been drawn over them.
+fn has_row(log: &Log, first: u64, last: u64, drawn_to: u64) -> bool {
+    const MAX_DRAWN_LINES: u64 = 20_000;
+    let rows = || rows_from(log, first, drawn_to.min(first + MAX_DRAWN_LINES), 100);
+    first <= last && rows().next().is_some_and(|row| row.first_line() <= last)
 }
 
 pub fn matches(found: &Matches, keep: Keep, log: &Log) -> (String, Option<String>) {
