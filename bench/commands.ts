@@ -123,6 +123,7 @@ export const routing = (): Promise<void> =>
       pid: process.pid,
       session: "bench",
       siblings: [],
+      cwd,
       anchors: [],
       overrides: [],
     });

@@ -25,7 +25,7 @@ export default function probe(pi: ExtensionAPI): void {
         for (let round = 0; round < 30; round++) {
           const opened = performance.now();
           const offscreen = { terminal: tui.terminal, requestRender() {} } as typeof tui;
-          const popup = new Popup(hub, offscreen, theme, () => {}, hub.jobs.get(id));
+          const popup = new Popup({ hub }, offscreen, theme, () => {}, hub.jobs.get(id));
           const fetched = (): Promise<void> =>
             new Promise((resolve) => {
               offscreen.requestRender = () => resolve();

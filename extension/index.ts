@@ -1,15 +1,19 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { controlsOf } from "./commands/controls.ts";
 import { registerJobCommands } from "./commands/jobs.ts";
-import { registerSettingsCommands } from "./commands/settings.ts";
+import { registerSettingsCommand } from "./commands/settings.ts";
+import { registerWaitCommand } from "./commands/wait.ts";
 import { registerCourier } from "./conversation/courier.ts";
 import { registerGuidance } from "./conversation/guidance.ts";
 import { Receipts } from "./conversation/receipts.ts";
 import { Waits } from "./conversation/waits.ts";
-import { Hub, say } from "./hub/hub.ts";
-import { isLive } from "./text.ts";
+import { Hub } from "./hub/hub.ts";
 import { Bash } from "./tools/bash.ts";
 import { Order } from "./tools/order.ts";
 import { registerTools } from "./tools/register.ts";
+import { registerUserBash } from "./tools/user-bash.ts";
+import { announceCrashes, announceProblems, announceQuit } from "./ui/announcements.ts";
+import { registerDock } from "./ui/dock.ts";
 import { registerFooter } from "./ui/footer.ts";
 import { registerNoticeRows } from "./ui/rows.ts";
 
@@ -19,33 +23,27 @@ export default function bgHandoff(pi: ExtensionAPI): void {
   pi.on("session_start", async (event, ctx) => {
     const isFirst = !hub.greeting;
     await hub.start(event, ctx);
-    if (!isFirst || !hub.greeting) return;
-    const { configPath, configProblems, storeWarnings, systemWarning } = hub.greeting;
-    const warn = (subject: string, problems: string[]): void => {
-      const more = problems.length > 20 ? [`and ${problems.length - 20} more`] : [];
-      if (problems.length > 0) say(ctx, [subject, ...problems.slice(0, 20), ...more].join("\n  "), "warning");
-    };
-    warn(`bg-handoff ignores these settings (${configPath}):`, configProblems);
-    warn("bg-handoff cannot read some stored jobs:", storeWarnings);
-    if (systemWarning) say(ctx, systemWarning, "warning");
+    if (isFirst) announceProblems(hub, ctx);
   });
 
   const receipts = new Receipts(hub);
   const order = new Order(hub);
   const services = { hub, receipts, order, bash: new Bash(hub, receipts, order), waits: new Waits(hub) };
+  const controls = controlsOf(services);
   registerTools(services);
-  registerCourier(hub, services.waits);
+  registerUserBash(services);
   registerGuidance(hub, () => !services.bash.refusal());
-  registerJobCommands(services);
-  registerSettingsCommands(services);
-  registerFooter(hub, services.waits);
+  registerCourier(hub, services.waits);
+  registerJobCommands(services, controls);
+  registerSettingsCommand(services);
+  registerWaitCommand(services);
+  registerFooter(hub, services.waits, controls);
+  registerDock(hub);
   registerNoticeRows(pi);
+  announceCrashes(hub);
 
   pi.on("session_shutdown", ({ reason }, ctx) => {
-    const cutShort = hub.jobList().filter((job) => isLive(job) && job.ours && !job.detached);
-    if (hub.unattended && !hub.isSubAgent && reason === "quit") {
-      for (const job of cutShort) say(ctx, `bg-handoff: stopping ${job.id} with Pi: ${job.label}`);
-    }
+    if (reason === "quit") announceQuit(hub, ctx);
     return hub.shutDown(reason, ctx);
   });
 }

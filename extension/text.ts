@@ -31,9 +31,30 @@ export function runtimeOf(job: JobView): number {
 
 /** Some process of it still runs. */
 export function isLive(job: JobView): boolean {
-  return job.status === "running" || job.lingering;
+  return !job.endedAt || job.lingering;
+}
+
+export function runningFirst(jobs: JobView[]): JobView[] {
+  return jobs.toSorted((a, b) => Number(isLive(b)) - Number(isLive(a)));
 }
 
 export function stateOf(job: JobView): string {
-  return `${job.outcome ?? "running"}${job.lingering ? ", leftovers running" : ""}`;
+  const state = job.status === "queued" && job.after ? `queued after ${job.after}` : job.status;
+  return `${job.outcome ?? state}${job.lingering ? ", leftovers running" : ""}`;
+}
+
+/** It ended badly, and nobody had stopped it. */
+export function hasFailed(job: JobView): boolean {
+  return Boolean(job.endedAt) && job.status !== "completed" && !job.stoppedBy;
+}
+
+/** `j3`, or `j3 (api)`. */
+export function idAndName(job: JobView): string {
+  return job.name ? `${job.id} (${job.name})` : job.id;
+}
+
+/** Of each line that was redrawn with carriage returns, the last frame. */
+export function lastFrames(text: string): string {
+  if (!text.includes("\r")) return text;
+  return text.replace(/[^\n]+/g, (line) => line.split("\r").findLast((frame) => frame.trim()) ?? "");
 }

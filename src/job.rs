@@ -89,6 +89,21 @@ pub struct JobSpec {
     /// The log holds what entered the line's `tail`, and the exit code may be that of `tail`.
     #[serde(default)]
     pub tapped: bool,
+    /// No model may learn of it.
+    #[serde(default)]
+    pub hidden: bool,
+    /// A pattern whose matches wake the model.
+    pub watch: Option<String>,
+    /// The job that must first succeed, or be ready.
+    pub after: Option<JobId>,
+    /// The job of which this is the person's restart.
+    pub replaces: Option<JobId>,
+}
+
+impl JobSpec {
+    pub fn is_watcher(&self) -> bool {
+        self.endless && (self.command.contains("watch") || self.command.split(' ').any(|word| word == "-w"))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,6 +129,12 @@ pub struct Record {
     pub started_uptime_ms: Option<u64>,
     /// Where the keeper listens, if the job's own folder can't hold a socket.
     pub socket_folder: Option<PathBuf>,
+    /// The command has not been started. Meanwhile `shell` is the process that waits in its place.
+    #[serde(default)]
+    pub queued: bool,
+    /// From `started_at` to the command's start.
+    #[serde(default)]
+    pub queued_ms: u64,
 }
 
 impl Record {
@@ -160,12 +181,15 @@ pub enum Cause {
     Stopped(Stopper),
     /// The keeper died before it could tell.
     Lost,
+    /// It was queued, and its turn never came.
+    Skipped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum Status {
+    Queued,
     Running,
     Completed,
     Failed,
@@ -183,7 +207,7 @@ impl Cause {
         match self {
             Self::Exit(0) => Status::Completed,
             Self::Signal(libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGTERM) => Status::Killed,
-            Self::Exit(_) | Self::Signal(_) | Self::Lost => Status::Failed,
+            Self::Exit(_) | Self::Signal(_) | Self::Lost | Self::Skipped => Status::Failed,
             Self::Timeout | Self::Stopped(_) => Status::Killed,
         }
     }
@@ -193,7 +217,7 @@ impl Cause {
         match self {
             Self::Exit(code) => Some(code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
-            Self::Timeout | Self::Stopped(_) | Self::Lost => None,
+            Self::Timeout | Self::Stopped(_) | Self::Lost | Self::Skipped => None,
         }
     }
 }

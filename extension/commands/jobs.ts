@@ -1,87 +1,125 @@
 // The person's commands and keys for jobs.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { JobView } from "../engine/protocol.ts";
-import { START } from "../session/ledger.ts";
-import { FORMAT, summaryOf, textOf } from "../session/results.ts";
-import { isLive } from "../text.ts";
+import { idAndName, isLive } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
+import type { Controls } from "../ui/screen.ts";
 import { showJobs } from "../ui/show.ts";
-import { attempt, type Command, registerCommand } from "./shared.ts";
+import { overrideSetting } from "./settings.ts";
+import { attempt, type Command, findJob, registerCommand } from "./shared.ts";
 
-export function registerJobCommands({ hub, bash }: Services): void {
-  const { pi } = hub;
-  const idsOf = (jobs: JobView[], prefix = ""): [string, string][] => jobs.map((job) => [prefix + job.id, job.label]);
-  const stoppable = (prefix: string): [string, string][] => [
-    ...idsOf(hub.jobList().filter(isLive), prefix),
-    [`${prefix}all`, "every running job"],
-  ];
+const OPTIONS: [string, string][] = [
+  ["--name ", "give it a name"],
+  ["--tty ", "give it a terminal, to type into"],
+  ["--detach ", "let it outlive Pi"],
+  ["--after ", "start it once another job has succeeded or is ready"],
+];
 
-  function find(id: string, usage: string): JobView {
-    const named = hub.jobList().filter((job) => job.name?.toLowerCase() === id.toLowerCase());
-    const running = named.filter((job) => job.status === "running");
-    const job =
-      hub.jobs.get(`j${id.replace(/^j/i, "")}`) ?? (running.length > 1 ? undefined : (running[0] ?? named[0]));
-    if (job) return job;
-    if (running.length > 1)
-      throw new Error(`Several running jobs are named "${id}": ${running.map((other) => other.id).join(", ")}.`);
-    const known = hub.jobList().map((other) => other.id);
-    const choices = known.length > 0 ? `The jobs are: ${known.slice(0, 40).join(", ")}.` : "There are no jobs.";
-    throw new Error(`${id ? `There is no job "${id}".` : `Usage: ${usage}.`} ${choices}`);
+export function registerJobCommands(services: Services, controls: Controls): void {
+  const { hub } = services;
+  const show = (ctx: ExtensionContext, log?: JobView): Promise<string | undefined> => showJobs(hub, controls, ctx, log);
+  const choices = (jobs: JobView[]): [string, string][] =>
+    jobs.flatMap((job): [string, string][] => [
+      [job.id, job.label],
+      ...(job.name && !job.endedAt && !job.foreign ? [[job.name, job.id] as [string, string]] : []),
+    ]);
+  const live = (): JobView[] => hub.jobList().filter(isLive);
+
+  /** A name is easily shared with another's job. */
+  function toChange(asked: string, usage: string): JobView {
+    const job = findJob(hub, asked, usage);
+    if (!job.foreign || /^j?\d+$/i.test(asked)) return job;
+    throw new Error(`${idAndName(job)} was started from elsewhere (${job.foreign}). If you do mean it, give its id.`);
   }
 
-  async function kill(id: string): Promise<string> {
-    const jobs = id === "all" ? hub.jobList().filter((job) => isLive(job) && job.ours) : [find(id, "/kill <id|all>")];
-    const replies = await Promise.all(jobs.map((job) => hub.request("stop", { job: job.id, by: "user" })));
-    return replies.map((reply) => reply.telling.text).join("\n") || "No job is running.";
-  }
+  const kill: Command = {
+    description: "Stop a background job",
+    namesJobs: true,
+    completions: () => [...choices(live()), ["all", "every running job of this Pi"]],
+    run: async (id, ctx) => {
+      const jobs = id === "all" ? live().filter((job) => job.ours) : [toChange(id, "/kill <id|all>")];
+      if (jobs.length === 0) return "No job is running.";
+      const getsRow = jobs.map(
+        (job) => ctx.mode === "tui" && !job.endedAt && hub.isOnBranch(job) && hub.policyOf(job) !== "silent",
+      );
+      const replies = await controls.stop(jobs);
+      return replies.flatMap((reply, at) => (getsRow[at] ? reply.warnings : reply.telling.text)).join("\n");
+    },
+  };
+  const verbs = new Map<string, Command>(
+    Object.entries<Command>({
+      kill,
+      restart: {
+        description: "Stop a job and start it again",
+        completions: () => choices(hub.jobList()),
+        run: (id, ctx) => controls.restart(toChange(id, "/bg restart <job>"), ctx),
+      },
+      detach: {
+        description: "Let a job outlive Pi",
+        completions: () => choices(live().filter((job) => !job.detached)),
+        run: (id) => controls.detach(toChange(id, "/bg detach <job>")),
+      },
+      dock: {
+        description: "Show or hide the running jobs' latest output",
+        run: async (state) => {
+          if (!["", "on", "off"].includes(state)) throw new Error("Usage: /bg dock [on|off]");
+          await overrideSetting(services, "dock", state ? state === "on" : !hub.settings.dock);
+          return `The dock is ${hub.settings.dock ? "on" : "off"}.`;
+        },
+      },
+    }),
+  );
+  const verbOf = (args: string): [string, Command | undefined] => {
+    const [word = ""] = args.split(/\s/, 1);
+    return [word, verbs.get(word)];
+  };
 
-  async function start(command: string, ctx: ExtensionContext): Promise<string> {
-    const refusal = bash.refusal();
-    if (refusal) throw new Error(refusal);
-    // The job belongs to every branch that holds this entry.
-    pi.appendEntry(START, { format: FORMAT });
-    const result = await bash.run({ command }, ctx, { job: {}, by: "person" });
-    return summaryOf(result) ?? textOf(result);
+  for (const name of ["jobs", "tasks"]) {
+    registerCommand(hub, name, { description: "Show background jobs", run: (_args, ctx) => show(ctx) });
   }
-
-  const jobs: Command = { description: "Show background jobs", run: (_args, ctx) => showJobs(hub, ctx) };
-  registerCommand(hub, "jobs", jobs);
-  registerCommand(hub, "tasks", jobs);
   registerCommand(hub, "bg", {
-    description: "Show jobs, start one (/bg <command>) or stop some (/bg kill <id|all>)",
-    completions: (typed) => (typed.startsWith("kill ") ? stoppable("kill ") : typed ? [["kill ", "stop jobs"]] : []),
+    description: "Show jobs, start one (/bg <command>), or restart, detach or kill one",
+    namesJobs: true,
+    completions: (typed) => {
+      const [word, verb] = verbOf(typed);
+      if (verb && typed !== word) return verb.completions?.("").map(([id, about]) => [`${word} ${id}`, about]) ?? [];
+      const named = [...verbs].map(([name, { description, completions }]): [string, string] => [
+        completions ? `${name} ` : name,
+        description,
+      ]);
+      return typed ? [...named, ...OPTIONS] : [];
+    },
     run: (args, ctx) => {
-      const [verb, ...rest] = args.split(/\s+/);
-      if (verb === "kill") return kill(rest.join(" "));
-      return args ? start(args, ctx) : showJobs(hub, ctx);
+      const [word, verb] = verbOf(args);
+      if (verb) return verb.run(args.slice(word.length).trim(), ctx);
+      return args ? controls.start(args, ctx) : show(ctx);
     },
   });
-  registerCommand(hub, "kill", { description: "Stop a background job", completions: () => stoppable(""), run: kill });
+  registerCommand(hub, "kill", kill);
   registerCommand(hub, "logs", {
     description: "Open a background job's log",
-    completions: () => idsOf(hub.jobList()),
-    run: (id, ctx) => showJobs(hub, ctx, find(id, "/logs <id>")),
+    namesJobs: true,
+    completions: () => choices(hub.jobList()),
+    run: (id, ctx) => show(ctx, findJob(hub, id, "/logs <id>")),
   });
   registerCommand(hub, "bg-clear", {
-    description: "Mark all ended jobs as read",
+    description: "Mark all ended jobs, and errors, as read",
     run: async () => {
-      const unread = hub.jobList().filter((job) => job.endedAt && !job.seen);
+      const unread = hub.jobList().filter((job) => (job.endedAt ? !job.seen : job.error));
       await hub.request("mark", { seen: unread.map((job) => job.id), told: [] });
       return `Marked ${unread.length} as read.`;
     },
   });
 
   for (const key of ["alt+j", "shift+down"] as const) {
-    pi.registerShortcut(key, {
+    hub.pi.registerShortcut(key, {
       description: "Show background jobs",
-      handler: (ctx) => attempt(hub, ctx, () => showJobs(hub, ctx)),
+      handler: (ctx) => attempt(hub, ctx, () => show(ctx)),
     });
   }
-  pi.registerShortcut("ctrl+alt+b", {
+  hub.pi.registerShortcut("ctrl+alt+b", {
     description: "Move the running command to the background",
     handler: (ctx) =>
-      attempt(hub, ctx, async () =>
-        (await hub.request("hurry", { steering: false })) ? undefined : showJobs(hub, ctx),
-      ),
+      attempt(hub, ctx, async () => ((await hub.request("hurry", { steering: false })) ? undefined : show(ctx))),
   });
 }

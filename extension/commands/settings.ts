@@ -1,43 +1,60 @@
-// `/bg-handoff` and `/bg-wait`.
-
+// `/bg-handoff`.
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { getAgentDir, VERSION } from "@earendil-works/pi-coding-agent";
-import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS } from "../conversation/waits.ts";
 import { findBinary } from "../engine/binary.js";
 import { CHOICES } from "../engine/constants.ts";
 import type { JsonValue, Settings } from "../engine/protocol.ts";
 import { OVERRIDE, type Override } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
-import { clock, messageOf } from "../text.ts";
-import { inRange, type Services } from "../tools/operations.ts";
+import { messageOf } from "../text.ts";
+import type { Services } from "../tools/operations.ts";
 import { registerCommand } from "./shared.ts";
 
-const MODES = CHOICES.mode;
-const SWITCH = ["on", "off"];
-/** No choices means a number of seconds. */
-const SUBCOMMANDS = new Map<string, { field: keyof Settings; choices?: string[] }>([
-  ["timeout", { field: "windowSeconds" }],
-  ["task-timeout", { field: "taskTimeoutSeconds" }],
-  ["policy", { field: "policy", choices: CHOICES.policy }],
-  ["learn", { field: "learn", choices: SWITCH }],
-  ["explicit-timeout", { field: "explicitTimeout", choices: CHOICES.explicitTimeout }],
-  ["wait", { field: "wait", choices: SWITCH }],
-]);
-const FORMS = [...SUBCOMMANDS].map(([name, { choices }]) => `${name} ${choices?.join("|") ?? "<seconds>"}`);
-const USAGE = `Usage: /bg-handoff status, doctor, ${MODES.join("|")}, ${FORMS.join(", ")}`;
+type Field = keyof Settings;
 
-export function registerSettingsCommands({ hub, waits }: Services): void {
-  async function override(field: keyof Settings, value: JsonValue): Promise<string> {
-    if (field === "wait" && value && !hub.greeting?.waitTools) {
-      throw new Error("PI_BG_HANDOFF_WAIT has switched waiting off for this Pi.");
-    }
-    const settings = await hub.request("configure", { field, value });
-    if (hub.greeting) hub.greeting.settings = settings;
-    hub.pi.appendEntry<Override>(OVERRIDE, { format: FORMAT, field, value });
-    if (!settings.wait) waits.cancel(hub.ledger.waits);
-    hub.changed();
-    return `${field} is ${value} for this session.`;
+const MODES = CHOICES.mode;
+const ALIASES = new Map<string, Field>([
+  ["timeout", "windowSeconds"],
+  ["task-timeout", "taskTimeoutSeconds"],
+  ["explicit-timeout", "explicitTimeout"],
+]);
+const USAGE = `Usage: /bg-handoff status, doctor, ${MODES.join("|")}, or <field> <value> for a field of the config file`;
+
+export async function overrideSetting({ hub, waits }: Services, field: Field, value: JsonValue): Promise<string> {
+  if (field === "profile") throw new Error("The profile is set in the config file, and applies after /reload.");
+  if (field === "wait" && value && !hub.greeting?.waitTools) {
+    throw new Error("PI_BG_HANDOFF_WAIT has switched waiting off for this Pi.");
+  }
+  const settings = await hub.request("configure", { field, value });
+  if (hub.greeting) hub.greeting.settings = settings;
+  hub.pi.appendEntry<Override>(OVERRIDE, { format: FORMAT, field, value });
+  if (!settings.wait) waits.cancel(hub.ledger.waits);
+  hub.changed();
+  return `${field} is ${shown(settings[field])} for this session.`;
+}
+
+const shown = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
+
+/** As in the config file, but a word needs no quotes, and a switch may be on or off. */
+function valueFrom(text: string, present: unknown): JsonValue {
+  if (typeof present === "boolean" && (text === "on" || text === "off")) return text === "on";
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+export function registerSettingsCommand(services: Services): void {
+  const { hub } = services;
+  const fields = (): Field[] => Object.keys(hub.greeting?.settings ?? {}) as Field[];
+  const fieldOf = (name: string): Field | undefined =>
+    ALIASES.get(name) ?? fields().find((field) => field.toLowerCase() === name.toLowerCase());
+
+  function valuesOf(field: Field | undefined): string[] {
+    if (!field) return [];
+    return typeof hub.settings[field] === "boolean" ? ["on", "off"] : (CHOICES[field as keyof typeof CHOICES] ?? []);
   }
 
   function status(): string {
@@ -65,51 +82,24 @@ export function registerSettingsCommands({ hub, waits }: Services): void {
     return [`Pi ${VERSION} on ${runtime}`, hub.unavailable, report.trimEnd()].filter(Boolean).join("\n");
   }
 
-  function waitStatus(): string {
-    const armed = hub.ledger.waits.map((wait) => {
-      const { job, until, reason } = wait;
-      const what = job ? `${job.id}${until ? ` until ${until}` : ""}` : `timer${reason ? ` (${reason})` : ""}`;
-      return `${what}: ${clock(waits.remainingMs(wait))} left`;
-    });
-    const remaining = Math.max(0, MAX_UNATTENDED_WAITS - hub.ledger.ranOut);
-    const state = `Waiting is ${hub.settings.wait ? "on" : "off"}; ${remaining} of ${MAX_UNATTENDED_WAITS} unattended waits remain.`;
-    return [state, ...(armed.length > 0 ? armed : ["No wait is armed."])].join("\n");
-  }
-
   registerCommand(hub, "bg-handoff", {
     description: "Show bg-handoff's settings, change one for this session, or check this machine",
     worksWhenOff: (args) => args === "doctor",
     completions: (typed) => {
       const [name = "", value] = typed.split(" ");
-      if (value !== undefined) return SUBCOMMANDS.get(name)?.choices?.map((choice) => [`${name} ${choice}`]) ?? [];
-      return ["status", "doctor", ...MODES, ...[...SUBCOMMANDS.keys()].map((subcommand) => `${subcommand} `)].map(
-        (word) => [word],
-      );
+      if (value !== undefined) return valuesOf(fieldOf(name)).map((choice) => [`${name} ${choice}`]);
+      const names = [...ALIASES.keys(), ...fields().filter((field) => field !== "profile")];
+      return ["status", "doctor", ...MODES, ...names.map((word) => `${word} `)].map((word) => [word]);
     },
     run: (args) => {
       if (args === "" || args === "status") return status();
       if (args === "doctor") return doctor();
-      if (MODES.includes(args)) return override("mode", args);
-      const [name = "", value, extra] = args.split(/\s+/);
-      const { field, choices } = SUBCOMMANDS.get(name) ?? {};
-      if (!field || !value || extra || (choices && !choices.includes(value))) throw new Error(USAGE);
-      if (choices) return override(field, choices === SWITCH ? value === "on" : value);
-      return override(field, Number.isFinite(Number(value)) ? Number(value) : value);
-    },
-  });
-
-  registerCommand(hub, "bg-wait", {
-    description: "Wake the agent in N seconds, show armed waits, or switch waiting on or off",
-    completions: () => ["status", ...SWITCH].map((word) => [word]),
-    run: (args) => {
-      if (args === "" || args === "status") return waitStatus();
-      if (SWITCH.includes(args)) return override("wait", args === "on");
-      const [, number, reason] = /^(\d+(?:\.\d+)?)s?(?:\s+(.*))?$/s.exec(args) ?? [];
-      if (!number) throw new Error("Usage: /bg-wait <seconds> [reason], or /bg-wait status|on|off");
-      if (!hub.settings.wait) throw new Error("Waiting is off. /bg-wait on switches it on.");
-      const seconds = inRange("seconds", Number(number), 1, MAX_TIMER_SECONDS);
-      waits.arm({ seconds, reason });
-      return `The agent will be woken in ${clock(seconds * 1000)}.`;
+      if (MODES.includes(args)) return overrideSetting(services, "mode", args);
+      const [name = ""] = args.split(/\s/, 1);
+      const [field, value] = [fieldOf(name), args.slice(name.length).trim()];
+      if (!field) throw new Error(`${USAGE}: ${fields().join(", ")}.`);
+      if (!value) return `${field} is ${shown(hub.settings[field])}.`;
+      return overrideSetting(services, field, valueFrom(value, hub.settings[field]));
     },
   });
 }

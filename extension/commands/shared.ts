@@ -1,12 +1,14 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
+import type { JobView } from "../engine/protocol.ts";
 import { type Hub, say } from "../hub/hub.ts";
-import { messageOf } from "../text.ts";
+import { idAndName, messageOf } from "../text.ts";
 
 export interface Command {
   description: string;
   /** Whole argument strings, each with an optional description. */
   completions?(typed: string): [string, string?][];
+  namesJobs?: boolean;
   /** Whether these arguments need no engine. */
   worksWhenOff?(args: string): boolean;
   /** Returns what to tell the person. */
@@ -29,10 +31,24 @@ export async function attempt(
   }
 }
 
+/** By its id, or by its name, which means a running job before an ended one, and this Pi's before another's. */
+export function findJob(hub: Hub, asked: string, usage: string): JobView {
+  const named = hub.jobList().filter((job) => job.name?.toLowerCase() === asked.toLowerCase());
+  const nearest = named.some((job) => !job.foreign) ? named.filter((job) => !job.foreign) : named;
+  const running = nearest.filter((job) => !job.endedAt);
+  const job =
+    hub.jobs.get(`j${asked.replace(/^j/i, "")}`) ?? (running.length > 1 ? undefined : (running[0] ?? nearest[0]));
+  if (job) return job;
+  const idsOf = (jobs: JobView[]): string => jobs.slice(0, 40).map(idAndName).join(", ");
+  if (running.length > 1) throw new Error(`Several running jobs are named "${asked}": ${idsOf(running)}.`);
+  const choices = hub.jobs.size > 0 ? `The jobs are: ${idsOf(hub.jobList())}.` : "There are no jobs.";
+  throw new Error(`${asked ? `There is no job "${asked}".` : `Usage: ${usage}.`} ${choices}`);
+}
+
 export function registerCommand(
   hub: Hub,
   name: string,
-  { description, completions, worksWhenOff, run }: Command,
+  { description, completions, namesJobs, worksWhenOff, run }: Command,
 ): void {
   hub.pi.registerCommand(name, {
     description,
@@ -42,6 +58,13 @@ export function registerCommand(
       if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
       return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));
     },
-    handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx), worksWhenOff?.(args.trim())),
+    handler: (args, ctx) => {
+      const act = async (): Promise<string | undefined> => {
+        // Another Pi or the command line may have started the job that is meant.
+        if (namesJobs) await hub.request("survey", { jobs: [] });
+        return run(args.trim(), ctx);
+      };
+      return attempt(hub, ctx, act, worksWhenOff?.(args.trim()));
+    },
   });
 }

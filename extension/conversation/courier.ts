@@ -9,8 +9,9 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { Hub } from "../hub/hub.ts";
 import type { ResultDetails } from "../session/results.ts";
+import { Asides } from "./asides.ts";
 import { Newsroom, type Note } from "./news.ts";
-import { type Boundary, type Effect, type Event, type Facts, INITIAL, step } from "./outbox.ts";
+import { type Boundary, type Effect, type Event, type Facts, INITIAL, makesRequest, step } from "./outbox.ts";
 import { Servers } from "./servers.ts";
 import type { Waits } from "./waits.ts";
 
@@ -21,22 +22,24 @@ type Parcel = { note: Note; wakes: boolean } | undefined;
 
 export function registerCourier(hub: Hub, waits: Waits): void {
   const { pi } = hub;
-  const [newsroom, servers] = [new Newsroom(hub, waits), new Servers(hub)];
+  const [newsroom, asides, servers] = [new Newsroom(hub, waits), new Asides(hub), new Servers(hub)];
   /** Tool calls whose result asked to end the turn. */
   const terminating = new Set<string>();
   let state = INITIAL;
   let hasTools = false;
   let timer: NodeJS.Timeout | undefined;
   let composing: Promise<void> | undefined;
+  /** Sent, and not in the session until its turn starts. */
+  let wake: Note | undefined;
   let release: (parcel: Parcel) => void = () => {};
 
-  function facts(ctx: ExtensionContext): Facts {
+  function facts(ctx: ExtensionContext, boundary: Boundary | undefined): Facts {
     const expected = newsroom.expected();
     return {
-      news: newsroom.news(),
+      news: newsroom.news(!makesRequest(boundary)),
       isIdle: hasTools && ctx.isIdle(),
       unattended: hub.unattended,
-      moreMayEnd: (state.boundary?.holds === "for jobs" ? servers.without(expected) : expected).length > 0,
+      moreMayEnd: (boundary?.holds === "for jobs" ? servers.without(expected) : expected).length > 0,
       hasMessages: ctx.hasPendingMessages(),
       hasArmedWaits: hub.ledger.waits.length > 0,
     };
@@ -45,7 +48,8 @@ export function registerCourier(hub: Hub, waits: Waits): void {
   function dispatch(event: Event, note?: Note): Promise<void> {
     return hub.safely(() => {
       if (!hub.ctx) return;
-      const [next, effects] = step(state, event, facts(hub.ctx), performance.now());
+      const boundary = event.type === "boundary" ? event.boundary : state.boundary;
+      const [next, effects] = step(state, event, facts(hub.ctx, boundary), performance.now());
       state = next;
       for (const effect of effects) carryOut(effect, note);
     });
@@ -63,6 +67,7 @@ export function registerCourier(hub: Hub, waits: Waits): void {
       clearTimeout(timer);
       timer = setTimeout(() => dispatch({ type: "changed" }), effect.at - performance.now()).unref();
     } else if (note) {
+      if (effect.wakes) wake = note;
       pi.sendMessage(note, { triggerTurn: effect.wakes });
       if (!effect.wakes) hub.changed();
     }
@@ -104,9 +109,12 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     if (!isLast && hub.greeting?.noticesWaitForRunEnd) return undefined;
     const holds = isLast ? hub.unattended && isTurn && "for jobs" : endsInWait && "for waits";
     const parcel = await waitAt({ isLast, holds: holds && !event.continue ? holds : undefined }, ctx.signal);
-    if (!parcel) return undefined;
-    const entries = [...event.entries, { type: "custom_message" as const, ...parcel.note }];
-    return { entries, continue: event.continue || parcel.wakes };
+    const goesOn = event.continue || parcel?.wakes === true;
+    const afterEdit = isTurn && event.toolResults.some(({ toolName }) => toolName === "edit" || toolName === "write");
+    const occasion = { follows: parcel?.note.details.receipts, afterEdit, signal: hub.ctx && ctx.signal };
+    const aside = hub.ctx && (goesOn || !isLast) ? await asides.gather(occasion) : undefined;
+    const added = [parcel?.note, aside].flatMap((note) => (note ? { type: "custom_message" as const, ...note } : []));
+    return added.length > 0 ? { entries: [...event.entries, ...added], continue: goesOn } : undefined;
   }
 
   /** A prompt that a wake overtook, while an earlier extension's hook held it up, would fail. It steers instead. */
@@ -135,10 +143,12 @@ export function registerCourier(hub: Hub, waits: Waits): void {
   pi.on("turn_end", atBoundary);
   pi.on("agent_before_settle", atBoundary);
   pi.on("input", atInput);
+  pi.on("before_agent_start", async () => ({ message: await asides.gather({ follows: wake?.details.receipts }) }));
   pi.on("tool_execution_end", (event) => {
     if (event.result?.terminate) terminating.add(event.toolCallId);
   });
   pi.on("turn_start", () => {
+    wake = undefined;
     setTimeout(() => hub.changed(), REQUEST_HEAD_START_MS).unref();
     return dispatch({ type: "turnStarted" });
   });

@@ -27,7 +27,7 @@ export function registerGuidance(hub: Hub, ownsBash: () => boolean): void {
   // Frozen here, so that later requests keep their cached prefix.
   pi.on("session_compact", () =>
     hub.safely(async () => {
-      const jobs = hub.jobList().filter((job) => hub.ledger.anchors.has(job.anchor ?? ""));
+      const jobs = hub.jobList().filter((job) => !job.hidden && hub.ledger.anchors.has(job.anchor ?? ""));
       const text = await hub.request("reminder", { jobs: jobs.map((job) => job.id) });
       if (text) pi.appendEntry(REMINDER, { format: FORMAT, text });
     }),

@@ -4,45 +4,52 @@ import type { Hub } from "../hub/hub.ts";
 import { NOTICE, type NoticeDetails, settle, stallKey } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import { runtimeOf } from "../text.ts";
+import { Matches } from "./matches.ts";
 import type { News } from "./outbox.ts";
 import type { Waits } from "./waits.ts";
 
-export interface Note {
+export interface Note<Details = NoticeDetails> {
   customType: string;
   content: string;
   display: boolean;
-  details: NoticeDetails;
+  details: Details;
 }
 
 export class Newsroom {
   readonly #hub: Hub;
   readonly #waits: Waits;
+  readonly #matches: Matches;
 
   constructor(hub: Hub, waits: Waits) {
     this.#hub = hub;
     this.#waits = waits;
+    this.#matches = new Matches(hub);
   }
 
   /** What a job's end does, or would do. `undefined` if this branch is not told of it. */
   #urgeOf(job: JobView): News["urge"] | "silent" | undefined {
-    const { ledger, settings } = this.#hub;
+    const { ledger } = this.#hub;
     if (ledger.told.has(job.key)) return undefined;
     if (ledger.waits.some((wait) => wait.job?.key === job.key)) return "awaited";
-    if (!job.ours || !ledger.anchors.has(job.anchor ?? "")) return undefined;
-    const policy = job.policy ?? settings.policy;
+    if (!this.#hub.isOnBranch(job)) return undefined;
+    const policy = this.#hub.policyOf(job);
     return policy === "silent" ? policy : policy === "wake" && job.stoppedBy !== "user" ? policy : "none";
   }
 
   #ended(): JobView[] {
-    return [...this.#hub.jobs.values()].filter((job) => job.status !== "running");
+    return [...this.#hub.jobs.values()].filter((job) => job.endedAt);
   }
 
-  /** A crash, and the idleness of what is meant to stay, are news only to one who waits for something else. */
+  /**
+   * A crash, and the idleness of what is meant to stay, are news only to one who waits for something else. So is a
+   * question of the person's own job.
+   */
   #stalled(): { job: JobView; stall: StallView; name: string }[] {
     return [...this.#hub.jobs.values()].flatMap((job) => {
       const { stall } = job;
       if (!stall || this.#hub.ledger.told.has(stallKey(job.key, stall.name))) return [];
       const wait = this.#waits.settledOn(job.key);
+      if (stall.kind === "prompt" && job.byPerson && !wait) return [];
       const isCrash = stall.kind === "crashed" || stall.kind === "raised";
       const isNews = isCrash
         ? wait?.until === "ready" || (job.finite && stall.kind === "crashed")
@@ -51,7 +58,8 @@ export class Newsroom {
     });
   }
 
-  news(): News[] {
+  /** Where a request follows anyway, matches are left to an aside. */
+  news(requestFollows: boolean): News[] {
     const ofJobs = [...this.#stalled(), ...this.#ended().map((job) => ({ job, name: job.key }))].flatMap(
       ({ job, name }) => {
         const urge = this.#urgeOf(job);
@@ -61,7 +69,8 @@ export class Newsroom {
     const waits = this.#waits
       .results()
       .map(({ wait, isStale }): News => ({ name: wait.id, urge: isStale ? "none" : "awaited" }));
-    return [...ofJobs, ...waits];
+    const matches = this.#matches.due().map(({ name }): News => ({ name, urge: "wake" }));
+    return [...ofJobs, ...waits, ...(requestFollows ? [] : matches)];
   }
 
   /** The running jobs that are bound to end, and to wake the model then. */
@@ -70,7 +79,7 @@ export class Newsroom {
       stall !== null && stall.kind !== "silent" && this.#hub.ledger.told.has(stallKey(key, stall.name));
     const wakes = (job: JobView): boolean => ["wake", "awaited"].includes(this.#urgeOf(job) ?? "");
     return [...this.#hub.jobs.values()].filter(
-      (job) => job.status === "running" && job.finite && !isKnownToHang(job) && wakes(job),
+      (job) => !job.endedAt && job.finite && !isKnownToHang(job) && wakes(job),
     );
   }
 
@@ -90,15 +99,22 @@ export class Newsroom {
     const endings = this.#ended().filter((job) => wanted.has(job.key));
     const over = this.#waits.results().filter(({ wait }) => wanted.has(wait.id));
     const stalled = this.#stalled().filter(({ name }) => wanted.has(name));
+    const matched = this.#matches.due().filter(({ name }) => wanted.has(name));
     const notice = await this.#hub.request("notice", {
       endings: endings.map((job) => job.id),
       waits: over.map(({ wait, met }) => ({ ...wait, job: wait.job?.id, met })),
       stalls: stalled.map(({ job, stall }) => [job.id, stall.kind]),
+      matches: matched.map(({ job }) => job.id),
       wholeAnswer: this.#hub.unattended,
     });
-    const jobs = endings.slice(0, notice.endings).map((job) => {
-      const { id, key, status, label } = job;
-      return { id, key, status, label, outcome: job.outcome ?? "", runtimeMs: runtimeOf(job) };
+    const { matches } = notice;
+    if (endings.length + over.length + stalled.length + matches.length === 0) {
+      for (const { name } of matched) this.#matches.forget(name);
+      throw new Error("There is nothing to tell any more.");
+    }
+    const jobs = endings.slice(0, notice.endings.length).map((job, at) => {
+      const [{ id, key, status, label }, cause] = [job, notice.endings[at] ?? undefined];
+      return { id, key, status, label, outcome: job.outcome ?? "", runtimeMs: runtimeOf(job), cause };
     });
     const waits = over
       .slice(0, notice.waits.length)
@@ -106,13 +122,14 @@ export class Newsroom {
     const stalls = stalled
       .slice(0, notice.stalls.length)
       .map(({ job, stall }, at) => ({ key: job.key, name: stall.name, summary: notice.stalls[at] ?? "" }));
-    const details: NoticeDetails = { format: FORMAT, jobs, waits, stalls, receipts: notice.telling.receipts };
+    const details: NoticeDetails = { format: FORMAT, jobs, waits, stalls, matches, receipts: notice.telling.receipts };
     return {
       note: { customType: NOTICE, content: notice.telling.text, display: true, details },
       names: [
         ...jobs.map((job) => job.key),
         ...waits.map((wait) => wait.id),
         ...stalls.map(({ key, name }) => stallKey(key, name)),
+        ...matched.map(({ name }) => name),
       ],
     };
   }

@@ -152,7 +152,7 @@ const isHeld = ({ holds }: Boundary, facts: Facts): boolean =>
   holds !== undefined && !facts.hasMessages && (facts.hasArmedWaits || (holds === "for jobs" && facts.moreMayEnd));
 
 /** Whether it is the wake that causes the next request, so that endings are worth gathering. */
-const makesRequest = (boundary: Boundary | undefined): boolean =>
+export const makesRequest = (boundary: Boundary | undefined): boolean =>
   !boundary || boundary.isLast || boundary.holds !== undefined;
 
 function advance(state: State, facts: Facts, now: number): Step {

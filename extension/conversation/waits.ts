@@ -59,7 +59,7 @@ export class Waits {
     return this.#hub.ledger.waits.flatMap((wait) => {
       const job = wait.job && this.#hub.jobs.get(wait.job.id);
       if (wait.job && job?.key !== wait.job.key) return [{ wait }];
-      if (job && job.status !== "running") return [];
+      if (job?.endedAt) return [];
       return this.#running.get(wait.id)?.result ?? (this.remainingMs(wait) <= 0 ? [{ wait }] : []);
     });
   }

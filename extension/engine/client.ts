@@ -10,6 +10,8 @@ export type JobEvent = Extract<Wire.Message, { type: "job" | "removed" }>;
 export interface RequestOptions {
   tools?: Wire.Vocabulary;
   receipts?: Wire.ReceiptUpdate;
+  /** The receipts of a text that will precede the answer, and is not in the session yet. */
+  follows?: Wire.Receipt[] | undefined;
   signal?: AbortSignal | undefined;
   onProgress?: (snapshot: Wire.Snapshot) => void;
   /** An engine that has not answered by then is taken for stuck, and killed. */

@@ -2,7 +2,7 @@
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 export type JobId = string;
 export type Policy = "wake" | "notify" | "silent";
-export type Status = "running" | "completed" | "failed" | "killed";
+export type Status = "queued" | "running" | "completed" | "failed" | "killed";
 export type Stopper = "agent" | "user" | "pi" | "session" | "system";
 export type Caller = "model" | "unattended" | "script" | "person";
 export type Profile = "bg-handoff" | "bg-bash" | "bg";
@@ -27,7 +27,7 @@ windowSeconds: number,
  */
 graceSeconds: number, 
 /**
- * The limit of a job that has no timeout of its own.
+ * The limit of a job that has no timeout of its own. Servers and watchers get it only if it is set.
  */
 taskTimeoutSeconds: number | null, 
 /**
@@ -42,6 +42,10 @@ policy: Policy,
  * Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
  */
 noticeOutput: boolean, 
+/**
+ * Add a new error of a running server or watcher to the model's next request.
+ */
+alerts: boolean, 
 /**
  * Remember how long commands took.
  */
@@ -67,6 +71,10 @@ explicitTimeout: ExplicitTimeout,
  */
 footerHints: boolean, 
 /**
+ * Show each running job's latest output above the editor.
+ */
+dock: boolean, 
+/**
  * Pause jobs while Pi is suspended.
  */
 pauseOnSuspend: boolean, 
@@ -87,7 +95,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "findPorts", "args": Record<symbol, never> } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "recipe", "args": { job: JobId, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -111,7 +119,7 @@ agent?: string,
 /**
  * The other agents of this process.
  */
-siblings: Array<string | null>, session: string, 
+siblings: Array<string | null>, session: string, cwd: string, 
 /**
  * Every place in the session where a job may have started. A fork keeps its parent's.
  */
@@ -136,8 +144,16 @@ steered: boolean,
 /**
  * Makes it a job at once.
  */
-job?: JobOptions, };
-export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, };
+job?: JobOptions, 
+/**
+ * No model may learn of it.
+ */
+hidden?: boolean, };
+export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
+/**
+ * Is stopped first.
+ */
+replaces?: JobId, };
 export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, 
 /**
  * What a script reads may never reach the model, so it has a place of its own in the log.
@@ -156,8 +172,16 @@ until?: string,
 /**
  * With `"ready"`: the port must stay open for a while, as a test's own server would not.
  */
-steady?: boolean, };
+steady?: boolean, 
+/**
+ * In place of `until`: a match of the job's own `watch` that the model has not been shown.
+ */
+own?: boolean, };
 export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, stalls: Array<[JobId, Stall]>, 
+/**
+ * The jobs whose `watch` has matched.
+ */
+matches: Array<JobId>, 
 /**
  * Only the model's last message will be printed.
  */
@@ -172,6 +196,17 @@ export type ViewRequest = { job: JobId,
  * Absent for the end.
  */
 first?: number, count: number, };
+export type AsideRequest = { starts: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
+export type Aside = { telling: Telling, 
+/**
+ * For the person.
+ */
+lines: Array<string>, 
+/**
+ * The jobs of which it tells an error.
+ */
+alerted: Array<JobId>, };
+export type Recipe = { command: string, cwd: string, name: string | null, detach: boolean, tty: boolean, policy: Policy | null, watch: string | null, timeoutSeconds: number | null, };
 export type Met = { "urls": Array<string> } | { "line": number };
 export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
 export type Stall = "prompt" | "finished" | "crashed" | "raised" | "silent";
@@ -189,6 +224,18 @@ outcome: string | null, stoppedBy: Stopper | null, startedAt: number, endedAt: n
  * It has ended, but what it left still runs.
  */
 lingering: boolean, anchor: string | null, inSession: boolean, 
+/**
+ * Whose it is, if it only shares the project.
+ */
+foreign: string | null, byPerson: boolean, hidden: boolean, tty: boolean, watch: string | null, after: JobId | null, 
+/**
+ * It is meant to run on, so its errors are looked for.
+ */
+serves: boolean, 
+/**
+ * One that it has not got over, and the person has not looked at.
+ */
+error: string | null, 
 /**
  * No other living agent is responsible for telling it.
  */
@@ -211,7 +258,7 @@ key: string,
  */
 ending: boolean, 
 /**
- * The names of the stalls that it tells, or would if they came about.
+ * The names of the stalls and errors that it tells, or would if they came about, and `start` for that.
  */
 stalls?: Array<string>, };
 export type Telling = { text: string, receipts: Array<Receipt>, };
@@ -269,18 +316,22 @@ export type Watched = { met: Met,
 already: boolean, };
 export type Notice = { telling: Telling, 
 /**
- * How many of the endings fit.
+ * For each of the endings that fit, the cause if it is a failure.
  */
-endings: number, 
+endings: Array<string | null>, 
 /**
  * One line for the person about each of the waits that fit.
  */
 waits: Array<string>, 
 /**
- * The same for the stalls.
+ * The same for the stalls and the matches.
  */
-stalls: Array<string>, };
-export type View = { rows: Array<[number, string]>, lines: number, bytes: number, };
+stalls: Array<string>, matches: Array<string>, };
+export type View = { 
+/**
+ * With their colours.
+ */
+rows: Array<[number, string]>, lines: number, bytes: number, };
 export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
 export type JobReport = { id: JobId, status: Status, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
 /**
@@ -302,7 +353,11 @@ export interface Answers {
   logs: Reply;
   stop: Reply;
   input: Reply;
-  findPorts: number;
+  type: null;
+  detach: null;
+  recipe: Recipe;
+  survey: Array<[JobId, string]>;
+  aside: Aside | null;
   awaitStart: Reply;
   check: Checked;
   watch: Watched | null;

@@ -64,11 +64,11 @@ export class Connection {
         const afresh = engine.has.receipts !== receipts;
         const added = receipts.slice(afresh ? 0 : engine.has.count);
         engine.has = { receipts, count: receipts.length };
-        const update = { afresh, added, underWay: this.#session.receiptsUnderWay() };
+        const update = { afresh, added, underWay: [...this.#session.receiptsUnderWay(), ...(options.follows ?? [])] };
         return await engine.client.request(op, args, { ...options, receipts: update });
       } catch (error) {
         // Nothing is run or typed twice.
-        const mayRepeat = error instanceof EngineFault && !error.started && op !== "input";
+        const mayRepeat = error instanceof EngineFault && !error.started && op !== "input" && op !== "type";
         if (!mayRepeat || attempt === 2 || options.signal?.aborted || this.#isClosed) throw error;
       }
     }

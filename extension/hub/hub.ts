@@ -7,7 +7,7 @@ import {
   type SessionStartEvent,
 } from "@earendil-works/pi-coding-agent";
 import { type Args, EngineFault, type Op, type RequestOptions } from "../engine/client.ts";
-import type { Answers, Greeting, Hello, JobView, Receipt, Settings, Vocabulary } from "../engine/protocol.ts";
+import type { Answers, Greeting, Hello, JobView, Policy, Receipt, Settings, Vocabulary } from "../engine/protocol.ts";
 import { anchorOf, type Ledger, LedgerReader, overridesIn } from "../session/ledger.ts";
 import { messageOf, printable } from "../text.ts";
 import { type Agent, Agents } from "./agents.ts";
@@ -77,6 +77,15 @@ export class Hub {
     return [...this.jobs.values()].sort((a, b) => Number(b.id.slice(1)) - Number(a.id.slice(1)));
   }
 
+  /** Whether the active branch is the one to hear of it. */
+  isOnBranch(job: JobView): boolean {
+    return job.ours && !job.hidden && this.ledger.anchors.has(job.anchor ?? "");
+  }
+
+  policyOf(job: JobView): Policy {
+    return job.policy ?? this.settings.policy;
+  }
+
   async start({ reason, previousSessionFile }: Omit<SessionStartEvent, "type">, ctx: ExtensionContext): Promise<void> {
     // Older Pis announce some sessions twice.
     if (this.#load) return;
@@ -100,7 +109,7 @@ export class Hub {
     this.onEnd(() => clearInterval(check));
   }
 
-  #hello({ sessionManager }: ExtensionContext, agent: Agent): Hello {
+  #hello({ sessionManager, cwd }: ExtensionContext, agent: Agent): Hello {
     const entries = sessionManager.getEntries();
     return {
       agentDir: getAgentDir(),
@@ -109,6 +118,7 @@ export class Hub {
       agent: agent.id ?? undefined,
       siblings: this.#agents.siblingsOf(agent),
       session: sessionManager.getSessionId(),
+      cwd,
       anchors: entries.map(anchorOf),
       overrides: overridesIn(entries),
     };

@@ -6,6 +6,7 @@ import { FORMAT, receiptsOf } from "./results.ts";
 
 /** Messages that the model sees. */
 export const NOTICE = "bg-job";
+export const ASIDE = "bg-aside";
 export const GUIDANCE = "bg-guidance";
 /** Entries that it does not. */
 export const SETTLED = "bg-told";
@@ -21,6 +22,8 @@ export interface ToldJob {
   outcome: string;
   runtimeMs: number;
   label: string;
+  /** Of a failure, the line that says why. */
+  cause?: string;
 }
 
 export interface NoticeDetails {
@@ -28,8 +31,17 @@ export interface NoticeDetails {
   jobs: ToldJob[];
   waits: { id: string; ranOut: boolean; summary: string }[];
   stalls?: { key: string; name: string; summary: string }[];
+  /** A line for each job whose `watch` has matched. */
+  matches?: string[];
   /** If this is absent, each of the jobs was told with its output. */
   receipts?: Receipt[];
+}
+
+export interface AsideDetails {
+  format: number;
+  /** For the person. */
+  lines: string[];
+  receipts: Receipt[];
 }
 
 /** Endings that need no notice, and waits that were called off. */
@@ -68,6 +80,8 @@ export interface Ledger {
   waits: Wait[];
   /** How many waits in a row have merely run out. */
   ranOut: number;
+  /** How often a `watch` has woken the model since the user's last message. */
+  matchWakes: number;
   /** The jobs that ran at the last compaction, in words. */
   reminder: string | undefined;
 }
@@ -96,6 +110,7 @@ const emptyLedger = (): Ledger => ({
   receipts: [],
   waits: [],
   ranOut: 0,
+  matchWakes: 0,
   reminder: undefined,
 });
 
@@ -128,7 +143,7 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
   };
   for (const entry of entries) {
     ledger.anchors.add(anchorOf(entry));
-    if (entry.type === "message" && entry.message.role === "user") ledger.ranOut = 0;
+    if (entry.type === "message" && entry.message.role === "user") [ledger.ranOut, ledger.matchWakes] = [0, 0];
     if (entry.type === "compaction") ledger.reminder = undefined;
     ledger.reminder = dataOf<{ text: string }>(entry, REMINDER)?.text ?? ledger.reminder;
 
@@ -142,12 +157,14 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
       disarm((wait) => wait.id === id);
       ledger.ranOut = ranOut ? ledger.ranOut + 1 : 0;
     }
+    if (notice?.matches?.length) ledger.matchWakes++;
     for (const id of settled?.waits ?? []) disarm((wait) => wait.id === id);
     const keys = notice?.jobs?.map((job) => job.key) ?? settled?.keys ?? [];
     const result = entry.type === "message" && entry.message.role === "toolResult" ? entry.message : undefined;
     const receipts: Receipt[] = result
       ? receiptsOf(result)
-      : ((notice ?? settled)?.receipts ?? keys.map((key) => ({ key, ending: true })));
+      : ((notice ?? settled ?? dataOf<AsideDetails>(entry, ASIDE))?.receipts ??
+        keys.map((key) => ({ key, ending: true })));
     ledger.receipts.push(...receipts);
     for (const { key, stalls = [] } of receipts) for (const name of stalls) ledger.told.add(stallKey(key, name));
     for (const { key, name } of notice?.stalls ?? []) {

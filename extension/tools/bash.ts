@@ -36,6 +36,7 @@ interface Invocation extends Streams {
   /** Absent for the model. */
   by?: "script" | "person" | undefined;
   wait?: boolean;
+  cwd?: string | undefined;
 }
 
 export class Bash {
@@ -141,35 +142,15 @@ export class Bash {
   async run(input: BashToolInput, ctx: ExtensionContext, how: Invocation): Promise<Result> {
     const hub = this.#hub;
     const { signal, onUpdate, job } = how;
-    const options = shellOptions(hub.pi);
-    const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, options, how);
+    const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, shellOptions(hub.pi), how);
     if (!job && hub.settings.mode === "off") return builtIn();
 
     const { timeout } = input;
     const isBadTimeout = timeout !== undefined && !(timeout > 0 && timeout <= MAX_TIMEOUT_SECONDS);
     // Pi's tool refuses these in its own words before it starts anything.
     if (isBadTimeout || signal?.aborted || input.command.includes("\0")) return builtIn();
-    const { shell, args } = getShellConfig(options.shellPath);
-    if (!existsSync(ctx.cwd))
-      throw new Error(`Working directory does not exist: ${ctx.cwd}\nCannot execute bash commands.`);
-
+    const run = await this.plan(input, ctx, how);
     onUpdate?.({ content: [], details: undefined });
-    const { script, env } = await resolveAsPiDoes(input, ctx, options);
-    const leaf = ctx.sessionManager.getLeafEntry();
-    const run: Run = {
-      command: input.command,
-      argv: [shell, ...args, script],
-      cwd: ctx.cwd,
-      env,
-      // Node reads it by setting it, which a thread that makes a file could notice.
-      umask: process.platform === "linux" ? undefined : process.umask(),
-      timeoutSeconds: timeout,
-      caller: (job && how.by === "script" ? undefined : how.by) ?? (hub.unattended ? "unattended" : "model"),
-      wait: how.wait,
-      anchor: leaf && anchorOf(leaf),
-      steered: this.#steered,
-      job,
-    };
     let latest: Snapshot | undefined;
     const onProgress = (snapshot: Snapshot): void => {
       latest = snapshot;
@@ -191,6 +172,29 @@ export class Bash {
     if (outcome.kind === "job") return this.#started(outcome, run, how);
     if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
     return finishedResult(outcome, timeout, performance.now() - startedAt);
+  }
+
+  /** What the engine needs to run a command as Pi would. */
+  async plan(input: BashToolInput, ctx: ExtensionContext, { job, by, wait, cwd = ctx.cwd }: Invocation): Promise<Run> {
+    const options = shellOptions(this.#hub.pi);
+    const { shell, args } = getShellConfig(options.shellPath);
+    if (!existsSync(cwd)) throw new Error(`Working directory does not exist: ${cwd}\nCannot execute bash commands.`);
+    const { script, env } = await resolveAsPiDoes(input, ctx, options);
+    const leaf = ctx.sessionManager.getLeafEntry();
+    return {
+      command: input.command,
+      argv: [shell, ...args, script],
+      cwd,
+      env,
+      // Node reads it by setting it, which a thread that makes a file could notice.
+      umask: process.platform === "linux" ? undefined : process.umask(),
+      timeoutSeconds: input.timeout,
+      caller: (job && by === "script" ? undefined : by) ?? (this.#hub.unattended ? "unattended" : "model"),
+      wait,
+      anchor: leaf && anchorOf(leaf),
+      steered: this.#steered,
+      job,
+    };
   }
 
   /** The model's start returns what it would ask next. If that is cut short, the job has started all the same. */

@@ -73,7 +73,7 @@ const handoffTools: Tool[] = [
     {
       name: "bg_run",
       description:
-        "Start a background job now. restart: stop its running twin first. detach: outlive Pi. tty: take input.",
+        "Start a background job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed or be ready first.",
       roles: { run: "bg_run", restart: "bg_run with restart: true" },
       isStart: true,
       outputSchema: STARTED,
@@ -86,12 +86,15 @@ const handoffTools: Tool[] = [
       restart: maybeFlag,
       detach: maybeFlag,
       tty: maybeFlag,
+      watch: maybeText,
+      after: maybeText,
     },
     (call, args) => {
       const { restart, detach, tty, description } = args;
       const name = args.name ?? (typeof description === "string" ? description : undefined);
       const timeout = op.timeLimit("timeoutSeconds", args.timeoutSeconds);
-      return op.start(call, args.command, timeout, { name, restart, detach, tty, policy: policyFrom(args) });
+      const [watch, after, policy] = [args.watch || undefined, args.after || undefined, policyFrom(args)];
+      return op.start(call, args.command, timeout, { name, restart, detach, tty, watch, after, policy });
     },
   ),
   tool(

@@ -1,7 +1,9 @@
 import { truncateToWidth } from "@earendil-works/pi-tui";
 import type { Waits } from "../conversation/waits.ts";
+import type { JobView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { clock, isLive } from "../text.ts";
+import { clock, hasFailed, isLive } from "../text.ts";
+import type { Controls } from "./screen.ts";
 import { showJobs } from "./show.ts";
 
 const STATUS_KEY = "bg-handoff";
@@ -12,14 +14,18 @@ interface ClickableFooter {
   version?: number;
 }
 
-export function registerFooter(hub: Hub, timers: Waits): void {
+const short = (text: string): string => truncateToWidth(text, 24, "…").replaceAll("\x1b[0m", "");
+const named = (jobs: JobView[]): string =>
+  jobs.length > 2 ? `${jobs.length} jobs` : jobs.map((job) => short(job.name ?? job.id)).join(", ");
+
+export function registerFooter(hub: Hub, timers: Waits, controls: Controls): void {
   let shown: string | undefined;
   let tick: NodeJS.Timeout | undefined;
 
   function waiting(): string | undefined {
     const { waits } = hub.ledger;
     const job = waits.length === 1 && hub.jobs.get(waits[0]?.job?.id ?? "");
-    if (job) return `${truncateToWidth(job.label, 24, "…").replaceAll("\x1b[0m", "")} (${job.id})`;
+    if (job) return `${short(job.label)} (${job.id})`;
     if (waits.length === 0) return undefined;
     const remaining = Math.min(...waits.map((wait) => timers.remainingMs(wait)));
     if (remaining > 0) tick = setTimeout(() => hub.safely(draw), remaining % 1000 || 1000).unref();
@@ -30,20 +36,22 @@ export function registerFooter(hub: Hub, timers: Waits): void {
     const ctx = hub.ctx;
     clearTimeout(tick);
     if (!ctx?.hasUI) return;
-    const paint = (colour: "accent" | "success" | "error" | "dim", text: string): string =>
+    const paint = (colour: "accent" | "success" | "error" | "warning" | "dim", text: string): string =>
       ctx.mode === "tui" ? ctx.ui.theme.fg(colour, text) : text;
-    const jobs = [...hub.jobs.values()];
-    const running = jobs.filter(isLive).length;
-    const unread = jobs.filter((job) => job.endedAt && !job.seen);
-    const good = unread.filter((job) => job.status === "completed").length;
-    const endings = [
-      good && paint("success", `✓${good}`),
-      unread.length > good && paint("error", `✗${unread.length - good}`),
-    ];
+    const jobs = [...hub.jobs.values()].filter((job) => !job.foreign);
+    const count = (counts: (job: JobView) => unknown): number => jobs.filter(counts).length;
+    const queued = count((job) => job.status === "queued");
+    const running = count(isLive) - queued;
+    const good = count((job) => !job.seen && job.status === "completed");
+    const bad = count((job) => !job.seen && hasFailed(job));
+    const [erring, asking] = [jobs.filter((job) => job.error), jobs.filter((job) => job.stall?.kind === "prompt")];
     const wait = waiting();
     const parts = [
       running && paint("accent", `${running} running`),
-      endings.filter(Boolean).join(" "),
+      queued && paint("dim", `${queued} queued`),
+      [good && paint("success", `✓${good}`), bad && paint("error", `✗${bad}`)].filter(Boolean).join(" "),
+      erring.length && paint("error", `! error in ${named(erring)}`),
+      asking.length && paint("warning", `? ${named(asking)} ${asking.length > 1 ? "wait" : "waits"} for input`),
       wait && paint("accent", `⠋ waiting ${wait}`),
     ].filter(Boolean);
     if (parts.length > 0 && hub.settings.footerHints) parts.push(paint("dim", "alt+j jobs"));
@@ -64,7 +72,7 @@ export function registerFooter(hub: Hub, timers: Waits): void {
 
   hub.onChange(draw);
   hub.pi.on("session_start", (_event, ctx) => {
-    const activate = (): Promise<void> => hub.safely(() => showJobs(hub, ctx));
+    const activate = (): Promise<void> => hub.safely(() => showJobs(hub, controls, ctx));
     if (hub.ctx?.mode === "tui") editClickActions((actions) => actions.set(STATUS_KEY, { label: "Jobs", activate }));
   });
   hub.onEnd(() => clearTimeout(tick));

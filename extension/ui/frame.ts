@@ -1,9 +1,20 @@
 // The popup's border, and the rows that both of its screens draw.
+import { stripVTControlCharacters } from "node:util";
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { sliceByColumn, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import { sliceByColumn, truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 
 /** A key and what it does. */
 export type Hint = [string, string];
+
+const RESET = "\x1b[0m";
+
+export interface LogStyle {
+  /** `undefined` wraps. */
+  shift?: number | undefined;
+  highlight?: string;
+  /** Whether it is the last rows that must be there if not all fit. */
+  fromEnd?: boolean;
+}
 
 export class Frame {
   /** The room for a row's content. */
@@ -45,19 +56,30 @@ export class Frame {
     return [...lines.map((line) => this.row(line)), bottom];
   }
 
-  /** Exactly `height` rows of a log, each behind its number. */
-  logRows(rows: [number, string][], height: number, { shift = 0, highlight = "" } = {}): string[] {
-    const gutter = String(rows.at(-1)?.[0] ?? 0).length;
-    const room = Math.max(1, this.inner - gutter - 1);
-    const drawn = rows.slice(-height).map(([number, raw]) => {
-      const text = raw.replaceAll("\t", "    ");
-      const visible = shift > 0 || text.length > room ? sliceByColumn(text, shift, room + 1, true) : text;
-      const at = highlight ? visible.toLowerCase().indexOf(highlight.toLowerCase()) : -1;
-      const end = at + highlight.length;
-      const marked =
-        at < 0 ? visible : visible.slice(0, at) + this.#theme.inverse(visible.slice(at, end)) + visible.slice(end);
-      return this.row(`${this.#theme.fg("dim", String(number).padStart(gutter))} ${marked}`);
-    });
-    return [...drawn, ...Array<string>(Math.max(0, height - drawn.length)).fill(this.row(""))];
+  /** Exactly `height` rows of a log, each line behind its number, and the numbers of the lines that begin in them. */
+  log(lines: [number, string][], height: number, style: LogStyle): { rows: string[]; numbers: number[] } {
+    const gutter = String(lines.at(-1)?.[0] ?? 0).length;
+    const all = lines.flatMap(([number, text]) =>
+      this.#pieces(text, Math.max(1, this.inner - gutter - 1), style).map((piece, at) => ({
+        number: at === 0 ? number : undefined,
+        piece,
+      })),
+    );
+    const shown = style.fromEnd ? all.slice(-height) : all.slice(0, height);
+    const rows = shown.map(({ number, piece }) =>
+      this.row(`${this.#theme.fg("dim", String(number ?? "").padStart(gutter))} ${piece}${RESET}`),
+    );
+    const blank = Array<string>(height - rows.length).fill(this.row(""));
+    return { rows: [...rows, ...blank], numbers: shown.flatMap(({ number }) => number ?? []) };
+  }
+
+  #pieces(line: string, room: number, { shift, highlight = "" }: LogStyle): string[] {
+    const plain = highlight && stripVTControlCharacters(line);
+    const at = highlight ? plain.toLowerCase().indexOf(highlight.toLowerCase()) : -1;
+    const end = at + highlight.length;
+    const marked = at < 0 ? line : plain.slice(0, at) + this.#theme.inverse(plain.slice(at, end)) + plain.slice(end);
+    const text = marked.replaceAll("\t", "    ");
+    if (shift === undefined) return wrapTextWithAnsi(text, room);
+    return [shift > 0 || text.length > room ? sliceByColumn(text, shift, room + 1, true) : text];
   }
 }

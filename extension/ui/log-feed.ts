@@ -1,7 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { View } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { messageOf } from "../text.ts";
+import { messageOf, oneLine } from "../text.ts";
+import type { Frame, LogStyle } from "./frame.ts";
 
 const REFRESH_MS = 250;
 
@@ -16,6 +17,9 @@ export class LogFeed {
   readonly #redraw: () => void;
   #job: string | undefined;
   #height = 1;
+  /** What `first` was when the view was asked for. */
+  #viewFirst: number | undefined;
+  #drawn: number[] = [];
   #wanted = "";
   #stop = new AbortController();
 
@@ -36,22 +40,34 @@ export class LogFeed {
     if (job) void this.#keepCurrent(job, this.#stop.signal);
   }
 
-  /** The top line of the last page. */
-  get lastPage(): number {
-    return Math.max(1, (this.view?.lines ?? 0) - this.#height + 1);
+  /** The rows that fit, or a note in their place. */
+  draw(frame: Frame, style: Omit<LogStyle, "fromEnd">, dim: (text: string) => string): string[] {
+    const { rows, numbers } = frame.log(this.view?.rows ?? [], this.#height, { ...style, fromEnd: !this.#viewFirst });
+    this.#drawn = numbers;
+    const note = this.error ?? (this.view?.lines === 0 ? "No output." : undefined);
+    return note ? rows.with(0, frame.row(dim(oneLine(note)))) : rows;
   }
 
-  get height(): number {
-    return this.#height;
+  get top(): number {
+    return this.first ?? this.#drawn[0] ?? this.view?.lines ?? 1;
   }
 
-  /** Scrolling past the end follows it. */
+  get bottom(): number {
+    return this.#drawn.at(-1) ?? this.view?.lines ?? 0;
+  }
+
+  /** How many lines are on the screen. */
+  get page(): number {
+    return Math.max(1, this.#drawn.length);
+  }
+
+  /** Scrolling to the end follows it. */
   scroll(lines: number): void {
-    const rows = this.view?.rows ?? [];
-    const top = this.first ?? rows[0]?.[0] ?? 1;
+    const [{ top }, drawn] = [this, this.#drawn];
     // One row may stand for many lines, such as those dropped from the log.
-    const next = lines > 0 && rows[0]?.[0] === top ? (rows[lines]?.[0] ?? (rows.at(-1)?.[0] ?? top) + 1) : top + lines;
-    this.first = next >= this.lastPage ? undefined : Math.max(1, next);
+    const next = lines > 0 && drawn[0] === top ? (drawn[lines] ?? this.bottom + 1) : top + lines;
+    const reachesEnd = lines > 0 && next + this.page > (this.view?.lines ?? 0);
+    this.first = reachesEnd || (lines > 0 && this.first === undefined) ? undefined : Math.max(1, next);
   }
 
   close(): void {
@@ -62,7 +78,9 @@ export class LogFeed {
   async #keepCurrent(job: string, signal: AbortSignal): Promise<void> {
     try {
       do {
-        this.view = await this.#hub.request("view", { job, first: this.first, count: this.#height }, { signal });
+        const { first } = this;
+        this.view = await this.#hub.request("view", { job, first, count: this.#height }, { signal });
+        this.#viewFirst = first;
         this.#redraw();
         await delay(REFRESH_MS, undefined, { signal });
       } while (await this.#hub.request("awaitOutput", { job, past: this.view.bytes }, { signal }));

@@ -1,11 +1,11 @@
 // The list of jobs, with a live preview of the selected one.
 import { copyToClipboard } from "@earendil-works/pi-coding-agent";
-import { Input, type KeyId, matchesKey, parseKey, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import { Input, type KeyId, matchesKey, parseKey } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
-import { clock, isLive, oneLine, runtimeOf, stateOf } from "../text.ts";
+import { hasFailed, isLive, runningFirst, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
+import { columnsOf, jobRow } from "./job-row.ts";
 import { LogFeed } from "./log-feed.ts";
-import { statusMark } from "./rows.ts";
 import type { Host, Screen } from "./screen.ts";
 
 const MAX_PREVIEW_ROWS = 10;
@@ -15,7 +15,10 @@ const KEYS: Hint[] = [
   ["⏎", "log"],
   ["tab", "mark"],
   ["^F", "filter"],
+  ["^N", "new"],
   ["^K", "stop"],
+  ["^T", "restart"],
+  ["^X", "detach"],
   ["^Y", "copy"],
   ["^P", "path"],
   ["^D", "remove"],
@@ -27,10 +30,19 @@ const KEYS: Hint[] = [
 const FILTERS: [string, (job: JobView) => boolean][] = [
   ["all", () => true],
   ["running", isLive],
-  ["finished", (job) => job.status !== "running"],
+  ["finished", (job) => Boolean(job.endedAt)],
   ["failed", (job) => job.status === "failed" || job.status === "killed"],
-  ["unread", (job) => job.status !== "running" && !job.seen],
+  ["unread", (job) => Boolean(job.endedAt) && !job.seen],
 ];
+
+const idsOf = (jobs: JobView[]): string => jobs.map((job) => job.id).join(", ");
+
+/** An action that takes its key twice. It acts on the jobs that its question named. */
+interface Question {
+  key: KeyId;
+  text: string;
+  act(): Promise<string | undefined>;
+}
 
 export class Manager implements Screen {
   readonly #host: Host;
@@ -42,7 +54,8 @@ export class Manager implements Screen {
   #filter = 0;
   /** Jobs that passed the filter when it was chosen. Under "unread", being shown would otherwise drop them. */
   #passed = new Set<string>();
-  #pending: "filter" | "stop" | undefined;
+  #pending: "filter" | Question | undefined;
+  #newJob: Input | undefined;
 
   constructor(host: Host) {
     this.#host = host;
@@ -58,7 +71,7 @@ export class Manager implements Screen {
   #visible(): JobView[] {
     const words = this.#search.getValue().toLowerCase().split(/\s+/);
     const [name, passes] = FILTERS[this.#filter] ?? [];
-    return this.#host.hub.jobList().filter((job) => {
+    return runningFirst(this.#host.hub.jobList()).filter((job) => {
       const text = `${job.id} ${job.label} ${job.command} ${job.cwd}`.toLowerCase();
       const isKept = name === "unread" && this.#passed.has(job.id);
       return (isKept || passes?.(job)) && words.every((word) => text.includes(word));
@@ -84,7 +97,7 @@ export class Manager implements Screen {
     const bottom = this.#bottom(frame);
     if (!current) {
       this.#preview.show(undefined, 1);
-      const empty = hub.jobs.size > 0 ? "No job matches." : "No jobs yet. /bg <command> starts one.";
+      const empty = hub.jobs.size > 0 ? "No job matches." : "No jobs yet. ^N starts one.";
       return [top, frame.row(theme.fg("dim", empty)), ...bottom];
     }
 
@@ -95,47 +108,30 @@ export class Manager implements Screen {
     this.#top = Math.max(Math.min(this.#top, at, jobs.length - listRows), at - listRows + 1);
     const listed = jobs.slice(this.#top, this.#top + listRows);
     this.#preview.show(current.id, previewRows);
-    this.#host.markSeen([current]);
+    if (current.endedAt) this.#host.markSeen([current]);
 
-    const { view, error } = this.#preview;
-    const note = error ?? (view?.lines === 0 ? "No output." : undefined);
-    const preview = frame.logRows(view?.rows ?? [], previewRows);
+    const [gists, columns] = [this.#host.gistsOf(listed), columnsOf(listed, frame.inner)];
+    const rows = listed.map((job) => {
+      const cursor = theme.fg("accent", `${job === current ? "›" : " "}${this.#marked.has(job.id) ? "*" : " "}`);
+      const look = { gist: gists.get(job.id), isSelected: job === current, columns };
+      return frame.row(cursor + jobRow(job, look, frame.inner - 2, theme));
+    });
+    const about = [`${current.id} ${stateOf(current)}`, current.name && current.command, current.cwd].filter(Boolean);
     return [
       top,
-      ...listed.map((job) => frame.row(this.#jobRow(job, job === current, listed[0]?.id.length ?? 2, frame.inner))),
-      frame.rule("├┤", theme.fg("muted", `${current.id} ${stateOf(current)} · ${current.cwd}`)),
-      ...(note ? preview.with(0, frame.row(theme.fg("dim", oneLine(note)))) : preview),
+      ...rows,
+      frame.rule("├┤", theme.fg("muted", about.join(" · "))),
+      ...this.#preview.draw(frame, { shift: 0 }, (text) => theme.fg("dim", text)),
       ...bottom,
     ];
   }
 
-  #jobRow(job: JobView, isSelected: boolean, idWidth: number, width: number): string {
-    const { theme } = this.#host;
-    const cursor = theme.fg("accent", `${isSelected ? "›" : " "}${this.#marked.has(job.id) ? "*" : " "}`);
-    const left = `${cursor}${statusMark(job.status, theme)} ${job.id.padEnd(idWidth)} `;
-    const tags = [
-      job.urls.map((url) => url.slice(url.lastIndexOf(":"))).join(" "),
-      !job.inSession && "other session",
-      job.lingering && "leftovers",
-      job.detached && "detached",
-      job.endedAt && !job.seen && "new",
-    ];
-    const right = theme.fg("muted", ` ${[...tags.filter(Boolean), clock(runtimeOf(job))].join(" · ")}`);
-    const label = truncateToWidth(job.label, Math.max(1, width - visibleWidth(left + right)), "…", true);
-    return `${left}${isSelected ? theme.bold(label) : label}${right}`;
-  }
-
   /** A question or a message takes the keys' place, at their height. */
   #bottom(frame: Frame): string[] {
-    const keys = frame.keys(KEYS);
-    const question = {
-      filter: FILTERS.map(([name], number) => `${number} ${name}`).join("  "),
-      stop: `^K again stops ${this.#targets()
-        .filter(isLive)
-        .map((job) => job.id)
-        .join(", ")}`,
-    };
-    const text = this.#pending ? question[this.#pending] : this.#host.message;
+    const [keys, pending] = [frame.keys(KEYS), this.#pending];
+    if (this.#newJob) return keys.with(-1, frame.rule("╰╯", this.#newJob.render(frame.inner - 2)[0] ?? ""));
+    const filters = FILTERS.map(([name], number) => `${number} ${name}`).join("  ");
+    const text = pending === "filter" ? filters : (pending?.text ?? this.#host.message);
     return text ? keys.with(-1, frame.rule("╰╯", this.#host.theme.fg("warning", text))) : keys;
   }
 
@@ -149,20 +145,20 @@ export class Manager implements Screen {
   handleInput(data: string): void {
     const pending = this.#pending;
     this.#pending = undefined;
-    if (pending && matchesKey(data, "escape")) return;
-    if (pending === "filter") {
-      const number = Number(parseKey(data));
-      const passes = FILTERS[number]?.[1];
-      if (!passes) return;
-      this.#filter = number;
-      this.#passed = new Set(
-        this.#host.hub
-          .jobList()
-          .filter(passes)
-          .map((job) => job.id),
-      );
-      return;
-    }
+    if (this.#newJob) this.#newJob.handleInput(data);
+    else if (pending === "filter") this.#chooseFilter(Number(parseKey(data)));
+    else if (pending && matchesKey(data, pending.key)) this.#host.act(pending.act);
+    else if (!(pending && matchesKey(data, "escape"))) this.#handleKey(data);
+  }
+
+  #chooseFilter(number: number): void {
+    const passes = FILTERS[number]?.[1];
+    if (!passes) return;
+    const jobs = this.#host.hub.jobList().filter(passes);
+    [this.#filter, this.#passed] = [number, new Set(jobs.map((job) => job.id))];
+  }
+
+  #handleKey(data: string): void {
     const { hub, act, back, openLog } = this.#host;
     const jobs = this.#visible();
     const current = this.#current(jobs);
@@ -182,10 +178,13 @@ export class Manager implements Screen {
       ["enter", () => current && openLog(current)],
       ["tab", () => current && (this.#marked.delete(current.id) || this.#marked.add(current.id)) && move(1)],
       ["ctrl+f", () => this.#ask("filter")],
-      ["ctrl+k", () => act(() => this.#stop(pending === "stop"))],
+      ["ctrl+n", () => this.#askForCommand()],
+      ["ctrl+k", () => act(async () => this.#stop())],
+      ["ctrl+t", () => current && act(async () => this.#restart(current))],
+      ["ctrl+x", () => current && act(() => this.#host.controls.detach(current))],
       ["ctrl+y", () => act(() => this.#copy("log", (job) => hub.request("export", { job: job.id, numbered: false })))],
       ["ctrl+p", () => act(() => this.#copy("path", (job) => job.logPath))],
-      ["ctrl+d", () => act(() => this.#remove(jobs))],
+      ["ctrl+d", () => act(async () => this.#remove(jobs))],
       ["ctrl+r", () => this.#host.markSeen(hub.jobList())],
       ["ctrl+s", () => act(() => this.#send())],
     ];
@@ -198,44 +197,79 @@ export class Manager implements Screen {
     this.#preview.close();
   }
 
-  #ask(question: "filter" | "stop"): void {
+  #ask(question: "filter" | Question): undefined {
     this.#pending = question;
   }
 
-  async #stop(isConfirmed: boolean): Promise<string | undefined> {
+  #askForCommand(): void {
+    const { controls, ctx, act } = this.#host;
+    const input = new Input({ prompt: "/bg " });
+    input.focused = true;
+    input.onEscape = () => {
+      this.#newJob = undefined;
+    };
+    input.onSubmit = (line) => {
+      this.#newJob = undefined;
+      act(async () => controls.start(line, ctx));
+    };
+    this.#newJob = input;
+  }
+
+  #stop(): string | undefined {
     const live = this.#targets().filter(isLive);
     if (live.length === 0) return "Nothing to stop.";
-    if (!isConfirmed) return void this.#ask("stop");
-    this.#marked.clear();
-    const replies = await Promise.all(live.map((job) => this.#host.hub.request("stop", { job: job.id, by: "user" })));
-    const warning = replies.flatMap((reply) => reply.warnings)[0];
-    return warning ?? `Stopped ${live.map((job) => job.id).join(", ")}.`;
+    const act = async (): Promise<string> => {
+      this.#marked.clear();
+      const replies = await this.#host.controls.stop(live);
+      return replies.flatMap((reply) => reply.warnings)[0] ?? `Stopped ${idsOf(live)}.`;
+    };
+    return this.#ask({ key: "ctrl+k", text: `^K again stops ${idsOf(live)}`, act });
+  }
+
+  #restart(job: JobView): undefined {
+    const { controls, ctx } = this.#host;
+    const act = async (): Promise<string> => {
+      const outcome = await controls.restart(job, ctx);
+      this.#selected = undefined;
+      return outcome;
+    };
+    return this.#ask({ key: "ctrl+t", text: `^T again restarts ${job.id}: ${job.command}`, act });
   }
 
   async #copy(what: string, textOf: (job: JobView) => string | Promise<string>): Promise<string | undefined> {
     const jobs = this.#targets();
     if (jobs.length === 0) return undefined;
     await copyToClipboard((await Promise.all(jobs.map(textOf))).join("\n"));
-    return `Copied the ${what} of ${jobs.map((job) => job.id).join(", ")}.`;
+    return `Copied the ${what} of ${idsOf(jobs)}.`;
   }
 
   /** The marked jobs, or else all that are listed. */
-  async #remove(listed: JobView[]): Promise<string> {
-    const jobs = this.#marked.size > 0 ? this.#targets() : listed;
-    this.#marked.clear();
-    return `Removed ${await this.#host.hub.request("remove", { jobs: jobs.map((job) => job.id) })} finished.`;
+  #remove(listed: JobView[]): string | undefined {
+    const over = (this.#marked.size > 0 ? this.#targets() : listed).filter((job) => !isLive(job) && !job.foreign);
+    const unread = over.filter((job) => hasFailed(job) && !job.seen);
+    const jobs = over.filter((job) => !unread.includes(job)).map((job) => job.id);
+    const spared = unread.length > 0 ? ` Unread failures stay: ${idsOf(unread)}.` : "";
+    if (jobs.length === 0) return `Nothing to remove.${spared}`;
+    const act = async (): Promise<string> => {
+      this.#marked.clear();
+      return `Removed ${await this.#host.hub.request("remove", { jobs })} finished.${spared}`;
+    };
+    return this.#ask({ key: "ctrl+d", text: `^D again deletes the logs of ${jobs.length} finished.${spared}`, act });
   }
 
-  async #send(): Promise<undefined> {
+  async #send(): Promise<string | undefined> {
     const { hub, back } = this.#host;
+    const hidden = this.#targets().filter((job) => job.hidden);
+    if (hidden.length > 0) return `${idsOf(hidden)} was started with !!, so no model gets it.`;
     const tails = await Promise.all(
       this.#targets().map((job) => hub.request("export", { job: job.id, numbered: true })),
     );
-    if (tails.length === 0) return;
+    if (tails.length === 0) return undefined;
     back();
     const text = ["Look at this background job output. Numbered lines are output, not my words.", ...tails].join(
       "\n\n",
     );
     hub.pi.sendUserMessage(text, { deliverAs: "steer" });
+    return undefined;
   }
 }

@@ -7,19 +7,23 @@ import { messageOf, oneLine } from "../text.ts";
 import { Frame } from "./frame.ts";
 import { LogView } from "./log-view.ts";
 import { Manager } from "./manager.ts";
-import type { Host, Screen } from "./screen.ts";
+import type { Controls, Host, Screen } from "./screen.ts";
 
 /** The least that holds a job, a line of output and the keys. */
 const MIN_HEIGHT = 6;
-const PORT_CHECK_MS = 2000;
+/** A port can open in silence, and another Pi can start a job. */
+const SURVEY_MS = 1000;
+
+type Desk = Pick<Host, "hub" | "controls" | "ctx">;
 
 const open = new WeakSet<Hub>();
 
-export async function openPopup(hub: Hub, ctx: ExtensionContext, log?: JobView): Promise<void> {
+export async function openPopup(desk: Desk, log?: JobView): Promise<void> {
+  const { hub, ctx } = desk;
   if (open.has(hub)) return;
   open.add(hub);
   try {
-    await ctx.ui.custom<void>((tui, theme, _keys, done) => new Popup(hub, tui, theme, done, log), {
+    await ctx.ui.custom<void>((tui, theme, _keys, done) => new Popup(desk, tui, theme, done, log), {
       overlay: true,
       overlayOptions: { width: "100%", anchor: "bottom-center" },
     });
@@ -30,6 +34,8 @@ export async function openPopup(hub: Hub, ctx: ExtensionContext, log?: JobView):
 
 export class Popup implements Component, Host {
   readonly hub: Hub;
+  readonly ctx: ExtensionContext;
+  readonly controls: Controls;
   readonly theme: Theme;
   message: string | undefined;
   /** Set by Pi, which gives the keys to a dialog that opens meanwhile, and then gives them back. */
@@ -39,22 +45,37 @@ export class Popup implements Component, Host {
   readonly #screens: Screen[];
   readonly #stopListening: () => void;
   #tick: NodeJS.Timeout | undefined;
-  #portTimer: NodeJS.Timeout | undefined;
+  #surveyTimer: NodeJS.Timeout | undefined;
+  #surveyed: string[] = [];
+  #gists = new Map<string, string>();
 
-  constructor(hub: Hub, tui: TUI, theme: Theme, done: () => void, log?: JobView) {
-    [this.hub, this.#tui, this.theme, this.#done] = [hub, tui, theme, done];
+  constructor({ hub, ctx, controls }: Desk, tui: TUI, theme: Theme, done: () => void, log?: JobView) {
+    [this.hub, this.ctx, this.controls, this.#tui, this.theme, this.#done] = [hub, ctx, controls, tui, theme, done];
     this.#screens = [log ? new LogView(this, log) : new Manager(this)];
     this.#stopListening = hub.onChange(this.redraw);
-    this.#findPorts();
+    this.#survey();
   }
 
-  /** A port can open in silence. */
-  #findPorts(): void {
-    const again = (): void => {
-      if (this.#screens.length > 0) this.#portTimer = setTimeout(() => this.#findPorts(), PORT_CHECK_MS).unref();
+  #survey(): void {
+    const jobs = this.#surveyed;
+    clearTimeout(this.#surveyTimer);
+    const take = (gists: [string, string][]): void => {
+      if (this.#screens.length === 0 || jobs !== this.#surveyed) return;
+      if (String(gists) !== String([...this.#gists])) this.redraw();
+      this.#gists = new Map(gists);
+      this.#surveyTimer = setTimeout(() => this.#survey(), SURVEY_MS).unref();
     };
-    this.hub.request("findPorts", {}).then(again, () => {});
+    this.hub.request("survey", { jobs }).then(take, () => {});
   }
+
+  gistsOf = (jobs: JobView[]): Map<string, string> => {
+    const ids = jobs.map((job) => job.id);
+    if (String(ids) !== String(this.#surveyed)) {
+      this.#surveyed = ids;
+      this.#survey();
+    }
+    return this.#gists;
+  };
 
   redraw = (): void => this.#tui.requestRender();
 
@@ -68,8 +89,8 @@ export class Popup implements Component, Host {
   };
 
   markSeen = (jobs: JobView[]): void => {
-    const unread = jobs.filter((job) => job.endedAt && !job.seen);
-    for (const job of unread) job.seen = true;
+    const unread = jobs.filter((job) => (job.endedAt ? !job.seen : job.error));
+    for (const job of unread) Object.assign(job, job.endedAt ? { seen: true } : { error: null });
     if (unread.length > 0) this.hub.request("mark", { seen: unread.map((job) => job.id), told: [] }).catch(() => {});
   };
 
@@ -92,8 +113,9 @@ export class Popup implements Component, Host {
       this.#tick = setTimeout(this.redraw, 1000 - (Date.now() % 1000)).unref();
     }
     try {
-      const height = Math.max(MIN_HEIGHT, Math.floor(this.#tui.terminal.rows / 2));
-      return this.#screens.at(-1)?.render(new Frame(width, this.theme), height) ?? [];
+      const screen = this.#screens.at(-1);
+      const height = Math.max(MIN_HEIGHT, Math.floor(this.#tui.terminal.rows / (screen?.fillsScreen ? 1 : 2)));
+      return screen?.render(new Frame(width, this.theme), height) ?? [];
     } catch (error) {
       return [truncateToWidth(`bg-handoff: ${oneLine(messageOf(error))}`, width)];
     }
@@ -113,7 +135,7 @@ export class Popup implements Component, Host {
 
   dispose(): void {
     clearTimeout(this.#tick);
-    clearTimeout(this.#portTimer);
+    clearTimeout(this.#surveyTimer);
     this.#stopListening();
     for (const screen of this.#screens.splice(0)) screen.dispose();
   }

@@ -1,17 +1,18 @@
 // Transcript rows: one calm line that expands.
 import type { createBashToolDefinition, ExtensionAPI, Theme, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Text, truncateToWidth } from "@earendil-works/pi-tui";
-import type { Status } from "../engine/protocol.ts";
+import type { JobView, Status } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { NOTICE, type NoticeDetails } from "../session/ledger.ts";
+import { ASIDE, type AsideDetails, NOTICE, type NoticeDetails } from "../session/ledger.ts";
 import { type Result, type ResultDetails, summaryOf, textOf } from "../session/results.ts";
-import { clock, oneLine, printable } from "../text.ts";
+import { clock, lastFrames, oneLine, printable } from "../text.ts";
 
 const HINT_AFTER_MS = 3000;
 /** More endings in one notice are counted rather than listed. */
 const MAX_NOTICE_LINES = 5;
 
 const MARKS = {
+  queued: ["dim", "○"],
   running: ["accent", "●"],
   completed: ["success", "✓"],
   failed: ["error", "✗"],
@@ -21,6 +22,12 @@ const MARKS = {
 export function statusMark(status: Status, theme: Theme): string {
   const [colour, mark] = MARKS[status] ?? MARKS.killed;
   return theme.fg(colour, mark);
+}
+
+/** A running job that has printed an error, or asks something, has a mark of its own. */
+export function jobMark(job: JobView, theme: Theme): string {
+  if (job.stall?.kind === "prompt") return theme.fg("warning", "?");
+  return job.error ? theme.fg("error", "!") : statusMark(job.status, theme);
 }
 
 /** Lines that are cut rather than wrapped. They are asked for at each draw, so they follow the theme. */
@@ -49,26 +56,43 @@ function body(text: string, theme: Theme, pad: number): Component {
   return new Text(lines.map((line) => theme.fg("toolOutput", line)).join("\n"), pad, 0);
 }
 
+function noticeRow(
+  lines: string[],
+  content: string | Result["content"],
+  { expanded, outputPad = 1 }: { expanded: boolean; outputPad?: number },
+  theme: Theme,
+): Component {
+  const hidden = expanded ? 0 : lines.length - MAX_NOTICE_LINES;
+  if (hidden > 1) lines.splice(MAX_NOTICE_LINES, hidden, theme.fg("dim", `… and ${hidden} more`));
+  const text = typeof content === "string" ? content : textOf({ content });
+  // The first line is the preamble for the model.
+  const output = expanded ? [body(text.slice(text.indexOf("\n") + 1), theme, outputPad + 2)] : [];
+  return stack(
+    cutLines(() => lines.flatMap((line) => line.split("\n")), outputPad),
+    ...output,
+  );
+}
+
 export function registerNoticeRows(pi: ExtensionAPI): void {
-  pi.registerMessageRenderer<NoticeDetails>(NOTICE, ({ details, content }, { expanded, outputPad = 1 }, theme) => {
+  const flagged = (line: string, theme: Theme): string => `${theme.fg("warning", "!")} ${oneLine(line)}`;
+  pi.registerMessageRenderer<NoticeDetails>(NOTICE, ({ details, content }, options, theme) => {
     if (!Array.isArray(details?.jobs) || !Array.isArray(details.waits)) return undefined;
     const lines = [
       ...details.waits.map((wait) => `${theme.fg("accent", "◷")} ${theme.fg("muted", oneLine(wait.summary))}`),
-      ...(details.stalls ?? []).map((stall) => `${theme.fg("warning", "!")} ${oneLine(stall.summary)}`),
-      ...details.jobs.map(({ id, status, outcome, runtimeMs, label }) => {
+      ...(details.stalls ?? []).map((stall) => flagged(stall.summary, theme)),
+      ...(details.matches ?? []).map((match) => flagged(match, theme)),
+      ...details.jobs.map(({ id, status, outcome, runtimeMs, label, cause }) => {
         const rest = theme.fg("muted", oneLine(`· ${clock(runtimeMs)} · ${label}`));
-        return `${statusMark(status, theme)} ${oneLine(`${id} ${outcome}`)} ${rest}`;
+        const why = cause && !options.expanded ? `\n  ${theme.fg("toolOutput", oneLine(cause))}` : "";
+        return `${statusMark(status, theme)} ${oneLine(`${id} ${outcome}`)} ${rest}${why}`;
       }),
     ];
-    const hidden = expanded ? 0 : lines.length - MAX_NOTICE_LINES;
-    if (hidden > 1) lines.splice(MAX_NOTICE_LINES, hidden, theme.fg("dim", `… and ${hidden} more`));
-    const text = typeof content === "string" ? content : textOf({ content });
-    // The first line is the preamble for the model.
-    const output = expanded ? [body(text.slice(text.indexOf("\n") + 1), theme, outputPad + 2)] : [];
-    return stack(
-      cutLines(() => lines, outputPad),
-      ...output,
-    );
+    return noticeRow(lines, content, options, theme);
+  });
+  pi.registerMessageRenderer<AsideDetails>(ASIDE, ({ details, content }, options, theme) => {
+    if (!Array.isArray(details?.lines)) return undefined;
+    const lines = details.lines.map((line) => flagged(line, theme));
+    return noticeRow(lines, content, options, theme);
   });
 }
 
@@ -121,8 +145,14 @@ export function bashRenderers(builtIn: BuiltIn, hub: Hub): Pick<BuiltIn, "render
     },
     renderResult(result, options, theme, context) {
       const state: typeof context.state & { inner?: Component | undefined } = context.state;
+      const content = result.content.map((block) =>
+        block.type === "text" ? { ...block, text: lastFrames(block.text) } : block,
+      );
       // Always called, since it also stops the row's clock.
-      state.inner = builtIn.renderResult?.(result, options, theme, { ...context, lastComponent: state.inner });
+      state.inner = builtIn.renderResult?.({ ...result, content }, options, theme, {
+        ...context,
+        lastComponent: state.inner,
+      });
       const inner = state.inner ?? stack();
       const summary = summaryOf(result as Result);
       if (summary && !options.expanded) {

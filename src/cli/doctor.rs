@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::jobs::launch_of;
+use super::start::launch_of;
 use crate::config::Config;
 use crate::control::wire::{Handoff, Launch, Order, Report, Version};
 use crate::control::{Link, Received};

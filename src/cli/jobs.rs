@@ -1,49 +1,74 @@
-//! `ls`, `wait`, `kill` and `run`.
+//! `ls`, `wait` and `kill`.
 
 use std::io::Write;
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::config::Config;
-use crate::control::wire::{Handoff, Launch, Order, Report, Version};
-use crate::control::{self, Link, Received, STOP_DEADLINE};
+use crate::control::wire::{Order, Report};
+use crate::control::{self, Received, STOP_DEADLINE};
 use crate::engine::report::JobReport;
 use crate::engine::{by_name, wording};
-use crate::job::{Cause, JobId, JobSpec, Stopper};
+use crate::job::{Cause, Stopper};
 use crate::output::{duration, one_line};
-use crate::route::Reason;
 use crate::store::{Job, Store};
+use crate::sys;
 
-pub fn find(store: &Store, id: &str) -> Result<Job> {
-    match id.parse().ok().map(|id| store.load(id)).transpose()?.flatten() {
-        Some(job) => Ok(job),
-        None => by_name(id, &store.load_all().0.iter().collect::<Vec<_>>()).cloned(),
-    }
+/// Pi sets this variable for the model's commands.
+fn is_visible(job: &Job) -> bool {
+    !job.record.spec.hidden || std::env::var_os("PI_SESSION_ID").is_none()
 }
 
-pub fn list(store: &Store, as_json: bool, out: &mut impl Write) -> Result<()> {
-    let (mut jobs, warnings) = store.load_all();
+/// Newest first, and warnings.
+pub fn all(store: &Store) -> (Vec<Job>, Vec<String>) {
+    let (jobs, warnings) = store.load_all();
+    (jobs.into_iter().filter(is_visible).collect(), warnings)
+}
+
+/// A name means a job of this directory before any other.
+pub fn find(store: &Store, id: &str) -> Result<Job> {
+    if let Some(job) = id.parse().ok().map(|id| store.load(id)).transpose()?.flatten().filter(is_visible) {
+        return Ok(job);
+    }
+    let (jobs, cwd) = (all(store).0, super::current_dir().unwrap_or_default());
+    let here: Vec<&Job> = jobs.iter().filter(|job| job.record.spec.cwd == cwd).collect();
+    by_name(id, &here).or_else(|_| by_name(id, &jobs.iter().collect::<Vec<_>>())).cloned()
+}
+
+pub fn list(store: &Store, as_json: bool, only_running: bool, out: &mut impl Write) -> Result<()> {
+    let (mut jobs, warnings) = all(store);
     warnings.iter().for_each(|warning| super::warn(warning));
     for job in jobs.iter_mut().filter(|job| job.ending.is_none() && !job.may_have_keeper()) {
         control::attach(job);
     }
+    jobs.retain(|job| !(only_running && job.is_over()));
     let reports = JobReport::of_all(&jobs);
     if as_json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reports)?)?);
     }
-    writeln!(out, "{:<6} {:<10} {:<20} {:>7}  COMMAND", "ID", "STATUS", "ENDING", "TIME")?;
-    for (job, report) in jobs.iter().zip(reports) {
-        let ending = report
-            .exit_code
-            .map(|code| format!("exit {code}"))
-            .or(report.reason.map(|reason| reason.replace('_', " ")));
-        let (id, runtime) = (job.id().to_string(), duration(job.runtime_ms()));
-        let rest = [one_line(&report.command, 120)].into_iter().chain(report.urls).collect::<Vec<_>>().join("  ");
-        writeln!(out, "{id:<6} {:<10} {:<20} {runtime:>7}  {rest}", report.status, ending.as_deref().unwrap_or("-"))?;
+    let head = ["ID", "STATUS", "ENDING", "TIME", "NAME", "STARTED", "DIRECTORY", "COMMAND"].map(String::from);
+    let rows: Vec<[String; 8]> = [head].into_iter().chain(jobs.iter().zip(reports).map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; 7] = std::array::from_fn(width);
+    for [cells @ .., command] in &rows {
+        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:<width$}  "))?;
+        writeln!(out, "{command}")?;
     }
     Ok(())
+}
+
+fn row((job, report): (&Job, JobReport)) -> [String; 8] {
+    let ending = report.exit_code.map(|code| format!("exit {code}")).or(report.reason.map(|it| it.replace('_', " ")));
+    [
+        job.id().to_string(),
+        report.status.to_string(),
+        ending.unwrap_or("-".into()),
+        duration(job.runtime_ms()),
+        one_line(report.name.as_deref().unwrap_or("-"), 60),
+        format!("{} ago", duration(sys::now_ms().saturating_sub(report.started_at_ms))),
+        one_line(&report.cwd, 100),
+        [one_line(&report.command, 120)].into_iter().chain(report.urls).collect::<Vec<_>>().join("  "),
+    ]
 }
 
 pub fn wait(store: &Store, id: &str) -> Result<u8> {
@@ -82,42 +107,4 @@ pub fn kill(store: &Store, id: &str, out: &mut impl Write) -> Result<u8> {
     let (sentence, warnings) = wording::stopped(&job, remains.as_ref());
     [sentence].iter().chain(&warnings).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(u8::from(remains.is_some_and(|remains| remains.running.count > 0)))
-}
-
-/// A detached job in this directory.
-pub fn launch_of(store: Store, config: &Config, command: String) -> Result<Launch> {
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    Ok(Launch {
-        version: Version::own(),
-        argv: vec![shell.into(), "-c".into(), command.clone()],
-        env: None,
-        umask: None,
-        taps: None,
-        holds_input: false,
-        spec: JobSpec { command, cwd: super::current_dir()?, detached: true, ..JobSpec::default() },
-        timeout_ms: None,
-        job_timeout_ms: None,
-        handoff: Some(Handoff { at_age_ms: 0, reason: Reason::Requested }),
-        refusal: None,
-        detach_leftovers: true,
-        store,
-        id_floor: JobId::default(),
-        log_cap: config.settings.log_cap(),
-        temp_dir: std::path::absolute(std::env::temp_dir())?,
-    })
-}
-
-pub fn start(store: Store, config: &Config, command: String, out: &mut impl Write) -> Result<()> {
-    // With no Pi about, nothing else would.
-    store.prune(&store.load_all().0, config.settings.keep_jobs.into());
-    let mut link = Link::spawn()?;
-    link.launch(&launch_of(store, config, command)?);
-    loop {
-        match link.receive().context("The job's keeper died at its start.")? {
-            Report::HandedOff { record, .. } => return Ok(writeln!(out, "{}", record.id)?),
-            Report::NotStarted(why) => bail!(wording::not_started(&why)),
-            Report::Finished(finished) => bail!(wording::killed_at_start(&finished)),
-            _ => {}
-        }
-    }
 }

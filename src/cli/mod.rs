@@ -1,9 +1,11 @@
 //! The command line. It works on the store and its keepers, with or without a Pi running.
 
+mod attach;
 mod doctor;
 mod explain;
 mod jobs;
 mod logs;
+mod start;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -36,9 +38,32 @@ enum Command {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
+        /// Only those that run or are queued
+        #[arg(long)]
+        running: bool,
     },
     /// Print a job's output, cleaned of escape codes and redraws
     Logs(logs::Options),
+    /// Print the lines of all logs that match, each behind its job and its number. Exits with 1 if none does
+    Search {
+        #[arg(value_name = "RE")]
+        pattern: String,
+    },
+    /// Watch a job live, and type into it if it has a terminal. Ctrl+] leaves
+    Attach {
+        /// The job, such as j3
+        id: String,
+    },
+    /// Type standard input into a job that has a terminal
+    Send {
+        /// The job, such as j3
+        id: String,
+    },
+    /// Stop a job and start it again with this shell's environment, and print the new id
+    Restart {
+        /// The job, such as j3
+        id: String,
+    },
     /// Wait for a job's end, and exit with its code
     ///
     /// A job with no code of its own gives 128 + its signal, 124 if it timed out, 143 if it was stopped and 125 if it
@@ -54,6 +79,8 @@ enum Command {
     },
     /// Start a detached job in this directory, and print its id
     Run {
+        #[command(flatten)]
+        options: start::Options,
         /// One argument is a shell line; several are a program and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
@@ -79,6 +106,13 @@ enum Command {
     /// Listen on a loopback port for a while, for the doctor
     #[command(hide = true)]
     Listen,
+    /// Succeed once a queued job may start
+    #[command(hide = true)]
+    Gate {
+        id: String,
+        #[arg(long)]
+        gone: bool,
+    },
 }
 
 pub fn run() -> ExitCode {
@@ -101,17 +135,22 @@ fn execute(command: Command) -> Result<ExitCode> {
     let out = &mut BufWriter::new(io::stdout());
     let store = || anyhow::Ok(Store::in_agent_dir(&config::agent_dir()?));
     let config = || {
-        let config = Config::load(&config::agent_dir()?);
+        let config = Config::load(&config::agent_dir()?).with_project(".".as_ref());
         config.problems.iter().for_each(|problem| warn(&format!("{}: {problem}", config.path.display())));
         anyhow::Ok(config)
     };
     let mut code = 0;
     match command {
-        Command::Ls { json } => jobs::list(&store()?, json, out)?,
+        Command::Ls { json, running } => jobs::list(&store()?, json, running, out)?,
+        Command::Search { pattern } => code = logs::search(&store()?, &pattern, out)?,
+        Command::Attach { id } => attach::attach(jobs::find(&store()?, &id)?)?,
+        Command::Send { id } => attach::send(jobs::find(&store()?, &id)?)?,
+        Command::Restart { id } => start::restart(store()?, &config()?, &id, out)?,
+        Command::Gate { id, gone } => code = start::gate(&store()?, &id, gone),
         Command::Logs(options) => code = logs::print(&store()?, &options, out)?,
         Command::Wait { id } => code = jobs::wait(&store()?, &id)?,
         Command::Kill { id } => code = jobs::kill(&store()?, &id, out)?,
-        Command::Run { command } => jobs::start(store()?, &config()?, shell_line(command)?, out)?,
+        Command::Run { options, command } => start::run(store()?, &config()?, options, shell_line(command)?, out)?,
         Command::Explain { json, command } => explain::print(&store()?, &config()?, &shell_line(command)?, json, out)?,
         Command::Completions { shell } => {
             // The generator panics on a closed pipe.

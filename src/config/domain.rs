@@ -32,7 +32,8 @@ impl Domain {
             "stallSeconds" => number(0, 86400),
             "maxLogMegabytes" => number(1, 65536),
             "keepJobs" => Self::Number { low: 0, high: 1000, whole: true },
-            "learn" | "noticeOutput" | "guidance" | "wait" | "footerHints" | "pauseOnSuspend" => Self::Flag,
+            "learn" | "noticeOutput" | "alerts" | "guidance" | "wait" => Self::Flag,
+            "footerHints" | "dock" | "pauseOnSuspend" => Self::Flag,
             "extraPatterns" => Self::Texts,
             _ => return None,
         })

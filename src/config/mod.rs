@@ -17,6 +17,11 @@ use crate::output::{compile_either, one_line};
 pub use domain::Domain;
 pub use settings::*;
 
+const FILE_NAME: &str = "pi-bg-handoff.json";
+/// Pi trusts a project's file without asking, so it may set nothing that costs money, hides output or stops a job.
+const PROJECT_FIELDS: [&str; 8] =
+    ["mode", "windowSeconds", "graceSeconds", "extraPatterns", "learn", "explicitTimeout", "stallSeconds", "dock"];
+const MAX_PROJECT_PATTERNS: usize = 200;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Bounds what a pattern with look-around can cost on a hostile line.
 const BACKTRACK_LIMIT: usize = 100_000;
@@ -30,6 +35,8 @@ pub struct Config {
     pub problems: Vec<String>,
     /// Whether the wait tools exist at all. `settings.wait` can be switched while they do.
     pub wait_tools: bool,
+    /// The time limit was asked for, and so holds for servers and watchers too.
+    pub limits_endless: bool,
 }
 
 /// As Pi finds it.
@@ -51,11 +58,45 @@ fn expand(path: &Path) -> Result<PathBuf> {
 impl Config {
     pub fn load(agent_dir: &Path) -> Self {
         let path = path_from_env("PI_BG_HANDOFF_CONFIG").and_then(Result::ok);
-        let path = path.unwrap_or_else(|| agent_dir.join("pi-bg-handoff.json"));
+        let path = path.unwrap_or_else(|| agent_dir.join(FILE_NAME));
         let mut config = Self::from_fields(read_fields(&path));
         config.path = path;
         config.apply_environment(|name| env::var(name).ok());
         config
+    }
+
+    /// Lays a project's file over these settings. Its patterns are added to the user's.
+    pub fn with_project(mut self, directory: &Path) -> Self {
+        let (path, known) = (directory.join(".pi").join(FILE_NAME), self.problems.len());
+        // Opening a FIFO would never return.
+        let fields = match path.metadata() {
+            Ok(found) if !found.is_file() => Err(anyhow!("it is not an ordinary file")),
+            Ok(_) => read_fields(&path),
+            Err(_) => Ok(Vec::new()),
+        };
+        let fields = fields.map_err(|error| self.problems.push(format!("{error:#}"))).unwrap_or_default();
+        for (field, value) in fields.into_iter().filter(|(field, _)| field != "$schema") {
+            if let Err(error) = self.set_for_project(&field, value) {
+                self.problems.push(error.to_string());
+            }
+        }
+        self.problems[known..].iter_mut().for_each(|problem| *problem = format!("in .pi/{FILE_NAME}: {problem}"));
+        self
+    }
+
+    fn set_for_project(&mut self, field: &str, mut value: Value) -> Result<()> {
+        let is_allowed = PROJECT_FIELDS.contains(&field) || Domain::of(field).is_none();
+        ensure!(is_allowed, "{field} can be set only in your own file");
+        if let ("extraPatterns", Some(patterns)) = (field, value.as_array_mut()) {
+            ensure!(patterns.len() <= MAX_PROJECT_PATTERNS, "{field} may hold {MAX_PROJECT_PATTERNS} patterns at most");
+            patterns.splice(..0, self.settings.extra_patterns.iter().map(|own| own.as_str().into()));
+        }
+        self.set(field, &value)
+    }
+
+    /// The limit of a job that has no timeout of its own.
+    pub fn job_timeout_ms(&self, is_endless: bool) -> Option<u64> {
+        self.settings.task_timeout_seconds.filter(|_| !is_endless || self.limits_endless).map(to_ms)
     }
 
     fn from_fields(fields: Result<Fields>) -> Self {
@@ -87,7 +128,11 @@ impl Config {
         fields[field] = domain.admit(value).with_context(|| format!("{field} must be {domain}, not {shown}"))?;
         self.settings = serde_json::from_value(fields)?;
         match field {
-            "profile" => self.settings = self.settings.profile.defaults(),
+            "profile" => {
+                self.settings = self.settings.profile.defaults();
+                self.limits_endless = self.settings.profile == Profile::Bg;
+            }
+            "taskTimeoutSeconds" => self.limits_endless = true,
             "extraPatterns" => self.compile_patterns(),
             _ => {}
         }

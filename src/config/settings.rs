@@ -53,7 +53,7 @@ pub struct Settings {
     pub window_seconds: f64,
     /// How long a command known to be slow stays in the foreground.
     pub grace_seconds: f64,
-    /// The limit of a job that has no timeout of its own.
+    /// The limit of a job that has no timeout of its own. Servers and watchers get it only if it is set.
     #[cfg_attr(test, schemars(with = "f64"))]
     pub task_timeout_seconds: Option<f64>,
     /// After how long with no output and no use of the CPU a job may be stuck. 0 never says so.
@@ -62,6 +62,8 @@ pub struct Settings {
     pub policy: Policy,
     /// Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
     pub notice_output: bool,
+    /// Add a new error of a running server or watcher to the model's next request.
+    pub alerts: bool,
     /// Remember how long commands took.
     pub learn: bool,
     /// Tell the model in a few hidden lines how handoffs work.
@@ -74,6 +76,8 @@ pub struct Settings {
     pub explicit_timeout: ExplicitTimeout,
     /// Show keys in the footer.
     pub footer_hints: bool,
+    /// Show each running job's latest output above the editor.
+    pub dock: bool,
     /// Pause jobs while Pi is suspended.
     pub pause_on_suspend: bool,
     /// What happens to jobs on /new, /resume and /fork.
@@ -95,12 +99,14 @@ impl Default for Settings {
             stall_seconds: 120.0,
             policy: Policy::Wake,
             notice_output: true,
+            alerts: true,
             learn: true,
             guidance: true,
             wait: true,
             extra_patterns: Vec::new(),
             explicit_timeout: ExplicitTimeout::Handoff,
             footer_hints: false,
+            dock: false,
             pause_on_suspend: false,
             on_session_change: OnSessionChange::Keep,
             max_log_megabytes: 256.0,
@@ -118,7 +124,7 @@ pub enum NoticeBody {
 
 impl Profile {
     pub fn defaults(self) -> Settings {
-        let usual = Settings { profile: self, ..Settings::default() };
+        let usual = Settings { profile: self, alerts: self.is_native(), ..Settings::default() };
         match self {
             Self::BgHandoff => usual,
             Self::BgBash => Settings {

@@ -29,9 +29,9 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     line
 }
 
-/// What the job's processes are recognised by. `None` if its keeper is gone, or on another machine.
+/// What the job's processes are recognised by. `None` if it is queued, or its keeper gone or on another machine.
 pub fn family(record: &Record) -> Option<Family> {
-    let is_kept = record.is_local() && record.keeper.is_alive();
+    let is_kept = !record.queued && record.is_local() && record.keeper.is_alive();
     is_kept.then(|| Family::under(record.keeper.pid, record.shell.pid, record.stream.clone()))
 }
 

@@ -37,6 +37,8 @@ pub struct Launch {
     pub umask: Option<u32>,
     pub spec: JobSpec,
     pub taps: Option<TapPlan>,
+    /// Arguments for this program, which must then succeed before the command starts. The job is queued meanwhile.
+    pub gate: Option<Vec<String>>,
     /// It would quit if its input were closed.
     pub holds_input: bool,
     /// The call's own limit.
@@ -91,6 +93,10 @@ pub enum Order {
     /// Asks for one `Quiet`, once there has been no output for so many milliseconds.
     AwaitQuiet(u64),
     DescribeTerminal,
+    /// Lifts a time limit that was not the call's own.
+    Unlimit,
+    /// The same, and lets the job outlive its owner.
+    Detach,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

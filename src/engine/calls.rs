@@ -8,10 +8,11 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::protocol::Vocabulary;
-use super::telling::Receipts;
+use super::telling::{Receipt, Receipts};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
 use crate::log::Log;
+use crate::route::Reason;
 use crate::store::{Job, Shown};
 
 /// What the model can do and what it has, as a request finds it.
@@ -34,6 +35,7 @@ pub struct Call {
 #[derive(Default)]
 struct Relay {
     hurried: Option<Handoff>,
+    ignores_steering: bool,
     keeper: Option<Remote>,
 }
 
@@ -56,8 +58,21 @@ impl Call {
         shown
     }
 
+    fn receipts(&self, job: &Job) -> impl Iterator<Item = &Receipt> {
+        [self.reader.in_session.of(job), self.reader.under_way.of(job)].into_iter().flatten()
+    }
+
     pub fn has_ending(&self, job: &Job) -> bool {
-        [self.reader.in_session.of(job), self.reader.under_way.of(job)].iter().flatten().any(|receipt| receipt.ending)
+        self.receipts(job).any(|receipt| receipt.ending)
+    }
+
+    pub fn has_told(&self, job: &Job, name: &str) -> bool {
+        self.receipts(job).any(|receipt| receipt.stalls.iter().any(|told| told == name))
+    }
+
+    /// For the person's own command, which holds up no message.
+    pub fn ignore_steering(&self) {
+        self.relay.lock().ignores_steering = true;
     }
 
     /// Work on it ends when the call is cancelled.
@@ -115,7 +130,8 @@ impl Calls {
 
     /// Returns how many calls there were to hurry.
     pub fn hurry(&self, handoff: Handoff) -> usize {
-        let runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.holds_agent).cloned().collect();
+        let mut runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.holds_agent).cloned().collect();
+        runs.retain(|call| !(handoff.reason == Reason::Steering && call.relay.lock().ignores_steering));
         runs.iter().for_each(|call| call.update(|relay| relay.hurried = Some(handoff)));
         runs.len()
     }

@@ -13,8 +13,15 @@ use crate::trace::OrTrace;
 const PRUNE_DELAY: Duration = Duration::from_millis(300);
 
 impl Engine {
+    /// Of a running job, it is the errors that have been `seen`.
     pub(super) fn mark(self: &Arc<Self>, seen: &[JobId], told: &[JobId]) {
-        seen.iter().for_each(|&id| self.table.mark(id, |marks| marks.seen = true));
+        for entry in seen.iter().filter_map(|&id| self.table.get(id).ok()) {
+            let (id, last_error) = (entry.job.id(), entry.errors.lock().open.back().map_or(0, |error| error.line));
+            match entry.job.ending {
+                Some(_) => self.table.mark(id, |marks| marks.seen = true),
+                None => self.table.update(id, |entry| (entry.error, entry.error_seen_to) = (None, last_error)),
+            }
+        }
         told.iter().for_each(|&id| self.table.mark(id, |marks| marks.told = true));
         if !told.is_empty() {
             self.prune_soon();
@@ -23,7 +30,10 @@ impl Engine {
 
     /// Removes the logs of those that are over, and returns how many. A record stays until its ending has been told.
     pub(super) fn remove(&self, ids: &[JobId]) -> usize {
-        let over: Vec<Job> = self.table.jobs(ids).into_iter().filter(Job::may_be_removed).collect();
+        let mut over: Vec<Job> = self.table.jobs(ids).into_iter().filter(Job::may_be_removed).collect();
+        // Another Pi may still have to tell its own.
+        over.retain(|job| self.table.get(job.id()).is_ok_and(|it| it.in_session || self.table.is_ours_to_tell(job)));
+        over.iter_mut().for_each(|job| job.marks.told |= job.record.spec.anchor.is_none());
         for job in &over {
             match (job.folder.holds(&job.record), job.marks.told) {
                 (true, true) => job.folder.remove(),

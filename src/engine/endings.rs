@@ -1,5 +1,6 @@
 //! What goes with an ending, whichever message tells it.
 
+use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::MIN_OUTPUT_BYTES;
 use super::calls::Call;
 use super::telling::{Receipt, Telling};
@@ -72,14 +73,21 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown
         _ if job.record.spec.endless => Verdict::Died,
         _ => Verdict::Failed,
     };
-    let (text, spans) = match log {
+    let room_for_matches = if job.record.spec.watch.is_some() { (budget / 4).min(MATCH_BYTES) } else { 0 };
+    let budget = budget - room_for_matches;
+    let (text, spans) = match &log {
         Err(error) => (format!("[{error}]"), Vec::new()),
         Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job), Vec::new()),
-        Ok(log) => unseen_lines(&log, shown, body, verdict, budget),
+        Ok(log) => unseen_lines(log, shown, body, verdict, budget),
     };
+    let mut shown = shown.clone();
+    shown.show(spans.iter().copied());
+    let room = Some(room_for_matches / 2).filter(|&room| room >= MIN_OUTPUT_BYTES);
+    let matches = log.ok().zip(room).and_then(|(log, room)| NewMatches::of(job, &log, &shown, room));
     Telling::from(masked)
         .then(gap)
         .then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]))
+        .then(matches.map(|found| Telling::from(format!("[{}:]", found.header)).then(found.lines)).unwrap_or_default())
         .then(failure)
 }
 

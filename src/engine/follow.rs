@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 
+use super::lookout::LOOK_PAUSE;
 use super::probe::Probe;
-use super::report::JobReport;
 use super::sentinel::Sentinel;
 use super::stall::Traits;
 use super::table::Entry;
@@ -32,6 +32,13 @@ struct Followed {
     job: Option<JobId>,
     sentinel: Option<Sentinel>,
     overdue_at: Option<Instant>,
+    /// Set while it prints without a pause.
+    look_at: Option<Instant>,
+}
+
+fn overdue_at(job: &Job) -> Option<Instant> {
+    let remaining = job.record.timeout_ms?.saturating_sub(job.runtime_ms());
+    Instant::now().checked_add(Duration::from_millis(remaining) + OVERDUE)
 }
 
 pub struct Follower {
@@ -55,18 +62,19 @@ impl Follower {
 
     /// Once that keeper is gone, a spare takes its place.
     pub fn retire(&self, link: Link) {
-        self.add(Followed { link, job: None, sentinel: None, overdue_at: None });
+        self.add(Followed { link, job: None, sentinel: None, overdue_at: None, look_at: None });
     }
 }
 
 impl Engine {
-    /// Takes up the jobs of this agent and of this session, and settles any whose keeper has died. Returns warnings.
+    /// Takes up the jobs of this agent, session and project, and settles any whose keeper has died. Returns warnings.
     pub(super) fn find_jobs(self: &Arc<Self>, anchors: &HashSet<String>) -> Vec<String> {
         let (jobs, warnings) = self.store.load_all();
         if !jobs.is_empty() {
             self.prune_soon();
         }
         for mut job in jobs.into_iter().rev() {
+            self.project.has_examined(job.id());
             let spec = &job.record.spec;
             let in_session = spec.session.as_ref() == Some(&self.session)
                 || spec.anchor.as_ref().is_some_and(|anchor| anchors.contains(anchor));
@@ -77,6 +85,9 @@ impl Engine {
                     link.remote().send(&Order::Adopt(self.table.owner.clone()));
                 }
                 self.follow(job, link, in_session);
+            } else if self.project.shares(&job) {
+                let link = control::attach(&mut job);
+                self.follow(job, link, false);
             } else if (job.ending.is_none() || job.left_processes()) && !job.may_have_keeper() {
                 control::attach(&mut job);
             }
@@ -86,8 +97,7 @@ impl Engine {
 
     /// Puts a job in the table and keeps it current until its keeper is gone.
     pub(super) fn follow(&self, job: Job, link: Option<Link>, in_session: bool) {
-        let remaining = job.record.timeout_ms.map(|limit| limit.saturating_sub(job.runtime_ms()));
-        let overdue_at = remaining.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms) + OVERDUE));
+        let overdue_at = overdue_at(&job);
         let (id, keeper, settings) = (job.id(), link.as_ref().map(Link::remote), &self.config().settings);
         let may_stall = settings.profile.is_native() && job.ending.is_none() && !job.record.leftover;
         let sentinel = keeper.clone().filter(|_| may_stall).map(|keeper| {
@@ -95,7 +105,7 @@ impl Engine {
         });
         self.table.insert(Entry::new(job, keeper, in_session));
         if let Some(link) = link {
-            self.follower.add(Followed { link, job: Some(id), sentinel, overdue_at });
+            self.follower.add(Followed { link, job: Some(id), sentinel, overdue_at, look_at: None });
         }
     }
 
@@ -107,7 +117,9 @@ impl Engine {
             sys::poll_by(
                 &mut fds,
                 all.iter()
-                    .flat_map(|followed| [followed.overdue_at, followed.sentinel.as_ref().and_then(Sentinel::due)])
+                    .flat_map(|followed| {
+                        [followed.overdue_at, followed.look_at, followed.sentinel.as_ref().and_then(Sentinel::due)]
+                    })
                     .flatten()
                     .min(),
             );
@@ -124,6 +136,9 @@ impl Engine {
                 }
                 let has_closed = ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false);
                 guarded(|| self.look_for_stall(followed));
+                if followed.look_at.take_if(|at| *at <= Instant::now()).is_some() {
+                    followed.look_at = guarded(|| self.look_out(followed.job?)).flatten();
+                }
                 has_closed
             };
             all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.see_off(gone)));
@@ -142,6 +157,7 @@ impl Engine {
                 }
                 (Received::Report(Report::Revised(record)), Some(id)) => {
                     self.table.update(id, |entry| entry.job.record = *record);
+                    followed.overdue_at = self.table.get(id).ok().and_then(|entry| overdue_at(&entry.job));
                 }
                 (Received::Report(Report::Stopped(remains)), Some(id)) => {
                     self.table.update(id, |entry| entry.stopped = Some(remains));
@@ -150,12 +166,10 @@ impl Engine {
                     if matches!(report, Report::Grew) && self.table.get(id).is_ok_and(|entry| entry.stall.is_some()) {
                         self.table.update(id, |entry| entry.stall = None);
                     }
-                    // A server says so when it listens.
-                    if let (Report::Quiet(_), Ok(entry)) = (&report, self.table.get(id))
-                        && entry.urls.is_empty()
-                        && !entry.job.record.spec.ends
-                    {
-                        self.table.note_urls(id, &JobReport::of_one(&entry.job).urls);
+                    match report {
+                        Report::Grew => followed.look_at = Some(Instant::now() + LOOK_PAUSE),
+                        Report::Quiet(_) => followed.look_at = self.look_out(id).and(None),
+                        _ => {}
                     }
                     followed.sentinel.iter_mut().for_each(|sentinel| sentinel.hear(&report, || self.last_words(id)));
                 }
@@ -188,14 +202,17 @@ impl Engine {
                 entry.keeper = None;
             });
         }
+        // The command line may have put another in its place.
+        self.look_around();
         self.prune_soon();
     }
 
     fn record_ending(&self, id: JobId, ending: Ending) {
         if let Ok(Entry { job: Job { record, ending: None, .. }, .. }) = self.table.get(id)
-            && !record.leftover
+            && !(record.leftover || record.queued)
+            && self.table.get(id).is_ok_and(|entry| self.table.foreign(&entry).is_none())
         {
-            let ms = ending.at.saturating_sub(record.started_at);
+            let ms = ending.at.saturating_sub(record.started_at + record.queued_ms);
             self.learn(&record.spec.cwd, &record.spec.command, record.spec.slow, ms, Some(ending.cause));
         }
         self.table.update(id, |entry| entry.job.ending = Some(ending));

@@ -11,10 +11,11 @@ use super::keys::strokes;
 use super::protocol::{Input, Reply};
 use super::report::Output;
 use super::start::Vigil;
+use super::table::Entry;
 use super::telling::{Receipt, Telling};
 use super::{Engine, wording};
 use crate::control::wire::{Order, Report, TerminalState};
-use crate::control::{Link, Received};
+use crate::control::{Link, Received, Remote};
 use crate::log::Log;
 use crate::output::{self, Excerpt};
 use crate::store::Job;
@@ -62,20 +63,33 @@ pub fn stacked(lines: String, screen: Option<String>) -> String {
     Telling::from(lines).then(screen).text().to_owned()
 }
 
+/// Returns whether the last of it ends a line.
+pub fn type_into(
+    job: &Job,
+    keeper: Option<Remote>,
+    text: &str,
+    keys: &str,
+    is_cancelled: impl Fn() -> bool,
+) -> Result<bool> {
+    ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
+    ensure!(job.record.spec.tty, "{} has no terminal, so nothing was typed. Start it with --tty.", job.id());
+    ensure!(!job.record.queued, "{} is queued, so nothing was typed.", job.id());
+    let keeper = keeper.with_context(|| wording::unreachable(job))?;
+    let strokes = strokes(text, keys, &terminal_of(job).unwrap_or_default())?;
+    let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
+    for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !is_cancelled()) {
+        std::thread::sleep(if index > 0 { KEY_PAUSE } else { Duration::ZERO });
+        keeper.send(&Order::Type(stroke));
+    }
+    Ok(ends_line)
+}
+
 impl Engine {
     pub(super) fn input(&self, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
-        let entry = self.table.resolve(job)?;
-        let (id, job) = (entry.job.id(), entry.job);
-        ensure!(job.ending.is_none(), "{id} has ended, so nothing was typed.");
-        ensure!(job.record.spec.tty, wording::no_terminal(id, call.tools()));
-        let keeper = entry.keeper.with_context(|| wording::unreachable(&job))?;
-        let strokes = strokes(text, keys, &terminal_of(&job).unwrap_or_default())?;
-        let is_half_a_line = !strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
-        let before = job.log()?.end();
-        for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
-            std::thread::sleep(if index > 0 { KEY_PAUSE } else { Duration::ZERO });
-            keeper.send(&Order::Type(stroke));
-        }
+        let Entry { job, keeper, .. } = self.table.named_for_change(self.resolve(job)?, job)?;
+        let (id, before) = (job.id(), job.log()?.end());
+        ensure!(job.record.spec.tty || job.ending.is_some(), wording::no_terminal(id, call.tools()));
+        let is_half_a_line = !type_into(&job, keeper, text, keys, || call.is_cancelled())?;
 
         let mut vigil = Vigil::new(&job, before.line());
         let (typed_at, mut asks) = (Instant::now(), false);

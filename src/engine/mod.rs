@@ -4,16 +4,21 @@
 //! a thread of its own, so that a long search delays nothing.
 
 mod address;
+mod aside;
 mod budget;
 mod calls;
 mod cleanup;
 mod endings;
 mod follow;
 mod foreground;
+pub mod gate;
 mod input;
 mod keys;
+mod lookout;
 mod notice;
+mod person;
 pub mod probe;
+mod project;
 mod protocol;
 mod reads;
 pub mod report;
@@ -52,6 +57,8 @@ use crate::sys::{self, ProcessId};
 use crate::trace;
 use calls::{Call, Calls, Reader};
 use follow::Follower;
+pub use input::{terminal_of, type_into};
+use project::Project;
 use protocol::{Envelope, Greeting, Hello, Message, PROTOCOL, Request};
 use table::Table;
 pub use table::by_name;
@@ -62,6 +69,7 @@ const INPUT_BYTES: usize = 256 << 10;
 
 struct Engine {
     session: String,
+    project: Project,
     store: Store,
     temp_dir: PathBuf,
     config: RwLock<Arc<Config>>,
@@ -148,12 +156,13 @@ impl Engine {
         let agent_dir = path::absolute(&hello.agent_dir)?;
         let store = Store::in_agent_dir(&agent_dir);
         trace::begin(store.root(), "engine");
-        let mut config = Config::load(&agent_dir);
+        let mut config = Config::load(&agent_dir).with_project(hello.cwd.as_ref());
         // One that this version does not know was made by a later one.
         hello.overrides.iter().for_each(|(field, value)| drop(config.set(field, value)));
         let process = ProcessId::of(hello.pid).context("Pi's process cannot be seen. Is /proc mounted?")?;
         let engine = Arc::new(Self {
             session: hello.session,
+            project: Project::new(hello.cwd),
             temp_dir: path::absolute(&hello.temp_dir)?,
             config: RwLock::new(Arc::new(config)),
             history: Mutex::new(History::of(&store)),
@@ -264,7 +273,11 @@ impl Engine {
             Request::Logs(logs) => to_value(self.logs(&logs, call)?),
             Request::Stop { job, by } => to_value(self.stop(&job, by, call)?),
             Request::Input(input) => to_value(self.input(&input, call)?),
-            Request::FindPorts {} => to_value(self.find_ports()),
+            Request::Type { job, text, keys } => to_value(self.type_for_person(job, &text, &keys)?),
+            Request::Detach { job } => to_value(self.detach(job)?),
+            Request::Recipe { job } => to_value(self.recipe(job)?),
+            Request::Survey { jobs } => to_value(self.survey(&jobs)),
+            Request::Aside(request) => to_value(self.aside(&request, call)),
             Request::AwaitStart { job, caller } => to_value(self.await_start(job, caller, call)?),
             Request::Check(watch) => to_value(self.check(&watch, call)?),
             Request::Watch(watch) => to_value(self.watch(&watch, call)?),

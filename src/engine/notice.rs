@@ -4,15 +4,17 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 
+use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::{self, Item};
 use super::calls::Call;
-use super::protocol::{FinishedWait, Notice, NoticeRequest};
+use super::protocol::{FinishedWait, Met, Notice, NoticeRequest};
 use super::stall::Stall;
 use super::telling::{Receipt, Telling};
+use super::view::gist_of;
 use super::watch::wait_output;
 use super::{Engine, endings, wording};
 use crate::config::NoticeBody;
-use crate::job::{Cause, JobId};
+use crate::job::{Cause, JobId, Status};
 use crate::output::{self, Verdict};
 use crate::store::Job;
 use crate::sys::files;
@@ -40,20 +42,31 @@ impl Engine {
             }),
         });
         let stalls = request.stalls.iter().map(|&(id, stall)| self.stall_item(id, stall, call));
+        let matches: Vec<NewMatches> = self
+            .table
+            .jobs(&request.matches)
+            .iter()
+            .filter_map(|job| NewMatches::of(job, &call.log_of(job).ok()?, &call.shown(job), MATCH_BYTES))
+            .collect();
         let mut items: Vec<Item> = waits.chain(stalls).collect();
         if withholds {
             items.iter_mut().for_each(|item| item.output = Box::new(|_| Telling::default()));
         }
+        items.extend(matches.iter().map(|found| Item {
+            header: format!("{}:", found.header),
+            brief: found.header.clone(),
+            needs_little: true,
+            output: Box::new(move |budget| match withholds || found.lines.text().len() > budget {
+                true => found.lines.clone().withheld(),
+                false => found.lines.clone(),
+            }),
+        }));
         items.extend(endings);
         let is_of_a_job = !(request.endings.is_empty()
             && request.stalls.is_empty()
+            && matches.is_empty()
             && request.waits.iter().all(|wait| wait.job.is_none()));
-        let pointer = call
-            .tools()
-            .logs
-            .as_ref()
-            .filter(|_| withholds && is_of_a_job)
-            .map(|logs| format!("Notices carry no output here; {logs} reads it."));
+        let pointer = call.tools().logs.as_deref().filter(|_| withholds && is_of_a_job).map(wording::withheld);
         let logs = format!("Logs: {}", self.store.log_path_pattern());
         let frame_bytes = wording::PREAMBLE.len()
             + logs.len()
@@ -64,7 +77,9 @@ impl Engine {
 
         let waits_told = fitted.parts.len().min(request.waits.len());
         let stalls_told = (fitted.parts.len() - waits_told).min(request.stalls.len());
-        let first_untold = jobs.get(fitted.parts.len() - waits_told - stalls_told);
+        let matches_told = (fitted.parts.len() - waits_told - stalls_told).min(matches.len());
+        let first_untold = jobs.get(fitted.parts.len() - waits_told - stalls_told - matches_told);
+        let cause_of = |&id: &JobId| gist_of(jobs.iter().find(|job| job.id() == id && job.status() == Status::Failed)?);
         let closing = [
             (fitted.is_brief && !jobs.is_empty()).then_some(logs),
             pointer,
@@ -73,10 +88,29 @@ impl Engine {
         let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
         Notice {
             telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
-            endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold.map(Job::id)).count(),
-            waits: items[..waits_told].iter().map(|wait| wait.header.clone()).collect(),
+            endings: request
+                .endings
+                .iter()
+                .take_while(|&&id| Some(id) != first_untold.map(Job::id))
+                .map(cause_of)
+                .collect(),
+            waits: items[..waits_told]
+                .iter()
+                .zip(&request.waits)
+                .map(|(item, wait)| self.wait_summary(&item.header, wait))
+                .collect(),
+            matches: matches[..matches_told].iter().map(|found| found.for_person.clone()).collect(),
             stalls: items[waits_told..][..stalls_told].iter().map(|stall| stall.brief.clone()).collect(),
         }
+    }
+
+    /// For the person, with the line that matched.
+    fn wait_summary(&self, header: &str, wait: &FinishedWait) -> String {
+        let line = || {
+            let Met::Line(number) = wait.met.clone()? else { return None };
+            Some(output::range(&self.table.get(wait.job?).ok()?.job.log().ok()?, number, 1, 300).plain())
+        };
+        line().map_or(header.into(), |line| format!("{}: {}", header.trim_end_matches('.'), line.trim()))
     }
 
     fn stall_item<'a>(&self, id: JobId, stall: Stall, call: &'a Call) -> Item<'a> {

@@ -7,8 +7,11 @@ use crate::control;
 use crate::store::Job;
 use crate::sys::{Census, Family, Vitals};
 
+const FIRST_PAUSE: Duration = Duration::from_millis(60);
 /// A server prints its address just after it binds it.
 const ADDRESS_PAUSE: Duration = Duration::from_millis(75);
+/// How long a port must stay open to show that a job is a server.
+pub const STEADY: Duration = Duration::from_secs(2);
 /// It is busy if it has used a tenth of a core over this time.
 const BUSY_WINDOW: Duration = Duration::from_millis(300);
 
@@ -27,7 +30,7 @@ pub struct Probe {
 
 impl Probe {
     pub fn new(family: Family, first_after: Duration, slowest: Duration) -> Self {
-        let (due, pause) = (Instant::now() + first_after, Duration::from_millis(60));
+        let (due, pause) = (Instant::now() + first_after, FIRST_PAUSE);
         Self { family, job: None, printed: String::new(), due, pause, slowest, listening_since: None, cpu: None }
     }
 
@@ -44,6 +47,13 @@ impl Probe {
     }
 
     fn census(&mut self) -> Census {
+        if let Some(job) = self.job.as_mut().filter(|job| job.record.queued) {
+            job.record = job.folder.reread(&job.record).unwrap_or_else(|| job.record.clone());
+            match control::family(&job.record) {
+                Some(family) => (self.family, self.pause) = (family, FIRST_PAUSE),
+                None => return Census::default(),
+            }
+        }
         self.family.count(&self.family.table())
     }
 

@@ -60,8 +60,14 @@ requests! {
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
     Input(Input) -> Reply;
-    /// Brings the addresses of running jobs up to date, and counts those that have one.
-    FindPorts {} -> usize;
+    /// The person's keys, which return nothing of the reply.
+    Type { job: JobId, text: String, keys: String } -> ();
+    Detach { job: JobId } -> ();
+    /// What it takes to start a job again.
+    Recipe { job: JobId } -> Recipe;
+    /// Brings the project's jobs and their addresses up to date, and gives a line for each of these.
+    Survey { jobs: Vec<JobId> } -> Vec<(JobId, String)>;
+    Aside(AsideRequest) -> Option<Aside>;
     /// Answers when a new job listens, prompts or ends, with a result in place of its first.
     AwaitStart { job: JobId, caller: Caller } -> Reply;
     /// Says whether a condition holds already.
@@ -150,6 +156,7 @@ messages! {
             /// The other agents of this process.
             pub siblings: Vec<Option<String>>,
             pub session: String,
+            pub cwd: String,
             /// Every place in the session where a job may have started. A fork keeps its parent's.
             pub anchors: Vec<String>,
             pub overrides: Vec<(String, Value)>,
@@ -173,6 +180,8 @@ messages! {
             pub steered: bool,
             /// Makes it a job at once.
             pub job: Option<JobOptions>,
+            /// No model may learn of it.
+            pub hidden: Option<bool>,
         }
 
         pub struct JobOptions {
@@ -181,6 +190,17 @@ messages! {
             pub detach: Option<bool>,
             pub tty: Option<bool>,
             pub policy: Option<Policy>,
+            pub watch: Option<String>,
+            pub after: Option<String>,
+            /// Is stopped first.
+            pub replaces: Option<JobId>,
+        }
+
+        /// The jobs to look at, for each thing that may join a request.
+        pub struct AsideRequest {
+            pub starts: Vec<JobId>,
+            pub errors: Vec<JobId>,
+            pub matches: Vec<JobId>,
         }
 
         #[serde(rename_all = "camelCase")]
@@ -211,6 +231,8 @@ messages! {
             pub until: Option<String>,
             /// With `"ready"`: the port must stay open for a while, as a test's own server would not.
             pub steady: Option<bool>,
+            /// In place of `until`: a match of the job's own `watch` that the model has not been shown.
+            pub own: Option<bool>,
         }
 
         #[serde(rename_all = "camelCase")]
@@ -218,6 +240,8 @@ messages! {
             pub endings: Vec<JobId>,
             pub waits: Vec<FinishedWait>,
             pub stalls: Vec<(JobId, Stall)>,
+            /// The jobs whose `watch` has matched.
+            pub matches: Vec<JobId>,
             /// Only the model's last message will be printed.
             pub whole_answer: bool,
         }
@@ -273,6 +297,17 @@ messages! {
             pub lingering: bool,
             pub anchor: Option<String>,
             pub in_session: bool,
+            /// Whose it is, if it only shares the project.
+            pub foreign: Option<&'static str>,
+            pub by_person: bool,
+            pub hidden: bool,
+            pub tty: bool,
+            pub watch: Option<String>,
+            pub after: Option<JobId>,
+            /// It is meant to run on, so its errors are looked for.
+            pub serves: bool,
+            /// One that it has not got over, and the person has not looked at.
+            pub error: Option<String>,
             /// No other living agent is responsible for telling it.
             pub ours: bool,
             pub policy: Option<Policy>,
@@ -285,6 +320,26 @@ messages! {
             pub detached: bool,
             pub seen: bool,
             pub told: bool,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct Recipe {
+            pub command: String,
+            pub cwd: String,
+            pub name: Option<String>,
+            pub detach: bool,
+            pub tty: bool,
+            pub policy: Option<Policy>,
+            pub watch: Option<String>,
+            pub timeout_seconds: Option<f64>,
+        }
+
+        pub struct Aside {
+            pub telling: Telling,
+            /// For the person.
+            pub lines: Vec<String>,
+            /// The jobs of which it tells an error.
+            pub alerted: Vec<JobId>,
         }
 
         pub struct StallView {
@@ -347,15 +402,17 @@ messages! {
 
         pub struct Notice {
             pub telling: Telling,
-            /// How many of the endings fit.
-            pub endings: usize,
+            /// For each of the endings that fit, the cause if it is a failure.
+            pub endings: Vec<Option<String>>,
             /// One line for the person about each of the waits that fit.
             pub waits: Vec<String>,
-            /// The same for the stalls.
+            /// The same for the stalls and the matches.
             pub stalls: Vec<String>,
+            pub matches: Vec<String>,
         }
 
         pub struct View {
+            /// With their colours.
             pub rows: Vec<(u64, String)>,
             pub lines: u64,
             pub bytes: u64,

@@ -39,19 +39,23 @@ impl Engine {
     }
 
     pub(super) fn status(&self, id: &str, call: &Call) -> Result<Reply> {
-        let job = self.table.resolve(id)?.job;
+        let entry = self.resolve(id)?;
+        let (whose, job) = (self.table.foreign(&entry).map(wording::not_yours), entry.job);
         let report = JobReport::of_one(&job);
         let prompt = job.log().ok().filter(|_| report.unfinished_line.is_some());
         let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_stall(Some(Stall::Prompt), &log));
-        let stated =
-            Telling::new(wording::status(&job, &report, call.tools()), receipt).then(known_log_failure(&job, call));
+        let stated = Telling::new(wording::status(&job, &report, call.tools()), receipt)
+            .then(whose)
+            .then(known_log_failure(&job, call));
         let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
         let telling = endings::complete(stated, &job, call, DIGEST_BYTES);
         Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
     }
 
     pub(super) fn list(&self, call: &Call) -> Reply {
-        let entries = self.table.select(|entry| entry.in_session || !entry.job.is_over());
+        self.look_around();
+        let is_listed = |entry: &Entry| entry.in_session || !entry.job.is_over() || self.table.foreign(entry).is_some();
+        let entries = self.table.select(|entry| is_listed(entry) && !entry.job.record.spec.hidden);
         let jobs = JobReport::of_all(entries.iter().map(|entry| &entry.job));
         let items: Vec<Item> =
             entries.iter().zip(&jobs).map(|(entry, report)| self.list_item(entry, report, call)).collect();
@@ -60,13 +64,14 @@ impl Engine {
         let running = entries.iter().filter(|entry| entry.job.ending.is_none()).count();
         let summary = format!("{}, {running} running", count_of(entries.len() as u64, "job"));
         Reply::new(Telling::join(parts, "\n").then(closing), json!(JobList { jobs }), summary)
-            .news_if(entries.iter().any(|entry| endings::is_news(&entry.job, call)))
+            .news_if(entries.iter().any(|entry| entry.in_session && endings::is_news(&entry.job, call)))
     }
 
-    fn list_item<'a>(&self, Entry { job, in_session, .. }: &'a Entry, report: &JobReport, call: &'a Call) -> Item<'a> {
-        let line = wording::list_line(job, report, *in_session);
+    fn list_item<'a>(&self, entry: &'a Entry, report: &JobReport, call: &'a Call) -> Item<'a> {
+        let (job, foreign) = (&entry.job, self.table.foreign(entry));
+        let line = wording::list_line(job, report, foreign.or((!entry.in_session).then_some("another session")));
         let is_muted = job.status() == Status::Completed && self.policy_of(job) == Policy::Silent;
-        let has_output = endings::is_news(job, call) && !is_muted;
+        let has_output = endings::is_news(job, call) && !is_muted && foreign.is_none();
         let output = move |budget| match has_output {
             true => endings::output(job, call, NoticeBody::Digest, budget),
             false => endings::complete(Telling::default(), job, call, 0),
@@ -80,7 +85,7 @@ impl Engine {
     }
 
     pub(super) fn logs(&self, request: &Logs, call: &Call) -> Result<Reply> {
-        let job = self.table.resolve(&request.job)?.job;
+        let job = self.resolve(&request.job)?.job;
         let (log, by_script) = (call.log_of(&job)?, request.by_script == Some(true));
         let is_news = endings::is_news(&job, call) && !by_script;
         let room = request.max_bytes.map_or(READ_BYTES, |bytes| (bytes as usize).clamp(100, READ_BYTES));

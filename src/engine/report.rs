@@ -94,7 +94,7 @@ impl JobReport {
             name: record.spec.name.clone(),
             cwd: record.spec.cwd.clone(),
             pid: record.shell.pid,
-            started_at_ms: record.started_at,
+            started_at_ms: record.started_at.saturating_add(record.queued_ms),
             runtime_seconds: job.runtime_ms() as f64 / 1000.0,
             log_path: job.folder.log_path().display().to_string(),
             lines: log.as_ref().map_or(0, |log| log.lines()),
@@ -131,5 +131,6 @@ fn reason(cause: Cause) -> &'static str {
         Cause::Stopped(Stopper::Session) => "stopped_with_session",
         Cause::Stopped(Stopper::System) => "stopped_by_system",
         Cause::Lost => "lost",
+        Cause::Skipped => "skipped",
     }
 }

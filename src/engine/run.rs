@@ -13,13 +13,13 @@ use super::stall::Traits;
 use super::start::Arrival;
 use super::table::Entry;
 use super::telling::Telling;
-use super::{Engine, Fault, emit, wording};
+use super::{Engine, Fault, emit, gate, wording};
 use crate::config::{Config, Mode, to_ms};
 use crate::control::Link;
 use crate::control::wire::{Finished, Handoff, Launch, NotStarted, TapPlan, Version};
-use crate::job::{Cause, JobSpec, Record, Stopper};
+use crate::job::{Cause, JobId, JobSpec, Record, Stopper};
 use crate::log::{Log, drop_side_files};
-use crate::output::{self, Verdict};
+use crate::output::{self, Pattern, Verdict};
 use crate::route::{self, Caller, Kind, Reason, Route, WAS_QUICK_MS};
 use crate::store::{Job, Marks};
 use crate::sys;
@@ -30,8 +30,12 @@ const HIDDEN_BYTES: usize = 4000;
 
 impl Engine {
     pub(super) fn run(&self, run: Run, call: &Call) -> Result<RunOutcome> {
+        self.look_around();
+        let options = run.job.as_ref();
+        options.and_then(|job| job.watch.as_deref()).map(Pattern::new).transpose()?;
+        let after = options.and_then(|job| job.after.as_deref()).map(|after| self.table.resolve(after)).transpose()?;
         let replaced = self.stop_twins(&run, call)?;
-        match self.launch(run, call) {
+        match self.launch(run, after.map(|entry| entry.job.id()), call) {
             Ok(RunOutcome::Job { id, reply, is_starting, .. }) => {
                 Ok(RunOutcome::Job { id, reply, replaced, is_starting })
             }
@@ -43,7 +47,10 @@ impl Engine {
     /// For a restart, and only if a new job is likely to take their place.
     fn stop_twins(&self, run: &Run, call: &Call) -> Result<Telling> {
         let restarts = run.job.as_ref().is_some_and(|job| job.restart == Some(true));
-        let twins = if restarts { self.twins_of(run) } else { Vec::new() };
+        let (twins, by) = match run.job.as_ref().and_then(|job| job.replaces) {
+            Some(old) => (self.table.select(|entry| entry.job.id() == old && !entry.job.is_over()), Stopper::User),
+            None => (self.twins_of(run, |entry| restarts && self.table.is_own(&entry.job)), Stopper::Agent),
+        };
         if !twins.is_empty() {
             self.store
                 .try_writing()
@@ -51,11 +58,11 @@ impl Engine {
             self.spare.replenish().map_err(no_process)?;
             ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
         }
-        let stop = |twin: &Entry| Ok(self.stop(&twin.job.id().to_string(), Stopper::Agent, call)?.telling);
+        let stop = |twin: &Entry| Ok(self.stop(&twin.job.id().to_string(), by, call)?.telling);
         Ok(Telling::join(twins.iter().map(stop).collect::<Result<Vec<_>>>()?, "\n"))
     }
 
-    fn launch(&self, run: Run, call: &Call) -> Result<RunOutcome> {
+    fn launch(&self, run: Run, after: Option<JobId>, call: &Call) -> Result<RunOutcome> {
         let (config, tools) = (self.config(), call.tools());
         let recognised = route::recognise(&run.command, run.cwd.as_ref(), &config);
         let last_run_ms = self.history.lock().last_run_ms(&run.cwd, &run.command);
@@ -72,16 +79,15 @@ impl Engine {
             None => route::route(facts, &config),
         };
         let mut one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
-        // The guard lifts when the shell exits, though a restart also stops what that left.
-        let shell_runs = |twin: &&Entry| twin.job.ending.is_none() && !twin.job.record.leftover;
-        if let Some(twin) = self.twins_of(&run).iter().find(shell_runs) {
-            bail!(wording::duplicate(&twin.job, twin.in_session, tools));
+        match route.reason {
+            Reason::Person => call.ignore_steering(),
+            _ => self.refuse_duplicate(&run, call)?,
         }
         ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
 
         let room = self.table.reserve();
         let (command, cwd, caller) = (run.command.clone(), run.cwd.clone(), run.caller);
-        let mut launch = self.plan(run, &config, route, &recognised);
+        let mut launch = self.plan(run, after, &config, route, &recognised);
         launch.refusal = room.as_ref().err().cloned();
         static FIRST_COMMAND: Once = Once::new();
         FIRST_COMMAND.call_once(|| sys::withhold_stray_descriptors(self.table.owner.process.pid));
@@ -147,18 +153,43 @@ impl Engine {
         }
     }
 
-    /// This agent's jobs of the same command and directory, of which some process still runs.
-    fn twins_of(&self, run: &Run) -> Vec<Entry> {
+    /// The guard lifts when the shell exits, though a restart also stops what that left. Of others' jobs, only servers count.
+    fn refuse_duplicate(&self, run: &Run, call: &Call) -> Result<()> {
+        for twin in self.twins_of(run, |twin| twin.job.ending.is_none() && !twin.job.record.leftover) {
+            ensure!(
+                !self.table.is_own(&twin.job),
+                wording::duplicate(&twin.job, twin.in_session, run.caller, call.tools())
+            );
+            let (spec, urls) = (&twin.job.record.spec, JobReport::of_one(&twin.job).urls);
+            let is_server = twin.keeper.is_some() && (spec.endless || !(spec.ends || urls.is_empty()));
+            ensure!(
+                !is_server,
+                wording::foreign_duplicate(&twin.job, &urls, self.table.foreign(&twin).unwrap_or("another Pi"))
+            );
+        }
+        Ok(())
+    }
+
+    /// Jobs of the same command and directory, of which some process still runs.
+    fn twins_of(&self, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         self.table.select(|entry| {
             let spec = &entry.job.record.spec;
             let is_same = spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
-            is_same && self.table.is_own(&entry.job) && !entry.job.is_over()
+            is_same && (!spec.hidden || run.caller == Caller::Person) && counts(entry) && !entry.job.is_over()
         })
     }
 
-    fn plan(&self, run: Run, config: &Config, route: Route, recognised: &route::Recognised) -> Launch {
+    fn plan(
+        &self,
+        run: Run,
+        after: Option<JobId>,
+        config: &Config,
+        route: Route,
+        recognised: &route::Recognised,
+    ) -> Launch {
         let (settings, options) = (&config.settings, run.job.as_ref());
         let tty = options.and_then(|job| job.tty).unwrap_or(false);
+        let replaced = options.and_then(|job| self.table.get(job.replaces?).ok());
         let mut env = run.env;
         let mut set_unless_set = |name: &str, value: &str| {
             if !env.iter().any(|(present, _)| present == name) {
@@ -169,14 +200,17 @@ impl Engine {
             set_unless_set("PYTHONUNBUFFERED", "1");
         }
         if tty {
-            prepare_for_terminal(&mut env, &run.command);
+            route::prepare_for_terminal(&mut env, &run.command);
         }
         let patience = route.patience_ms.map(|at_age_ms| Handoff { at_age_ms, reason: route.reason });
-        let steering = run.steered.then(|| self.early_handoff(true));
+        // `!command` behaves as Pi's own until it is handed off.
+        let is_plain = route.reason == Reason::Person;
+        let steering = (run.steered && !is_plain).then(|| self.early_handoff(true));
         Launch {
             version: Version::own(),
             holds_input: recognised.needs_input,
-            taps: self.plan_taps(&run.argv, &run.command, &recognised.tails).filter(|_| !tty),
+            taps: self.plan_taps(&run.argv, &run.command, &recognised.tails).filter(|_| !tty && !is_plain),
+            gate: after.map(|after| gate::arguments(after, false)),
             argv: run.argv,
             umask: run.umask,
             env: Some(env),
@@ -195,12 +229,16 @@ impl Engine {
                 ends: recognised.is_sure_to_end,
                 by_person: run.caller == Caller::Person,
                 tapped: false,
+                hidden: run.hidden == Some(true) || replaced.is_some_and(|old| old.job.record.spec.hidden),
+                watch: options.and_then(|job| job.watch.clone()),
+                after,
+                replaces: options.and_then(|job| job.replaces),
             },
             timeout_ms: run.timeout_seconds.map(to_ms),
-            job_timeout_ms: settings.task_timeout_seconds.map(to_ms),
+            job_timeout_ms: config.job_timeout_ms(recognised.kind == Kind::Endless || is_plain),
             handoff: patience.into_iter().chain(steering).min_by_key(|handoff| handoff.at_age_ms),
             refusal: None,
-            detach_leftovers: recognised.disowns,
+            detach_leftovers: recognised.disowns || is_plain,
             store: self.store.clone(),
             id_floor: self.table.highest_id(),
             log_cap: settings.log_cap(),
@@ -274,24 +312,6 @@ fn hidden_by_tail(finished: &Finished, is_in_store: bool) -> Option<String> {
         note.is_none().then(|| std::fs::remove_file(path));
     }
     note
-}
-
-/// The terminal is ours, whatever Pi's is, and a pager would only wait there.
-fn prepare_for_terminal(env: &mut Vec<(String, String)>, command: &str) {
-    const PAGERS: [&str; 8] =
-        ["PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER", "PSQL_PAGER", "BAT_PAGER"];
-    // Ours would win over git's options, and each program's own variable over a `PAGER` that the line sets.
-    let sets_pager =
-        command.split_whitespace().any(|word| word.starts_with("PAGER=") && !["PAGER=", "PAGER=cat"].contains(&word));
-    let git_pages = ["--paginate", "git -p ", "core.pager="]
-        .iter()
-        .any(|word| command.replace("core.pager=cat", "").contains(word));
-    let is_asked_for =
-        |name: &str| (git_pages && ["PAGER", "GIT_PAGER"].contains(&name)) || (name != "PAGER" && sets_pager);
-    let pagers = PAGERS.iter().filter(|name| !is_asked_for(name)).map(|&name| (name, "cat"));
-    let ours: Vec<(&str, &str)> = pagers.chain([("TERM", "xterm-256color")]).collect();
-    env.retain(|(name, _)| !["COLUMNS", "LINES"].contains(&name.as_str()) && ours.iter().all(|(own, _)| own != name));
-    env.extend(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
 }
 
 fn no_process(error: std::io::Error) -> Fault {

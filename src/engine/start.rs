@@ -90,9 +90,20 @@ impl Engine {
         (patience > 0).then_some(patience)
     }
 
-    pub(super) fn await_start(&self, id: JobId, caller: Caller, call: &Call) -> Result<Reply> {
+    /// A queued job's start is waited for as long as that of the job before it would be.
+    fn await_turn(&self, id: JobId, call: &Call) -> Result<Job> {
         let job = self.table.get(id)?.job;
-        let patience = self.start_patience_ms(&job).unwrap_or(0).saturating_sub(job.runtime_ms());
+        let before = job.record.spec.after.and_then(|after| self.table.get(after).ok());
+        let patience = before.and_then(|before| self.start_patience_ms(&before.job)).map_or(0, |_| ENDLESS_MS);
+        let deadline = Instant::now() + Duration::from_millis(patience.max(PROMPT_QUIET_MS));
+        while job.record.queued && self.next_look(id, deadline, call).is_some_and(|job| job.record.queued) {}
+        Ok(self.table.get(id)?.job)
+    }
+
+    pub(super) fn await_start(&self, id: JobId, caller: Caller, call: &Call) -> Result<Reply> {
+        let job = self.await_turn(id, call)?;
+        let patience =
+            self.start_patience_ms(&job).filter(|_| !job.record.queued).unwrap_or(0).saturating_sub(job.runtime_ms());
         let (deadline, grace) = (Instant::now() + Duration::from_millis(patience), self.config().settings.grace_ms());
         let (mut vigil, mut stall) = (Vigil::new(&job, 0), None);
         while let Some(job) = self.next_look(id, deadline, call) {
@@ -139,7 +150,7 @@ impl Engine {
             Some(stall) => format!("It {}", wording::stall(job, stall, &self.config().settings, call.tools())),
             None => wording::outlook(job, report, self.policy_of(job), caller, call.tools()),
         };
-        self.table.note_urls(job.id(), &report.urls);
+        self.note_urls(job.id(), &report.urls);
         let shown = stacked(wording::with_omission(&excerpt), screen);
         let (text, summary) = wording::handoff(job, report, arrival.reason, &shown, outlook, call.tools());
         let JobReport { id, pid, log_path, urls, .. } = report;

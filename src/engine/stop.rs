@@ -19,10 +19,18 @@ use crate::job::{JobId, Stopper};
 
 impl Engine {
     pub(super) fn stop(&self, id: &str, by: Stopper, call: &Call) -> Result<Reply> {
-        let before = self.table.resolve(id)?;
+        let before = match (by, id.parse()) {
+            (Stopper::User, Ok(id)) => self.table.get(id)?,
+            _ => self.table.named_for_change(self.resolve(id)?, id)?,
+        };
         let id = before.job.id();
         ensure!(before.keeper.is_some() || before.job.ending.is_some(), wording::unreachable(&before.job));
-        before.keeper.iter().for_each(|keeper| keeper.send(&Order::Stop(by)));
+        // To its owner, a stop by another agent is news.
+        let is_anothers = by == Stopper::Agent && self.table.foreign(&before).is_some();
+        before
+            .keeper
+            .iter()
+            .for_each(|keeper| keeper.send(&Order::Stop(if is_anothers { Stopper::System } else { by })));
         ensure!(self.table.await_keeper_exit(id, Instant::now() + STOP_DEADLINE), wording::unreachable(&before.job));
         let Entry { job, stopped, .. } = self.table.get(id)?;
         let (summary, warnings) = wording::stopped(&job, stopped.filter(|_| before.keeper.is_some()).as_ref());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use parking_lot::{Condvar, Mutex};
 use rustix::process::{Resource, getrlimit};
 
@@ -14,7 +14,7 @@ use super::stall::Stall;
 use super::{emit, wording};
 use crate::control::Remote;
 use crate::job::{Cause, JobId, Owner, Remains};
-use crate::output::one_line;
+use crate::output::{LiveErrors, one_line};
 use crate::store::{Job, Marks};
 use crate::trace::OrTrace;
 
@@ -33,13 +33,34 @@ pub struct Entry {
     /// Why it is not going on, and the name under which that is told.
     pub stall: Option<(Stall, String)>,
     pub urls: Vec<String>,
+    pub errors: Arc<Mutex<LiveErrors>>,
+    /// The first of those past line `error_seen_to`, up to which the person has looked.
+    pub error: Option<String>,
+    pub error_seen_to: u64,
     /// Its own, so that a change wakes only those who wait for this job.
     changed: Arc<Condvar>,
 }
 
 impl Entry {
     pub fn new(job: Job, keeper: Option<Remote>, in_session: bool) -> Self {
-        Self { job, keeper, in_session, stopped: None, stall: None, urls: Vec::new(), changed: Arc::default() }
+        Self {
+            job,
+            keeper,
+            in_session,
+            stopped: None,
+            stall: None,
+            urls: Vec::new(),
+            errors: Arc::default(),
+            error: None,
+            error_seen_to: 0,
+            changed: Arc::default(),
+        }
+    }
+
+    /// It is known never to end, or has shown itself to be a server.
+    pub fn serves(&self) -> bool {
+        let spec = &self.job.record.spec;
+        self.job.ending.is_none() && (spec.endless || !(spec.ends || self.urls.is_empty()))
     }
 }
 
@@ -88,6 +109,25 @@ impl Table {
         job.record.spec.owner.as_ref() == Some(&self.owner) && job.record.is_local()
     }
 
+    /// Whose it is, if it only shares the project.
+    pub fn foreign(&self, entry: &Entry) -> Option<&'static str> {
+        match &entry.job.record.spec.owner {
+            _ if entry.in_session || self.is_own(&entry.job) => None,
+            None => Some("command line"),
+            Some(owner) if owner.process == self.owner.process => Some("another agent"),
+            Some(owner) if owner.process.is_alive() => Some("another Pi"),
+            Some(_) => Some("an earlier Pi"),
+        }
+    }
+
+    /// Another's job is stopped or typed into only by its id, since a name is easily shared.
+    pub fn named_for_change(&self, entry: Entry, asked: &str) -> Result<Entry> {
+        match self.foreign(&entry).filter(|_| asked.parse() != Ok(entry.job.id())) {
+            Some(whose) => bail!(wording::only_by_id(&entry.job, whose)),
+            None => Ok(entry),
+        }
+    }
+
     /// No other living agent is responsible for telling it. Of one on another machine, only the ending is known.
     pub fn is_ours_to_tell(&self, job: &Job) -> bool {
         match &job.record.spec.owner {
@@ -127,18 +167,13 @@ impl Table {
         }
     }
 
-    pub fn note_urls(&self, id: JobId, urls: &[String]) {
-        if self.entries.lock().get(&id).is_some_and(|entry| entry.urls != urls) {
-            self.update(id, |entry| entry.urls = urls.to_vec());
-        }
-    }
-
-    /// Marks that can't be stored still hold for this engine.
+    /// Marks that can't be stored still hold for this engine. Those of another's job are its owner's to store.
     pub fn mark(&self, id: JobId, change: impl Fn(&mut Marks)) {
-        self.update(id, |Entry { job, .. }| {
+        self.update(id, |entry| {
+            let (is_foreign, job) = (self.foreign(entry).is_some(), &mut entry.job);
             let before = job.marks.clone();
             change(&mut job.marks);
-            if job.marks != before && job.folder.holds(&job.record) {
+            if job.marks != before && !is_foreign && job.folder.holds(&job.record) {
                 job.folder.change_marks(change).or_trace("writing marks");
             }
         });
@@ -157,7 +192,7 @@ impl Table {
     }
 
     pub fn get(&self, id: JobId) -> Result<Entry> {
-        self.resolve(&id.to_string())
+        self.entries.lock().get(&id).cloned().with_context(|| format!("There is no job {id} any more."))
     }
 
     /// Those that are still there, in the order given.
@@ -166,12 +201,14 @@ impl Table {
         ids.iter().filter_map(|id| entries.get(id)).map(|entry| entry.job.clone()).collect()
     }
 
-    /// Takes an id or a name, as the model or the user wrote it.
+    /// Takes an id or a name, as the model wrote it. A name means this agent's own job before any other.
     pub fn resolve(&self, text: &str) -> Result<Entry> {
-        let entries = self.entries.lock();
+        let all = self.entries.lock();
+        let entries: BTreeMap<JobId, &Entry> =
+            all.iter().filter(|(_, entry)| !entry.job.record.spec.hidden).map(|(&id, entry)| (id, entry)).collect();
         match text.parse().ok().and_then(|id| entries.get(&id)) {
-            Some(entry) => {
-                let is_name = |other: &&Entry| {
+            Some(&entry) => {
+                let is_name = |other: &&&Entry| {
                     other.job.record.spec.name.as_deref() == Some(text) && other.job.id() != entry.job.id()
                 };
                 match entries.values().rev().find(is_name).filter(|_| !text.starts_with('j')) {
@@ -184,14 +221,22 @@ impl Table {
                 }
             }
             None => {
-                let jobs: Vec<&Job> = entries.values().rev().map(|entry| &entry.job).collect();
-                Ok(entries[&by_name(text, &jobs)?.id()].clone())
+                let jobs = |with_foreign: bool| -> Vec<&Job> {
+                    let wanted = entries.values().rev().filter(|entry| with_foreign || self.foreign(entry).is_none());
+                    wanted.map(|entry| &entry.job).collect()
+                };
+                let own = jobs(false);
+                let job = match by_name(text, &own) {
+                    Err(_) => by_name(text, &jobs(true)),
+                    found => found,
+                };
+                Ok(entries[&job?.id()].clone())
             }
         }
     }
 
     /// The entry, once it `is_done` or at `deadline`.
-    fn await_entry(&self, id: JobId, deadline: Instant, is_done: impl Fn(&Entry) -> bool) -> Option<Entry> {
+    pub fn await_entry(&self, id: JobId, deadline: Instant, is_done: impl Fn(&Entry) -> bool) -> Option<Entry> {
         let mut entries = self.entries.lock();
         let changed = entries.get(&id)?.changed.clone();
         changed.wait_while_until(
@@ -212,7 +257,7 @@ impl Table {
     }
 
     fn view(&self, entry: &Entry) -> JobView {
-        let (job, spec) = (&entry.job, &entry.job.record.spec);
+        let (job, spec, foreign) = (&entry.job, &entry.job.record.spec, self.foreign(entry));
         JobView {
             id: job.id(),
             key: job.record.key(),
@@ -224,12 +269,20 @@ impl Table {
             status: job.status(),
             outcome: job.cause().map(|cause| wording::outcome(&job.record, cause)),
             stopped_by: if let Some(Cause::Stopped(by)) = job.cause() { Some(by) } else { None },
-            started_at: job.record.started_at,
+            started_at: job.record.started_at.saturating_add(job.record.queued_ms),
             ended_at: job.ending.as_ref().map(|ending| ending.at),
             lingering: entry.keeper.is_some() && job.left_processes(),
             anchor: spec.anchor.clone(),
             in_session: entry.in_session,
-            ours: self.is_ours_to_tell(job),
+            foreign,
+            by_person: spec.by_person,
+            hidden: spec.hidden,
+            tty: spec.tty,
+            watch: spec.watch.clone(),
+            after: spec.after,
+            serves: entry.serves(),
+            error: entry.error.clone().filter(|_| job.ending.is_none()),
+            ours: foreign.is_none() && self.is_ours_to_tell(job),
             policy: spec.policy,
             finite: !(spec.endless || spec.detached || job.record.leftover),
             urls: if job.is_over() { Vec::new() } else { entry.urls.clone() },

@@ -19,7 +19,7 @@ pub struct Receipt {
     pub key: String,
     /// The text tells how the job ended, with the lines that matter.
     pub ending: bool,
-    /// The names of the stalls that it tells, or would if they came about.
+    /// The names of the stalls and errors that it tells, or would if they came about, and `start` for that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, ts(as = "Option<Vec<String>>", optional))]
     pub stalls: Vec<String>,
@@ -86,6 +86,12 @@ impl Telling {
         whole
     }
 
+    /// Without its lines. What they were about still counts as told.
+    pub fn withheld(mut self) -> Self {
+        self.receipts.iter_mut().for_each(|receipt| receipt.shown = receipt.shown.without_lines());
+        Self { text: String::new(), ..self }
+    }
+
     /// On the next line.
     pub fn then(self, next: impl Into<Self>) -> Self {
         Self::join([self, next.into()], "\n")
@@ -119,6 +125,7 @@ impl Extend<Receipt> for Receipts {
         for receipt in receipts {
             let sum = self.0.entry(receipt.key).or_default();
             sum.ending |= receipt.ending;
+            sum.stalls.extend(receipt.stalls);
             sum.shown.add(&receipt.shown);
         }
     }

@@ -28,7 +28,7 @@ fn the_types_are_current() {
     let types = declare! {
         Value JobId Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot
         Request ReceiptUpdate ShutdownReason Vocabulary Hello Run JobOptions Logs Input Watch NoticeRequest FinishedWait
-        ViewRequest Met Greeting Stall StallView JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
+        ViewRequest AsideRequest Aside Recipe Met Greeting Stall StallView JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Waiting
     };
     let field = |(name, answer): (&str, String)| format!("  {}{}: {answer};\n", name[..1].to_lowercase(), &name[1..]);

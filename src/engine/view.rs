@@ -9,33 +9,37 @@ use super::report::JobReport;
 use super::{Engine, wording};
 use crate::control::Link;
 use crate::control::wire::{Order, Report};
-use crate::job::JobId;
-use crate::output::{self, Excerpt, Pattern};
+use crate::job::{JobId, Status};
+use crate::output::{self, Pattern, Row};
+use crate::store::Job;
 
 const CLIPBOARD_BYTES: usize = 1 << 20;
+
+/// Why it failed, or else its latest line.
+pub fn gist_of(job: &Job) -> Option<String> {
+    output::gist(&job.log().ok()?, job.status() == Status::Failed)
+}
 
 impl Engine {
     pub(super) fn view(&self, request: &ViewRequest, call: &Call) -> Result<View> {
         let log = call.log_of(&self.table.get(request.job)?.job)?;
-        let last_page = (log.lines() + 1).saturating_sub(request.count).max(1);
-        let excerpt = match request.first.filter(|&first| first < last_page) {
-            None => output::tail(&log, 1, request.count, CLIPBOARD_BYTES),
+        let rows = match request.first {
+            None => output::tail(&log, 1, request.count, CLIPBOARD_BYTES).0,
             // By rows rather than lines, since one row may stand for a whole gap.
-            Some(first) => Excerpt(
-                output::rows_from(&log, first.max(1), first + 20 * request.count, 1000)
-                    .take(request.count as usize)
-                    .collect(),
-            ),
+            Some(first) => output::rows_from(&log, first.max(1), first + 20 * request.count, output::LINE_BYTES)
+                .take(request.count as usize)
+                .collect(),
         };
-        let rows = excerpt.0.iter().map(|row| (row.first_line(), row.text())).collect();
+        let rows = rows.iter().map(Row::first_line).zip(output::coloured(&log, &rows)).collect();
         Ok(View { rows, lines: log.lines(), bytes: log.end().offset })
     }
 
-    pub(super) fn find_ports(&self) -> usize {
+    pub(super) fn survey(&self, ids: &[JobId]) -> Vec<(JobId, String)> {
+        self.look_around();
         let live = self.table.select(|entry| !entry.job.is_over());
         let reports = JobReport::of_all(live.iter().map(|entry| &entry.job));
-        reports.iter().for_each(|report| self.table.note_urls(report.id, &report.urls));
-        reports.iter().filter(|report| !report.urls.is_empty()).count()
+        reports.iter().for_each(|report| self.note_urls(report.id, &report.urls));
+        self.table.jobs(ids).iter().filter_map(|job| Some((job.id(), gist_of(job)?))).collect()
     }
 
     /// Wraps around at either end.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::calls::Call;
 use super::endings::{self, DIGEST_BYTES};
-use super::probe::Probe;
+use super::probe::{Probe, STEADY};
 use super::protocol::{Checked, FinishedWait, Met, Reply, Watch, Watched};
 use super::report::{JobReport, Waiting};
 use super::telling::{Receipt, Telling};
@@ -20,8 +20,6 @@ use crate::log::Position;
 use crate::output::{self, Pattern, Verdict};
 use crate::store::Job;
 
-/// How long a port must stay open to show that a job is a server.
-const STEADY: Duration = Duration::from_secs(2);
 /// Bounds how often a chatty job has its log searched.
 const SEARCH_PAUSE: Duration = Duration::from_millis(30);
 const MATCH_BYTES: usize = 600;
@@ -35,19 +33,22 @@ enum Condition {
     Output {
         pattern: Pattern,
         searched_to: Position,
+        skips_shown: bool,
     },
 }
 
 impl Condition {
     fn of(watch: &Watch, job: &Job, call: &Call) -> Result<Option<Self>> {
-        Ok(match watch.until.as_deref() {
+        let is_own = watch.own == Some(true);
+        Ok(match if is_own { &job.record.spec.watch } else { &watch.until }.as_deref() {
             None | Some("") => None,
-            Some("ready") => {
+            Some("ready") if !is_own => {
                 let for_at_least = if watch.steady == Some(true) { STEADY } else { Duration::ZERO };
                 Some(Self::Ready { probe: Probe::of(job, Duration::from_secs(1)), for_at_least })
             }
             Some(source) => {
-                Some(Self::Output { pattern: Pattern::new(source)?, searched_to: call.known(job).shown_to })
+                let searched_to = call.known(job).shown_to;
+                Some(Self::Output { pattern: Pattern::new(source)?, searched_to, skips_shown: is_own })
             }
         })
     }
@@ -57,9 +58,13 @@ impl Condition {
             Self::Ready { probe, for_at_least } => {
                 probe.look().filter(|(_, held)| held >= for_at_least).map(|(urls, _)| Met::Urls(urls))
             }
-            Self::Output { pattern, searched_to } => {
-                let log = call.log_of(job).ok()?;
-                output::first_match_after(&log, std::mem::replace(searched_to, log.end()), pattern).map(Met::Line)
+            Self::Output { pattern, searched_to, skips_shown } => {
+                let (log, shown) = (call.log_of(job).ok()?, call.shown(job));
+                let mut line = output::first_match_after(&log, std::mem::replace(searched_to, log.end()), pattern)?;
+                while *skips_shown && shown.has_whole(&log, line) {
+                    line = output::first_match(&log, line + 1, pattern)?;
+                }
+                Some(Met::Line(line))
             }
         }
     }
@@ -74,7 +79,7 @@ impl Condition {
 
 impl Engine {
     pub(super) fn check(&self, watch: &Watch, call: &Call) -> Result<Checked> {
-        let entry = self.table.resolve(&watch.job)?;
+        let entry = self.resolve(&watch.job)?;
         let job = &entry.job;
         let mut condition = Condition::of(watch, job, call)?;
         let mut checked = Checked {
@@ -115,7 +120,7 @@ impl Engine {
     }
 
     pub(super) fn watch(&self, watch: &Watch, call: &Call) -> Result<Option<Watched>> {
-        let job = self.table.resolve(&watch.job)?.job;
+        let job = self.resolve(&watch.job)?.job;
         let Some(mut condition) = Condition::of(watch, &job, call)? else { return Ok(None) };
         let mut link = match Link::connect(&job) {
             Ok(link) => link,

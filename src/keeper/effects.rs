@@ -23,6 +23,7 @@ impl Keeper {
         trace::step(format_args!("{effect:?}"));
         match effect {
             Effect::Claim => return Some(self.claim()),
+            Effect::Enqueue => return Some(self.enqueue()),
             Effect::Spawn => return Some(self.spawn()),
             Effect::Decline(why) => {
                 self.claimed = None;
@@ -63,13 +64,40 @@ impl Keeper {
         Event::Claimed
     }
 
+    fn enqueue(&mut self) -> Event {
+        (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
+        match Processes::spawn_gate(&self.launch) {
+            Ok(gate) => self.processes = gate,
+            Err(error) => return Event::NotStarted(NotStarted::Fault(format!("it cannot start a process: {error}"))),
+        }
+        // With no output yet, the move takes one step.
+        match self.hand_off(Reason::Requested) {
+            Some(Event::BecameJob { timeout }) => Event::Queued { timeout },
+            outcome => {
+                self.processes.signal_to_stop(&[Signal::KILL]);
+                let problem = if let Some(Event::NotMoved(problem)) = outcome { problem } else { String::new() };
+                Event::NotStarted(NotStarted::NoRoom(problem))
+            }
+        }
+    }
+
     fn spawn(&mut self) -> Event {
         self.tap_tails();
         self.broadcast(&Report::Starting);
-        (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
+        let was_queued = self.job.is_some();
+        if !was_queued {
+            (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
+        }
         match Processes::spawn(&self.launch) {
             Ok(processes) => self.processes = processes,
+            Err(NotStarted::Fault(problem) | NotStarted::Impossible(problem)) if was_queued => {
+                self.capture.append(format!("bg-handoff: {problem}\n").as_bytes());
+                return Event::NotStarted(NotStarted::Impossible(problem));
+            }
             Err(why) => return Event::NotStarted(why),
+        }
+        if was_queued {
+            self.leave_queue();
         }
         self.launch.env = None;
         self.arrivals = Arrivals::from_shell(self.processes.shell_id, &self.launch.argv[0]);
@@ -77,6 +105,20 @@ impl Keeper {
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
         Event::Spawned
+    }
+
+    fn leave_queue(&mut self) {
+        self.leave_foreground();
+        let (shell, stream, tapped) = (self.shell_id(), self.processes.stream.clone(), self.launch.spec.tapped);
+        let queued_ms = sys::uptime_ms().saturating_sub(self.started_uptime_ms);
+        self.revise_record(|record| {
+            (record.shell, record.stream, record.spec.tapped) = (shell, stream, tapped);
+            (record.queued, record.queued_ms) = (false, queued_ms);
+        });
+    }
+
+    fn shell_id(&self) -> ProcessId {
+        self.processes.shell_id.unwrap_or(ProcessId { pid: self.processes.shell, started: 0, boot: 0 })
     }
 
     /// If that fails, the line runs as it was written.
@@ -134,6 +176,7 @@ impl Keeper {
             Ok(true) => {
                 self.owner.take_if(|_| record.spec.detached);
                 let timeout = record.timeout_ms.map(Duration::from_millis);
+                self.times.keep_beside(&here().log_path());
                 self.job = Some(claimed.keep_for(record));
                 Some(Event::BecameJob { timeout })
             }
@@ -143,14 +186,13 @@ impl Keeper {
     fn record(&mut self, claimed: &ClaimedFolder, leftover: bool) -> Record {
         let launch = &self.launch;
         let detached = launch.spec.detached || (leftover && launch.detach_leftovers);
-        let unknown = |pid| ProcessId { pid, started: 0, boot: 0 };
         let keeper = std::process::id() as i32;
         Record {
             id: claimed.id,
             spec: JobSpec { detached, ..launch.spec.clone() },
             started_at: self.started_at,
-            keeper: ProcessId::of(keeper).unwrap_or(unknown(keeper)),
-            shell: self.processes.shell_id.unwrap_or(unknown(self.processes.shell)),
+            keeper: ProcessId::of(keeper).unwrap_or(ProcessId { pid: keeper, started: 0, boot: 0 }),
+            shell: self.shell_id(),
             stream: self.processes.stream.clone(),
             timeout_ms: launch.timeout_ms.or(launch.job_timeout_ms.filter(|_| !detached)).filter(|_| !leftover),
             leftover,
@@ -158,6 +200,8 @@ impl Keeper {
             machine: Some(Machine::this().clone()),
             started_uptime_ms: Some(self.started_uptime_ms),
             socket_folder: claimed.listener.own_folder(),
+            queued: launch.gate.is_some(),
+            queued_ms: 0,
         }
     }
 
@@ -239,6 +283,20 @@ impl Keeper {
         if self.job.as_ref().is_some_and(|job| is_free(&job.record.spec)) {
             self.revise_record(|record| record.spec.owner = Some(heir));
         }
+    }
+
+    /// Of a limit that it was not given by its call, and with `detach` of its owner too.
+    pub(super) fn set_free(&mut self, detach: bool) {
+        let own_limit = self.launch.timeout_ms;
+        if own_limit.is_none() {
+            self.life.handle(Event::Unlimit, Instant::now());
+        }
+        self.owner.take_if(|_| detach);
+        self.launch.spec.detached |= detach;
+        self.revise_record(|record| {
+            record.timeout_ms = record.timeout_ms.and(own_limit);
+            record.spec.detached |= detach;
+        });
     }
 
     fn revise_record(&mut self, revise: impl FnOnce(&mut Record)) {

@@ -19,7 +19,12 @@ const STOP_RECHECK: Duration = Duration::from_millis(50);
 #[derive(Clone, Debug)]
 pub enum Event {
     Claimed,
+    /// It is a job, whose gate runs. The limit will count from its start.
+    Queued {
+        timeout: Option<Duration>,
+    },
     Spawned,
+    Unlimit,
     NotStarted(NotStarted),
     /// A limit that the command did not have before counts from its start.
     BecameJob {
@@ -37,6 +42,8 @@ pub enum Event {
 pub enum Effect {
     /// Takes a folder in the store. Answered by `Claimed` or `NotStarted`.
     Claim,
+    /// Stores the job and starts its gate. Answered by `Queued` or `NotStarted`.
+    Enqueue,
     /// Answered by `Spawned` or `NotStarted`.
     Spawn,
     Decline(NotStarted),
@@ -71,6 +78,7 @@ pub trait World {
 pub struct Plan {
     pub timeout: Option<Duration>,
     pub handoff: Option<Handoff>,
+    pub has_gate: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -114,6 +122,10 @@ impl Audience {
 pub enum Lifecycle {
     /// A command that is asked for as a job doesn't start without a folder.
     Claiming(Plan),
+    Enqueuing,
+    /// These two are jobs already, with the limit that they will have.
+    Queued(Option<Duration>),
+    Released(Option<Duration>),
     Starting(Plan),
     Declined(NotStarted),
     Foreground {
@@ -164,9 +176,11 @@ impl Lifecycle {
 
     fn audience(&self) -> Audience {
         match self {
-            Claiming(_) | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
+            Claiming(_) | Enqueuing | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => {
+                Audience::CALLER
+            }
             Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
-            Job(_) => Audience::Job,
+            Queued(_) | Released(_) | Job(_) => Audience::Job,
             Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
             Done => Audience::Nobody,
         }
@@ -175,13 +189,23 @@ impl Lifecycle {
     pub fn handle(&mut self, event: Event, now: Instant) {
         let in_foreground = self.is_in_foreground();
         match (event, &mut *self) {
-            (Event::Claimed, &mut Claiming(plan)) => *self = Starting(plan),
-            (Event::Spawned, &mut Starting(Plan { timeout, handoff })) => {
+            (Event::Claimed, &mut Claiming(plan)) => *self = if plan.has_gate { Enqueuing } else { Starting(plan) },
+            (Event::Queued { timeout }, Enqueuing) => *self = Queued(timeout),
+            (Event::ShellExited(Cause::Exit(0)), &mut Queued(timeout)) => *self = Released(timeout),
+            (Event::ShellExited(_), Queued(_)) | (Event::NotStarted(_), Released(_)) => self.stop(Cause::Skipped, now),
+            (Event::Spawned, &mut Released(timeout)) => {
+                *self = Job(Clock { started: now, deadline: None }.limited(timeout));
+            }
+            (Event::Unlimit, Queued(timeout) | Released(timeout)) => *timeout = None,
+            (Event::Unlimit, Job(clock)) => clock.deadline = None,
+            (Event::Spawned, &mut Starting(Plan { timeout, handoff, .. })) => {
                 let clock = Clock { started: now, deadline: None }.limited(timeout);
                 *self = Foreground { clock, handoff, refusal: None };
             }
-            (Event::NotStarted(why), Claiming(_) | Starting(_)) => *self = Declined(why),
-            (Event::Abort | Event::Stop(_), Claiming(_) | Starting(_)) => *self = Declined(NotStarted::Aborted),
+            (Event::NotStarted(why), Claiming(_) | Enqueuing | Starting(_)) => *self = Declined(why),
+            (Event::Abort | Event::Stop(_), Claiming(_) | Enqueuing | Starting(_)) => {
+                *self = Declined(NotStarted::Aborted)
+            }
             (
                 Event::HandOff(new),
                 Claiming(Plan { handoff, .. }) | Starting(Plan { handoff, .. }) | Foreground { handoff, .. },
@@ -224,7 +248,8 @@ impl Lifecycle {
         let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= now);
         let told = match self.clone() {
             Claiming(_) => return vec![Effect::Claim],
-            Starting(_) => return vec![Effect::Spawn],
+            Enqueuing => return vec![Effect::Enqueue],
+            Starting(_) | Released(_) => return vec![Effect::Spawn],
             Declined(why) => {
                 *self = Done;
                 Some(Effect::Decline(why))
@@ -257,7 +282,9 @@ impl Lifecycle {
                 return self.finish(audience, cause, true);
             }
             Stopping { kill_at, .. } if kill_at <= now => return vec![Effect::Kill { is_late: true }],
-            Foreground { .. } | Job(_) | Draining { .. } | Lingering(_) | Stopping { .. } | Done => return Vec::new(),
+            Queued(_) | Foreground { .. } | Job(_) | Draining { .. } | Lingering(_) | Stopping { .. } | Done => {
+                return Vec::new();
+            }
         };
         told.into_iter().chain(self.step(now, world)).collect()
     }
@@ -270,7 +297,8 @@ impl Lifecycle {
     /// When `step` has something to do even if no event comes.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         match *self {
-            Claiming(_) | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) | Answering(..) => Some(now),
+            Claiming(_) | Enqueuing | Released(_) | Starting(_) | Declined(_) => Some(now),
+            Moving { .. } | MovingLeftovers(_) | Answering(..) => Some(now),
             Foreground { clock, handoff, .. } => {
                 clock.deadline.into_iter().chain(handoff.and_then(|handoff| clock.time_of(handoff))).min()
             }
@@ -278,7 +306,7 @@ impl Lifecycle {
             Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
             Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
             Stopping { .. } => Some(now + STOP_RECHECK),
-            Lingering(_) | Done => None,
+            Queued(_) | Lingering(_) | Done => None,
         }
     }
 }

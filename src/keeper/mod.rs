@@ -24,6 +24,7 @@ use rustix::process::Signal;
 use crate::control::encode;
 use crate::control::wire::{Launch, Order, Report, Version};
 use crate::job::Stopper;
+use crate::log::Times;
 use crate::{sys, trace};
 use arrivals::Arrivals;
 use capture::Capture;
@@ -50,6 +51,7 @@ struct Keeper {
     taps: Option<Taps>,
     terminal: Option<Box<Terminal>>,
     arrivals: Arrivals,
+    times: Times,
     clients: Vec<Client>,
     signals: Signals,
     /// Pi, unless the job is detached.
@@ -78,7 +80,11 @@ pub fn run() -> io::Result<()> {
     }
     let early_orders = reader.buffer().to_vec();
     let mut keeper = Keeper {
-        life: Lifecycle::new(Plan { timeout: launch.timeout_ms.map(Duration::from_millis), handoff: launch.handoff }),
+        life: Lifecycle::new(Plan {
+            timeout: launch.timeout_ms.map(Duration::from_millis),
+            handoff: launch.handoff,
+            has_gate: launch.gate.is_some(),
+        }),
         started_at: 0,
         started_uptime_ms: 0,
         processes: Processes::default(),
@@ -86,6 +92,7 @@ pub fn run() -> io::Result<()> {
         taps: None,
         terminal: None,
         arrivals: Arrivals::default(),
+        times: Times::default(),
         clients: vec![Client::new(reader.into_inner(), early_orders, true)],
         // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
         signals: Signals::install()?,
@@ -209,7 +216,7 @@ impl Keeper {
 
     fn read_output(&mut self, most_reads: usize) {
         for _ in 0..most_reads {
-            let was_flooding = self.capture.is_flooding();
+            let (was_flooding, before) = (self.capture.is_flooding(), self.capture.end());
             let Some(mut output) = self.processes.output() else { return };
             let read = match &mut self.taps {
                 Some(taps) => taps.read(output, &mut self.capture),
@@ -218,6 +225,7 @@ impl Keeper {
             match read {
                 Ok(length @ 1..) => {
                     self.terminal.iter_mut().for_each(|terminal| terminal.show(&self.capture.recent(length).1));
+                    self.times.note(sys::now_ms(), before.newlines);
                     self.arrivals.note(self.capture.end().newlines);
                     self.life.handle(Event::Output, Instant::now());
                 }
@@ -305,6 +313,8 @@ impl Keeper {
                 client.send(&Report::Terminal(state.unwrap_or_default()));
             }
             Order::Adopt(owner) => self.adopt(owner),
+            Order::Unlimit => self.set_free(false),
+            Order::Detach => self.set_free(true),
             Order::AwaitOutput(past) => client.awaits_output_past = Some(past),
             Order::AwaitQuiet(ms) => client.awaits_quiet_ms = Some(ms),
             Order::Resume => {}

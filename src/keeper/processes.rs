@@ -1,7 +1,8 @@
 //! The command's processes and its output stream.
 
 use std::fs::File;
-use std::io::PipeWriter;
+use std::io::{self, PipeWriter};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{Signal, WaitOptions, wait};
@@ -47,13 +48,24 @@ impl Processes {
         } else {
             Input::Closed
         };
-        let spawned = sys::spawn_shell(command, input, inheritance.unwrap_or_default());
-        let spawned = spawned.map_err(|error| match error.raw_os_error() {
+        Self::of(command, input, inheritance.unwrap_or_default()).map_err(|error| match error.raw_os_error() {
             Some(libc::E2BIG) => NotStarted::Impossible(format!(
                 "Cannot start {shell}: the command is too long for the system (E2BIG: {error})."
             )),
             _ => NotStarted::Fault(format!("cannot start {shell}: {error}")),
-        })?;
+        })
+    }
+
+    /// What waits in a queued command's place, so that the keeper's own loop need not.
+    pub fn spawn_gate(launch: &Launch) -> io::Result<Self> {
+        let mut command = Command::new(sys::own_executable()?);
+        command.arg0("bg-handoff").args(launch.gate.iter().flatten());
+        command.envs(launch.store.root().parent().map(|agent_dir| ("PI_CODING_AGENT_DIR", agent_dir)));
+        Self::of(command, Input::Closed, Inheritance::default())
+    }
+
+    fn of(command: Command, input: Input, inheritance: Inheritance) -> io::Result<Self> {
+        let spawned = sys::spawn_shell(command, input, inheritance)?;
         Ok(Self {
             shell: spawned.pid,
             shell_id: ProcessId::of(spawned.pid),

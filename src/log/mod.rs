@@ -4,6 +4,7 @@
 //! kept, each with its true place in the output. `docs/store.md` describes the files.
 
 mod reader;
+mod times;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::files::with_suffix;
 pub use reader::{Chunk, Gap, Log, RawLine};
+pub use times::{Times, first_line_since};
 pub use writer::LogWriter;
 
 /// A place in a command's whole output, dropped parts included.

@@ -1,9 +1,7 @@
 //! What the last lines of a job that has gone quiet suggest.
 
-use sha2::{Digest, Sha256};
-
 use super::signs::{CRASH, FINALE, MENU, PASSING, PROGRESS, QUESTION, Sign};
-use super::{clean, tail, without_prefix};
+use super::{clean, fingerprint, tail, without_prefix};
 use crate::log::Log;
 
 const LINES: usize = 40;
@@ -61,7 +59,7 @@ impl LastWords {
     /// Tells the last line from any other, but not from a redraw of itself.
     pub fn mark(&self) -> String {
         let (number, text) = self.lines.last().map_or((0, ""), |(number, text)| (*number, text.trim()));
-        format!("{number}:{}", Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        format!("{number}:{}", fingerprint(text))
     }
 
     /// `tty` is whether the job has a terminal. Without one, a question that has been ended was not waited on.

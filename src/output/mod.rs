@@ -1,6 +1,7 @@
 //! From a log's bytes to numbered, cleaned lines. Memory is bounded whatever the size of the log or of a line.
 
 mod clean;
+mod colours;
 mod dialect;
 mod digest;
 mod excerpt;
@@ -12,16 +13,26 @@ mod screen;
 mod search;
 mod signs;
 
+use sha2::{Digest, Sha256};
+
 pub use clean::{clean, cut, one_line};
+pub use colours::coloured;
 pub use dialect::compile_either;
-pub use digest::{Verdict, digest, shows_failure, unseen_failures, without_prefix};
+pub use digest::{
+    LiveError, LiveErrors, Verdict, digest, failure_at, gist, shows_failure, unseen_failures, without_prefix,
+};
 pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
 pub use fold::full_screen_from;
 pub use last_words::{Hint, LastWords};
-pub use scan::{first_match, first_match_after, last_match, scan};
+pub use scan::{first_match, first_match_after, last_match, scan, scan_all};
 pub use screen::Emulator;
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::DEBUGGER;
+
+/// Short, and the same in every release, since sessions store it.
+fn fingerprint(text: &str) -> String {
+    Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect()
+}
 
 /// `1 line`, `2 lines`.
 pub fn count_of(count: u64, noun: &str) -> String {

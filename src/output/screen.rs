@@ -64,14 +64,13 @@ pub struct Emulator {
 
 impl Emulator {
     pub fn new(scrollback: usize) -> Self {
+        Self::of_size(TERMINAL_ROWS, TERMINAL_COLUMNS, scrollback)
+    }
+
+    pub fn of_size(rows: u16, columns: u16, scrollback: usize) -> Self {
         let size = |length| NonZeroU16::new(length).unwrap_or(NonZeroU16::MIN);
         Self {
-            parser: Parser::new_with_callbacks(
-                size(TERMINAL_ROWS),
-                size(TERMINAL_COLUMNS),
-                scrollback,
-                Answers::default(),
-            ),
+            parser: Parser::new_with_callbacks(size(rows), size(columns), scrollback, Answers::default()),
             scrollback,
         }
     }
@@ -85,6 +84,12 @@ impl Emulator {
             *self = Self::new(self.scrollback);
         }
         std::mem::take(&mut self.parser.callbacks_mut().0)
+    }
+
+    /// What draws its screen on a real terminal, and sets how that sends arrows.
+    pub fn picture(&self) -> Vec<u8> {
+        let arrows: &[u8] = if self.has_application_arrows() { b"\x1b[?1h" } else { b"\x1b[?1l" };
+        [self.parser.screen().contents_formatted().as_ref(), arrows].concat()
     }
 
     pub fn is_full_screen(&self) -> bool {

@@ -49,12 +49,18 @@ macro_rules! signs {
 
 signs! {
     STAMP TIME SOURCE LOOSE LEVEL PASSING STEP WARNING NOISE WRAPPER LOGGED CAUSE GRAVE HINT TITLE VALUE STRICT SERVING USAGE COMPLAINT
-    TALLY SUMMARY SUCCESS PLACE LIBRARY DEBUGGER QUESTION MENU PROGRESS FINALE CRASH
+    TALLY SUMMARY SUCCESS PLACE LIBRARY DEBUGGER QUESTION MENU PROGRESS FINALE CRASH CLEAN REBUILD
 }
 
-/// Finds the lines that are worth a closer look, behind whatever prefix.
-pub static NOTABLE: LazyLock<Pattern> = LazyLock::new(|| {
-    let signs = union(&["wrapper", "logged", "cause", "hint", "title", "tally"]);
+/// These find the lines that are worth a closer look, in a run that has ended and in one that goes on.
+pub static NOTABLE: LazyLock<Pattern> =
+    LazyLock::new(|| finder(&["wrapper", "logged", "cause", "hint", "title", "tally"]));
+pub static EVENTFUL: LazyLock<Pattern> =
+    LazyLock::new(|| finder(&["logged", "cause", "title", "crash", "clean", "rebuild"]));
+
+/// For lines with any of these signs, behind whatever prefix.
+fn finder(signs: &[&str]) -> Pattern {
+    let signs = union(signs);
     let unanchored = signs.replace("[^", "\0").replace(r"^\s*", "^").replace('^', "(?:^|[ \t])").replace('\0', "[^");
     Pattern::new(&format!(r#"(?-u){unanchored}|"level": ?[56]0"#)).expect("the table is tested")
-});
+}

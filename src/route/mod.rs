@@ -5,6 +5,7 @@ mod package;
 mod parse;
 mod table;
 mod tail;
+mod terminal;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,7 @@ use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Recognised, recognise};
 pub use parse::output_files;
 pub use tail::{Tail, tapped_script};
+pub use terminal::prepare_for_terminal;
 
 pub const ENDLESS_MS: u64 = 10_000;
 const AWAITED_MS: u64 = 15 * 60 * 1000;
@@ -40,7 +42,7 @@ pub enum Caller {
     Unattended,
     /// A codemode script, which wants a result.
     Script,
-    /// `/bg`.
+    /// `/bg` and `!command`.
     Person,
 }
 
@@ -49,6 +51,7 @@ pub enum Caller {
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Off,
+    Person,
     ExplicitTimeout,
     Awaited,
     NoWindow,
@@ -69,6 +72,7 @@ impl Reason {
     pub fn text(self) -> &'static str {
         match self {
             Self::Off => "the mode is off",
+            Self::Person => "it is the user's own command",
             Self::ExplicitTimeout => "it has a timeout, and explicitTimeout is foreground",
             Self::Awaited => "it has been waited for as long as a call can be",
             Self::Stalled => "it is not going on",
@@ -129,6 +133,8 @@ pub fn route(call: Call, config: &Config) -> Route {
 
     let (reason, patience) = if mode == Mode::Off {
         (Reason::Off, None)
+    } else if call.caller == Caller::Person {
+        (Reason::Person, None)
     } else if call.has_timeout && settings.explicit_timeout == ExplicitTimeout::Foreground {
         (Reason::ExplicitTimeout, None)
     } else if is_awaited {
@@ -148,7 +154,8 @@ pub fn route(call: Call, config: &Config) -> Route {
     } else {
         (Reason::Window, Some(window))
     };
-    let watches_ports = if is_awaited { !call.is_sure_to_end } else { mode == Mode::Auto && call.kind == Kind::Other };
+    let is_unknown = mode == Mode::Auto && call.kind == Kind::Other && call.caller != Caller::Person;
+    let watches_ports = if is_awaited { !call.is_sure_to_end } else { is_unknown };
     Route { patience_ms: patience.map(|ms| if is_awaited { ms } else { ms.min(window) }), reason, watches_ports }
 }
 

@@ -41,6 +41,10 @@ impl Shown {
         self.show(other.shown_lines.iter().copied());
     }
 
+    pub fn without_lines(&self) -> Self {
+        Self { shown_lines: Vec::new(), ..*self }
+    }
+
     /// Past `MAX_SPANS` runs, the oldest gaps count as shown.
     pub fn show(&mut self, spans: impl IntoIterator<Item = (u64, u64)>) {
         self.shown_lines.extend(spans);

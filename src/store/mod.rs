@@ -20,6 +20,7 @@ pub use history::History;
 pub use marks::{Marks, Shown};
 
 const FORMAT: u32 = 1;
+const LAST_ID: &str = "last-id";
 const RECORD: &str = "job.json";
 const RECORD_DRAFT: &str = "job.draft";
 const ENDING: &str = "ending.json";
@@ -100,14 +101,17 @@ impl Store {
         ids
     }
 
+    /// The newest id that has been given out. Cheaper than `ids`.
+    pub fn last_id(&self) -> Option<JobId> {
+        fs::read_to_string(self.root.join(LAST_ID)).ok()?.parse().ok()
+    }
+
     /// Makes the folder of a new job. Its id is above `floor`, which outlives a store that someone deleted.
     ///
     /// Only one process can make a folder, so this needs no lock. `last-id` keeps the ids of removed jobs from coming back.
     pub fn allocate(&self, floor: JobId) -> io::Result<JobId> {
         files::ensure_dir(&self.root.join("jobs"))?;
-        let counter = self.root.join("last-id");
-        let last = || fs::read_to_string(&counter).ok()?.parse().ok();
-        let mut id = last().or_else(|| self.ids().first().copied()).unwrap_or_default().max(floor);
+        let mut id = self.last_id().or_else(|| self.ids().first().copied()).unwrap_or_default().max(floor);
         loop {
             id = JobId(id.0.checked_add(1).ok_or_else(|| io::Error::other("its file last-id is damaged"))?);
             match files::create_dir(&self.folder(id).0) {
@@ -115,8 +119,8 @@ impl Store {
                 made => break made?,
             }
         }
-        if last() < Some(id) {
-            files::open_private(&counter, File::options().write(true).create(true))
+        if self.last_id() < Some(id) {
+            files::open_private(&self.root.join(LAST_ID), File::options().write(true).create(true))
                 .and_then(|mut file| file.write_all(format!("{:<20}\n", id.0).as_bytes()))
                 .or_trace("writing last-id");
         }
@@ -191,8 +195,13 @@ impl Folder {
         fs::rename(self.0.join(RECORD_DRAFT), self.0.join(RECORD))
     }
 
+    /// That record as it is stored now, unless the folder has gone or passed to another job.
+    pub fn reread(&self, record: &Record) -> Option<Record> {
+        read_versioned::<Record>(&self.0.join(RECORD)).ok().flatten().filter(|stored| stored.key() == record.key())
+    }
+
     pub fn holds(&self, record: &Record) -> bool {
-        read_versioned::<Record>(&self.0.join(RECORD)).ok().flatten().is_some_and(|stored| stored.key() == record.key())
+        self.reread(record).is_some()
     }
 
     /// Takes the ending's disk block while there is one to take.
@@ -262,7 +271,7 @@ impl Job {
     }
 
     pub fn status(&self) -> Status {
-        self.cause().map_or(Status::Running, Cause::status)
+        self.cause().map_or(if self.record.queued { Status::Queued } else { Status::Running }, Cause::status)
     }
 
     /// Whether processes still ran when it ended. Its keeper stays for as long as they do.
@@ -296,7 +305,7 @@ impl Job {
         self.ending
             .as_ref()
             .map_or_else(|| self.record.now_ms(), |ending| ending.at)
-            .saturating_sub(self.record.started_at)
+            .saturating_sub(self.record.started_at.saturating_add(self.record.queued_ms))
     }
 
     pub fn log(&self) -> Result<Log> {

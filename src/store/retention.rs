@@ -45,7 +45,8 @@ fn fates(jobs: &[Ended], keep: usize) -> Vec<Fate> {
 impl Store {
     /// Returns the jobs that it removed whole.
     pub fn prune(&self, jobs: &[Job], keep: usize) -> Vec<JobId> {
-        let age_ms = |job: &Job| job.record.age_ms().saturating_sub(job.runtime_ms());
+        let age_ms =
+            |job: &Job| job.record.age_ms().saturating_sub(job.runtime_ms()).saturating_sub(job.record.queued_ms);
         let mut ended: Vec<&Job> = jobs.iter().filter(|job| job.is_over()).collect();
         ended.sort_by_cached_key(|job| age_ms(job));
         let facts = |job: &&Job| {

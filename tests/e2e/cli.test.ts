@@ -55,3 +55,34 @@ test("explain, completions, help and errors", async (t) => {
   });
   assert.equal((await world.cli("logs")).code, 2);
 });
+
+test("names, restart, send, attach, --running, --since and search", async (t) => {
+  const world = await World.for(t);
+  const logs = async (...args) => (await world.cli("logs", ...args)).stdout;
+  await world.cli("run", "echo Error: old");
+  await world.cli("wait", "j1");
+  await world.cli("run", "--name", "ask", "--tty", 'echo Error: new; while read -r line; do echo "got $line"; done');
+  world.cleanups.push(() => world.cli("kill", "ask"));
+  assert.equal((await world.cli("restart", "ask")).stdout, "j3\n");
+  await until(async () => (await logs("ask")) === "Error: new\n");
+  const [header, row, ...rest] = (await world.cli("ls", "--running")).stdout.trimEnd().split("\n");
+  assert.match(header, /NAME.*STARTED.*DIRECTORY/);
+  assert.deepEqual([/^j3 +running.* ask .*project/.test(row), rest], [true, []]);
+
+  await world.run("bash", ["-c", 'echo one | "$0" send ask', BINARY]);
+  await until(async () => /got one/.test(await logs("ask")));
+  assert.match((await world.cli("search", "^Error")).stdout, /j1.*1: Error: old/);
+  assert.equal((await world.cli("search", "absent")).code, 1);
+  assert.match(await logs("ask", "--since", "10m"), /Error: new[\s\S]*got one/);
+  await until(async () => (await logs("ask", "--since", "1s")) === "");
+  assert.equal((await world.cli("logs", "ask", "--since", "soon")).code, 2);
+
+  // One job's terminal serves as the person's.
+  await world.cli("run", "--name", "viewer", "--tty", "--", BINARY, "attach", "ask");
+  await until(async () => /got one/.test(await logs("viewer")));
+  await world.run("bash", ["-c", 'echo two | "$0" send viewer', BINARY]);
+  await until(async () => /got two/.test(await logs("viewer")));
+  await world.run("bash", ["-c", 'printf "\\035" | "$0" send viewer', BINARY]);
+  assert.equal((await world.cli("wait", "viewer")).code, 0);
+  assert.equal((await world.jobs()).find((job) => job.id === "j3").status, "running");
+});

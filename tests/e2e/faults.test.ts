@@ -226,7 +226,7 @@ test("store format 1 opens whole, and a torn or later record is skipped with a w
   assert.ok(Object.keys(damaged).every((id) => existsSync(join(world.store, "jobs", id, "job.json"))));
 });
 
-test("two Pis on one store share ids and nothing else", async (t) => {
+test("two Pis on one store share ids, and each takes only its own jobs with it", async (t) => {
   const world = await World.for(t);
   const pis = await Promise.all([world.pi(), world.pi()]);
   const batch = Array.from({ length: 10 }, (_, at) => call("bg_run", { command: `sleep ${600 + at}` }));
@@ -234,7 +234,6 @@ test("two Pis on one store share ids and nothing else", async (t) => {
     results.map((result) => result.data.job_id),
   );
   assert.equal(new Set(ids.flat()).size, 20);
-  assert.ok((await pis[0].tool("bg_kill", { taskId: ids[1][0] })).isError);
   await pis[0].quit();
   const running = (await world.jobs()).filter((job) => job.status === "running");
   assert.deepEqual(running.map((job) => job.id).sort(), ids[1].sort());

@@ -17,8 +17,8 @@ for (const ending of ["quit", "dispose"]) {
     const server = "tail -f /dev/null";
     await pi.turn(call("bg_run", { command: server }), call("bg_run", { command: world.gate().passed }));
     await pi.command("/do-reload");
-    await pi.turn(...subAgent(ending, bash("true"), call("bg_run", { command: server }), call("bg_status")));
-    assert.match(world.model.requests.at(-2).fresh, /^j3 running.*\nLogs/, "it lists and guards only its own");
+    await pi.turn(...subAgent(ending, bash("true"), call("bg_run", { command: `${server} -n 1` }), call("bg_status")));
+    assert.match(world.model.requests.at(-2).fresh, /^j3 running[^(]*\nj2 running.*\(another agent\)/);
     await until(() => world.processes(/serve$/).length === 1 && world.processes(/keep$/).length === 2);
     assert.deepEqual(
       (await world.jobs()).map((job) => job.reason),
@@ -36,10 +36,7 @@ test("a parent keeps its jobs through a change of session, and doesn't take a li
   await pi.tool("bg_run", { command: "sleep 600" });
   await pi.turn(...subAgent("never", call("bg_run", { command: "tail -f /dev/null" })));
   await pi.send({ type: "new_session" });
-  assert.deepEqual(
-    (await pi.tool("bg_status", {})).data.jobs.map((job) => job.id),
-    ["j1"],
-  );
+  assert.match((await pi.tool("bg_status", {})).text, /^j2 .*\(another agent\).*\nj1 .*\(another session\)/);
 });
 
 const OTHER_PIDS = ["-rpf", "--mount-proc"];

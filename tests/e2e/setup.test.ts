@@ -57,7 +57,7 @@ test("guidance is added once for each content, and overrides last for their sess
   await pi.turn("ok");
   assert.equal(guidance().length, 1);
   assert.match(await pi.command("/bg-handoff timeout 9999"), /from 0 to 3600/);
-  assert.match(await pi.command("/bg-handoff policy loud"), /Usage.*policy wake\|notify\|silent/);
+  assert.match(await pi.command("/bg-handoff policy loud"), /policy must be one of `wake`, `notify`, `silent`/);
   await pi.command("/bg-handoff timeout 45");
   await pi.command("/do-reload");
   await pi.turn("ok");

@@ -141,7 +141,7 @@ test("each key of the manager", async (t) => {
   await until(() =>
     ["j4", "j5"].every((id) => JSON.parse(readFileSync(join(world.store, "jobs", id, "marks.json"))).told),
   );
-  terminal.press("C-u", "C-d");
+  terminal.press("C-u", "C-d", "C-d");
   await listed("j6");
   terminal.press("C-s");
   await terminal.loses(/╭─ Jobs/);

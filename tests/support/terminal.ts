@@ -9,8 +9,11 @@ set -g status off
 set -g set-clipboard on
 set -g default-terminal tmux-256color`;
 
+let count = 0;
+
 export class Terminal {
   #world;
+  #socket = `tmux${++count}`;
 
   static async open(world, { columns = 100, rows = 30, args = [], env = {} } = {}) {
     const terminal = new Terminal();
@@ -19,13 +22,14 @@ export class Terminal {
     terminal.tmux("-f", world.write("../tmux.conf", CONFIG), "new-session", "-d", ...size, "bash --norc --noprofile");
     // Its socket is in this world's folder, so this is the server that was just started.
     world.cleanups.push(() => terminal.tmux("kill-server"));
+    const engines = world.processes(/bg-handoff serve$/).length;
     const variables = Object.entries({ COLORTERM: "truecolor", ...env }).map(([name, value]) => `${name}=${value}`);
     terminal.enter(
       `clear; ${variables.join(" ")} ${[process.execPath, PI_CLI, "-e", ROOT, ...args].map((word) => `'${word}'`).join(" ")}`,
     );
     await terminal.sees(/scripted/);
     // Pi takes no command until its extensions have started.
-    await until(() => world.processes(/bg-handoff serve$/).length);
+    await until(() => world.processes(/bg-handoff serve$/).length > engines);
     await until(() => {
       terminal.press("C-u");
       terminal.enter("/bg-wait status");
@@ -36,7 +40,7 @@ export class Terminal {
 
   tmux(...args) {
     const { dir, cwd, env } = this.#world;
-    return execFileSync("tmux", ["-u", "-S", join(dir, "tmux"), ...args], { cwd, env, encoding: "utf8" });
+    return execFileSync("tmux", ["-u", "-S", join(dir, this.#socket), ...args], { cwd, env, encoding: "utf8" });
   }
 
   screen(...flags) {

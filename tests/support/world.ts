@@ -195,7 +195,7 @@ export const refusing = (...calls) => ["python3", join(ROOT, "tests/support/refu
 /** A package of its own, with this extension and `binary`. */
 export function copyOfPackage(world, binary) {
   const copy = join(world.dir, "copy");
-  for (const part of ["package.json", "extension", "skills"]) {
+  for (const part of ["package.json", "bg-handoff", "extension", "skills"]) {
     rmSync(join(copy, part), { recursive: true, force: true });
     cpSync(join(ROOT, part), join(copy, part), { recursive: true });
   }

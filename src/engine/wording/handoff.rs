@@ -22,6 +22,7 @@ pub fn handoff(
     let (record, id, pid) = (&job.record, job.id(), report.pid);
     let age = duration(job.runtime_ms());
     let mut facts = vec![match reason {
+        _ if record.queued => format!("Queued job {}.", id_and_name(job)),
         Reason::Requested => format!("Started job {} (pid {pid}).", id_and_name(job)),
         _ => format!(
             "Still running, now in the background as job {id} (pid {pid}) after {age}: {}. Do not run it again while it runs.",
@@ -29,6 +30,9 @@ pub fn handoff(
         ),
     }];
     let mut summary = match reason {
+        _ if record.queued => {
+            format!("{id} queued{}", record.spec.after.map(|after| format!(" after {after}")).unwrap_or_default())
+        }
         Reason::Requested => format!("{id} started"),
         _ => format!("{id} went to the background after {age}"),
     };
@@ -69,6 +73,10 @@ pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, to
     }
     let is_ready = !report.urls.is_empty() && !spec.ends;
     let state = match &tools.input {
+        _ if job.record.queued => spec
+            .after
+            .map(|after| format!("It starts once {after} succeeds or is ready, and else never. "))
+            .unwrap_or_default(),
         _ if is_ready => "It is ready. ".into(),
         Some(input) if spec.tty => format!("It is running; {input} types into it. "),
         _ => String::new(),
@@ -105,7 +113,18 @@ pub fn with_omission(output: &Excerpt) -> String {
     }
 }
 
-pub fn duplicate(twin: &Job, in_session: bool, tools: &Vocabulary) -> String {
+pub fn foreign_duplicate(twin: &Job, urls: &[String], whose: &str) -> String {
+    let listening = if urls.is_empty() { String::new() } else { format!(", listening on {}", urls.join(" ")) };
+    format!(
+        "Nothing was started: this command is already running here as job {} ({whose}){listening}. Use that one, or stop it by its id first.",
+        twin.id()
+    )
+}
+
+pub fn duplicate(twin: &Job, in_session: bool, caller: Caller, tools: &Vocabulary) -> String {
+    if caller == Caller::Person {
+        return format!("That is already running here as {0}. /bg restart {0} starts it afresh.", twin.id());
+    }
     let restart = match (&tools.restart, &tools.stop) {
         (Some(restart), _) => format!("To start it afresh, use {restart}."),
         (None, Some(stop)) => format!("To start it afresh, first stop it with {stop}."),

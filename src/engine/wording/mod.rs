@@ -21,6 +21,10 @@ const COMMAND_BYTES: usize = 200;
 /// Follows a job's id: `j3 exited with code 0`.
 pub fn outcome(record: &Record, cause: Cause) -> String {
     match cause {
+        Cause::Skipped => match record.spec.after {
+            Some(after) => format!("never ran, since {after} did not succeed"),
+            None => "never ran".into(),
+        },
         Cause::Exit(code) if record.leftover => format!("(leftovers) ended, the last with code {code}"),
         Cause::Exit(code) => format!("exited with code {code}"),
         Cause::Signal(number) => match signal_hook::low_level::signal_name(number) {
@@ -57,6 +61,11 @@ fn state_of(id: String, job: &Job) -> String {
     let runtime = duration(job.runtime_ms());
     match job.cause() {
         None if !job.record.is_local() => format!("{id} started {runtime} ago on another machine"),
+        None if job.record.queued => {
+            let after = job.record.spec.after.or(job.record.spec.replaces).map(|after| format!(" after {after}"));
+            format!("{id} queued{} for {runtime}", after.unwrap_or_default())
+        }
+        Some(Cause::Skipped) => format!("{id} failed: {}", outcome(&job.record, Cause::Skipped)),
         None => format!("{id} running for {runtime}"),
         Some(cause) => {
             format!("{id} {}: {} after {runtime}", job.status(), outcome(&job.record, cause).trim_start_matches("was "))
@@ -148,6 +157,17 @@ pub fn unknown_job(asked: &str, known: &[&Job]) -> String {
         older => format!("The jobs are: {}, and {older} older ones.", ids.join(", ")),
     };
     format!("There is no job \"{}\". {known}", one_line(asked, 60))
+}
+
+pub fn not_yours(whose: &str) -> String {
+    format!("It was started from elsewhere ({whose}), so its notice will not come here.")
+}
+
+pub fn only_by_id(job: &Job, whose: &str) -> String {
+    format!(
+        "Nothing was done: {} was started from elsewhere ({whose}). If you do mean it, give its id.",
+        id_and_name(job)
+    )
 }
 
 pub fn ambiguous_name(name: &str, running: &[&Job]) -> String {

@@ -1,10 +1,10 @@
 //! The sentences of a notice.
 
-use super::{COMMAND_BYTES, headline, id_and_name, named, unstopped};
+use super::{COMMAND_BYTES, headline, id_and_name, label, named, unstopped};
 use crate::config::{NoticeBody, to_ms};
 use crate::engine::protocol::{FinishedWait, Met};
 use crate::job::{Cause, JobSpec};
-use crate::output::{count_of, duration, one_line, size};
+use crate::output::{LiveError, count_of, duration, one_line, size};
 use crate::store::Job;
 
 pub const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
@@ -29,6 +29,32 @@ pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> S
             None => format!("Your wait of {waited} is over."),
         },
     }
+}
+
+pub fn started_by_person(job: &Job, urls: &[String]) -> String {
+    let instead = job.record.spec.replaces.map(|old| format!(" in place of {old}")).unwrap_or_default();
+    let listening = if urls.is_empty() { String::new() } else { format!(", listening on {}", urls.join(" ")) };
+    format!("The user started {}{instead}: {}{listening}", job.id(), label(job, COMMAND_BYTES))
+}
+
+/// `others` are the further errors that count as told with it.
+pub fn new_error(job: &Job, error: &LiveError, others: usize) -> String {
+    let times = if error.count > 1 { format!(", {} times", error.count) } else { String::new() };
+    let more = if others > 0 {
+        format!(", and {} of error after it", count_of(others as u64, "other line"))
+    } else {
+        String::new()
+    };
+    format!("{} still runs, and printed a new error in line {}{times}{more} · {}", job.id(), error.line, label(job, 60))
+}
+
+pub fn watch_matched(job: &Job, count: u64) -> String {
+    let pattern = one_line(job.record.spec.watch.as_deref().unwrap_or_default(), 120);
+    format!("{} printed {} for /{pattern}/", id_and_name(job), count_of(count, "new match"))
+}
+
+pub fn withheld(logs: &str) -> String {
+    format!("Notices carry no output here; {logs} reads it.")
 }
 
 pub fn ending_header(job: &Job, body: NoticeBody) -> String {
@@ -56,9 +82,7 @@ pub fn ending_header(job: &Job, body: NoticeBody) -> String {
 
 /// For a watcher that has ended well, as some do when they have no input.
 pub fn quit_unasked(spec: &JobSpec, cause: Cause) -> Option<String> {
-    let is_watcher =
-        spec.endless && (spec.command.contains("watch") || spec.command.split(' ').any(|word| word == "-w"));
-    (is_watcher && !spec.tty && cause == Cause::Exit(0)).then(|| {
+    (spec.is_watcher() && !spec.tty && cause == Cause::Exit(0)).then(|| {
         "A watcher that ends by itself may have quit because its input is closed. Run it with a terminal, or behind `tail -f /dev/null |`.".into()
     })
 }

@@ -28,8 +28,8 @@ fn facts(report: &JobReport) -> Vec<String> {
     facts
 }
 
-pub fn list_line(job: &Job, report: &JobReport, in_session: bool) -> String {
-    let foreign = if in_session { "" } else { " (another session)" };
+pub fn list_line(job: &Job, report: &JobReport, whose: Option<&str>) -> String {
+    let foreign = whose.map(|whose| format!(" ({whose})")).unwrap_or_default();
     format!("{}{foreign} · {} · {}", state(job), label(job, COMMAND_BYTES / 2), facts(report).join(", "))
 }
 
@@ -63,6 +63,9 @@ pub fn screen(rows: &[String], cursor_row: usize) -> String {
 
 /// In place of the output of a job that has ended with none.
 pub fn no_output(job: &Job) -> String {
+    if job.record.queued {
+        return String::new();
+    }
     let targets = route::output_files(&job.record.spec.command);
     let why = match (&targets[..], holding_filter(job)) {
         ([_, ..], _) => format!(": the command sends it to {}", one_line(&targets.join(", "), 300)),
@@ -83,7 +86,7 @@ fn holding_filter(job: &Job) -> Option<&str> {
 }
 
 fn why_silent(job: &Job, lines: u64) -> Option<String> {
-    if job.ending.is_some() {
+    if job.ending.is_some() || job.record.queued {
         return None;
     }
     match holding_filter(job) {

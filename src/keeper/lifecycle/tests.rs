@@ -47,6 +47,7 @@ fn play_on(disk: Disk, plan: Plan, steps: &[(u64, Event, bool)]) -> Vec<Effect> 
                 answers.extend(match (&effect, disk) {
                     (Effect::Claim, Disk::Full) => Some(Event::NotStarted(NotStarted::NoRoom("full".into()))),
                     (Effect::Claim, _) => Some(Event::Claimed),
+                    (Effect::Enqueue, _) => Some(Event::Queued { timeout: plan.timeout }),
                     (Effect::Spawn, _) => Some(Event::Spawned),
                     (Effect::HandOff(_) | Effect::KeepLeftovers, _) => match disk {
                         Disk::SlowUntil(done) if ms < done => continue,
@@ -64,16 +65,29 @@ fn play_on(disk: Disk, plan: Plan, steps: &[(u64, Event, bool)]) -> Vec<Effect> 
 
 /// The effects after the spawn, of a command that is due for a handoff at 2 s.
 fn play(disk: Disk, timeout_ms: Option<u64>, steps: &[(u64, Event, bool)]) -> Vec<Effect> {
-    let plan = Plan { timeout: timeout_ms.map(Duration::from_millis), handoff: Some(AT_2S) };
+    let plan = Plan { timeout: timeout_ms.map(Duration::from_millis), handoff: Some(AT_2S), has_gate: false };
     play_on(disk, plan, &[&[(0, WAKE, true)], steps].concat()).split_off(1)
 }
 
 #[test]
 fn a_command_that_is_aborted_or_has_no_folder_never_starts() {
-    let plan = Plan { timeout: None, handoff: Some(AS_JOB) };
+    let plan = Plan { timeout: None, handoff: Some(AS_JOB), has_gate: false };
     assert_eq!(play_on(Disk::Quick, plan, &[(0, Event::Abort, false)]), [Effect::Decline(NotStarted::Aborted)]);
     let refused = [Effect::Claim, Effect::Decline(NotStarted::NoRoom("full".into()))];
     assert_eq!(play_on(Disk::Full, plan, &[(0, WAKE, false)]), refused);
+}
+
+#[test]
+fn a_queued_job_starts_only_if_its_gate_succeeds_and_its_limit_counts_from_then() {
+    let plan = Plan { timeout: Some(Duration::from_secs(1)), handoff: Some(AS_JOB), has_gate: true };
+    let after_queueing = |steps: &[_]| play_on(Disk::Quick, plan, &[&[(0, WAKE, true)], steps].concat()).split_off(2);
+    let opens = (5000, Event::ShellExited(Cause::Exit(0)), true);
+    assert_eq!(after_queueing(&[(10, Event::Abort, true), opens.clone(), (5999, WAKE, true)]), [Effect::Spawn]);
+    assert_eq!(after_queueing(&[opens.clone(), (6000, WAKE, true)]), [Effect::Spawn, Effect::Terminate]);
+    assert_eq!(after_queueing(&[opens.clone(), (5001, Event::Unlimit, true), (9000, WAKE, true)]), [Effect::Spawn]);
+    assert_eq!(after_queueing(&[(10, EXIT, false), (11, WAKE, false)])[1], Effect::EndJob(Cause::Skipped));
+    let stopped = after_queueing(&[(10, Event::Stop(Stopper::User), true), (11, opens.1, false)]);
+    assert_eq!(stopped[..2], [Effect::Terminate, Effect::EndJob(Cause::Stopped(Stopper::User))]);
 }
 
 #[test]
@@ -121,7 +135,7 @@ proptest! {
         let mut now = 0;
         let mut steps: Vec<_> = picks.iter().map(|&(gap, at, alive)| { now += gap; (now, events[at].clone(), alive) }).collect();
         steps.extend([(now, WAKE, true), (now + 4000, EXIT, false), (now + 4001, WAKE, false)]);
-        let effects = play_on(disk, Plan { timeout: timeout.map(Duration::from_millis), handoff }, &steps);
+        let effects = play_on(disk, Plan { timeout: timeout.map(Duration::from_millis), handoff, has_gate: false }, &steps);
         let count = |is: fn(&Effect) -> bool| effects.iter().filter(|effect| is(effect)).count();
         let stored = |is| if matches!(disk, Disk::Full) { 0 } else { count(is) };
         let (declined, answers) = (count(|it| matches!(it, Effect::Decline(_))), count(|it| matches!(it, Effect::Answer(..))));

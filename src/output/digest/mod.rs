@@ -2,6 +2,7 @@
 //!
 //! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order, program by program.
 
+mod errors;
 mod failure;
 mod findings;
 mod line;
@@ -13,9 +14,10 @@ mod tests;
 use std::collections::HashSet;
 
 use super::clean::clears_screen;
-use super::count_of;
-use super::signs::{GRAVE, SERVING, STRICT, SUCCESS, SUMMARY};
+use super::signs::{GRAVE, REBUILD, SERVING, STRICT, SUCCESS, SUMMARY};
+use super::{Row, count_of, one_line};
 use crate::log::{Chunk, Log};
+pub use errors::{LiveError, LiveErrors};
 use failure::Failure;
 use findings::Findings;
 use line::Role;
@@ -50,6 +52,32 @@ pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl 
     let reading = Reading::new(log, first, budget);
     let selection = if verdict == Verdict::Fine { reading.success() } else { reading.failure(verdict) };
     selection.render(|entry| !has(entry.last_line()))
+}
+
+/// The one failure that a line signals, in brief.
+pub fn failure_at(log: &Log, line: u64, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
+    let (passage, mut selection) =
+        (Passage::read(log, line.saturating_sub(40).max(1), line + 40, budget / 3), Selection::new(budget));
+    if let Some(index) = passage.rows.iter().position(|entry| entry.last_line() >= line) {
+        let (rows, at) = passage.stream_of(index);
+        let failure = Failure::at(&rows, at);
+        let is_near = |entry: &&Entry| entry.id.0 + 6 > line && !entry.is(&SERVING) && !entry.is(&REBUILD);
+        selection.offer([&failure.head].into_iter().chain(failure.core.iter().filter(is_near)), budget);
+        selection.offer(failure.context.iter().filter(|entry| entry.id.0 > line).filter(is_near).take(5), budget);
+    }
+    selection.render(|entry| !has(entry.last_line()))
+}
+
+/// One line for a row: the first error near a failed run's end, or else its last words.
+pub fn gist(log: &Log, has_failed: bool) -> Option<String> {
+    let first = (log.lines() + 1).saturating_sub(if has_failed { END_LINES } else { 10 }).max(1);
+    let last = || super::tail(log, first, 10, 4000).0.iter().map(Row::text).rfind(|text| !text.trim().is_empty());
+    let cause = || {
+        let rows = Passage::read(log, first, u64::MAX, LINE_BYTES).rows;
+        let first_of = |role| rows.iter().find(|entry| entry.role == role);
+        [Role::Cause, Role::Title, Role::Logged].into_iter().find_map(first_of).map(|entry| entry.body().to_owned())
+    };
+    has_failed.then(cause).flatten().or_else(last).map(|text| one_line(&text, 300))
 }
 
 /// For a run whose exit code is not to be had. Tests that pass may well print errors, so a tally rules.

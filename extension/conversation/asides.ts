@@ -1,0 +1,54 @@
+// What joins a request that is made anyway, and never causes one.
+import { setTimeout as delay } from "node:timers/promises";
+import type { JobView, Receipt } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { ASIDE, type AsideDetails, stallKey } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
+import type { Note } from "./news.ts";
+
+/** A server needs a moment to notice an edit. */
+const EDIT_GRACE_MS = 250;
+const ALERTS = { count: 3, withinMs: 30_000 };
+
+interface Occasion {
+  /** The receipts of a notice that goes with the same request. */
+  follows: Receipt[] | undefined;
+  afterEdit?: boolean;
+  signal?: AbortSignal | undefined;
+}
+
+export class Asides {
+  readonly #hub: Hub;
+  #alerts: { job: string; at: number }[] = [];
+
+  constructor(hub: Hub) {
+    this.#hub = hub;
+  }
+
+  /** Whatever goes wrong here, the request goes on, and the next one tries again. */
+  gather(occasion: Occasion): Promise<Note<AsideDetails> | undefined> {
+    return this.#gather(occasion).catch(() => undefined);
+  }
+
+  async #gather({ follows, afterEdit, signal }: Occasion): Promise<Note<AsideDetails> | undefined> {
+    const hub = this.#hub;
+    const running = [...hub.jobs.values()].filter((job) => !job.endedAt && hub.isOnBranch(job));
+    const idsOf = (counts: (job: JobView) => unknown): string[] => running.filter(counts).map((job) => job.id);
+    this.#alerts = this.#alerts.filter(({ at }) => performance.now() - at < ALERTS.withinMs);
+    const mayAlert = (job: JobView): boolean =>
+      hub.settings.alerts && this.#alerts.filter((alert) => alert.job === job.id).length < ALERTS.count;
+    const wanted = {
+      starts: idsOf((job) => job.byPerson && !hub.ledger.told.has(stallKey(job.key, "start"))),
+      errors: idsOf((job) => job.serves && hub.policyOf(job) !== "silent" && mayAlert(job)),
+      matches: idsOf((job) => job.watch),
+    };
+    if (Object.values(wanted).every((ids) => ids.length === 0)) return undefined;
+    if (afterEdit && wanted.errors.length > 0) await delay(EDIT_GRACE_MS, undefined, { signal });
+    const aside = await hub.request("aside", wanted, { follows, signal });
+    if (!aside) return undefined;
+    const { telling, lines, alerted } = aside;
+    this.#alerts.push(...alerted.map((job) => ({ job, at: performance.now() })));
+    const details = { format: FORMAT, lines, receipts: telling.receipts };
+    return { customType: ASIDE, content: telling.text, display: lines.length > 0, details };
+  }
+}

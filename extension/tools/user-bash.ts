@@ -1,0 +1,84 @@
+// The person's own `!command`. It behaves as in plain Pi until they hand it off.
+import { createReadStream } from "node:fs";
+import {
+  type BashOperations,
+  createLocalBashOperations,
+  type ExtensionContext,
+  type UserBashEvent,
+} from "@earendil-works/pi-coding-agent";
+import { EngineFault } from "../engine/client.ts";
+import type { Run, Snapshot } from "../engine/protocol.ts";
+import { START } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
+import { shellOptions } from "./builtin.ts";
+import type { Services } from "./operations.ts";
+
+/** Pi gives these only to the model's commands. */
+const SESSION_VARIABLES = ["PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"];
+
+/** Turns snapshots back into the stream that Pi expects. */
+class Replay {
+  /** Resolves when all that it was given has been passed on. */
+  done: Promise<void> = Promise.resolve();
+  readonly #onData: (data: Buffer) => void;
+  #sent = 0;
+
+  constructor(onData: (data: Buffer) => void) {
+    this.#onData = onData;
+  }
+
+  add = ({ tail, totalBytes, fullOutputPath }: Snapshot): void => {
+    const [bytes, start] = [Buffer.from(tail), this.#sent];
+    const gap = totalBytes - start - bytes.length;
+    this.#sent = totalBytes;
+    this.done = this.done.then(async () => {
+      try {
+        if (gap > 0) {
+          for await (const chunk of createReadStream(fullOutputPath ?? "", { start, end: start + gap - 1 })) {
+            this.#onData(chunk);
+          }
+        }
+      } catch {
+        this.#onData(Buffer.from(`\n[${gap} bytes are left out here]\n`));
+      }
+      this.#onData(bytes.subarray(Math.max(0, -gap)));
+    });
+  };
+}
+
+export function registerUserBash({ hub, bash }: Services): void {
+  async function plan({ command, excludeFromContext: hidden }: UserBashEvent, ctx: ExtensionContext): Promise<Run> {
+    // The job belongs to every branch that holds this entry.
+    if (!hidden) hub.pi.appendEntry(START, { format: FORMAT });
+    const run = await bash.plan({ command }, ctx, { by: "person" });
+    const env = run.env.filter(([name]) => !SESSION_VARIABLES.includes(name));
+    return { ...run, env, hidden, anchor: hidden ? undefined : run.anchor };
+  }
+
+  const operations = (event: UserBashEvent, ctx: ExtensionContext): BashOperations => ({
+    async exec(script, cwd, options) {
+      const replay = new Replay(options.onData);
+      try {
+        const how = { signal: options.signal, onProgress: replay.add, tools: {} };
+        const outcome = await hub.request("run", await plan(event, ctx), how);
+        if (outcome.kind === "finished") replay.add(outcome.snapshot);
+        await replay.done;
+        const leftovers =
+          outcome.kind === "finished" && outcome.leftovers && `What it left runs on as ${outcome.leftovers}`;
+        const remark = outcome.kind === "job" ? outcome.reply.summary : leftovers;
+        if (remark) options.onData(Buffer.from(`\n[${remark}]\n`));
+        return { exitCode: outcome.kind === "job" ? null : outcome.exitCode };
+      } catch (error) {
+        if (!(error instanceof EngineFault) || error.started) throw error;
+        return createLocalBashOperations(shellOptions(hub.pi)).exec(script, cwd, options);
+      }
+    },
+  });
+
+  // Only a terminal has the key.
+  hub.pi.on("user_bash", (event, ctx) =>
+    hub.ctx?.mode === "tui" && hub.settings.mode !== "off" && !bash.refusal()
+      ? { operations: operations(event, ctx) }
+      : undefined,
+  );
+}
