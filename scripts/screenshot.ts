@@ -1,17 +1,18 @@
-// Draws docs/manager.png from the real screen. Needs tmux, and Chromium on the PATH.
-// Arguments, all optional: the picture's path, columns, rows, dark or light, and a count of extra jobs.
+// Draws docs/manager.png and docs/dock.png from the real screen. Needs tmux, and Chromium on the PATH.
+// Arguments, all optional: the pictures' folder, columns, rows, dark or light, and a count of extra jobs.
 import { execFileSync } from "node:child_process";
 import { resolve } from "node:path";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { PROMPT, writeProject } from "../demo/project.ts";
+import { API, MIGRATE, writeStack } from "../demo/stack.ts";
 import { bash, call } from "../tests/support/model.ts";
 import { Terminal } from "../tests/support/terminal.ts";
-import { ROOT, World } from "../tests/support/world.ts";
+import { ROOT, until, World } from "../tests/support/world.ts";
 
-const [path = "docs/manager.png", columns = "114", rows = "34", theme = "dark", extraJobs = "0"] =
-  process.argv.slice(2);
+const [folder = "docs", columns = "114", rows = "34", theme = "dark", extraJobs = "0"] = process.argv.slice(2);
 const [CELL_WIDTH, CELL_HEIGHT, MARGIN] = [9, 18, 12];
 const [INK, PAPER] = theme === "dark" ? ["#ddd", "#16181d"] : ["#222", "#fff"];
+const PALETTE = ["#e06c75", "#98c379", "#e5c07b", "#61afef", "#c678dd", "#56b6c2"];
 
 /** One box a character, so that wide ones take exactly two cells. Knows the codes that Pi's themes use. */
 function toHtml(screen: string): string {
@@ -22,6 +23,7 @@ function toHtml(screen: string): string {
       if (code === 0) style = {};
       if (code === 1 || code === 22) style["font-weight"] = code === 1 ? "bold" : "normal";
       if (code === 39 || code === 49) delete style[code === 39 ? "color" : "background"];
+      if (code && code >= 31 && code <= 36) style.color = PALETTE[code - 31];
       if (code === 38 || code === 48)
         style[code === 38 ? "color" : "background"] = `rgb(${codes.splice(0, 4).slice(1)})`;
     }
@@ -41,22 +43,8 @@ function toHtml(screen: string): string {
 <style>span{display:inline-block;height:${CELL_HEIGHT}px;vertical-align:top}</style>${parts.join("")}`;
 }
 
-const world = await World.create({ settings: { theme }, config: { keepJobs: 1000 } });
-try {
-  world.env.PATH += `:${ROOT}/node_modules/.bin`;
-  writeProject(world);
-  const terminal = await Terminal.open(world, { columns: Number(columns), rows: Number(rows) });
-  terminal.enter("/new");
-  await terminal.loses(/No wait is armed/);
-  const extras = Array.from({ length: Number(extraJobs) }, (_, at) =>
-    call("bg_run", { command: `echo 漢字😀 ${at}\nexit ${at % 2}` }),
-  );
-  if (extras.length > 0) await terminal.prompt("Start many jobs.", extras, "Started.");
-  await terminal.prompt(PROMPT, bash("vite --host 127.0.0.1"), bash("npm test"), "The tests will wake me.");
-  await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
-  terminal.press("M-j");
-  await terminal.sees(/╭─ Jobs[\s\S]*├─.*\n│ +\d+ /);
-  const page = world.write("screen.html", toHtml(terminal.screen("-e", "-N")));
+function draw(world: World, terminal: Terminal, name: string): void {
+  const page = world.write("../screen.html", toHtml(terminal.screen("-e", "-N")));
   const size = [Number(columns) * CELL_WIDTH + 2 * MARGIN, Number(rows) * CELL_HEIGHT + 2 * MARGIN];
   const quiet = [
     "--disable-gpu",
@@ -72,9 +60,45 @@ try {
     "--hide-scrollbars",
     `--user-data-dir=${world.dir}/chromium`,
     `--window-size=${size}`,
-    `--screenshot=${resolve(path)}`,
+    `--screenshot=${resolve(folder, `${name}.png`)}`,
   ];
   execFileSync("chromium", [...quiet, ...asRoot, ...shot, `file://${page}`], { stdio: "ignore" });
+}
+
+const world = await World.create({ settings: { theme }, config: { keepJobs: 1000 } });
+try {
+  world.env.PATH += `:${ROOT}/node_modules/.bin`;
+  writeProject(world);
+  writeStack(world);
+  const terminal = await Terminal.open(world, { columns: Number(columns), rows: Number(rows) });
+  terminal.enter("/new");
+  await terminal.loses(/No wait is armed/);
+  const extras = Array.from({ length: Number(extraJobs) }, (_, at) =>
+    call("bg_run", { command: `echo 漢字😀 ${at}\nexit ${at % 2}` }),
+  );
+  if (extras.length > 0) await terminal.prompt("Start many jobs.", extras, "Started.");
+  const api = call("bg_run", { command: API, name: "api" });
+  const web = call("bg_run", { command: "FORCE_COLOR=1 vite --host 127.0.0.1", name: "web", after: "api" });
+  await terminal.prompt(PROMPT, [api, web], bash("npm test"), "The tests will wake me.");
+  await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
+  terminal.press("M-j");
+  await terminal.sees(/╭─ Jobs[\s\S]*api +api listening[\s\S]*├─.*\n│ +\d+ /);
+  draw(world, terminal, "manager");
+  terminal.press("Escape");
+  await terminal.loses(/╭─/);
+  terminal.enter("/bg dock");
+  terminal.enter(`/bg --name migrate --tty ${MIGRATE}`);
+  world.write("main.js", "import './cart.js';\n");
+  const { urls } = (await world.jobs()).find((job) => job.name === "web");
+  await until(async () => (await fetch(`${urls[0]}/main.js`)).status === 500);
+  await terminal.sees(/error in web.*migrate waits/);
+  draw(world, terminal, "dock");
+  terminal.enter("/logs web");
+  await terminal.sees(/╭─.*\n│ /);
+  terminal.type("z");
+  await terminal.sees(/^╭─.*\n(│.*\n)+╰/);
+  // Vite's stack names this checkout, so this one is only for looking at.
+  if (folder !== "docs") draw(world, terminal, "log");
 } finally {
   await world.close();
 }
