@@ -206,7 +206,11 @@ lines: Array<string>,
  * The jobs of which it tells an error.
  */
 alerted: Array<JobId>, };
-export type Recipe = { command: string, cwd: string, name: string | null, detach: boolean, tty: boolean, policy: Policy | null, watch: string | null, timeoutSeconds: number | null, };
+export type Recipe = { command: string, cwd: string, name: string | null, detach: boolean, tty: boolean, policy: Policy | null, watch: string | null, 
+/**
+ * Only while it is still queued.
+ */
+after: JobId | null, timeoutSeconds: number | null, };
 export type Met = { "urls": Array<string> } | { "line": number };
 export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
 export type Stall = "prompt" | "finished" | "crashed" | "raised" | "silent";

@@ -13,7 +13,7 @@ use crate::control::wire::{Handoff, Launch, Report, Version};
 use crate::engine::{gate, wording};
 use crate::job::{JobId, JobSpec};
 use crate::route::{self, Kind, Reason};
-use crate::store::Store;
+use crate::store::{Job, Store};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,9 +57,11 @@ fn start(mut launch: Launch, config: &Config) -> Result<JobId> {
     let recognised = route::recognise(&spec.command, spec.cwd.as_ref(), config);
     (spec.endless, spec.slow) = (recognised.kind == Kind::Endless, recognised.kind == Kind::Slow);
     (spec.ends, spec.by_person, launch.holds_input) = (recognised.is_sure_to_end, true, recognised.needs_input);
+    let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+    let env = launch.env.insert(std::env::vars_os().filter_map(text).collect());
+    route::prepare_for_job(env);
     if spec.tty {
-        let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
-        route::prepare_for_terminal(launch.env.insert(std::env::vars_os().filter_map(text).collect()), &spec.command);
+        route::prepare_for_terminal(env, &spec.command);
     }
     let mut link = Link::spawn()?;
     link.launch(&launch);
@@ -90,14 +92,22 @@ pub fn restart(store: Store, config: &Config, id: &str, out: &mut impl Write) ->
     let (id, was_running, spec) = (old.id(), !old.is_over(), old.record.spec.clone());
     ensure!(old.record.is_local(), wording::unreachable(&old));
     ensure!(Path::new(&spec.cwd).is_dir(), wording::not_restarted(&format!("the directory of {id} is gone")));
+    let is_twin = |job: &Job| {
+        let (other, runs) = (&job.record.spec, job.ending.is_none() && job.may_have_keeper());
+        runs && job.id() != id && other.command == spec.command && other.cwd == spec.cwd
+    };
+    if let Some(twin) = store.load_all().0.into_iter().find(is_twin) {
+        bail!(wording::not_restarted(&format!("that command runs as {} now", twin.id())));
+    }
+    let after = spec.after.filter(|_| was_running && old.record.queued);
     let mut launch = launch_of(store.clone(), config, spec.command.clone())?;
-    let spec = JobSpec { after: None, replaces: Some(id), tapped: false, ..spec };
+    let spec = JobSpec { after, replaces: Some(id), tapped: false, ..spec };
     launch.spec = match was_running && spec.owner.as_ref().is_some_and(|owner| owner.process.is_alive()) {
         true => spec,
         false => JobSpec { owner: None, session: None, anchor: None, detached: true, ..spec },
     };
     (launch.detach_leftovers, launch.job_timeout_ms) = (launch.spec.detached, old.record.timeout_ms);
-    launch.gate = was_running.then(|| gate::arguments(id, true));
+    launch.gate = was_running.then(|| gate::arguments(after.unwrap_or(id), after.is_none()));
     let new = start(launch, config)?;
     if was_running && let Err(error) = kill(&store, &id.to_string(), &mut io::sink()) {
         kill(&store, &new.to_string(), &mut io::sink())?;
@@ -113,5 +123,5 @@ pub fn gate(store: &Store, id: &str, until_gone: bool) -> u8 {
         job.into_iter().for_each(gate::await_gone);
         return 0;
     }
-    u8::from(!job.is_some_and(gate::opens_after))
+    u8::from(!job.is_some_and(|job| gate::opens_after(job, store)))
 }

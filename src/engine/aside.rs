@@ -87,17 +87,16 @@ impl Engine {
     fn new_error(&self, entry: &Entry, call: &Call) -> Option<Part> {
         self.read_errors(entry);
         let (job, shown) = (&entry.job, call.shown(&entry.job));
-        let is_new = |error: &&LiveError| !shown.has_shown(error.line) && !call.has_told(job, &error.name);
+        let is_new =
+            |error: &&LiveError| !shown.has_shown(error.line) && !call.has_told(job, |name| error.is_named(name));
         let new: Vec<LiveError> = entry.errors.lock().open.iter().filter(is_new).cloned().collect();
         let (first, log) = (new.first()?, call.log_of(job).ok()?);
         let brief = output::failure_at(&log, first.line, ERROR_BYTES, |line| shown.has_whole(&log, line));
         let is_left_out = |error: &&LiveError| !brief.spans.iter().any(|&(from, to)| (from..=to).contains(&error.line));
         let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count());
         let for_person = format!("{} printed an error: {}", wording::id_and_name(job), first.text);
-        let receipt = Receipt {
-            stalls: new.into_iter().map(|error| error.name).collect(),
-            ..Receipt::for_lines(job, brief.spans)
-        };
+        let receipt =
+            Receipt { stalls: new.iter().map(LiveError::name).collect(), ..Receipt::for_lines(job, brief.spans) };
         Some(Part(header, Telling::new(brief.text, [receipt]), Some(for_person)))
     }
 }

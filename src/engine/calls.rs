@@ -66,8 +66,8 @@ impl Call {
         self.receipts(job).any(|receipt| receipt.ending)
     }
 
-    pub fn has_told(&self, job: &Job, name: &str) -> bool {
-        self.receipts(job).any(|receipt| receipt.stalls.iter().any(|told| told == name))
+    pub fn has_told(&self, job: &Job, is_it: impl Fn(&str) -> bool) -> bool {
+        self.receipts(job).any(|receipt| receipt.stalls.iter().any(|told| is_it(told)))
     }
 
     /// For the person's own command, which holds up no message.

@@ -9,6 +9,7 @@ use super::table::Entry;
 use super::{Engine, type_into, wording};
 use crate::control::wire::Order;
 use crate::job::JobId;
+use crate::store::Job;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
@@ -33,7 +34,7 @@ impl Engine {
     }
 
     pub(super) fn recipe(&self, id: JobId) -> Result<Recipe> {
-        let record = self.table.get(id)?.job.record;
+        let Job { record, ending, .. } = self.table.get(id)?.job;
         let own_limit = record.timeout_ms.filter(|&ms| Some(ms) != self.config().job_timeout_ms(false));
         let spec = record.spec;
         Ok(Recipe {
@@ -44,6 +45,7 @@ impl Engine {
             tty: spec.tty,
             policy: spec.policy,
             watch: spec.watch,
+            after: spec.after.filter(|_| record.queued && ending.is_none()),
             timeout_seconds: own_limit.map(|ms| ms as f64 / 1000.0),
         })
     }

@@ -331,6 +331,8 @@ messages! {
             pub tty: bool,
             pub policy: Option<Policy>,
             pub watch: Option<String>,
+            /// Only while it is still queued.
+            pub after: Option<JobId>,
             pub timeout_seconds: Option<f64>,
         }
 
@@ -428,7 +430,7 @@ messages! {
             /// From here on the command may have run.
             Starting { request: u64 },
             Progress { request: u64, snapshot: Snapshot },
-            Job { job: JobView },
+            Job { job: Box<JobView> },
             Removed { job: JobId },
         }
     }

@@ -52,6 +52,7 @@ impl Engine {
             None => (self.twins_of(run, |entry| restarts && self.table.is_own(&entry.job)), Stopper::Agent),
         };
         if !twins.is_empty() {
+            self.refuse_duplicate(run, &twins, call)?;
             self.store
                 .try_writing()
                 .map_err(|error| anyhow!(wording::not_restarted(&self.store.unwritable(&error))))?;
@@ -81,7 +82,7 @@ impl Engine {
         let mut one_at_a_time = (route.patience_ms == Some(0)).then(|| self.starting_job.lock());
         match route.reason {
             Reason::Person => call.ignore_steering(),
-            _ => self.refuse_duplicate(&run, call)?,
+            _ => self.refuse_duplicate(&run, &[], call)?,
         }
         ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
 
@@ -154,8 +155,9 @@ impl Engine {
     }
 
     /// The guard lifts when the shell exits, though a restart also stops what that left. Of others' jobs, only servers count.
-    fn refuse_duplicate(&self, run: &Run, call: &Call) -> Result<()> {
-        for twin in self.twins_of(run, |twin| twin.job.ending.is_none() && !twin.job.record.leftover) {
+    fn refuse_duplicate(&self, run: &Run, leaving: &[Entry], call: &Call) -> Result<()> {
+        let stays = |twin: &Entry| leaving.iter().all(|other| other.job.id() != twin.job.id());
+        for twin in self.twins_of(run, |twin| twin.job.ending.is_none() && !twin.job.record.leftover && stays(twin)) {
             ensure!(
                 !self.table.is_own(&twin.job),
                 wording::duplicate(&twin.job, twin.in_session, run.caller, call.tools())
@@ -191,13 +193,8 @@ impl Engine {
         let tty = options.and_then(|job| job.tty).unwrap_or(false);
         let replaced = options.and_then(|job| self.table.get(job.replaces?).ok());
         let mut env = run.env;
-        let mut set_unless_set = |name: &str, value: &str| {
-            if !env.iter().any(|(present, _)| present == name) {
-                env.push((name.into(), value.into()));
-            }
-        };
         if route.is_headed_for_background() || (route.reason == Reason::Awaited && recognised.kind == Kind::Slow) {
-            set_unless_set("PYTHONUNBUFFERED", "1");
+            route::prepare_for_job(&mut env);
         }
         if tty {
             route::prepare_for_terminal(&mut env, &run.command);

@@ -155,14 +155,14 @@ impl Table {
     pub fn insert(&self, entry: Entry) {
         self.highest_id.fetch_max(entry.job.id().0, Ordering::Relaxed);
         let mut entries = self.entries.lock();
-        emit(&Message::Job { job: self.view(&entry) });
+        emit(&Message::Job { job: self.view(&entry).into() });
         entries.insert(entry.job.id(), entry);
     }
 
     pub fn update(&self, id: JobId, change: impl FnOnce(&mut Entry)) {
         if let Some(entry) = self.entries.lock().get_mut(&id) {
             change(entry);
-            emit(&Message::Job { job: self.view(entry) });
+            emit(&Message::Job { job: self.view(entry).into() });
             entry.changed.notify_all();
         }
     }

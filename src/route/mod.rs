@@ -1,19 +1,19 @@
 //! How long a command stays in the foreground, and why. Whatever is made of a command, it runs.
 
 mod classify;
+mod environment;
 mod package;
 mod parse;
 mod table;
 mod tail;
-mod terminal;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Recognised, recognise};
+pub use environment::{prepare_for_job, prepare_for_terminal};
 pub use parse::output_files;
 pub use tail::{Tail, tapped_script};
-pub use terminal::prepare_for_terminal;
 
 pub const ENDLESS_MS: u64 = 10_000;
 const AWAITED_MS: u64 = 15 * 60 * 1000;

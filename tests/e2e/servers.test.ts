@@ -127,6 +127,20 @@ test("a job waits in the queue for a success or a server, and never runs after a
   assert.equal(world.model.timesSent("j4 failed: never ran, since j3 did not succeed"), 1);
 });
 
+test("the queue outlasts a restart of the job that waits, and of the one that it waits for", async (t) => {
+  const { world, pi } = await start(t, { policy: "notify" });
+  const gate = world.gate();
+  await pi.command(`/bg -n db ${gate.passed}; echo db >>order`);
+  await pi.command("/bg -n api --after db echo api >>order");
+  await pi.command("/bg -n web --after api echo web >>order");
+  assert.match(await pi.command("/bg restart api"), /^j4 queued after j1/);
+  assert.equal((await world.cli("restart", "db")).stdout, "j5\n");
+  assert.match((await world.cli("restart", "j1")).stderr, /runs as j5 now/);
+  gate.open();
+  assert.equal((await world.ended("j3")).status, "completed");
+  assert.equal(world.read("order"), "db\napi\nweb\n");
+});
+
 test("a queued job that is stopped, or whose Pi quits, never runs", async (t) => {
   const { world, pi } = await start(t, { policy: "notify" });
   const gate = world.gate();

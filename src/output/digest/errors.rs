@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use super::line::{Role, judge_alone, without_prefix};
+use super::line::{Prefix, Role, judge_alone, without_prefix};
 use crate::log::Log;
-use crate::output::signs::{CLEAN, CRASH, EVENTFUL, REBUILD, TALLY};
+use crate::output::signs::*;
 use crate::output::{clean, cut, fingerprint, scan};
 
 /// One look reads no more of a flood than this.
@@ -15,11 +15,27 @@ const MAX_OPEN: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveError {
-    /// The same for its repeats, until a build has been clean.
-    pub name: String,
+    /// The same for its repeats.
+    shape: String,
+    /// The line of the last clean build before it, or 0 if none was seen.
+    clean_at: u64,
+    /// The program that printed it, if a runner says so.
+    source: String,
     pub line: u64,
     pub text: String,
     pub count: u64,
+}
+
+impl LiveError {
+    /// After a clean build, the same error is another.
+    pub fn name(&self) -> String {
+        format!("error:{}:{}", self.clean_at, self.shape)
+    }
+
+    /// An earlier engine may have seen a clean build that is now too far back.
+    pub fn is_named(&self, name: &str) -> bool {
+        name == self.name() || (self.clean_at == 0 && name.starts_with("error:") && name.ends_with(&self.shape))
+    }
 }
 
 #[derive(Default)]
@@ -52,26 +68,52 @@ impl LiveErrors {
 
     fn note(&mut self, line: u64, text: &str) {
         let (body, (role, _)) = (without_prefix(text), judge_alone(text));
-        let is_error = matches!(role, Role::Cause | Role::Logged | Role::Title);
-        if is_error || (self.open.is_empty() && CRASH.is_in(text)) {
-            // Times, ids and places differ between repeats.
-            let words = body.split(|character: char| !character.is_alphanumeric());
-            let shape: String = words.filter(|word| !word.contains(|it: char| it.is_ascii_digit())).collect();
-            let name = format!("error:{}:{}", self.clean_at, fingerprint(&shape));
-            match self.open.iter_mut().find(|error| error.name == name) {
-                Some(error) => error.count += 1,
-                None => self.open.push_back(LiveError { name, line, text: cut(text.trim(), 200).into(), count: 1 }),
-            }
-            self.open.drain(..self.open.len().saturating_sub(MAX_OPEN));
+        // Only the outermost runner's name counts: `[api] [nodemon]` speaks for all of `[api]`.
+        let mut is_first = true;
+        let program = Prefix::of(text, |rest| std::mem::take(&mut is_first) && !LOOSE.is_in(rest)).source;
+        let is_error = matches!(role, Role::Cause | Role::Logged | Role::Title) && !is_harmless(body);
+        let is_anothers =
+            |error: &LiveError| !(error.source.is_empty() || program.is_empty() || error.source == program);
+        let was_fine = self.open.is_empty();
+        if is_error || (was_fine && CRASH.is_in(text)) {
+            self.open_one(line, text, body, program);
         } else if CLEAN.is_in(body) && !TALLY.is_in(body) {
-            self.clean_at = line;
-            self.open.clear();
-        } else if REBUILD.is_in(body) {
-            // Some tools never call a build clean. One that passed with no error was.
+            self.open.retain(is_anothers);
             self.clean_at = if self.open.is_empty() { line } else { self.clean_at };
-            self.open.clear();
+        } else if let Some((files, _)) = PATCH.groups(body).next() {
+            let is_patched = |(name, _): (&str, usize)| files.contains(name);
+            let is_elsewhere = |text: &str| FILE.is_in(text) && !FILE.groups(text).any(is_patched);
+            self.open.retain(|error| is_anothers(error) || is_elsewhere(&error.text));
+        } else if REBUILD.is_in(body) {
+            self.open.retain(is_anothers);
+        }
+        // Some tools never call a build clean. One that passed with no error was.
+        if was_fine && self.open.is_empty() && [&PATCH, &REBUILD, &STARTED].iter().any(|sign| sign.is_in(body)) {
+            self.clean_at = line;
         }
     }
+
+    fn open_one(&mut self, line: u64, text: &str, body: &str, source: String) {
+        // Times, ids and places differ between repeats.
+        let words = body.split(|character: char| !character.is_alphanumeric());
+        let words = words.filter(|word| !word.contains(|it: char| it.is_ascii_digit()));
+        let shape = fingerprint(&words.chain(PORT.groups(body).map(|(port, _)| port)).collect::<String>());
+        match self.open.iter_mut().find(|error| error.shape == shape) {
+            Some(error) => error.count += 1,
+            None => {
+                let (text, clean_at) = (cut(text.trim(), 200).into(), self.clean_at);
+                self.open.push_back(LiveError { shape, clean_at, source, line, text, count: 1 });
+            }
+        }
+        self.open.drain(..self.open.len().saturating_sub(MAX_OPEN));
+    }
+}
+
+/// Nothing but such words makes it look like an error.
+fn is_harmless(body: &str) -> bool {
+    let is_error = |text| matches!(judge_alone(text).0, Role::Cause | Role::Logged | Role::Title);
+    !body.starts_with("{\"")
+        && HARMLESS.find(body).is_some_and(|at| body[at.clone()].starts_with('[') || !is_error(&body[..at.start]))
 }
 
 #[cfg(test)]
@@ -100,7 +142,18 @@ mod tests {
             (TSC, vec![(1, 1)]),
             (&format!("{TSC}1:02:09 PM - Found 0 errors. Watching for file changes.\n"), vec![]),
             ("ERROR in ./a.js\nwebpack 5.1.0 compiled with 1 error in 20 ms\n", vec![(1, 1)]),
-            ("api | TypeError: x\napi | Listening on port 80\n", vec![]),
+            ("Error: connect ECONNREFUSED 127.0.0.1:6379\nListening on port 80\n", vec![(1, 1)]),
+            ("Error: refused 127.0.0.1:6379\nError: refused 127.0.0.1:5432\n", vec![(1, 1), (2, 1)]),
+            ("[api] TypeError: x\n[web] VITE ready in 300 ms\nGET /reloading 200\n", vec![(1, 1)]),
+            ("[api] TypeError: x\n[api] [nodemon] restarting due to changes...\n", vec![]),
+            (" ⨯ ./app/page.tsx:3:1\n ✓ Compiled /favicon.ico in 200ms\n", vec![(1, 1)]),
+            ("Completed 500 Internal Server Error in 5ms\nNoMethodError (undefined):\n", vec![(1, 1), (2, 1)]),
+            ("TypeError: x\n1:02:03 PM [tsx] change in ./a.ts Rerunning...\n", vec![]),
+            ("Error: x\nTests: 1 skipped, 3 passed, 4 total\n", vec![]),
+            ("{ data: [ 1 ], error: null }\nSELECT 1 WHERE status = 'FAILED'\na.js:1:7: unused [Warning/x]\n", vec![]),
+            ("TypeError: no status 'failed'\n", vec![(1, 1)]),
+            ("[vite] Internal server error: no import in src/a.js\n[vite] hmr update /s.css\n", vec![(1, 1)]),
+            ("[vite] Internal server error: no import in src/a.js\n[vite] hmr update /s.css, /src/a.js\n", vec![]),
             (&format!("{VITE}{EDIT}"), vec![]),
         ];
         for (text, expected) in cases {
@@ -110,7 +163,7 @@ mod tests {
 
     #[test]
     fn an_error_is_a_new_one_only_after_a_clean_build() {
-        let name = |text: String| open_in(&text)[0].name.clone();
+        let name = |text: String| open_in(&text)[0].name();
         assert_eq!(name(VITE.into()), name(format!("{VITE}{EDIT}{VITE}")));
         assert_ne!(name(VITE.into()), name(format!("{VITE}{EDIT}{EDIT}{VITE}")));
     }

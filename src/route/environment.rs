@@ -1,4 +1,11 @@
-//! The environment of a command that gets a terminal.
+//! What a job's environment has beyond Pi's.
+
+/// Python would hold its output back from a pipe.
+pub fn prepare_for_job(env: &mut Vec<(String, String)>) {
+    if !env.iter().any(|(name, _)| name == "PYTHONUNBUFFERED") {
+        env.push(("PYTHONUNBUFFERED".into(), "1".into()));
+    }
+}
 
 /// The terminal is ours, whatever Pi's is, and a pager would only wait there.
 pub fn prepare_for_terminal(env: &mut Vec<(String, String)>, command: &str) {
