@@ -1,7 +1,9 @@
 //! What a job is and how it can end. These types are stored, so a change to one is a change of format.
 
 use std::fmt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -183,6 +185,8 @@ pub enum Cause {
     Lost,
     /// It was queued, and its turn never came.
     Skipped,
+    /// Leftovers have ended by themselves, and the system doesn't tell how.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -203,9 +207,14 @@ impl fmt::Display for Status {
 }
 
 impl Cause {
+    pub fn of_wait_status(raw: i32) -> Self {
+        let status = ExitStatus::from_raw(raw);
+        status.signal().map_or(Self::Exit(status.code().unwrap_or(1)), Self::Signal)
+    }
+
     pub fn status(self) -> Status {
         match self {
-            Self::Exit(0) => Status::Completed,
+            Self::Exit(0) | Self::Unknown => Status::Completed,
             Self::Signal(libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGTERM) => Status::Killed,
             Self::Exit(_) | Self::Signal(_) | Self::Lost | Self::Skipped => Status::Failed,
             Self::Timeout | Self::Stopped(_) => Status::Killed,
@@ -217,7 +226,7 @@ impl Cause {
         match self {
             Self::Exit(code) => Some(code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
-            Self::Timeout | Self::Stopped(_) | Self::Lost | Self::Skipped => None,
+            Self::Timeout | Self::Stopped(_) | Self::Lost | Self::Skipped | Self::Unknown => None,
         }
     }
 }

@@ -31,6 +31,8 @@ export class Connection {
   readonly #session: Session;
   #engine: Promise<Engine> | undefined;
   #isClosed = false;
+  /** The last engine that failed to start did run, and said why. */
+  #hasAnswered = false;
   #restartDelay = 0;
   #restartTimer: NodeJS.Timeout | undefined;
 
@@ -41,7 +43,11 @@ export class Connection {
   /** Fails with what to tell the person. */
   async open(): Promise<void> {
     findBinary();
-    await this.#connect().catch((error) => Promise.reject(new Error(`${messageOf(error)}. ${buildAdvice}`)));
+    try {
+      await this.#connect();
+    } catch (error) {
+      throw new Error(`${messageOf(error)}. ${this.#hasAnswered ? "/bg-handoff doctor tells more." : buildAdvice}`);
+    }
   }
 
   async close(reason: ShutdownReason): Promise<void> {
@@ -100,7 +106,10 @@ export class Connection {
       },
     );
     try {
-      const greeting = await client.request("hello", hello, { deadlineMs: HELLO_DEADLINE_MS });
+      const greeting = await client.request("hello", hello, { deadlineMs: HELLO_DEADLINE_MS }).catch((error) => {
+        this.#hasAnswered = !(error instanceof EngineFault);
+        throw error;
+      });
       if (greeting.protocol !== PROTOCOL) throw new Error("its engine was built from another version");
       [this.greeting, this.jobs] = [greeting, jobs];
     } catch (error) {

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::jobs::{find, kill};
 use crate::config::Config;
 use crate::control::Link;
-use crate::control::wire::{Handoff, Launch, Report, Version};
+use crate::control::wire::{Launch, Report};
 use crate::engine::{gate, wording};
 use crate::job::{JobId, JobSpec};
-use crate::route::{self, Kind, Reason};
+use crate::route::{self, Kind};
 use crate::store::{Job, Store};
 
 #[derive(clap::Args)]
@@ -29,27 +29,9 @@ pub struct Options {
 }
 
 /// A detached job in this directory.
-pub fn launch_of(store: Store, config: &Config, command: String) -> Result<Launch> {
+fn launch_of(store: Store, config: &Config, command: String) -> Result<Launch> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    Ok(Launch {
-        version: Version::own(),
-        argv: vec![shell.into(), "-c".into(), command.clone()],
-        env: None,
-        umask: None,
-        taps: None,
-        gate: None,
-        holds_input: false,
-        spec: JobSpec { command, cwd: super::current_dir()?, detached: true, ..JobSpec::default() },
-        timeout_ms: None,
-        job_timeout_ms: None,
-        handoff: Some(Handoff { at_age_ms: 0, reason: Reason::Requested }),
-        refusal: None,
-        detach_leftovers: true,
-        store,
-        id_floor: JobId::default(),
-        log_cap: config.settings.log_cap(),
-        temp_dir: std::path::absolute(std::env::temp_dir())?,
-    })
+    Ok(Launch::plain(store, shell, command, super::current_dir()?, config.settings.log_cap())?)
 }
 
 fn start(mut launch: Launch, config: &Config) -> Result<JobId> {

@@ -142,8 +142,8 @@ impl Link {
     }
 
     /// For a link that has closed, so that its keeper leaves no zombie.
-    pub fn reap(self) {
-        let status = self.child.and_then(|mut child| child.wait().or_trace("waiting for a keeper"));
+    pub fn reap(&mut self) {
+        let status = self.child.take().and_then(|mut child| child.wait().or_trace("waiting for a keeper"));
         if let Some(status) = status.filter(|status| !status.success()) {
             trace::fault(format_args!("a keeper ended with {status}"));
         }

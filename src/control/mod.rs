@@ -55,7 +55,7 @@ pub struct Traces<'a> {
 pub fn kill_orphans(Traces { shell, stream, left }: Traces, witnessed: bool) -> Remains {
     let is_proven = left.iter().chain([&shell]).filter_map(ProcessId::find).any(|process| process.session == shell.pid);
     let has_just_exited = witnessed && left.is_empty() && ProcessId::of(shell.pid).is_none();
-    // A terminal's name is free for reuse at once.
+    // The name of a terminal, and on macOS that of a pipe, is free for reuse at once.
     let stream = stream.filter(|stream| witnessed && stream.starts_with("pipe:"));
     let mut family = Family::orphaned((is_proven || has_just_exited).then_some(shell.pid), stream, left);
     let give_up_at = Instant::now() + KILL_PATIENCE;

@@ -2,6 +2,7 @@
 //!
 //! A keeper can outlive an upgrade, so each side states its version first, and skips what it doesn't understand.
 
+use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,31 @@ pub struct Launch {
     pub log_cap: u64,
     /// Where the full output of a truncated foreground result goes.
     pub temp_dir: PathBuf,
+}
+
+impl Launch {
+    /// A detached job of nobody's.
+    pub fn plain(store: Store, shell: &str, command: String, cwd: String, log_cap: u64) -> io::Result<Self> {
+        Ok(Self {
+            version: Version::own(),
+            argv: vec![shell.into(), "-c".into(), command.clone()],
+            env: None,
+            umask: None,
+            taps: None,
+            gate: None,
+            holds_input: false,
+            spec: JobSpec { command, cwd, detached: true, ..JobSpec::default() },
+            timeout_ms: None,
+            job_timeout_ms: None,
+            handoff: Some(Handoff { at_age_ms: 0, reason: Reason::Requested }),
+            refusal: None,
+            detach_leftovers: true,
+            store,
+            id_floor: JobId::default(),
+            log_cap,
+            temp_dir: std::path::absolute(std::env::temp_dir())?,
+        })
+    }
 }
 
 /// How to see what enters the line's `tail`s.

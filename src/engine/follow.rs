@@ -189,7 +189,7 @@ impl Engine {
         Some(())
     }
 
-    fn see_off(self: &Arc<Self>, Followed { link, job, .. }: Followed) {
+    fn see_off(self: &Arc<Self>, Followed { mut link, job, .. }: Followed) {
         link.reap();
         let Some(id) = job else {
             self.spare.replenish().or_trace("starting a spare keeper");

@@ -17,7 +17,7 @@ mod keys;
 mod lookout;
 mod notice;
 mod person;
-pub mod probe;
+mod probe;
 mod project;
 mod protocol;
 mod reads;
@@ -30,6 +30,7 @@ mod start;
 mod stop;
 mod table;
 mod telling;
+pub mod trial;
 #[cfg(test)]
 mod typescript;
 mod view;
@@ -134,7 +135,13 @@ pub fn serve() -> Result<()> {
     let Request::Hello(hello) = serde_json::from_value(first.request)? else {
         bail!("The first request must be hello.")
     };
-    let (engine, greeting) = Engine::start(hello)?;
+    let (engine, greeting) = match Engine::start(hello) {
+        Ok(started) => started,
+        Err(error) => {
+            answer(first.id, Err::<(), _>(error));
+            return Ok(());
+        }
+    };
     answer(first.id, Ok(greeting));
 
     let served = engine.take_requests(&mut input);
@@ -160,6 +167,9 @@ impl Engine {
         // One that this version does not know was made by a later one.
         hello.overrides.iter().for_each(|(field, value)| drop(config.set(field, value)));
         let process = ProcessId::of(hello.pid).context("Pi's process cannot be seen. Is /proc mounted?")?;
+        trial::ensure_passed(&store)
+            .context("it failed a trial on this machine")
+            .inspect_err(|it| trace::fault(format_args!("{it:#}")))?;
         let engine = Arc::new(Self {
             session: hello.session,
             project: Project::new(hello.cwd),

@@ -122,7 +122,7 @@ impl JobReport {
 
 fn reason(cause: Cause) -> &'static str {
     match cause {
-        Cause::Exit(_) => "exit",
+        Cause::Exit(_) | Cause::Unknown => "exit",
         Cause::Signal(_) => "signal",
         Cause::Timeout => "timeout",
         Cause::Stopped(Stopper::Agent) => "stopped_by_agent",

@@ -89,7 +89,7 @@ impl Keeper {
             (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
         }
         match Processes::spawn(&self.launch) {
-            Ok(processes) => self.processes = processes,
+            Ok(processes) => std::mem::replace(&mut self.processes, processes).release_shell(),
             Err(NotStarted::Fault(problem) | NotStarted::Impossible(problem)) if was_queued => {
                 self.capture.append(format!("bg-handoff: {problem}\n").as_bytes());
                 return Event::NotStarted(NotStarted::Impossible(problem));

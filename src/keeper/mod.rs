@@ -136,7 +136,11 @@ impl Keeper {
             self.life.handle(Event::Stop(Stopper::System), now);
             self.clients.retain(|_| !matches!(self.life, Lifecycle::Done));
         }
-        let leftover_died = self.leftover.take_if(|watch| watch.has_died(is_ready(Source::Leftover), now)).is_some();
+        let dead_leftover = self.leftover.take_if(|watch| watch.has_died(is_ready(Source::Leftover), now));
+        let leftover_died = dead_leftover.is_some();
+        if let Some(watch) = dead_leftover.filter(|_| !sys::adopts_orphans()) {
+            self.processes.last_exit = watch.cause();
+        }
         // Counting processes is dear, and mere output changes nothing about them.
         let only_output = !ready.is_empty()
             && ready.iter().all(|&source| source == Source::Output)
@@ -172,7 +176,7 @@ impl Keeper {
             self.life.handle(answer, Instant::now());
         }
         if matches!(self.life, Lifecycle::Lingering(_)) && self.leftover.is_none() {
-            self.leftover = self.processes.census().living().next().map(|process| DeathWatch::on(process.id()));
+            self.leftover = self.processes.census().eldest().map(|process| DeathWatch::on(process.id()));
         }
     }
 

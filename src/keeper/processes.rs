@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Signal, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, wait, waitid, waitpid};
 
 use super::lifecycle::World;
 use crate::control::wire::{Launch, NotStarted};
@@ -24,7 +24,10 @@ pub struct Processes {
     _input: Option<PipeWriter>,
     /// Some had not ended by the time that SIGTERM gives them.
     pub needed_kill: bool,
-    last_exit: Option<Cause>,
+    /// Of the last process to end, if the system tells.
+    pub last_exit: Option<Cause>,
+    /// Until the shell is reaped, its pid, group and session can't pass to another.
+    holds_shell: bool,
     family: Family,
     has_children: bool,
     stopping: bool,
@@ -74,6 +77,7 @@ impl Processes {
             output: Some(spawned.output),
             _input: spawned.input,
             has_children: true,
+            holds_shell: true,
             ..Self::default()
         })
     }
@@ -91,25 +95,50 @@ impl Processes {
     pub fn reap(&mut self) -> Option<Cause> {
         let mut shell_exit = None;
         self.census = None;
+        if !sys::adopts_orphans() {
+            return self.look_at_shell();
+        }
         // Bounded, so that a stream of dying children can't starve the loop. Each death wakes it again.
         for _ in 0..4096 {
             let waited = wait(WaitOptions::NOHANG);
             self.has_children = !matches!(waited, Err(rustix::io::Errno::CHILD));
             let Ok(Some((pid, status))) = waited else { break };
-            self.last_exit =
-                Some(status.terminating_signal().map_or(Cause::Exit(status.exit_status().unwrap_or(1)), Cause::Signal));
+            self.last_exit = Some(Cause::of_wait_status(status.as_raw()));
             if pid.as_raw_nonzero().get() == self.shell {
-                shell_exit = self.last_exit;
+                (shell_exit, self.holds_shell) = (self.last_exit, false);
             }
         }
         shell_exit
     }
 
+    /// Where orphans are found by their session, the shell is left unreaped, so that no stranger can get that session.
+    fn look_at_shell(&mut self) -> Option<Cause> {
+        let shell = Pid::from_raw(self.shell).filter(|_| self.has_children)?;
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let status = waitid(WaitId::Pid(shell), options).ok()??;
+        // macOS reports a stop too, and more than a byte of the code.
+        let exit = status.exit_status().map(|code| Cause::Exit(code & 0xff));
+        exit.or(status.terminating_signal().map(Cause::Signal)).inspect(|_| self.has_children = false)
+    }
+
+    /// For a gate that has ended.
+    pub fn release_shell(&mut self) {
+        if let Some(shell) = Pid::from_raw(self.shell).filter(|_| std::mem::take(&mut self.holds_shell)) {
+            let _ = waitpid(Some(shell), WaitOptions::NOHANG);
+        }
+    }
+
     pub fn census(&mut self) -> &Census {
-        self.census.get_or_insert_with(|| match (sys::adopts_orphans() && !self.has_children, self.stopping) {
-            (true, _) => Census::default(),
-            (false, true) => self.family.count_for_stop(&self.family.table()),
-            (false, false) => self.family.count(&self.family.table()),
+        self.census.get_or_insert_with(|| {
+            let mut census = match (sys::adopts_orphans() && !self.has_children, self.stopping) {
+                (true, _) => Census::default(),
+                (false, true) => self.family.count_for_stop(&self.family.table()),
+                (false, false) => self.family.count(&self.family.table()),
+            };
+            if self.holds_shell {
+                census.vouch_for(self.shell, !self.has_children);
+            }
+            census
         })
     }
 
@@ -127,9 +156,10 @@ impl Processes {
         signals.iter().for_each(|&signal| census.signal(signal));
     }
 
+    /// All are paused first. Some systems signal a group's members one by one, and the shell of `a; b` could start `b`.
     pub fn signal_to_stop(&mut self, signals: &[Signal]) {
         self.stopping = true;
-        self.signal(signals);
+        self.signal(&[&[Signal::STOP], signals].concat());
     }
 }
 
@@ -146,6 +176,6 @@ impl World for Processes {
     }
 
     fn last_exit(&self) -> Cause {
-        self.last_exit.unwrap_or(Cause::Exit(0))
+        self.last_exit.unwrap_or(Cause::Unknown)
     }
 }

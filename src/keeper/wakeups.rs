@@ -1,7 +1,7 @@
 //! All that can wake the keeper besides output and clients.
 
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
+use crate::job::Cause;
 use crate::sys::{self, ProcessId};
 
 pub struct Signals {
@@ -52,6 +53,11 @@ impl DeathWatch {
         // Checked after it is opened, or the descriptor could be for a successor.
         let fd = sys::exit_watch(process.pid).ok().filter(|_| process.is_alive());
         Self { process, check_at: fd.is_none().then(Instant::now), fd }
+    }
+
+    /// Once it has died, if the system tells.
+    pub fn cause(&self) -> Option<Cause> {
+        sys::exit_status(self.fd.as_ref()?.as_fd()).map(Cause::of_wait_status)
     }
 
     pub fn has_died(&mut self, fd_is_ready: bool, now: Instant) -> bool {

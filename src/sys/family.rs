@@ -76,7 +76,7 @@ impl Family {
             let tree = descend(table, root, &mut seen);
             let is_daemon = match &self.spared {
                 Some(spared) => spared.iter().any(|daemon| daemon.pid == root.session || *daemon == root.id()),
-                None => !root.zombie && !in_session(root) && !tree.iter().any(&holds_output),
+                None => !(root.zombie || root.exiting || in_session(root) || tree.iter().any(&holds_output)),
             };
             if is_daemon { &mut census.daemons } else { &mut census.members }.extend(tree);
         }
@@ -107,6 +107,20 @@ enum Target {
 impl Census {
     pub fn living(&self) -> impl Iterator<Item = &Process> {
         self.members.iter().filter(|process| !process.zombie)
+    }
+
+    /// A living member whose parent is none, and whose end is therefore not a mere step of another's.
+    pub fn eldest(&self) -> Option<&Process> {
+        let pids: HashSet<i32> = self.living().map(|process| process.pid).collect();
+        self.living().find(|process| process.started > 0 && !pids.contains(&process.parent))
+    }
+
+    /// The caller has not reaped this shell, so its pid and group are its own, whatever the table shows.
+    pub fn vouch_for(&mut self, shell: i32, has_exited: bool) {
+        if self.members.iter().all(|member| member.pid != shell) {
+            let hidden = Process::hidden(shell, std::process::id() as i32);
+            self.members.extend(hidden.map(|process| Process { zombie: has_exited, ..process }));
+        }
     }
 
     /// Each with the pid that holds it.
@@ -158,7 +172,17 @@ mod tests {
     const OTHER: i32 = KEEPER + 2;
 
     fn process(pid: i32, parent: i32, session: i32) -> Process {
-        Process { pid, parent, group: session, session, started: 1, zombie: false, stopped: false, name: String::new() }
+        Process {
+            pid,
+            parent,
+            group: session,
+            session,
+            started: 1,
+            zombie: false,
+            exiting: false,
+            stopped: false,
+            name: String::new(),
+        }
     }
 
     fn pids(processes: &[Process]) -> BTreeSet<i32> {
@@ -186,6 +210,26 @@ mod tests {
         family.count_for_stop(&[process(SHELL, KEEPER, SHELL), process(OTHER, SHELL, OTHER)].into_iter().collect());
         let census = family.count(&[process(OTHER, KEEPER, OTHER)].into_iter().collect());
         assert_eq!(pids(&census.members), BTreeSet::from([OTHER]));
+    }
+
+    #[test]
+    fn a_process_that_has_begun_to_exit_is_no_daemon() {
+        let table = [Process { exiting: true, ..process(OTHER, KEEPER, -1) }].into_iter().collect();
+        assert_eq!(pids(&Family::under(KEEPER, SHELL, None).count(&table).members), BTreeSet::from([OTHER]));
+    }
+
+    #[test]
+    fn the_eldest_is_the_subshell_and_not_its_command() {
+        let members = vec![process(OTHER + 1, OTHER, SHELL), process(OTHER, 1, SHELL)];
+        assert_eq!(Census { members, daemons: Vec::new() }.eldest().map(|it| it.pid), Some(OTHER));
+    }
+
+    #[test]
+    fn a_shell_that_the_table_hides_still_counts() {
+        let (mut census, own) = (Census::default(), std::process::id() as i32);
+        census.vouch_for(own, false);
+        assert_eq!(census.living().map(|it| it.pid).collect::<Vec<_>>(), [own]);
+        assert!(census.eldest().is_none(), "it can't be watched");
     }
 
     #[test]

@@ -56,15 +56,17 @@ pub fn reads(pid: i32, terminal: &str) -> bool {
 }
 
 fn process_from(pid: i32, name: &str, fields: &[&str]) -> Option<Process> {
-    let &[state, parent, group, session, .., threads, _, started] = fields else { return None };
+    let &[state, parent, group, session, _, _, flags, .., threads, _, started] = fields else { return None };
+    // A process whose first thread has exited shows as a zombie while its others run on.
+    let is_last_thread = matches!(threads, "0" | "1");
     Some(Process {
         pid,
         parent: parent.parse().ok()?,
         group: group.parse().ok()?,
         session: session.parse().ok()?,
         started: started.parse().ok()?,
-        // A process whose first thread has exited shows as a zombie while its others run on.
-        zombie: matches!(state, "Z" | "X") && matches!(threads, "0" | "1"),
+        zombie: matches!(state, "Z" | "X") && is_last_thread,
+        exiting: flags.parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0 && is_last_thread,
         stopped: state == "T",
         name: name.to_owned(),
     })
@@ -79,10 +81,10 @@ pub fn processes() -> Vec<Process> {
 pub fn descendants(keeper: i32) -> Option<Vec<Process>> {
     // A keeper has one thread.
     let mut pending = children(format!("/proc/{keeper}/task/{keeper}").into())?;
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let (mut found, mut seen, own) = (Vec::new(), HashSet::new(), pending.clone());
     while let Some(pid) = pending.pop() {
         if seen.insert(pid) {
-            found.extend(process(pid));
+            found.extend(process(pid).or_else(|| own.contains(&pid).then(|| Process::hidden(pid, keeper))?));
             let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
             pending.extend(threads.filter_map(|thread| children(thread.path())).flatten());
         }
@@ -180,6 +182,11 @@ pub fn all_listening() -> Vec<SocketAddr> {
 pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
     let pid = Pid::from_raw(pid.max(0)).ok_or(io::ErrorKind::InvalidInput)?;
     Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
+}
+
+/// Only a parent learns it.
+pub fn exit_status(_watch: BorrowedFd) -> Option<i32> {
+    None
 }
 
 /// Started as /proc/self/exe, it would be listed as "exe".

@@ -1,3 +1,5 @@
+//! Thin calls. `darwin.rs` reads what they give.
+
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::{MaybeUninit, size_of};
@@ -9,20 +11,9 @@ use std::ptr::{null, null_mut};
 use rustix::time::ClockId;
 
 use super::vitals::Activity;
-use super::{Inheritance, Process};
+use super::{Inheritance, Process, darwin};
 
 pub const UPTIME_CLOCK: ClockId = ClockId::Monotonic;
-
-/// `struct pipe_fdinfo` of <sys/proc_info.h>.
-#[repr(C)]
-struct PipeInfo {
-    file: [u64; 3],
-    stat: libc::vinfo_stat,
-    handle: u64,
-    peer_handle: u64,
-    status: [i32; 2],
-}
-const PROC_PIDFDPIPEINFO: c_int = 6;
 
 /// # Safety
 /// `T` must be plain data, and `fill` must write no more than the size it is given.
@@ -33,22 +24,31 @@ unsafe fn query<T>(fill: impl FnOnce(*mut c_void, c_int) -> c_int) -> Option<T> 
     (fill(value.as_mut_ptr().cast(), size) == size).then(|| unsafe { value.assume_init() })
 }
 
+/// With no `room`, it gives the size that is needed instead.
+fn sysctl(name: &[c_int], room: usize) -> Option<(usize, Vec<u8>)> {
+    let (mut name, mut length, mut bytes) = (name.to_vec(), room, vec![0u8; room]);
+    let buffer = if room == 0 { null_mut() } else { bytes.as_mut_ptr().cast() };
+    // SAFETY: it is given the true sizes of the name and the buffer.
+    let result = unsafe { libc::sysctl(name.as_mut_ptr(), name.len() as u32, buffer, &mut length, null_mut(), 0) };
+    bytes.truncate(length);
+    (result == 0).then_some((length, bytes))
+}
+
+/// Unlike `proc_pidinfo`, this shows the processes of other users too.
+fn table(selector: c_int, which: i32, room: usize) -> Option<Vec<Process>> {
+    let (_, records) = sysctl(&[libc::CTL_KERN, libc::KERN_PROC, selector, which], room)?;
+    // SAFETY: takes no pointer.
+    Some(darwin::processes(&records, |pid| unsafe { libc::getsid(pid) }))
+}
+
 pub fn process(pid: i32) -> Option<Process> {
-    // SAFETY: this flavour fills a `proc_bsdinfo`. The argument 1 includes zombies.
-    let info: libc::proc_bsdinfo =
-        unsafe { query(|buffer, size| libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 1, buffer, size)) }?;
-    let name: Vec<u8> = info.pbi_comm.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect();
-    Some(Process {
-        pid,
-        parent: info.pbi_ppid as i32,
-        group: info.pbi_pgid as i32,
-        // SAFETY: takes no pointer.
-        session: unsafe { libc::getsid(pid) },
-        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-        zombie: info.pbi_status == libc::SZOMB,
-        stopped: info.pbi_status == libc::SSTOP,
-        name: String::from_utf8_lossy(&name).into_owned(),
-    })
+    table(libc::KERN_PROC_PID, pid, darwin::PROCESS_BYTES)?.pop()
+}
+
+pub fn processes() -> Vec<Process> {
+    let needed = || Some(sysctl(&[libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_ALL, 0], 0)?.0);
+    // The table may grow between the two calls.
+    (2..5).find_map(|factor| table(libc::KERN_PROC_ALL, 0, needed()? * factor)).unwrap_or_default()
 }
 
 #[expect(deprecated, reason = "libc points to another crate for this one call")]
@@ -67,25 +67,16 @@ pub fn activity(process: &Process) -> Activity {
     }
 }
 
-/// Not read here, so a `sleep` counts as short.
-pub fn arguments(_pid: i32) -> Vec<String> {
-    Vec::new()
+pub fn arguments(pid: i32) -> Vec<String> {
+    let name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    // Too small a buffer would get the end of the environment.
+    let record = sysctl(&name, 0).and_then(|(needed, _)| sysctl(&name, needed + 4096));
+    record.map(|(_, record)| darwin::arguments(&record)).unwrap_or_default()
 }
 
 /// The system doesn't tell.
 pub fn reads(_pid: i32, _terminal: &str) -> bool {
     false
-}
-
-pub fn processes() -> Vec<Process> {
-    // SAFETY: a null buffer asks for the count; the second call is given its buffer's true size.
-    let (mut pids, count) = unsafe {
-        let mut pids = vec![0i32; libc::proc_listallpids(null_mut(), 0).max(0) as usize + 256];
-        let count = libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(pids.as_slice()) as c_int);
-        (pids, count)
-    };
-    pids.truncate(count.max(0) as usize);
-    pids.into_iter().filter(|&pid| pid > 0).filter_map(process).collect()
 }
 
 /// Orphans pass to `launchd` here, so only the whole table shows them.
@@ -123,11 +114,13 @@ pub fn inheritance(_parent: i32) -> Inheritance {
     Inheritance::default()
 }
 
+fn descriptor<const N: usize>(pid: i32, fd: c_int, flavour: c_int) -> Option<[u8; N]> {
+    // SAFETY: it is given the buffer's true size.
+    unsafe { query(|buffer, size| libc::proc_pidfdinfo(pid, fd, flavour, buffer, size)) }
+}
+
 fn pipe_name(pid: i32, fd: c_int) -> Option<String> {
-    // SAFETY: this flavour fills a `pipe_fdinfo`.
-    let info: PipeInfo =
-        unsafe { query(|buffer, size| libc::proc_pidfdinfo(pid, fd, PROC_PIDFDPIPEINFO, buffer, size)) }?;
-    Some(format!("pipe:[{}]", info.handle))
+    darwin::pipe_name(&descriptor(pid, fd, darwin::PIPE_FLAVOUR)?)
 }
 
 /// A name for the pipe behind `fd`, for `holds`. A terminal has none.
@@ -143,39 +136,62 @@ pub fn holds(pid: i32, stream: &str) -> bool {
 /// Node passes none on here.
 pub fn withhold_stray_descriptors(_parent: i32) {}
 
-fn listeners() -> impl Iterator<Item = (SocketAddr, i32)> {
-    let sockets = listeners::get_all().unwrap_or_default().into_iter();
-    sockets
-        .filter(|socket| socket.state == listeners::SocketState::Listen)
-        .map(|socket| (socket.socket, socket.process.pid as i32))
+fn sockets(pid: i32) -> impl Iterator<Item = c_int> {
+    const EACH: usize = size_of::<libc::proc_fdinfo>();
+    // SAFETY: a null buffer asks for the size; the second call is given its buffer's true size.
+    let (all, bytes) = unsafe {
+        let needed = libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, null_mut(), 0).max(0);
+        let mut all = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; needed as usize / EACH + 1];
+        let bytes = libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, all.as_mut_ptr().cast(), needed);
+        (all, bytes.max(0) as usize)
+    };
+    all.into_iter()
+        .take(bytes / EACH)
+        .filter(|fd| fd.proc_fdtype == libc::PROX_FDTYPE_SOCKET as u32)
+        .map(|fd| fd.proc_fd)
 }
 
 /// The TCP addresses on which any of these processes listens, and which.
 pub fn listening(pids: &[i32]) -> Vec<(SocketAddr, i32)> {
-    listeners().filter(|(_, pid)| pids.contains(pid)).collect()
+    let address = |pid, fd| Some((darwin::listening_address(&descriptor(pid, fd, darwin::SOCKET_FLAVOUR)?)?, pid));
+    pids.iter().flat_map(|&pid| sockets(pid).filter_map(move |fd| address(pid, fd))).collect()
 }
 
 pub fn all_listening() -> Vec<SocketAddr> {
-    listeners().map(|(address, _)| address).collect()
+    let pids: Vec<i32> = processes().iter().map(|process| process.pid).collect();
+    listening(&pids).into_iter().map(|(address, _)| address).collect()
+}
+
+fn exit_event(pid: i32, fflags: u32) -> libc::kevent {
+    libc::kevent {
+        ident: pid as usize,
+        filter: libc::EVFILT_PROC,
+        flags: libc::EV_ADD,
+        fflags,
+        data: 0,
+        udata: null_mut(),
+    }
 }
 
 /// A descriptor that becomes readable when the process exits.
 pub fn exit_watch(pid: i32) -> io::Result<OwnedFd> {
     let checked = |result: c_int| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
-    let exit = libc::kevent {
-        ident: pid as usize,
-        filter: libc::EVFILT_PROC,
-        flags: libc::EV_ADD,
-        fflags: libc::NOTE_EXIT,
-        data: 0,
-        udata: null_mut(),
-    };
-    // SAFETY: the new descriptor is ours alone, and `exit` outlives the call.
-    unsafe {
-        let queue = OwnedFd::from_raw_fd(checked(libc::kqueue())?);
-        checked(libc::kevent(queue.as_raw_fd(), &exit, 1, null_mut(), 0, null()))?;
-        Ok(queue)
-    }
+    // SAFETY: the new descriptor is ours alone.
+    let queue = unsafe { OwnedFd::from_raw_fd(checked(libc::kqueue())?) };
+    // SAFETY: the event outlives the call.
+    let ask =
+        |notes| checked(unsafe { libc::kevent(queue.as_raw_fd(), &exit_event(pid, notes), 1, null_mut(), 0, null()) });
+    // The status is refused for a process that we may not signal.
+    ask(libc::NOTE_EXIT | libc::NOTE_EXITSTATUS).or_else(|_| ask(libc::NOTE_EXIT))?;
+    Ok(queue)
+}
+
+/// As `wait` would give it, once the watch is readable.
+pub fn exit_status(watch: BorrowedFd) -> Option<i32> {
+    let (mut event, at_once) = (exit_event(0, 0), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: fills the one event.
+    let count = unsafe { libc::kevent(watch.as_raw_fd(), null(), 0, &mut event, 1, &at_once) };
+    (count == 1 && event.fflags & libc::NOTE_EXITSTATUS != 0).then_some(event.data as i32)
 }
 
 pub fn name_keeper() {}

@@ -1,6 +1,9 @@
 //! All that differs between Linux and macOS, and all `unsafe`.
 #![allow(unsafe_code)]
 
+#[cfg(any(test, target_os = "macos"))]
+#[cfg_attr(not(target_os = "macos"), expect(dead_code, reason = "only macOS asks for these records"))]
+mod darwin;
 mod family;
 pub mod files;
 mod machine;
@@ -13,16 +16,20 @@ mod vitals;
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use rustix::event::PollFd;
+use rustix::process::{Pid, getpgid, getsid};
 use serde::{Deserialize, Serialize};
 
 pub use family::{Census, Family};
 pub use machine::Machine;
 pub use os::{
-    all_listening, arguments, exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors,
+    arguments, exit_status, exit_watch, own_executable, resume_when_orphaned, widen_pipe, withhold_stray_descriptors,
 };
 pub use spawn::{Inheritance, Input, TERMINAL_COLUMNS, TERMINAL_LINE_BYTES, TERMINAL_ROWS, spawn_shell};
 pub use vitals::Vitals;
@@ -37,11 +44,21 @@ pub struct Process {
     /// In the system's own unit; only ever compared.
     pub started: u64,
     pub zombie: bool,
+    /// It is no zombie yet, but may have let go of its session and its descriptors.
+    pub exiting: bool,
     pub stopped: bool,
     pub name: String,
 }
 
 impl Process {
+    /// A child that the table leaves out, as it may one of another user's. Its `started` is 0.
+    fn hidden(pid: i32, parent: i32) -> Option<Self> {
+        let child = Some(Pid::from_raw(pid.max(0))?);
+        let (group, session) = (getpgid(child).ok()?.as_raw_pid(), getsid(child).ok()?.as_raw_pid());
+        let name = "hidden".into();
+        Some(Self { pid, parent, group, session, started: 0, zombie: false, exiting: false, stopped: false, name })
+    }
+
     pub fn id(&self) -> ProcessId {
         ProcessId { pid: self.pid, started: self.started, boot: boot() }
     }
@@ -117,10 +134,32 @@ pub fn adopts_orphans() -> bool {
 
 pub fn become_keeper() -> io::Result<()> {
     rustix::process::setsid()?;
+    close_inherited_sockets();
     os::name_keeper();
     resume_when_orphaned();
     ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(true));
     Ok(())
+}
+
+/// Where close-on-exec is set in a second call, a keeper may start with the engine's link to another, which would then
+/// never be seen to close. Call it before anything is opened.
+fn close_inherited_sockets() {
+    let entries: Vec<_> = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten().collect();
+    for entry in entries {
+        let fd = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok()).filter(|&fd| fd > 2);
+        if let Some(fd) = fd.filter(|_| entry.path().metadata().is_ok_and(|it| it.file_type().is_socket())) {
+            // SAFETY: nothing in this process owns it.
+            unsafe { libc::close(fd) };
+        }
+    }
+}
+
+/// Of the whole machine, and up to a second old, since finding out may take a look at every socket.
+pub fn all_listening() -> Vec<SocketAddr> {
+    static LAST: Mutex<Option<(Instant, Vec<SocketAddr>)>> = Mutex::new(None);
+    let mut last = LAST.lock();
+    last.take_if(|(at, _)| at.elapsed() >= Duration::from_secs(1));
+    last.get_or_insert_with(|| (Instant::now(), os::all_listening())).1.clone()
 }
 
 /// Milliseconds on a clock that nobody can set, and that goes on while the machine sleeps.

@@ -26,6 +26,7 @@ pub fn outcome(record: &Record, cause: Cause) -> String {
             None => "never ran".into(),
         },
         Cause::Exit(code) if record.leftover => format!("(leftovers) ended, the last with code {code}"),
+        Cause::Unknown => "(leftovers) ended, with an exit code that is unknown".into(),
         Cause::Exit(code) => format!("exited with code {code}"),
         Cause::Signal(number) => match signal_hook::low_level::signal_name(number) {
             Some(name) => format!("was ended by signal {name}"),
