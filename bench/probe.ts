@@ -19,7 +19,8 @@ export default function probe(pi: ExtensionAPI): void {
         import("../extension/ui/popup.ts"),
       ]);
       const hub = new Hub(pi);
-      await hub.start({ reason: "startup" }, ctx);
+      hub.enter({ reason: "startup" }, ctx);
+      await hub.ready();
       await ctx.ui.custom<void>(async (tui, theme, _keys, done) => {
         const [opens, frames] = [[] as number[], [] as number[]];
         for (let round = 0; round < 30; round++) {

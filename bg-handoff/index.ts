@@ -1,2 +1,30 @@
-// Pi lists an extension by the name of its folder.
-export { default } from "../extension/index.ts";
+// The entry, since Pi lists an extension by the name of its folder. It takes the bundle if there is one: Pi's loader
+// spends longer on the source's many files than on all else that bg-handoff does at a start.
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import * as agent from "@earendil-works/pi-coding-agent";
+import * as tui from "@earendil-works/pi-tui";
+
+const ROOT = fileURLToPath(new URL("..", import.meta.url));
+const BUNDLE = `${ROOT}target/bundle/extension.cjs`;
+const OF_PI: Record<string, object> = { "@earendil-works/pi-coding-agent": agent, "@earendil-works/pi-tui": tui };
+
+/** In a checkout the source may be newer. In a package, files have the times of their unpacking. */
+function hasCurrentBundle(): boolean {
+  const builtAt = statSync(BUNDLE, { throwIfNoEntry: false })?.mtimeMs;
+  if (!builtAt || !existsSync(`${ROOT}target/release`)) return Boolean(builtAt);
+  const sources = readdirSync(`${ROOT}extension`, { recursive: true });
+  return sources.every((name) => statSync(`${ROOT}extension/${name}`).mtimeMs <= builtAt);
+}
+
+function loadBundle(): { default: agent.ExtensionFactory } {
+  const load = createRequire(BUNDLE);
+  // A reload must find a new build.
+  delete load.cache[BUNDLE];
+  return load(BUNDLE)((name: string) => OF_PI[name] ?? load(name));
+}
+
+export default async function bgHandoff(pi: agent.ExtensionAPI): Promise<void> {
+  await (hasCurrentBundle() ? loadBundle() : await import("../extension/index.ts")).default(pi);
+}

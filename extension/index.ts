@@ -8,6 +8,7 @@ import { registerGuidance } from "./conversation/guidance.ts";
 import { Receipts } from "./conversation/receipts.ts";
 import { Waits } from "./conversation/waits.ts";
 import { Hub } from "./hub/hub.ts";
+import { registerStartup } from "./hub/startup.ts";
 import { Bash } from "./tools/bash.ts";
 import { Order } from "./tools/order.ts";
 import { registerTools } from "./tools/register.ts";
@@ -20,11 +21,8 @@ import { registerNoticeRows } from "./ui/rows.ts";
 export default function bgHandoff(pi: ExtensionAPI): void {
   const hub = new Hub(pi);
   // Handlers run in the order of their registration, so the hub starts first and shuts down last.
-  pi.on("session_start", async (event, ctx) => {
-    const isFirst = !hub.greeting;
-    await hub.start(event, ctx);
-    if (isFirst) announceProblems(hub, ctx);
-  });
+  registerStartup(hub);
+  hub.onOpen(({ ctx }) => announceProblems(hub, ctx));
 
   const receipts = new Receipts(hub);
   const order = new Order(hub);

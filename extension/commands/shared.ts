@@ -22,6 +22,7 @@ export async function attempt(
   action: () => ReturnType<Command["run"]>,
   worksWhenOff = false,
 ): Promise<void> {
+  await hub.ready();
   if (hub.unavailable && !worksWhenOff) return say(ctx, hub.unavailable, "warning");
   try {
     const outcome = await action();

@@ -156,15 +156,14 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     hub.changed();
     return dispatch({ type: "settled", byEsc: event.aborted ?? endsAborted(hub) });
   });
-  pi.on("session_start", ({ reason }) =>
+  hub.onOpen(({ reason }) =>
     dispatch(reason === "reload" ? { type: "reloaded", afterEsc: endsAborted(hub) } : { type: "entered" }),
   );
   // Only now, or a wake would find the model without our tools. It is awaited, so that it precedes the first prompt.
-  pi.on("resources_discover", async () => {
+  hub.onReady(async () => {
     hasTools = true;
     await dispatch({ type: "changed" });
     await composing;
-    return undefined;
   });
   pi.on("session_tree", () => {
     hub.changed();

@@ -16,6 +16,15 @@ import { Connection } from "./connection.ts";
 /** How often a sub-agent looks whether it has been disposed of. */
 const DISPOSAL_CHECK_MS = 2000;
 
+interface Load {
+  agent: Agent;
+  connection: Connection;
+  ctx: ExtensionContext;
+  reason: SessionStartEvent["reason"];
+}
+
+type Step = (load: Pick<Load, "ctx" | "reason">) => unknown;
+
 /** What every part of the extension shares: the session, the engine, and a mirror of the engine's jobs. */
 export class Hub {
   readonly pi: ExtensionAPI;
@@ -23,6 +32,8 @@ export class Hub {
   ctx: ExtensionContext | undefined;
   /** Why bg-handoff is off, if it is. */
   unavailable: string | undefined;
+  /** Every extension has had its `session_start`, so it is known who owns which tool. */
+  hasMetOthers = false;
   /** For each call of this turn that another tool made, that tool's call. */
   readonly parentCalls = new Map<string, string>();
   /** Those of this turn's results, which reach the session only when all its calls are done. */
@@ -34,7 +45,11 @@ export class Hub {
   readonly #ledger = new LedgerReader();
   readonly #end = new AbortController();
   readonly #listeners = new Set<() => unknown>();
-  #load: { agent: Agent; connection: Connection } | undefined;
+  readonly #onOpen: Step[] = [];
+  readonly #onReady: Step[] = [];
+  #load: Load | undefined;
+  #opened: Promise<void> | undefined;
+  #readied: Promise<void> | undefined;
   #changeIsQueued = false;
 
   constructor(pi: ExtensionAPI) {
@@ -86,7 +101,7 @@ export class Hub {
     return job.policy ?? this.settings.policy;
   }
 
-  async start({ reason, previousSessionFile }: Omit<SessionStartEvent, "type">, ctx: ExtensionContext): Promise<void> {
+  enter({ reason, previousSessionFile }: Omit<SessionStartEvent, "type">, ctx: ExtensionContext): void {
     // Older Pis announce some sessions twice.
     if (this.#load) return;
     const session = reason === "reload" ? ctx.sessionManager.getSessionId() : previousSessionFile;
@@ -97,16 +112,46 @@ export class Hub {
       receiptsUnderWay: () => this.receiptsUnderWay,
       changed: () => this.changed(),
     });
-    [this.ctx, this.#load] = [ctx, { agent, connection }];
-    try {
-      await connection.open();
-    } catch (error) {
-      this.unavailable = `bg-handoff is off and Pi's own bash stays: ${messageOf(error)}`;
-      this.ctx = undefined;
-      return say(ctx, this.unavailable, "warning");
-    }
+    this.#load = { agent, connection, ctx, reason };
     const check = this.isSubAgent ? setInterval(() => this.endIfDisposed(), DISPOSAL_CHECK_MS).unref() : undefined;
     this.onEnd(() => clearInterval(check));
+  }
+
+  /** Starts the engine unless that has been done, and takes the steps that are due. It never fails. */
+  async ready(): Promise<void> {
+    const load = this.#load;
+    if (!load || this.#end.signal.aborted) return;
+    this.#opened ??= this.#open(load);
+    await this.#opened;
+    if (this.hasMetOthers) this.#readied ??= this.#take(this.#onReady, load);
+    await this.#readied;
+  }
+
+  /** Once the engine runs. */
+  onOpen(step: Step): void {
+    this.#onOpen.push(step);
+  }
+
+  /** After that, and once `hasMetOthers`. */
+  onReady(step: Step): void {
+    this.#onReady.push(step);
+  }
+
+  async #open(load: Load): Promise<void> {
+    const failure = await load.connection.open().catch(messageOf);
+    this.endIfDisposed();
+    if (this.#end.signal.aborted) return;
+    if (failure) {
+      this.unavailable = `bg-handoff is off and Pi's own bash stays: ${failure}`;
+      return say(load.ctx, this.unavailable, "warning");
+    }
+    this.ctx = load.ctx;
+    this.changed();
+    await this.#take(this.#onOpen, load);
+  }
+
+  async #take(steps: Step[], load: Load): Promise<void> {
+    for (const step of steps) await this.safely(() => step(load));
   }
 
   #hello({ sessionManager, cwd }: ExtensionContext, agent: Agent): Hello {
@@ -132,12 +177,13 @@ export class Hub {
     else this.#agents.handOver(agent, [ctx?.sessionManager.getSessionId(), ctx?.sessionManager.getSessionFile()]);
     this.ctx = undefined;
     this.#end.abort();
-    if (!this.unavailable) await connection.close(reason === "quit" || reason === "reload" ? reason : "sessionChange");
+    if (this.#opened && !this.unavailable)
+      await connection.close(reason === "quit" || reason === "reload" ? reason : "sessionChange");
   }
 
   endIfDisposed(): void {
     try {
-      this.ctx?.isIdle();
+      if (!this.#end.signal.aborted) this.#load?.ctx.isIdle();
     } catch {
       void this.shutDown("quit");
     }

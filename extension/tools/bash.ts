@@ -7,7 +7,6 @@ import {
   type ExtensionToolContext,
   getShellConfig,
 } from "@earendil-works/pi-coding-agent";
-import { Type } from "typebox";
 import type { Receipts } from "../conversation/receipts.ts";
 import { EngineFault } from "../engine/client.ts";
 import type { JobOptions, Run, RunOutcome, Snapshot, Vocabulary } from "../engine/protocol.ts";
@@ -24,12 +23,11 @@ import { BASH_OUTPUT } from "./schemas.ts";
 /** The longest timer that Node can set, and so the longest timeout that Pi's tool takes. */
 export const MAX_TIMEOUT_SECONDS = 2_147_483.647;
 
-const WAIT = Type.Optional(
-  Type.Boolean({
-    description:
-      "true if you have nothing else to do until it ends: saves a request. Still returns early for a server, a prompt or the user.",
-  }),
-);
+const WAIT = {
+  type: "boolean",
+  description:
+    "true if you have nothing else to do until it ends: saves a request. Still returns early for a server, a prompt or the user.",
+};
 
 interface Invocation extends Streams {
   job?: JobOptions | undefined;
@@ -72,17 +70,17 @@ export class Bash {
     cwd: string,
     { tools, bashTakesWait = false }: { tools: { name: string; followsCommands?: boolean }[]; bashTakesWait?: boolean },
   ): void {
-    if (this.#owner()?.source !== "builtin") return;
+    if (!this.isUnclaimed) return;
     const builtIn = createBashToolDefinition(cwd);
     const followsCommands = (name: string): boolean => tools.some((tool) => tool.name === name && tool.followsCommands);
     this.#takesWait = bashTakesWait;
     this.#hub.pi.registerTool({
       ...builtIn,
       ...bashRenderers(builtIn, this.#hub),
-      parameters: Type.Object({
-        ...builtIn.parameters.properties,
-        ...(bashTakesWait && { wait: WAIT }),
-      }) as typeof builtIn.parameters,
+      parameters: {
+        ...builtIn.parameters,
+        properties: { ...builtIn.parameters.properties, ...(bashTakesWait && { wait: WAIT }) },
+      } as typeof builtIn.parameters,
       outputSchema: BASH_OUTPUT,
       prepareArguments: (args) => {
         const { wait, ...known } = (args ?? {}) as BashToolInput & { wait?: unknown };
@@ -108,6 +106,10 @@ export class Bash {
 
   get roles(): Vocabulary {
     return this.#takesWait ? { wait: "wait: true" } : {};
+  }
+
+  get isUnclaimed(): boolean {
+    return this.#owner()?.source === "builtin";
   }
 
   get exists(): boolean {

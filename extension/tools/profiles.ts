@@ -1,10 +1,10 @@
 // Each profile's tools: names, descriptions and arguments over the same operations. Every word here is sent with every
 // request. A profile's default settings are in src/config/settings.rs.
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { type Static, type TObject, type TProperties, Type } from "typebox";
 import { JOB, JOBS, OUTPUT, STARTED, WAITING } from "../engine/constants.ts";
 import type { Policy, Profile as ProfileName, Vocabulary } from "../engine/protocol.ts";
 import { type Result, resultOf } from "../session/results.ts";
+import { type Arguments, flag, maybe, number, objectOf, oneOf, text, type Values } from "./arguments.ts";
 import { compactStart, compactStatus, compactStop } from "./compact.ts";
 import * as op from "./operations.ts";
 import { COMPACT } from "./schemas.ts";
@@ -12,7 +12,7 @@ import { COMPACT } from "./schemas.ts";
 type Shape = Pick<ToolDefinition, "name" | "description" | "outputSchema" | "annotations" | "defaultActive">;
 
 export interface Tool extends Shape {
-  parameters: TObject;
+  parameters: object;
   /** How messages name it, for each role that it plays. */
   roles?: Vocabulary;
   isWait?: boolean;
@@ -32,18 +32,15 @@ export interface Profile {
   bashTakesWait?: boolean;
 }
 
-function tool<P extends TProperties>(
+export function tool<P extends Arguments>(
   shape: Omit<Tool, "parameters" | "act">,
   properties: P,
-  act: (call: op.Call, args: Static<TObject<P>> & Record<string, unknown>) => Result | Promise<Result>,
+  act: (call: op.Call, args: Values<P> & Record<string, unknown>) => Result | Promise<Result>,
 ): Tool {
-  return { ...shape, parameters: Type.Object(properties), act };
+  return { ...shape, parameters: objectOf(properties).schema, act };
 }
 
-const text = Type.String();
-const maybeText = Type.Optional(text);
-const maybeNumber = Type.Optional(Type.Number());
-const maybeFlag = Type.Optional(Type.Boolean());
+const [maybeText, maybeNumber, maybeFlag] = [maybe(text), maybe(number), maybe(flag)];
 
 const READS = { readOnlyHint: true, openWorldHint: false };
 const RUNS = { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true };
@@ -142,7 +139,7 @@ const handoffTools: Tool[] = [
       outputSchema: WAITING,
       annotations: READS,
     },
-    { seconds: Type.Number(), reason: maybeText },
+    { seconds: number, reason: maybeText },
     (call, args) => op.wait(call, args.seconds, args.reason),
   ),
   tool(
@@ -219,7 +216,6 @@ const bashTools: Tool[] = [
 ];
 
 const COMPLETIONS: Record<string, Policy> = { queue: "notify", continue: "wake" };
-const choice = (values: string[]): Type.TOptional<Type.TString> => Type.Optional(Type.String({ enum: values }));
 
 const bgTool = tool(
   {
@@ -232,9 +228,9 @@ const bgTool = tool(
     annotations: RUNS,
   },
   {
-    action: choice(["spawn", "status", "stop"]),
+    action: maybe(oneOf("spawn", "status", "stop")),
     command: maybeText,
-    completion: choice(Object.keys(COMPLETIONS)),
+    completion: maybe(oneOf(...Object.keys(COMPLETIONS))),
     pid: maybeNumber,
     timeoutSec: maybeNumber,
   },

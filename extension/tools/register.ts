@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { packageRoot } from "../engine/binary.js";
 import { say } from "../hub/hub.ts";
 import { toolRenderers } from "../ui/rows.ts";
@@ -35,7 +36,8 @@ export function registerTools(services: Services): void {
     act,
   }: Tool): void {
     pi.registerTool({
-      ...{ name, description, parameters, outputSchema, annotations, defaultActive },
+      ...{ name, description, outputSchema, annotations, defaultActive },
+      parameters: parameters as ToolDefinition["parameters"],
       ...toolRenderers(name, hub),
       label: name,
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
@@ -50,24 +52,27 @@ export function registerTools(services: Services): void {
   const names = new Set(Object.values(PROFILES).flatMap((profile) => profile.tools.map((tool) => tool.name)));
   pi.registerToolRenderer?.((name, next) => next() ?? (names.has(name) ? toolRenderers(name, hub) : undefined));
 
-  // This event follows every extension's `session_start`, so it is known by now who owns which name. Registering at
-  // load would stop Pi over a conflict, and in `session_start` could displace a sandbox.
-  pi.on("resources_discover", (event, ctx) => {
-    if (!hub.ctx || !bash.exists) return undefined;
+  // Registering at load would stop Pi over a conflict, and in `session_start` could displace a sandbox.
+  hub.onReady(({ ctx }) => {
+    if (!bash.exists) return;
     const profile = PROFILES[hub.settings.profile];
-    if (!registered) {
-      bash.claim(event.cwd, profile);
-      const owners = new Map(pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo.path]));
-      const wanted = profile.tools.filter((tool) => !tool.isWait || hub.greeting?.waitTools);
-      const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));
-      registered = wanted.filter((tool) => !owners.has(tool.name));
-      for (const tool of registered) register(tool);
+    bash.claim(ctx.cwd, profile);
+    const owners = new Map(pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo.path]));
+    const wanted = profile.tools.filter((tool) => !tool.isWait || hub.greeting?.waitTools);
+    const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));
+    registered = wanted.filter((tool) => !owners.has(tool.name));
+    for (const tool of registered) register(tool);
 
-      const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
-      const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;
-      const warning = [bash.refusal(), conflict].filter(Boolean).join(" ");
-      if (warning) say(ctx, warning, "warning");
-    }
-    return bash.refusal() ? undefined : { skillPaths: [join(packageRoot, "skills", profile.skill)] };
+    const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
+    const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;
+    const warning = [bash.refusal(), conflict].filter(Boolean).join(" ");
+    if (warning) say(ctx, warning, "warning");
+  });
+
+  pi.on("resources_discover", () => {
+    if (hub.unavailable || (registered ? bash.refusal() : !bash.isUnclaimed)) return undefined;
+    // An engine that starts late has the default profile.
+    const { skill } = PROFILES[hub.greeting?.settings.profile ?? "bg-handoff"];
+    return { skillPaths: [join(packageRoot, "skills", skill, "SKILL.md")] };
   });
 }

@@ -71,7 +71,7 @@ export function registerFooter(hub: Hub, timers: Waits, controls: Controls): voi
   }
 
   hub.onChange(draw);
-  hub.pi.on("session_start", (_event, ctx) => {
+  hub.onOpen(({ ctx }) => {
     const activate = (): Promise<void> => hub.safely(() => showJobs(hub, controls, ctx));
     if (hub.ctx?.mode === "tui") editClickActions((actions) => actions.set(STATUS_KEY, { label: "Jobs", activate }));
   });

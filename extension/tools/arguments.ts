@@ -1,0 +1,25 @@
+// Tools' arguments as plain JSON Schema. TypeBox would build the same, at a cost to every start of Pi.
+
+/** `T` is the type of its value. */
+export interface Argument<T> {
+  schema: object;
+  isOptional?: true;
+  readonly typed?: () => T;
+}
+
+export type Arguments = Record<string, Argument<unknown>>;
+export type Values<A extends Arguments> = { [Name in keyof A]: A[Name] extends Argument<infer T> ? T : never };
+
+export const text: Argument<string> = { schema: { type: "string" } };
+export const number: Argument<number> = { schema: { type: "number" } };
+export const flag: Argument<boolean> = { schema: { type: "boolean" } };
+
+export const maybe = <T>({ schema }: Argument<T>): Argument<T | undefined> => ({ schema, isOptional: true });
+export const oneOf = <T extends string>(...words: T[]): Argument<T> => ({ schema: { type: "string", enum: words } });
+export const listOf = <T>({ schema }: Argument<T>): Argument<T[]> => ({ schema: { type: "array", items: schema } });
+
+export function objectOf<A extends Arguments>(fields: A): Argument<Values<A>> {
+  const required = Object.keys(fields).filter((name) => !fields[name]?.isOptional);
+  const properties = Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.schema]));
+  return { schema: { type: "object", ...(required.length > 0 && { required }), properties } };
+}
