@@ -5,7 +5,7 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, write
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { BINARY, LINUX_ONLY, PI_CLI, ROOT, signal, until, World } from "../support/world.ts";
+import { BINARY, PI_CLI, ROOT, signal, until, World } from "../support/world.ts";
 
 const bashWorks = async (pi) => assert.equal((await pi.bash("echo works")).text, "works\n");
 
@@ -57,7 +57,7 @@ test("the death of the keeper that waits for the next command costs nothing", as
   }
 });
 
-test("SIGKILL of a keeper makes its job lost, and ends its processes", LINUX_ONLY, async (t) => {
+test("SIGKILL of a keeper makes its job lost, and ends its processes", async (t) => {
   const world = await World.for(t);
   const pi = await world.pi();
   await pi.turn(
@@ -107,7 +107,7 @@ function smallDisk(world, size) {
 test("a full disk in mid-job loses output, but neither the job nor its ending", { skip: !canMount }, async (t) => {
   const world = await World.for(t);
   const pi = await world.pi({ wrapper: smallDisk(world, "size=512k") });
-  const started = await pi.tool("bg_run", { command: "seq 2000000; echo the last line; exit 2" });
+  const started = await pi.tool("bg_run", { command: "seq -f %.0f 2000000; echo the last line; exit 2" });
   assert.match(started.text, /Started job j1/);
   assert.match(
     (await pi.told())[0],
@@ -122,7 +122,7 @@ test("a full disk in mid-job loses output, but neither the job nor its ending", 
 test("a command whose output has outgrown the disk is still handed off", { skip: !canMount }, async (t) => {
   const world = await World.for(t, { config: { windowSeconds: 600 } });
   const [pi, gate] = [await world.pi({ wrapper: smallDisk(world, "size=512k") }), world.gate()];
-  const from = await pi.begin(bash(`seq 2000000; ${gate.passed}; echo the last line; exit 2`));
+  const from = await pi.begin(bash(`seq -f %.0f 2000000; ${gate.passed}; echo the last line; exit 2`));
   await pi.event((event) => event.partialResult?.content[0]?.text.includes("2000000"), from);
   await pi.send({ type: "prompt", message: "go on", streamingBehavior: "steer" });
   assert.match((await pi.results(from))[0].text, /\n2000000\n[\s\S]*as job j1/);
@@ -140,7 +140,7 @@ test("a job that finds no room for its record is stopped, not left in the foregr
 }, async (t) => {
   const world = await World.for(t);
   // One block for the last id, and one for the ending.
-  const [program, ...args] = smallDisk(world, "nr_blocks=2");
+  const [program, ...args] = smallDisk(world, "nr_blocks=3");
   const pi = await world.pi({ wrapper: [program, ...args] });
   const refusal = /killed just after its start.*cannot be written: No space left/;
   const result = await pi.tool("bg_run", { command: "sleep 600" });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { LINUX_ONLY, signal, until, World } from "../support/world.ts";
+import { ADOPTS, signal, until, World } from "../support/world.ts";
 
 const QUICK_WINDOW = { config: { mode: "window", windowSeconds: 0.5 } };
 
@@ -82,7 +82,7 @@ test("a timeout counts from the start, outlasts the handoff, and wins a tie with
   assert.match((await pi.told()).join(), /j1 killed: timed out after/);
 });
 
-test("a stop ends scattered children that ignore SIGTERM, and touches nothing else", LINUX_ONLY, async (t) => {
+test("a stop ends scattered children that ignore SIGTERM, and touches nothing else", async (t) => {
   const world = await World.for(t);
   const pi = await world.pi();
   const scattered =
@@ -110,7 +110,7 @@ test("a stop lets a job clean up, reaches a paused one, and warns of containers"
   assert.equal(world.read("farewell"), "bye\n");
 });
 
-test("a daemon is never adopted, and a stop spares it and names it", LINUX_ONLY, async (t) => {
+test("a daemon is never adopted, and a stop spares it and names it", async (t) => {
   const world = await World.for(t);
   const pi = await world.pi();
   const daemon = (seconds) =>
@@ -123,6 +123,7 @@ test("a daemon is never adopted, and a stop spares it and names it", LINUX_ONLY,
   const daemons = world.processes(/^sleep/);
   for (const { pid } of daemons) signal(pid, "SIGKILL");
   assert.deepEqual(daemons.map((left) => left.command).sort(), ["sleep 401", "sleep 402"]);
+  if (!ADOPTS) return;
   assert.match(
     stop.text,
     new RegExp(`Spared.*sleep \\(pid ${daemons.find((left) => left.command === "sleep 402").pid}\\)`),

@@ -1,7 +1,7 @@
 // Each way to install, from a copy of the checkout into a clean Pi folder.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { cpSync, createReadStream, existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { cpSync, createReadStream, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -32,8 +32,9 @@ async function handsOff(world) {
   assert.match((await pi.told())[0], /j1 failed: exited with code 3[\s\S]*2: late/);
 }
 
-test("the tarball needs no Rust and no install script, and brings the command", async (t) => {
+test("the tarball needs no Rust and no install script, runs from its bundle, and brings the command", async (t) => {
   const { world, source, run } = await start(t);
+  symlinkSync(join(ROOT, "node_modules"), join(source, "node_modules"));
   const tarball = join(source, (await run("npm", ["pack"], { env: BUILDING })).split("\n").at(-1));
 
   const tools = join(world.dir, "tools");
@@ -41,9 +42,10 @@ test("the tarball needs no Rust and no install script, and brings the command", 
   for (const name of ["node", "npm", "sh", "bash", "sleep"]) symlinkSync(await run("which", [name]), join(tools, name));
   Object.assign(world.env, { PATH: tools, npm_config_ignore_scripts: "true" });
   await run("node", [PI_CLI, "install", `npm:bg-handoff@file:${tarball}`], { cwd: world.cwd });
+  const modules = join(world.agentDir, "npm/node_modules");
+  rmSync(join(modules, "bg-handoff/extension/index.ts"));
   await handsOff(world);
 
-  const modules = join(world.agentDir, "npm/node_modules");
   assert.equal(await run(join(modules, ".bin/bg-handoff"), ["logs", "j1"]), "early\nlate");
   if (process.platform !== "linux") return;
   const binary = join(modules, `bg-handoff/prebuilt/linux-${process.arch}/bg-handoff`);

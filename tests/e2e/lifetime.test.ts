@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { LINUX_ONLY, LISTENER, signal, until, World } from "../support/world.ts";
+import { LISTENER, signal, until, World } from "../support/world.ts";
 
 async function start(t, options = {}) {
   const world = await World.for(t, options);
@@ -93,7 +93,7 @@ test("after a compaction the model is reminded of running jobs, and not told aga
 });
 
 for (const how of ["SIGTERM", "SIGHUP", "SIGKILL"]) {
-  test(`${how} to Pi stops every job and foreground command, and a resumed session is told`, LINUX_ONLY, async (t) => {
+  test(`${how} to Pi stops every job and foreground command, and a resumed session is told`, async (t) => {
     const [world, pi] = await start(t);
     const stubborn = "echo beat; trap '' TERM; setsid sleep 601 & (sleep 602 &); sleep 603";
     await pi.begin(call("bg_run", { command: stubborn }), bash("sleep 604 &"), bash("sleep 605"));

@@ -50,7 +50,7 @@ test("bg_logs reads what is new, a tail, a range and matches, all bounded", asyn
 
 test("past its cap a log keeps both ends and true line numbers, in the foreground too", async (t) => {
   const [world, pi, gate] = await start(t, { maxLogMegabytes: 1 });
-  const { data } = await pi.tool("bg_run", { command: `seq 3000000; ${gate.passed}; echo last` });
+  const { data } = await pi.tool("bg_run", { command: `seq -f %.0f 3000000; ${gate.passed}; echo last` });
   await hasLines(world, 3_000_000);
   const folder = dirname(data.log_path);
   assert.ok(readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0) < 1.05 * 2 ** 20);
@@ -64,7 +64,7 @@ test("past its cap a log keeps both ends and true line numbers, in the foregroun
   );
   gate.open();
   assert.match((await pi.told())[0], /MB dropped from the log's middle\]\n[\s\S]*3000000: 3000000\n3000001: last$/);
-  const { details, text } = await pi.bash("seq 3000000; echo last");
+  const { details, text } = await pi.bash("seq -f %.0f 3000000; echo last");
   assert.match(text, /last\n\n\[Showing lines 2998002-3000001 of 3000001/);
   for (const path of [data.log_path, details.fullOutputPath]) {
     assert.match(

@@ -17,7 +17,9 @@ for (const ending of ["quit", "dispose"]) {
     const server = "tail -f /dev/null";
     await pi.turn(call("bg_run", { command: server }), call("bg_run", { command: world.gate().passed }));
     await pi.command("/do-reload");
-    await pi.turn(...subAgent(ending, bash("true"), call("bg_run", { command: `${server} -n 1` }), call("bg_status")));
+    await pi.turn(
+      ...subAgent(ending, bash("true"), call("bg_run", { command: "tail -n 1 -f /dev/null" }), call("bg_status")),
+    );
     assert.match(world.model.requests.at(-2).fresh, /^j3 running[^(]*\nj2 running.*\(another agent\)/);
     await until(() => world.processes(/serve$/).length === 1 && world.processes(/keep$/).length === 2);
     assert.deepEqual(

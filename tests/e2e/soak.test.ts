@@ -29,7 +29,10 @@ async function round(world, jobs, below, counts) {
     await pi.turn(bash("true"));
     sessions.push(await pi.sessionFile());
   }
-  const descriptors = async () => [pi.child.pid, await pi.engine()].map((pid) => readdirSync(`/proc/${pid}/fd`).length);
+  const descriptors = async () =>
+    [pi.child.pid, await pi.engine()].map((pid) =>
+      process.platform === "linux" ? readdirSync(`/proc/${pid}/fd`).length : 0,
+    );
   let active = sessions[2];
   const before = await descriptors();
   world.model.fallback = ({ fresh }) => (fresh.startsWith("child") ? call("bg_run", { command: CHILD_JOB }) : "ok");

@@ -13,6 +13,7 @@ CALLS = {
     "pidfd": ([434], [434], None),
     "chmod": ([90, 91, 268], [52, 53], None),
     "flock": ([73], [32], None),
+    "setsid": ([112], [157], None),
     "bind": ([49], [200], None),
     "link": ([86, 265], [37], None),
 }

@@ -1,5 +1,5 @@
 // A scratch Pi folder, a working directory and a scripted model, with every process started in it accounted for.
-import { execFile, execFileSync } from "node:child_process";
+import { execFile, execFileSync, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import {
   chmodSync,
@@ -26,6 +26,16 @@ export const BINARY = join(ROOT, "target/release/bg-handoff");
 /** PI_CLI runs the tests on another version of Pi. */
 export const PI_CLI = process.env.PI_CLI ?? join(ROOT, "node_modules/.bin/pi");
 export const LINUX_ONLY = { skip: process.platform !== "linux" };
+
+/** Whether a keeper adopts orphans. `npm run test:portable` has Linux refuse that, as macOS does. */
+export const ADOPTS = process.platform === "linux" && !process.env.BG_TEST_PORTABLE;
+
+/** macOS hides the environment of its own programs, so there a process is also known by where it works. */
+function pidsWorkingIn(dir) {
+  const listing = spawnSync("lsof", ["-w", "-d", "cwd", "-Fpn"], { encoding: "utf8", maxBuffer: 1 << 28 }).stdout;
+  const rows = [...listing.matchAll(/^p(\d+)\n(?:f.*\n)?n(.*)$/gm)];
+  return rows.flatMap(([, pid, cwd]) => (`${cwd}/`.startsWith(`${dir}/`) ? [pid] : []));
+}
 
 export class World {
   dir = realpathSync(mkdtempSync(join(tmpdir(), "bgh-")));
@@ -60,10 +70,10 @@ export class World {
     if (config) world.writeAgentFile("pi-bg-handoff.json", config);
     world.env = {
       // Built from nothing: a machine's own PYTHONUNBUFFERED or PI_* would hide faults.
-      PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
+      PATH: `${dirname(process.execPath)}:${process.env.PATH}:${ROOT}/tests/support/bin`,
       HOME: world.dir,
       TMPDIR: join(world.dir, "tmp"),
-      LANG: "C.UTF-8",
+      LANG: process.platform === "linux" ? "C.UTF-8" : "en_US.UTF-8",
       PI_CODING_AGENT_DIR: world.agentDir,
       PI_OFFLINE: "1",
       NODE_COMPILE_CACHE: join(ROOT, "node_modules/.cache/node"),
@@ -144,6 +154,7 @@ export class World {
     const list = (flags) => execFileSync("ps", [flags, "-o", "pid=,ppid=,stat=,command="], { maxBuffer: 1 << 28 });
     const rows = (flags) => [...String(list(flags)).matchAll(/^ *(\d+) +(\d+) (\S+) +(.*)$/gm)];
     const ours = new Set(rows("axeww").flatMap((row) => (row[4].includes(this.#mark) ? [row[1]] : [])));
+    if (process.platform !== "linux") for (const pid of pidsWorkingIn(this.dir)) ours.add(pid);
     return rows("axww")
       .filter(([, pid, , state, command]) => ours.has(pid) && !state.startsWith("Z") && pattern.test(command))
       .map(([, pid, parent, state, command]) => ({ pid: Number(pid), parent: Number(parent), state, command }));
