@@ -8,7 +8,11 @@ import { prebuiltPath } from "../extension/engine/binary.js";
 const isLinux = process.platform === "linux";
 const linking = isLinux ? ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"] : [];
 // Panic messages name source files, which would give away the builder's home folder.
-const env = { CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${homedir()}=~`, ...process.env };
+const env = {
+  MACOSX_DEPLOYMENT_TARGET: "11.0",
+  CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${homedir()}=~`,
+  ...process.env,
+};
 execFileSync("cargo", ["rustc", "--release", "--locked", "--target-dir", "target/prebuilt", "--", ...linking], {
   // `npm pack` prints the tarball's name on standard output.
   stdio: ["ignore", 2, 2],
