@@ -1,4 +1,5 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { registerBus } from "./bus.ts";
 import { controlsOf } from "./commands/controls.ts";
 import { registerJobCommands } from "./commands/jobs.ts";
 import { registerSettingsCommand } from "./commands/settings.ts";
@@ -28,7 +29,9 @@ export default function bgHandoff(pi: ExtensionAPI): void {
   const order = new Order(hub);
   const services = { hub, receipts, order, bash: new Bash(hub, receipts, order), waits: new Waits(hub) };
   const controls = controlsOf(services);
-  registerTools(services);
+  registerTools(services, async () =>
+    hub.greeting?.features.length ? (await import("./agents/index.ts")).switchOn(services, hub.greeting.features) : [],
+  );
   registerUserBash(services);
   registerGuidance(hub, () => !services.bash.refusal());
   registerCourier(hub, services.waits);
@@ -39,6 +42,7 @@ export default function bgHandoff(pi: ExtensionAPI): void {
   registerDock(hub);
   registerNoticeRows(pi);
   announceCrashes(hub);
+  registerBus(services);
 
   pi.on("session_shutdown", ({ reason }, ctx) => {
     if (reason === "quit") announceQuit(hub, ctx);

@@ -53,6 +53,20 @@ pub enum Policy {
     Silent,
 }
 
+/// Whether a notice carries a job's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Delivery {
+    Never,
+    WhenSmall,
+    Always,
+}
+
+/// A job that gives an answer finds its folder in this variable, and leaves the answer there under this name.
+pub const FOLDER_VARIABLE: &str = "BG_HANDOFF_FOLDER";
+pub const ANSWER_FILE: &str = "answer.md";
+
 /// One agent: a Pi, through its reloads and changes of session, or a sub-agent that runs in its process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
@@ -100,6 +114,11 @@ pub struct JobSpec {
     pub after: Option<JobId>,
     /// The job of which this is the person's restart.
     pub replaces: Option<JobId>,
+    /// It gives an answer besides its log, and `command` only describes it.
+    pub answer: Option<Delivery>,
+    /// As whoever started it says.
+    #[serde(default)]
+    pub is_agent: bool,
 }
 
 impl JobSpec {

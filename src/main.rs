@@ -1,5 +1,6 @@
 //! bg-handoff hands a coding agent's slow shell commands to the background. `docs/architecture.md` maps the code.
 
+mod agents;
 mod cli;
 mod config;
 mod control;

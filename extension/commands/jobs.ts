@@ -74,7 +74,7 @@ export function registerJobCommands(services: Services, controls: Controls): voi
     return [word, verbs.get(word)];
   };
 
-  for (const name of ["jobs", "tasks"]) {
+  for (const name of ["jobs", "tasks", "bg-tasks"]) {
     registerCommand(hub, name, { description: "Show background jobs", run: (_args, ctx) => show(ctx) });
   }
   registerCommand(hub, "bg", {
@@ -100,7 +100,14 @@ export function registerJobCommands(services: Services, controls: Controls): voi
     description: "Open a background job's log",
     namesJobs: true,
     completions: () => choices(hub.jobList()),
-    run: (id, ctx) => show(ctx, findJob(hub, id, "/logs <id>")),
+    run: async (args, ctx) => {
+      const isName = hub.jobList().some((job) => job.name === args);
+      const [, id = args, bytes] = (!isName && /^(.+?)\s+(\d{1,9})$/.exec(args)) || [];
+      const job = findJob(hub, id, "/logs <id> [maxBytes]");
+      if (!bytes) return show(ctx, job);
+      const { text } = await hub.request("slice", { job: job.id, bytes: Number(bytes), fromEnd: true });
+      return `${text.trimEnd()}\n[Full output: ${job.logPath}]`;
+    },
   });
   registerCommand(hub, "bg-clear", {
     description: "Mark all ended jobs, and errors, as read",

@@ -33,16 +33,17 @@ export async function attempt(
 }
 
 /** By its id, or by its name, which means a running job before an ended one, and this Pi's before another's. */
-export function findJob(hub: Hub, asked: string, usage: string): JobView {
-  const named = hub.jobList().filter((job) => job.name?.toLowerCase() === asked.toLowerCase());
+export function findJob(hub: Hub, asked: string, usage: string, counts = (_job: JobView): boolean => true): JobView {
+  const jobs = hub.jobList().filter(counts);
+  const named = jobs.filter((job) => job.name?.toLowerCase() === asked.toLowerCase());
   const nearest = named.some((job) => !job.foreign) ? named.filter((job) => !job.foreign) : named;
   const running = nearest.filter((job) => !job.endedAt);
-  const job =
-    hub.jobs.get(`j${asked.replace(/^j/i, "")}`) ?? (running.length > 1 ? undefined : (running[0] ?? nearest[0]));
+  const byId = jobs.find((job) => job.id === `j${asked.replace(/^j/i, "")}`);
+  const job = byId ?? (running.length > 1 ? undefined : (running[0] ?? nearest[0]));
   if (job) return job;
-  const idsOf = (jobs: JobView[]): string => jobs.slice(0, 40).map(idAndName).join(", ");
+  const idsOf = (some: JobView[]): string => some.slice(0, 40).map(idAndName).join(", ");
   if (running.length > 1) throw new Error(`Several running jobs are named "${asked}": ${idsOf(running)}.`);
-  const choices = hub.jobs.size > 0 ? `The jobs are: ${idsOf(hub.jobList())}.` : "There are no jobs.";
+  const choices = jobs.length > 0 ? `The jobs are: ${idsOf(jobs)}.` : "There are no jobs.";
   throw new Error(`${asked ? `There is no job "${asked}".` : `Usage: ${usage}.`} ${choices}`);
 }
 

@@ -61,7 +61,7 @@ function engines(): Set<{ resume(): void }> {
 }
 
 // Rust's strings can't hold half of a surrogate pair.
-const wellFormed = (_key: string, value: unknown): unknown =>
+export const wellFormed = (_key: string, value: unknown): unknown =>
   typeof value === "string" ? value.toWellFormed() : value;
 
 /** One engine process. When it ends, every request fails with `EngineFault`. */

@@ -1,6 +1,9 @@
 // Generated from the Rust types by `npm run generate`.
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 export type JobId = string;
+export type Delivery = "never" | "when_small" | "always";
+export type Description = { id: JobId, name: string | null, command: string, cwd: string, pid: number | null, exitCode: number | null, signal: string | null, bytesWritten: number, isAgent: boolean, timeoutSeconds: number | null, };
+export type Slice = { text: string, bytesRead: number, truncated: boolean, };
 export type Policy = "wake" | "notify" | "silent";
 export type Status = "queued" | "running" | "completed" | "failed" | "killed";
 export type Stopper = "agent" | "user" | "pi" | "session" | "system";
@@ -95,7 +98,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "recipe", "args": { job: JobId, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "recipe", "args": { job: JobId, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -110,7 +113,7 @@ export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?:
 /**
  * The argument with which `bash` stays in the foreground.
  */
-wait?: string, input?: string, };
+wait?: string, input?: string, answer?: string, };
 export type Hello = { agentDir: string, tempDir: string, pid: number, 
 /**
  * Absent for the process's own agent.
@@ -153,7 +156,7 @@ export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, t
 /**
  * Is stopped first.
  */
-replaces?: JobId, };
+replaces?: JobId, answer?: Delivery, isAgent?: boolean, };
 export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, 
 /**
  * What a script reads may never reach the model, so it has a place of its own in the log.
@@ -212,7 +215,7 @@ export type Recipe = { command: string, cwd: string, name: string | null, detach
  */
 after: JobId | null, timeoutSeconds: number | null, };
 export type Met = { "urls": Array<string> } | { "line": number };
-export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
+export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, features: Array<string>, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
 export type Stall = "prompt" | "finished" | "crashed" | "raised" | "silent";
 export type StallView = { kind: Stall, name: string, };
 export type JobView = { id: JobId, key: string, 
@@ -345,6 +348,7 @@ leftovers: number, silent_seconds?: number, unfinished_line?: string, };
 export type JobList = { jobs: Array<JobReport>, };
 export type Started = { job_id: JobId, running: boolean, pid: number, log_path: string, output: string, urls: Array<string>, };
 export type Output = { job_id: JobId, status: Status, lines: number, output: string, matches?: number, };
+export type Answer = { job_id: JobId, status: Status, answer?: string, answer_path?: string, };
 export type Waiting = { waiting: boolean, seconds?: number, job?: JobReport, };
 export interface Answers {
   hello: Greeting;
@@ -357,6 +361,9 @@ export interface Answers {
   logs: Reply;
   stop: Reply;
   input: Reply;
+  answer: Reply;
+  describe: Array<Description>;
+  slice: Slice;
   type: null;
   detach: null;
   recipe: Recipe;

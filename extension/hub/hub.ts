@@ -64,6 +64,10 @@ export class Hub {
     return this.#load?.connection.greeting;
   }
 
+  get hasEnded(): boolean {
+    return this.#end.signal.aborted;
+  }
+
   get isSubAgent(): boolean {
     return typeof this.#load?.agent.id === "string";
   }
@@ -120,7 +124,7 @@ export class Hub {
   /** Starts the engine unless that has been done, and takes the steps that are due. It never fails. */
   async ready(): Promise<void> {
     const load = this.#load;
-    if (!load || this.#end.signal.aborted) return;
+    if (!load || this.hasEnded) return;
     this.#opened ??= this.#open(load);
     await this.#opened;
     if (this.hasMetOthers) this.#readied ??= this.#take(this.#onReady, load);
@@ -140,7 +144,7 @@ export class Hub {
   async #open(load: Load): Promise<void> {
     const failure = await load.connection.open().catch(messageOf);
     this.endIfDisposed();
-    if (this.#end.signal.aborted) return;
+    if (this.hasEnded) return;
     if (failure) {
       this.unavailable = `bg-handoff is off and Pi's own bash stays: ${failure}`;
       return say(load.ctx, this.unavailable, "warning");
@@ -171,7 +175,7 @@ export class Hub {
 
   /** `ctx` is absent for a session that has been disposed of. */
   async shutDown(reason: SessionShutdownEvent["reason"], ctx?: ExtensionContext): Promise<void> {
-    if (!this.#load || this.#end.signal.aborted) return;
+    if (!this.#load || this.hasEnded) return;
     const { agent, connection } = this.#load;
     if (reason === "quit") this.#agents.leave(agent);
     else this.#agents.handOver(agent, [ctx?.sessionManager.getSessionId(), ctx?.sessionManager.getSessionFile()]);
@@ -183,7 +187,7 @@ export class Hub {
 
   endIfDisposed(): void {
     try {
-      if (!this.#end.signal.aborted) this.#load?.ctx.isIdle();
+      if (!this.hasEnded) this.#load?.ctx.isIdle();
     } catch {
       void this.shutDown("quit");
     }

@@ -42,14 +42,14 @@ export function tool<P extends Arguments>(
 
 const [maybeText, maybeNumber, maybeFlag] = [maybe(text), maybe(number), maybe(flag)];
 
-const READS = { readOnlyHint: true, openWorldHint: false };
-const RUNS = { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true };
+export const READS = { readOnlyHint: true, openWorldHint: false };
+export const RUNS = { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true };
 const STOPS = { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false };
 
 /** Pi converts only the arguments that a tool declares. */
 const isFalse = (value: unknown): boolean => /^(false|0)$/i.test(String(value));
 
-function policyFrom(args: Record<string, unknown>): Policy | undefined {
+export function policyFrom(args: Record<string, unknown>): Policy | undefined {
   if (isFalse(args.notifyOnCompletion)) return "silent";
   return isFalse(args.triggerOnCompletion) ? "notify" : undefined;
 }

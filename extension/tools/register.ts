@@ -6,7 +6,8 @@ import { toolRenderers } from "../ui/rows.ts";
 import type { Services } from "./operations.ts";
 import { PROFILES, type Tool } from "./profiles.ts";
 
-export function registerTools(services: Services): void {
+/** `optionalTools` are those that a feature adds to any profile. */
+export function registerTools(services: Services, optionalTools: () => Promise<Tool[]>): void {
   const { hub, bash, receipts, order } = services;
   const { pi } = hub;
   let registered: Tool[] | undefined;
@@ -53,19 +54,19 @@ export function registerTools(services: Services): void {
   pi.registerToolRenderer?.((name, next) => next() ?? (names.has(name) ? toolRenderers(name, hub) : undefined));
 
   // Registering at load would stop Pi over a conflict, and in `session_start` could displace a sandbox.
-  hub.onReady(({ ctx }) => {
-    if (!bash.exists) return;
-    const profile = PROFILES[hub.settings.profile];
+  hub.onReady(async ({ ctx }) => {
+    const [profile, optional] = [PROFILES[hub.settings.profile], await optionalTools()];
     bash.claim(ctx.cwd, profile);
     const owners = new Map(pi.getAllTools().map((tool) => [tool.name, tool.sourceInfo.path]));
-    const wanted = profile.tools.filter((tool) => !tool.isWait || hub.greeting?.waitTools);
+    const own = profile.tools.filter((tool) => bash.exists && (!tool.isWait || hub.greeting?.waitTools));
+    const wanted = [...own, ...optional];
     const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));
     registered = wanted.filter((tool) => !owners.has(tool.name));
     for (const tool of registered) register(tool);
 
     const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
     const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;
-    const warning = [bash.refusal(), conflict].filter(Boolean).join(" ");
+    const warning = [bash.exists && bash.refusal(), conflict].filter(Boolean).join(" ");
     if (warning) say(ctx, warning, "warning");
   });
 

@@ -14,8 +14,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config};
-use crate::engine;
 use crate::store::Store;
+use crate::{agents, engine};
 
 /// See and control the background jobs of the Pi coding agent.
 ///
@@ -66,8 +66,8 @@ enum Command {
     },
     /// Wait for a job's end, and exit with its code
     ///
-    /// A job with no code of its own gives 128 + its signal, 124 if it timed out, 143 if it was stopped and 125 if it
-    /// was lost.
+    /// A job with no code of its own gives 128 + its signal, 124 if it timed out, 143 if it was stopped and 125
+    /// otherwise.
     Wait {
         /// The job, such as j3
         id: String,
@@ -106,6 +106,14 @@ enum Command {
     /// Listen on a loopback port for a while, for the doctor
     #[command(hide = true)]
     Listen,
+    /// Carry out the plan of an agent's run that is in this file, and remove the file
+    #[command(hide = true)]
+    Agent {
+        plan: std::path::PathBuf,
+        /// Only say whether it can be carried out
+        #[arg(long)]
+        check: bool,
+    },
     /// Succeed once a queued job may start
     #[command(hide = true)]
     Gate {
@@ -159,6 +167,8 @@ fn execute(command: Command) -> Result<ExitCode> {
             out.write_all(&script)?;
         }
         Command::Doctor => code = doctor::examine(&store()?, &Config::load(&config::agent_dir()?), out)?,
+        Command::Agent { plan, check: true } => agents::check(&plan)?,
+        Command::Agent { plan, check: false } => code = agents::carry_out(&plan)?,
         Command::Listen => doctor::listen()?,
         Command::Serve => engine::serve()?,
     }

@@ -72,6 +72,7 @@ pub fn run(store: Store, config: &Config, options: Options, command: String, out
 pub fn restart(store: Store, config: &Config, id: &str, out: &mut impl Write) -> Result<()> {
     let old = find(&store, id)?;
     let (id, was_running, spec) = (old.id(), !old.is_over(), old.record.spec.clone());
+    ensure!(spec.answer.is_none(), wording::no_restart(&old));
     ensure!(old.record.is_local(), wording::unreachable(&old));
     ensure!(Path::new(&spec.cwd).is_dir(), wording::not_restarted(&format!("the directory of {id} is gone")));
     let is_twin = |job: &Job| {

@@ -21,6 +21,7 @@ const FILE_NAME: &str = "pi-bg-handoff.json";
 /// Pi trusts a project's file without asking, so it may set nothing that costs money, hides output or stops a job.
 const PROJECT_FIELDS: [&str; 8] =
     ["mode", "windowSeconds", "graceSeconds", "extraPatterns", "learn", "explicitTimeout", "stallSeconds", "dock"];
+const FEATURES: [&str; 3] = ["delegate", "fusion", "attested"];
 const MAX_PROJECT_PATTERNS: usize = 200;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Bounds what a pattern with look-around can cost on a hostile line.
@@ -35,6 +36,8 @@ pub struct Config {
     pub problems: Vec<String>,
     /// Whether the wait tools exist at all. `settings.wait` can be switched while they do.
     pub wait_tools: bool,
+    /// Those of `FEATURES` that are switched on.
+    pub features: Vec<String>,
     /// The time limit was asked for, and so holds for servers and watchers too.
     pub limits_endless: bool,
 }
@@ -171,8 +174,12 @@ impl Config {
         self.settings.wait &= self.wait_tools;
         let features = variable("PI_BG_FEATURES").unwrap_or_default();
         for feature in features.split(',').map(str::trim).filter(|&feature| !["", "process"].contains(&feature)) {
-            let feature = one_line(feature, 60);
-            self.problems.push(format!("PI_BG_FEATURES: {feature} is not available; process is the only feature"));
+            if FEATURES.contains(&feature) {
+                self.features.push(feature.into());
+            } else {
+                let (feature, known) = (one_line(feature, 60), FEATURES.join(", "));
+                self.problems.push(format!("PI_BG_FEATURES: {feature} is not available; there are process, {known}"));
+            }
         }
     }
 }

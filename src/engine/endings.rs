@@ -1,5 +1,6 @@
 //! What goes with an ending, whichever message tells it.
 
+use super::answer::Found;
 use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::MIN_OUTPUT_BYTES;
 use super::calls::Call;
@@ -47,6 +48,9 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize) -> Tellin
 
 /// What there is to say of an ending's output without showing any.
 pub fn remark(job: &Job, call: &Call) -> Option<String> {
+    if let Some(answer) = Found::of(job) {
+        return Some(answer.pointer(call));
+    }
     let log = call.log_of(job).ok()?;
     let masked = is_masked_by_tail(job, &log).then(|| wording::MASKED_BY_TAIL.to_owned());
     masked.or_else(|| (log.lines() == 0).then(|| wording::no_output(job)))
@@ -57,6 +61,9 @@ fn is_masked_by_tail(job: &Job, log: &Log) -> bool {
 }
 
 fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
+    if let Some(answer) = Found::of(job) {
+        return answer.within(job, call, budget);
+    }
     let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.

@@ -99,7 +99,9 @@ impl Engine {
     pub(super) fn follow(&self, job: Job, link: Option<Link>, in_session: bool) {
         let overdue_at = overdue_at(&job);
         let (id, keeper, settings) = (job.id(), link.as_ref().map(Link::remote), &self.config().settings);
-        let may_stall = settings.profile.is_native() && job.ending.is_none() && !job.record.leftover;
+        // An agent may think for long in silence.
+        let is_command = !job.record.leftover && job.record.spec.answer.is_none();
+        let may_stall = settings.profile.is_native() && job.ending.is_none() && is_command;
         let sentinel = keeper.clone().filter(|_| may_stall).map(|keeper| {
             Sentinel::new(keeper, Probe::of(&job, Duration::ZERO), Traits::of(&job.record.spec, settings))
         });

@@ -4,10 +4,12 @@
 //! a thread of its own, so that a long search delays nothing.
 
 mod address;
+mod answer;
 mod aside;
 mod budget;
 mod calls;
 mod cleanup;
+mod describe;
 mod endings;
 mod follow;
 mod foreground;
@@ -194,6 +196,7 @@ impl Engine {
             protocol: PROTOCOL,
             settings: config.settings.clone(),
             wait_tools: config.wait_tools,
+            features: config.features.clone(),
             notices_wait_for_run_end: config.settings.profile.notices_wait_for_run_end(),
             config_path: config.path.display().to_string(),
             config_problems: config.problems.clone(),
@@ -283,6 +286,9 @@ impl Engine {
             Request::Logs(logs) => to_value(self.logs(&logs, call)?),
             Request::Stop { job, by } => to_value(self.stop(&job, by, call)?),
             Request::Input(input) => to_value(self.input(&input, call)?),
+            Request::Answer { job, as_path } => to_value(self.answer(&job, as_path, call)?),
+            Request::Describe { jobs } => to_value(self.describe(&jobs)),
+            Request::Slice { job, bytes, from_end } => to_value(self.slice(job, bytes, from_end)?),
             Request::Type { job, text, keys } => to_value(self.type_for_person(job, &text, &keys)?),
             Request::Detach { job } => to_value(self.detach(job)?),
             Request::Recipe { job } => to_value(self.recipe(job)?),

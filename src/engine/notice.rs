@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 
+use super::answer::Found;
 use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::{self, Item};
 use super::calls::Call;
@@ -21,6 +22,8 @@ use crate::sys::files;
 use crate::trace::OrTrace;
 
 const NOTICE_BYTES: usize = 16_000;
+/// What answers may add to that.
+const ANSWERS_BYTES: usize = 64 << 10;
 const STALL_LINES: u64 = 15;
 
 impl Engine {
@@ -35,7 +38,9 @@ impl Engine {
         let endings = jobs.iter().map(|job| Item {
             header: wording::ending_header(job, body),
             brief: wording::brief_headline(job),
-            needs_little: job.cause() == Some(Cause::Exit(0)) && !job.record.spec.tapped,
+            needs_little: job.cause() == Some(Cause::Exit(0))
+                && !job.record.spec.tapped
+                && job.record.spec.answer.is_none(),
             output: Box::new(move |budget| match withholds {
                 true => endings::remark(job, call).into(),
                 false => endings::output(job, call, body, budget),
@@ -73,7 +78,9 @@ impl Engine {
             + wording::WHOLE_ANSWER.len()
             + pointer.as_ref().map_or(0, String::len)
             + 7;
-        let fitted = budget::fit(&items, NOTICE_BYTES.saturating_sub(frame_bytes));
+        let answer_bytes: usize = jobs.iter().filter_map(|job| Some(Found::of(job)?.delivered()?.len())).sum();
+        let room = NOTICE_BYTES + answer_bytes.min(ANSWERS_BYTES);
+        let fitted = budget::fit(&items, room.saturating_sub(frame_bytes));
 
         let waits_told = fitted.parts.len().min(request.waits.len());
         let stalls_told = (fitted.parts.len() - waits_told).min(request.stalls.len());

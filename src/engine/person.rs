@@ -34,7 +34,9 @@ impl Engine {
     }
 
     pub(super) fn recipe(&self, id: JobId) -> Result<Recipe> {
-        let Job { record, ending, .. } = self.table.get(id)?.job;
+        let job = self.table.get(id)?.job;
+        ensure!(job.record.spec.answer.is_none(), wording::no_restart(&job));
+        let Job { record, ending, .. } = job;
         let own_limit = record.timeout_ms.filter(|&ms| Some(ms) != self.config().job_timeout_ms(false));
         let spec = record.spec;
         Ok(Recipe {

@@ -9,7 +9,7 @@ use super::stall::Stall;
 use super::telling::Telling;
 use crate::config::Settings;
 use crate::control::wire::Snapshot;
-use crate::job::{JobId, Policy, Status, Stopper};
+use crate::job::{Delivery, JobId, Policy, Status, Stopper};
 use crate::route::Caller;
 
 /// A hash of these types, so that an engine and an extension of different versions refuse each other.
@@ -60,6 +60,12 @@ requests! {
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
     Input(Input) -> Reply;
+    /// A job's answer, or only its path.
+    Answer { job: String, as_path: bool } -> Reply;
+    /// What other extensions are told of jobs beyond their views.
+    Describe { jobs: Vec<JobId> } -> Vec<Description>;
+    /// So many bytes from either end of a log, cleaned.
+    Slice { job: JobId, bytes: u64, from_end: bool } -> Slice;
     /// The person's keys, which return nothing of the reply.
     Type { job: JobId, text: String, keys: String } -> ();
     Detach { job: JobId } -> ();
@@ -142,6 +148,7 @@ pub struct Vocabulary {
     /// The argument with which `bash` stays in the foreground.
     pub wait: Option<String>,
     pub input: Option<String>,
+    pub answer: Option<String>,
 }
 
 messages! {
@@ -194,6 +201,9 @@ messages! {
             pub after: Option<String>,
             /// Is stopped first.
             pub replaces: Option<JobId>,
+            pub answer: Option<Delivery>,
+            #[serde(rename = "isAgent")]
+            pub is_agent: Option<bool>,
         }
 
         /// The jobs to look at, for each thing that may join a request.
@@ -269,6 +279,7 @@ messages! {
             pub protocol: &'static str,
             pub settings: Settings,
             pub wait_tools: bool,
+            pub features: Vec<String>,
             pub notices_wait_for_run_end: bool,
             pub config_path: String,
             pub config_problems: Vec<String>,
@@ -334,6 +345,27 @@ messages! {
             /// Only while it is still queued.
             pub after: Option<JobId>,
             pub timeout_seconds: Option<f64>,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct Description {
+            pub id: JobId,
+            pub name: Option<String>,
+            pub command: String,
+            pub cwd: String,
+            pub pid: Option<i32>,
+            pub exit_code: Option<i32>,
+            pub signal: Option<&'static str>,
+            pub bytes_written: u64,
+            pub is_agent: bool,
+            pub timeout_seconds: Option<f64>,
+        }
+
+        #[serde(rename_all = "camelCase")]
+        pub struct Slice {
+            pub text: String,
+            pub bytes_read: usize,
+            pub truncated: bool,
         }
 
         pub struct Aside {
@@ -433,6 +465,12 @@ messages! {
             Job { job: Box<JobView> },
             Removed { job: JobId },
         }
+    }
+}
+
+impl Run {
+    pub fn answer(&self) -> Option<Delivery> {
+        self.job.as_ref()?.answer
     }
 }
 

@@ -69,6 +69,15 @@ results! {
         pub matches: Option<u64>,
     }
 
+    pub struct Answer {
+        pub job_id: JobId,
+        pub status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub answer: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub answer_path: Option<String>,
+    }
+
     pub struct Waiting {
         pub waiting: bool,
         #[serde(skip_serializing_if = "Option::is_none")]

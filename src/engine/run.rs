@@ -65,7 +65,10 @@ impl Engine {
 
     fn launch(&self, run: Run, after: Option<JobId>, call: &Call) -> Result<RunOutcome> {
         let (config, tools) = (self.config(), call.tools());
-        let recognised = route::recognise(&run.command, run.cwd.as_ref(), &config);
+        let recognised = match run.answer() {
+            Some(_) => route::Recognised { kind: Kind::Slow, is_sure_to_end: true, ..Default::default() },
+            None => route::recognise(&run.command, run.cwd.as_ref(), &config),
+        };
         let last_run_ms = self.history.lock().last_run_ms(&run.cwd, &run.command);
         let facts = route::Call {
             kind: recognised.kind,
@@ -176,7 +179,7 @@ impl Engine {
     fn twins_of(&self, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         self.table.select(|entry| {
             let spec = &entry.job.record.spec;
-            let is_same = spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
+            let is_same = run.answer().is_none() && spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
             is_same && (!spec.hidden || run.caller == Caller::Person) && counts(entry) && !entry.job.is_over()
         })
     }
@@ -230,6 +233,8 @@ impl Engine {
                 watch: options.and_then(|job| job.watch.clone()),
                 after,
                 replaces: options.and_then(|job| job.replaces),
+                answer: options.and_then(|job| job.answer),
+                is_agent: options.is_some_and(|job| job.is_agent == Some(true) || job.answer.is_some()),
             },
             timeout_ms: run.timeout_seconds.map(to_ms),
             job_timeout_ms: config.job_timeout_ms(recognised.kind == Kind::Endless || is_plain),

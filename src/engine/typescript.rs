@@ -8,12 +8,12 @@ use sha2::{Digest, Sha256};
 use ts_rs::TS;
 
 use super::protocol::*;
-use super::report::{JobList, JobReport, Output, Started, Waiting};
+use super::report::{Answer, JobList, JobReport, Output, Started, Waiting};
 use super::stall::Stall;
 use super::telling::{Receipt, Telling};
 use crate::config::{Domain, ExplicitTimeout, Mode, OnSessionChange, Profile, Settings};
 use crate::control::wire::Snapshot;
-use crate::job::{JobId, Policy, Status, Stopper};
+use crate::job::{Delivery, JobId, Policy, Status, Stopper};
 use crate::route::Caller;
 use crate::testing::assert_generated;
 
@@ -26,10 +26,10 @@ fn the_types_are_current() {
         ($($type:ty)*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
     }
     let types = declare! {
-        Value JobId Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot
+        Value JobId Delivery Description Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot
         Request ReceiptUpdate ShutdownReason Vocabulary Hello Run JobOptions Logs Input Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Recipe Met Greeting Stall StallView JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
-        JobReport JobList Started Output Waiting
+        JobReport JobList Started Output Answer Waiting
     };
     let field = |(name, answer): (&str, String)| format!("  {}{}: {answer};\n", name[..1].to_lowercase(), &name[1..]);
     let types = format!(
@@ -47,6 +47,7 @@ fn the_types_are_current() {
         ("JOBS", schema::<JobList>()),
         ("STARTED", schema::<Started>()),
         ("OUTPUT", schema::<Output>()),
+        ("ANSWER", schema::<Answer>()),
         ("WAITING", schema::<Waiting>()),
     ];
     let constants = constants.map(|(name, value)| format!("export const {name} = {value};\n")).concat();

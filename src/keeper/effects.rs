@@ -8,7 +8,7 @@ use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
 use super::{Arrivals, Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
 use crate::control::wire::{Finished, NotStarted, Report};
-use crate::job::{Cause, Ending, JobSpec, Owner, Record};
+use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
 use crate::route::Reason;
 use crate::sys::{self, Machine, ProcessId};
@@ -83,6 +83,10 @@ impl Keeper {
 
     fn spawn(&mut self) -> Event {
         self.tap_tails();
+        if let (Some(_), Some(claimed), Some(env)) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
+            let log = claimed.folder.0.log_path();
+            env.extend(log.parent().map(|folder| (FOLDER_VARIABLE.into(), folder.display().to_string())));
+        }
         self.broadcast(&Report::Starting);
         let was_queued = self.job.is_some();
         if !was_queued {

@@ -1,11 +1,21 @@
 // Whatever the runtime lacks or the system refuses, bash keeps working.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { BINARY, copyOfPackage, LINUX_ONLY, LISTENER, ROOT, refusing, signal, until, World } from "../support/world.ts";
+import {
+  BINARY,
+  copyOfPackage,
+  LINUX_ONLY,
+  LISTENER,
+  refusing,
+  signal,
+  standalonePi,
+  until,
+  World,
+} from "../support/world.ts";
 
 const QUICK_WINDOW = { config: { mode: "window", windowSeconds: 0.3 } };
 
@@ -14,18 +24,6 @@ async function handsOffAndTells(world, pi) {
   const { job_id } = (await pi.bash(`${world.gate().passed}; echo over`)).data;
   world.gate().open();
   assert.match((await pi.told())[0], new RegExp(`${job_id} completed[\\s\\S]*1: over`));
-}
-
-/** Pi as its makers compile it with Bun, with the files that it looks for beside itself. */
-async function standalonePi(world) {
-  const source = join(ROOT, "node_modules/@earendil-works/pi-coding-agent");
-  const binary = join(world.dir, "standalone/pi");
-  const build = ["build", "--compile", join(source, "dist/bun/cli.js"), "--outfile", binary];
-  await world.run(join(ROOT, "node_modules/.bin/bun"), build);
-  for (const path of ["package.json", "dist/modes/interactive/theme"]) {
-    cpSync(join(source, path), join(dirname(binary), basename(path)), { recursive: true });
-  }
-  return [binary];
 }
 
 test("in Pi's standalone binary it works as under Node, in print mode too", async (t) => {

@@ -16,6 +16,9 @@ export class Model {
   script = [];
   fallback = () => "ok";
   onRequest = () => {};
+  /** Answers a child Pi, whose requests are kept apart. `{ finish }` among its parts sets the reason for stopping. */
+  child = undefined;
+  childRequests = [];
   #calls = 0;
   #server = createServer((request, response) => this.#answer(request, response).catch(() => response.destroy()));
 
@@ -46,9 +49,11 @@ export class Model {
     const fresh = body.messages.slice(body.messages.findLastIndex((message) => message.role === "assistant") + 1);
     const spoken = fresh.filter((message) => message.role !== "system").map((message) => textOf(message.content));
     const request = { body, at, bytes: Buffer.byteLength(raw), fresh: spoken.join("\n") };
-    this.requests.push(request);
+    // A child has no tool for jobs.
+    const isChild = this.child && !body.tools?.some((tool) => tool.function.name === "bg_status");
+    (isChild ? this.childRequests : this.requests).push(request);
     this.onRequest();
-    const step = this.script.shift() ?? this.fallback;
+    const step = isChild ? this.child : (this.script.shift() ?? this.fallback);
     const parts = [typeof step === "function" ? await step(request) : step].flat();
     const tool_calls = parts
       .filter((part) => part.name)
@@ -58,9 +63,11 @@ export class Model {
       });
     const content = parts.filter((part) => typeof part === "string").join("");
     const delta = { role: "assistant", content, ...(tool_calls.length > 0 && { tool_calls }) };
-    const choices = [{ delta }, { delta: {}, finish_reason: tool_calls.length > 0 ? "tool_calls" : "stop" }];
+    const finish_reason = parts.find((part) => part.finish)?.finish ?? (tool_calls.length > 0 ? "tool_calls" : "stop");
+    const choices = [{ delta }, { delta: {}, finish_reason }];
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const choice of choices) response.write(`data: ${JSON.stringify({ choices: [{ index: 0, ...choice }] })}\n\n`);
+    if (isChild) response.write(`data: {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}\n\n`);
     response.end("data: [DONE]\n\n");
   }
 }

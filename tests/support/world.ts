@@ -13,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { homedir, tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Model } from "./model.ts";
 import { Pi } from "./pi.ts";
@@ -52,13 +52,13 @@ export class World {
     return world;
   }
 
-  static async create({ config, settings = {}, env = {}, agentDir = "agent" } = {}) {
+  static async create({ config, settings = {}, env = {}, agentDir = "agent", moreModels = [] } = {}) {
     const world = new World();
     world.agentDir = join(world.dir, agentDir);
     world.store = join(world.agentDir, "bg-handoff");
     for (const path of [world.cwd, world.agentDir, join(world.dir, "tmp")]) mkdirSync(path, { recursive: true });
     const provider = { baseUrl: await world.model.listen(), api: "openai-completions", apiKey: "none" };
-    const models = [{ id: "scripted", contextWindow: 100_000_000 }];
+    const models = [{ id: "scripted", contextWindow: 100_000_000 }, ...moreModels];
     world.writeAgentFile("models.json", { providers: { local: { ...provider, models } } });
     const defaults = {
       defaultProvider: "local",
@@ -225,3 +225,15 @@ export const BUILDING = {
   CARGO_PROFILE_RELEASE_LTO: "off",
   CARGO_ENCODED_RUSTFLAGS: "",
 };
+
+/** Pi as its makers compile it with Bun, with the files that it looks for beside itself. */
+export async function standalonePi(world) {
+  const source = join(ROOT, "node_modules/@earendil-works/pi-coding-agent");
+  const binary = join(world.dir, "standalone/pi");
+  const build = ["build", "--compile", join(source, "dist/bun/cli.js"), "--outfile", binary];
+  await world.run(join(ROOT, "node_modules/.bin/bun"), build);
+  for (const path of ["package.json", "dist/modes/interactive/theme"]) {
+    cpSync(join(source, path), join(dirname(binary), basename(path)), { recursive: true });
+  }
+  return [binary];
+}

@@ -1,10 +1,12 @@
 //! How the engine describes jobs to the model. A sentence names a tool only if the `Vocabulary` has it.
 
+mod answer;
 mod handoff;
 mod notice;
 mod stall;
 mod status;
 
+pub use answer::*;
 pub use handoff::*;
 pub use notice::*;
 pub use stall::*;

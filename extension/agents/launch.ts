@@ -1,0 +1,79 @@
+// Turns what only Pi knows, its models, its conversation and how it is started, into a plan, and that into a job.
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { type ExtensionContext, getPackageDir } from "@earendil-works/pi-coding-agent";
+import { findBinary } from "../engine/binary.js";
+import { wellFormed } from "../engine/client.ts";
+import type { JobOptions } from "../engine/protocol.ts";
+import { type Result, resultOf, textOf } from "../session/results.ts";
+import { messageOf } from "../text.ts";
+import type { Services } from "../tools/operations.ts";
+import type { Child, Plan, Task, Work } from "./plan.ts";
+
+export const READ_ONLY_TOOLS = ["read", "grep", "find", "ls"];
+const MAX_MODELS_NAMED = 30;
+
+export interface Run {
+  /** Stands where a job's command would. */
+  about: string;
+  work: Work;
+  job: JobOptions;
+  timeout?: number | undefined;
+  by?: "person" | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Exactly that model, or with no `route` the current one. */
+export function childOn(ctx: ExtensionContext, route?: { provider: string; model: string }): Child {
+  const model = route ? ctx.modelRegistry.find(route.provider, route.model) : ctx.model;
+  if (!model) {
+    const known = ctx.modelRegistry.getAvailable().map(({ provider, id }) => `${provider}/${id}`);
+    const problem = route ? `There is no model ${route.provider}/${route.model}.` : "No model is selected.";
+    throw new Error(`${problem} Pi can use: ${known.slice(0, MAX_MODELS_NAMED).join(", ") || "none"}.`);
+  }
+  if (!ctx.modelRegistry.hasConfiguredAuth(model)) throw new Error(`Pi is not logged in to ${model.provider}.`);
+  return { provider: model.provider, model: model.id, contextTokens: model.contextWindow };
+}
+
+/** The visible text of the active branch. For a tool, that ends before the message that calls it. */
+export function conversationOf(ctx: ExtensionContext, isInTool: boolean): Task["conversation"] {
+  const entries = ctx.sessionManager.buildContextEntries();
+  const calling = entries.findLastIndex((entry) => entry.type === "message" && entry.message.role === "assistant");
+  return entries.slice(0, isInTool ? Math.max(0, calling) : undefined).flatMap((entry): Task["conversation"] => {
+    if (entry.type === "compaction") return [["summary of what came before", entry.summary]];
+    if (entry.type !== "message" || (entry.message.role !== "user" && entry.message.role !== "assistant")) return [];
+    const { role, content } = entry.message;
+    const text = typeof content === "string" ? content : textOf({ content: content as Result["content"] });
+    return text.trim() ? [[role, text]] : [];
+  });
+}
+
+/** Not `process.argv`, which names the host's own script where Pi is embedded. */
+function piCommand(): string[] {
+  if (process.versions.bun && process.argv[1]?.startsWith("/$bunfs/")) return [process.execPath];
+  const { bin } = JSON.parse(readFileSync(join(getPackageDir(), "package.json"), "utf8"));
+  return [process.execPath, join(getPackageDir(), String(Object.values(bin)[0]))];
+}
+
+export async function launch({ hub, bash }: Services, ctx: ExtensionContext, run: Run): Promise<Result> {
+  const { about, work, job, timeout, by, signal } = run;
+  const [plan, path] = [{ pi: piCommand(), work } satisfies Plan, join(tmpdir(), `bg-handoff-${randomUUID()}.json`)];
+  writeFileSync(path, JSON.stringify(plan, wellFormed), { mode: 0o600, flag: "wx" });
+  try {
+    await promisify(execFile)(findBinary(), ["agent", "--check", path], { cwd: ctx.cwd, signal }).catch((error) => {
+      throw new Error(`Nothing was started: ${error.stderr?.replace(/^bg-handoff: /, "").trim() || messageOf(error)}`);
+    });
+    const command = about.replace(/[\s\0]+/g, " ").slice(0, 200);
+    const asCommand = await bash.plan({ command, timeout }, ctx, { job: { answer: "when_small", ...job }, by });
+    const outcome = await hub.request("run", { ...asCommand, argv: [findBinary(), "agent", path] }, { signal });
+    if (outcome.kind !== "job") throw new Error("The run did not become a job.");
+    return resultOf(outcome.reply, outcome.id);
+  } catch (error) {
+    rmSync(path, { force: true });
+    throw error;
+  }
+}

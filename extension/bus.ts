@@ -1,0 +1,154 @@
+// The event bus of pi-background-tasks, over which other extensions ask about jobs, start them and stop them.
+import { setTimeout as delay } from "node:timers/promises";
+import { findJob } from "./commands/shared.ts";
+import type { JobView } from "./engine/protocol.ts";
+import { START } from "./session/ledger.ts";
+import { FORMAT, type ResultDetails } from "./session/results.ts";
+import { messageOf, oneLine } from "./text.ts";
+import { type Services, timeLimit } from "./tools/operations.ts";
+
+const channel = (kind: string): string => `pi-background-tasks:${kind}:v1`;
+const schema = (kind: string): string => `pi-background-tasks.extension-${kind}.v1`;
+
+/** Callers wait about a second. */
+const PATIENCE_MS = 600;
+const REMEMBERED_IDS = 1000;
+const ABILITIES = ["run", "run_is_agent", "run_completion_trigger", "status", "logs", "logs_bounded", "kill"];
+
+type Payload = Record<string, unknown>;
+const KINDS = {
+  text: (value: unknown): boolean => typeof value === "string" && value.trim() !== "",
+  boolean: (value: unknown): boolean => typeof value === "boolean",
+  "number above 0": (value: unknown): boolean => typeof value === "number" && value > 0,
+};
+/** A name that ends in `?` is optional. */
+type Fields = Record<string, keyof typeof KINDS>;
+
+function checked(payload: unknown, fields: Fields): Payload {
+  if (typeof payload !== "object" || !payload || Array.isArray(payload)) throw new Error("payload must be an object.");
+  const unknown = Object.keys(payload).find((name) => !Object.hasOwn(fields, name) && !fields[`${name}?`]);
+  if (unknown) throw new Error(`payload has the unknown field ${unknown}.`);
+  for (const [field, kind] of Object.entries(fields)) {
+    const name = field.replace("?", "");
+    const value = (payload as Payload)[name];
+    if (!KINDS[kind](value) && (value !== undefined || name === field)) throw new Error(`${name} must be a ${kind}.`);
+  }
+  return payload as Payload;
+}
+
+export function registerBus({ hub, bash }: Services): void {
+  const { events } = hub.pi;
+  const [requestIds, announced] = [new Set<string>(), new Set<string>()];
+  /** An ending must not overtake the response that names its job. */
+  let changesUnderWay = 0;
+  const ours = (): JobView[] => hub.jobList().filter((job) => !job.foreign && !job.hidden);
+
+  async function tasksOf(jobs: JobView[]): Promise<object[]> {
+    const descriptions = await hub.request("describe", { jobs: jobs.map((job) => job.id) });
+    return descriptions.flatMap((description) => {
+      const job = hub.jobs.get(description.id);
+      if (!job) return [];
+      const task = {
+        ...description,
+        status: job.status === "queued" ? "running" : job.status,
+        outputPath: job.logPath,
+        startTime: job.startedAt,
+        endTime: job.endedAt,
+        error: job.status === "completed" ? null : job.outcome,
+        notified: hub.ledger.told.has(job.key) && hub.policyOf(job) !== "silent",
+        notifyOnCompletion: hub.policyOf(job) !== "silent",
+        triggerOnCompletion: hub.policyOf(job) === "wake",
+      };
+      return [Object.fromEntries(Object.entries(task).filter(([, value]) => value !== null))];
+    });
+  }
+
+  const taskOf = async (job: JobView): Promise<object | undefined> => (await tasksOf([job]))[0];
+
+  function named(id: unknown): JobView {
+    const job = findJob(hub, String(id), "taskId", (other) => !other.hidden);
+    if (job.foreign && job.id !== id) throw new Error(`${job.id} was started from elsewhere. Give its id.`);
+    return job;
+  }
+
+  async function run({ name, command, isAgent, ...rest }: Payload): Promise<unknown> {
+    // Until then, a sandbox may yet take `bash`.
+    if (!hub.hasMetOthers) await delay(PATIENCE_MS / 2).then(() => hub.ready());
+    const refusal = hub.hasMetOthers ? bash.refusal() : "Pi is still starting, so nothing was started.";
+    if (refusal || !hub.ctx) throw new Error(refusal);
+    const policy = rest.notifyOnCompletion ? (rest.triggerOnCompletion ? "wake" : "notify") : "silent";
+    const input = { command: String(command), timeout: timeLimit("timeoutSeconds", rest.timeoutSeconds as number) };
+    hub.pi.appendEntry(START, { format: FORMAT });
+    const job = { name: String(name), isAgent: Boolean(isAgent), policy } as const;
+    const { details } = await bash.run(input, hub.ctx, { job, by: "script" });
+    return taskOf(named((details as ResultDetails).job));
+  }
+
+  async function logs({ taskId, maxBytes = Infinity, tail = true }: Payload): Promise<object> {
+    const [job, bytes] = [named(taskId), Math.min(Math.ceil(Number(maxBytes)), 2 ** 30)];
+    const slice = await hub.request("slice", { job: job.id, bytes, fromEnd: Boolean(tail) });
+    return { task: await taskOf(job), path: job.logPath, ...slice, tail };
+  }
+
+  async function kill({ taskId }: Payload): Promise<object> {
+    const job = named(taskId);
+    const stopped = hub.request("stop", { job: job.id, by: "system" }).then((reply) => reply.telling.text);
+    const message = await Promise.race([stopped, delay(PATIENCE_MS, `${job.id} is being stopped.`)]);
+    return { task: await taskOf(job), message };
+  }
+
+  const flags = { isAgent: "boolean", notifyOnCompletion: "boolean", triggerOnCompletion: "boolean" } as const;
+  const operations = new Map<unknown, [Fields, (payload: Payload) => unknown]>([
+    ["capabilities", [{}, () => ({ api_version: 1, ...Object.fromEntries(ABILITIES.map((name) => [name, true])) })]],
+    ["run", [{ name: "text", command: "text", ...flags, "timeoutSeconds?": "number above 0" }, run]],
+    [
+      "status",
+      [{ "taskId?": "text" }, async ({ taskId }) => ({ tasks: await tasksOf(taskId ? [named(taskId)] : ours()) })],
+    ],
+    ["logs", [{ taskId: "text", "maxBytes?": "number above 0", "tail?": "boolean" }, logs]],
+    ["kill", [{ taskId: "text" }, kill]],
+  ]);
+
+  async function resultFor({ schema_version, request_id: id, operation, payload }: Payload): Promise<unknown> {
+    const [fields, act] = operations.get(operation) ?? [];
+    if (schema_version !== schema("request")) throw new Error(`schema_version must be ${schema("request")}.`);
+    if (typeof id !== "string" || !id) throw new Error("request_id must be a text.");
+    if (!fields || !act) throw new Error(`operation must be one of ${[...operations.keys()].join(", ")}.`);
+    if (requestIds.has(id)) throw new Error("This request_id has been used before.");
+    if (requestIds.add(id).size > REMEMBERED_IDS) requestIds.delete(requestIds.values().next().value ?? "");
+    const args = checked(payload, fields);
+    await hub.ready();
+    if (!hub.ctx) throw new Error(hub.unavailable ?? "No session is open.");
+    return act(args);
+  }
+
+  const stopListening = events.on(channel("request"), async (frame) => {
+    const request = Object(frame) as Payload;
+    const [request_id, operation] = [request.request_id, request.operation].map((it) =>
+      KINDS.text(it) ? it : "malformed",
+    );
+    const weight = Number(operation === "run" || operation === "kill");
+    changesUnderWay += weight;
+    const outcome = await resultFor(request).then(
+      (result) => ({ ok: true, result }),
+      (error) => ({ ok: false, error: oneLine(messageOf(error)) }),
+    );
+    changesUnderWay -= weight;
+    if (hub.hasEnded) return;
+    events.emit(channel("response"), { schema_version: schema("response"), request_id, operation, ...outcome });
+    if (weight) hub.changed();
+  });
+  hub.onEnd(stopListening);
+
+  hub.onOpen(() => {
+    for (const job of ours()) if (job.told) announced.add(job.key);
+  });
+  hub.onChange(async () => {
+    if (changesUnderWay > 0) return;
+    const ended = ours().filter((job) => job.endedAt && !announced.has(job.key));
+    if (ended.length === 0) return;
+    for (const job of ended) announced.add(job.key);
+    for (const task of await tasksOf(ended))
+      events.emit(channel("terminal"), { schema_version: schema("terminal"), task });
+  });
+}
