@@ -79,7 +79,7 @@ test("results equal the built-in tool's", async (t) => {
     ...expiring,
     bash("echo ok", { wait: true }),
   ]);
-  assert.ok(!existsSync(world.store), "the foreground writes nothing to the store");
+  assert.deepEqual(readdirSync(world.store), ["passed"], "the foreground writes nothing to the store");
   assert.deepEqual(
     readdirSync(world.env.TMPDIR).filter((name) => /^pi-bash.*\.log\./.test(name)),
     [],

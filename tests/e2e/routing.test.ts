@@ -1,6 +1,6 @@
 // The patience table in real Pi. Each handoff says why it happened, so no test needs a stopwatch.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
@@ -63,7 +63,7 @@ test("history outlasts a restart, and two Pis write it at once", async (t) => {
   const other = await world.pi();
   const quick = (from) => Array.from({ length: 8 }, (_, at) => `make 0.00${from + at}`);
   await pi.turn(bash("true"));
-  assert.ok(!existsSync(world.store), "an ordinary command leaves no history");
+  assert.deepEqual(readdirSync(world.store), ["passed"], "an ordinary command leaves no history");
   const batch = (from) => quick(from).map((command) => bash(command));
   await Promise.all([pi.turn(batch(10)), other.turn(batch(20))]);
   const varying = "make $(cat seconds)";

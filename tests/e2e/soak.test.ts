@@ -17,8 +17,8 @@ const ROUND_JOBS = 250;
 const RELOAD = `pi.registerCommand("do-reload", { handler: (_args, ctx) => ctx.reload().catch(() => {}) });`;
 const CHILD_JOB = "tail -f /dev/null";
 
-/** Two kills of the engine in a row may leave a command to Pi's own bash, which is said. */
-const complaints = (pi) => pi.said().filter((text) => !text.includes("its engine stopped (SIGKILL)"));
+/** Two kills of the engine in a row may leave a command to Pi's own bash, which is said. So is another session's failure. */
+const complaints = (pi) => pi.said().filter((text) => !/its engine stopped \(SIGKILL\)|^j\d+ exited with/.test(text));
 
 async function round(world, jobs, below, counts) {
   const args = [...world.extension("reload", RELOAD), ...world.extension(...subAgents(ROOT))];
@@ -75,8 +75,7 @@ async function round(world, jobs, below, counts) {
   const untried = Object.keys(chaos);
   let commands = 0;
   const command = () => `echo ${++commands} >>runs; sleep 0.${below(9)}${below(9)}; exit ${below(2)}`;
-  const made = () =>
-    readdirSync(world.agentDir).includes("bg-handoff") && readdirSync(join(world.store, "jobs")).length;
+  const made = () => readdirSync(world.store).includes("jobs") && readdirSync(join(world.store, "jobs")).length;
   while (made() < jobs || untried.length > 0) {
     const start = () => (below(2) ? bash(command()) : call("bg_run", { command: command() }));
     const batch = Array.from({ length: 1 + below(9) }, start);

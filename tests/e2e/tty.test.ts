@@ -114,7 +114,7 @@ print("left")`;
 test("a line that the terminal would cut is refused, and much input in short lines arrives whole", async (t) => {
   const { pi, type } = await start(t, "stty -echo; wc -c");
   assert.match(await type(`${"x".repeat(10_000)}\n`), /^Nothing was typed: a line of 10000 bytes would be cut/);
-  assert.match(await type(`${"x".repeat(999)}\n`.repeat(60), "Ctrl+D"), /: 60000$/);
+  assert.match(await type(`${"x".repeat(999)}\n`.repeat(60), "Ctrl+D"), /: +60000$/);
   assert.match((await pi.turn(call("bg_input", { taskId: "j1", keys: "Enter" })))[0].text, /has ended/);
 });
 
