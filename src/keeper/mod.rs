@@ -139,7 +139,7 @@ impl Keeper {
         let dead_leftover = self.leftover.take_if(|watch| watch.has_died(is_ready(Source::Leftover), now));
         let leftover_died = dead_leftover.is_some();
         if let Some(watch) = dead_leftover.filter(|_| !sys::adopts_orphans()) {
-            self.processes.last_exit = watch.cause();
+            self.processes.note_death(&watch);
         }
         // Counting processes is dear, and mere output changes nothing about them.
         let only_output = !ready.is_empty()

@@ -8,6 +8,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, wait, waitid, waitpid};
 
 use super::lifecycle::World;
+use super::wakeups::DeathWatch;
 use crate::control::wire::{Launch, NotStarted};
 use crate::job::{Cause, Remains};
 use crate::sys::{self, Census, Family, Inheritance, Input, Process, ProcessId};
@@ -25,7 +26,8 @@ pub struct Processes {
     /// Some had not ended by the time that SIGTERM gives them.
     pub needed_kill: bool,
     /// Of the last process to end, if the system tells.
-    pub last_exit: Option<Cause>,
+    last_exit: Option<Cause>,
+    last_watched: Option<ProcessId>,
     /// Until the shell is reaped, its pid, group and session can't pass to another.
     holds_shell: bool,
     family: Family,
@@ -119,6 +121,13 @@ impl Processes {
         // macOS reports a stop too, and more than a byte of the code.
         let exit = status.exit_status().map(|code| Cause::Exit(code & 0xff));
         exit.or(status.terminating_signal().map(Cause::Signal)).inspect(|_| self.has_children = false)
+    }
+
+    /// Where orphans aren't adopted. One that is slow to leave the table is watched twice, and tells only the first time.
+    pub fn note_death(&mut self, watch: &DeathWatch) {
+        if self.last_watched.replace(watch.process) != Some(watch.process) {
+            self.last_exit = watch.cause();
+        }
     }
 
     /// For a gate that has ended.
