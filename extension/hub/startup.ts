@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir, type SessionStartEvent } from "@earendil-works/pi-coding-agent";
+import { builtBinary } from "../engine/binary.js";
 import type { Hub } from "./hub.ts";
 
 /** Pi has drawn its screen by then. Whatever needs the engine sooner starts it. */
@@ -15,7 +16,8 @@ function isRoutine({ reason }: SessionStartEvent, ctx: ExtensionContext): boolea
     !ctx.sessionManager.getEntries().some((entry) => entry.type === "message" || entry.type === "custom") &&
     !Object.keys(process.env).some((name) => name.startsWith("PI_BG_")) &&
     !existsSync(join(getAgentDir(), "pi-bg-handoff.json")) &&
-    existsSync(join(getAgentDir(), "bg-handoff", "passed"))
+    existsSync(join(getAgentDir(), "bg-handoff", "passed")) &&
+    builtBinary() !== undefined
   );
 }
 

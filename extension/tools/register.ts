@@ -62,7 +62,9 @@ export function registerTools(services: Services, optionalTools: () => Promise<T
     const wanted = [...own, ...optional];
     const taken = wanted.map((tool) => tool.name).filter((name) => owners.has(name));
     registered = wanted.filter((tool) => !owners.has(tool.name));
-    for (const tool of registered) register(tool);
+    // Another extension may have switched `bash` off by now, and would not expect ways to run commands to appear.
+    const isOff = (tool: Tool): boolean => own.includes(tool) && !pi.getActiveTools().includes("bash");
+    for (const tool of registered) register(isOff(tool) ? { ...tool, defaultActive: false } : tool);
 
     const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
     const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;

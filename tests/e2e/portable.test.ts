@@ -75,3 +75,14 @@ test("once it has passed, Pi starts without waiting for it, and a prompt or a co
   await (await world.pi()).quit();
   await until(() => world.processes(/serve$/).length === 3);
 });
+
+test("a late start leaves tools off that another extension has switched off", async (t) => {
+  const world = await World.for(t);
+  await (await world.pi()).quit();
+  const args = world.extension("planner", `pi.on("resources_discover", () => void pi.setActiveTools(["read"]));`);
+  await (await world.pi({ args })).turn("ok");
+  assert.deepEqual(
+    world.model.requests[0].body.tools.map((tool) => tool.function.name),
+    ["read"],
+  );
+});
