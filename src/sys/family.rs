@@ -1,6 +1,6 @@
 //! Which processes belong to a command, and the only place that signals them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -98,7 +98,7 @@ fn descend(table: &ProcessTable, root: &Process, seen: &mut HashSet<i32>) -> Vec
     tree
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Target {
     Group(i32),
     Process(i32),
@@ -128,8 +128,8 @@ impl Census {
         os::listening(&self.living().map(|process| process.pid).collect::<Vec<_>>())
     }
 
-    /// Whole groups where possible, since the kernel lets no fork slip past a signal to a group.
-    fn targets(&self) -> BTreeSet<Target> {
+    /// Whole groups where possible, since the kernel lets no fork slip past a signal to a group. Parents come first.
+    fn targets(&self) -> Vec<Target> {
         let own_group = rustix::process::getpgrp().as_raw_nonzero().get();
         let shared = |group: i32| group == own_group || self.daemons.iter().any(|daemon| daemon.group == group);
         let target = |process: &Process| match shared(process.group) {
@@ -138,12 +138,23 @@ impl Census {
         };
         // 0 means our own group, 1 is init, and the group 1 is written -1: everything.
         let is_one_of_ours = |(Target::Group(id) | Target::Process(id)): &Target| *id > 1;
-        self.members.iter().map(target).filter(is_one_of_ours).collect()
+        let parents: HashMap<i32, i32> = self.members.iter().map(|process| (process.pid, process.parent)).collect();
+        let depth = |pid| std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(64).count();
+        let mut by_depth: Vec<&Process> = self.members.iter().collect();
+        by_depth.sort_by_cached_key(|process| depth(process.pid));
+        let mut seen = HashSet::new();
+        by_depth.into_iter().map(target).filter(|target| is_one_of_ours(target) && seen.insert(*target)).collect()
     }
 
     /// A process that refuses the signal shows in the next count.
     pub fn signal(&self, signal: Signal) {
-        for target in self.targets() {
+        let mut targets = self.targets();
+        // A shell goes on to its next command when its child is paused. But a group that is still paused when its
+        // parent dies gets a SIGHUP.
+        if signal == Signal::CONT {
+            targets.reverse();
+        }
+        for target in targets {
             let _ = match target {
                 Target::Group(id) => Pid::from_raw(id).map(|group| kill_process_group(group, signal)),
                 Target::Process(id) => Pid::from_raw(id).map(|pid| kill_process(pid, signal)),
@@ -164,6 +175,8 @@ impl ProcessId {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     // Above any real pid. Nothing here sends a signal.
@@ -243,6 +256,19 @@ mod tests {
     #[test]
     fn no_target_is_zero_one_or_negative() {
         let members = [-1, 0, 1, SHELL].map(|id| process(id, KEEPER, id)).to_vec();
-        assert_eq!(Census { members, daemons: Vec::new() }.targets(), BTreeSet::from([Target::Group(SHELL)]));
+        assert_eq!(Census { members, daemons: Vec::new() }.targets(), [Target::Group(SHELL)]);
+    }
+
+    #[test]
+    fn a_group_comes_after_that_of_its_parent() {
+        let [child, grandchild] = [OTHER + 1, OTHER];
+        let deep = process(OTHER + 2, grandchild, SHELL);
+        let members = vec![
+            process(child, SHELL, child),
+            process(SHELL, KEEPER, SHELL),
+            deep,
+            process(grandchild, child, grandchild),
+        ];
+        assert_eq!(Census { members, daemons: Vec::new() }.targets(), [SHELL, child, grandchild].map(Target::Group));
     }
 }
