@@ -66,6 +66,7 @@ pub enum Delivery {
 /// A job that gives an answer finds its folder in this variable, and leaves the answer there under this name.
 pub const FOLDER_VARIABLE: &str = "BG_HANDOFF_FOLDER";
 pub const ANSWER_FILE: &str = "answer.md";
+pub const ATTESTATION_FILE: &str = "attestation.json";
 
 /// One agent: a Pi, through its reloads and changes of session, or a sub-agent that runs in its process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

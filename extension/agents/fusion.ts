@@ -129,6 +129,9 @@ export const fusionCommand = (services: Services): Command => ({
   description: "Have three models answer, and merge their answers",
   run: async (prompt, ctx) => {
     if (!prompt) throw new Error("Usage: /fusion <prompt>");
+    if (services.hub.unattended) {
+      throw new Error("In print mode Pi would end before the answer. Ask the model to call fusion_reason instead.");
+    }
     const run = runOf(REASON, { prompt }, ctx, false);
     services.hub.pi.appendEntry(START, { format: FORMAT });
     return summaryOf(await launch(services, ctx, { ...run, by: "person" }));

@@ -1,4 +1,5 @@
 // Agents as jobs. This folder is loaded only if `PI_BG_FEATURES` asks for one of them.
+import { parseArgs } from "@earendil-works/pi-coding-agent";
 import { registerCommand } from "../commands/shared.ts";
 import { ANSWER, STARTED } from "../engine/constants.ts";
 import type { Answer } from "../engine/protocol.ts";
@@ -83,7 +84,7 @@ const attested = tool(
     model: text,
     prompt: text,
     reportPath: text,
-    thinking: maybe(text),
+    thinking: maybe(oneOf("off", "minimal", "low", "medium", "high", "xhigh", "max")),
     extraPiArgs: maybe(listOf(text)),
     timeoutSeconds: maybe(number),
   },
@@ -91,9 +92,11 @@ const attested = tool(
     // The child's `bash` would be Pi's own.
     const refusal = call.bash.refusal();
     if (refusal) throw new Error(refusal);
+    const { messages, fileArgs } = parseArgs(args.extraPiArgs ?? []);
+    if (messages.length + fileArgs.length > 0) throw new Error("extraPiArgs may not add words or files to the prompt.");
     const child = {
       ...childOn(call.ctx, args),
-      thinking: args.thinking || undefined,
+      thinking: args.thinking,
       extraArguments: args.extraPiArgs,
     };
     const [prompt, reportPath] = [filled("prompt", args.prompt), filled("reportPath", args.reportPath)];

@@ -36,17 +36,20 @@ export function childOn(ctx: ExtensionContext, route?: { provider: string; model
     throw new Error(`${problem} Pi can use: ${known.slice(0, MAX_MODELS_NAMED).join(", ") || "none"}.`);
   }
   if (!ctx.modelRegistry.hasConfiguredAuth(model)) throw new Error(`Pi is not logged in to ${model.provider}.`);
+  if (ctx.modelRegistry.getProviderAuthStatus(model.provider).source === "runtime") {
+    throw new Error(`A child can't use the key of --api-key. Log in to ${model.provider}, or set its key's variable.`);
+  }
   return { provider: model.provider, model: model.id, contextTokens: model.contextWindow };
 }
 
-/** The visible text of the active branch. For a tool, that ends before the message that calls it. */
+/** The visible text that the model has. For a tool, that ends before the message that calls it. */
 export function conversationOf(ctx: ExtensionContext, isInTool: boolean): Task["conversation"] {
-  const entries = ctx.sessionManager.buildContextEntries();
-  const calling = entries.findLastIndex((entry) => entry.type === "message" && entry.message.role === "assistant");
-  return entries.slice(0, isInTool ? Math.max(0, calling) : undefined).flatMap((entry): Task["conversation"] => {
-    if (entry.type === "compaction") return [["summary of what came before", entry.summary]];
-    if (entry.type !== "message" || (entry.message.role !== "user" && entry.message.role !== "assistant")) return [];
-    const { role, content } = entry.message;
+  const { messages } = ctx.sessionManager.buildSessionProjection();
+  const calling = messages.findLastIndex((message) => message.role === "assistant");
+  return messages.slice(0, isInTool ? Math.max(0, calling) : undefined).flatMap((message): Task["conversation"] => {
+    if (message.role === "compactionSummary") return [["summary of what came before", message.summary]];
+    if (message.role !== "user" && message.role !== "assistant") return [];
+    const { role, content } = message;
     const text = typeof content === "string" ? content : textOf({ content: content as Result["content"] });
     return text.trim() ? [[role, text]] : [];
   });

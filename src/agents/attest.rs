@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::child::Runner;
 use super::plan::Attested;
+use crate::job::ATTESTATION_FILE;
 use crate::output::one_line;
 use crate::sys::{self, files};
 
@@ -57,7 +58,7 @@ impl Attested {
             let flag = word.split('=').next().unwrap_or_default();
             ensure!(RESERVED.split_whitespace().all(|reserved| reserved != flag), "extraPiArgs may not hold {flag}.");
         }
-        self.child.ensure_fits(&self.prompt)?;
+        self.child.ensure_fits(&self.prompt, 0)?;
         let except = format!(":(exclude,literal){}", self.report()?.display());
         let changes =
             git(&["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none", "--", ":/", &except])?;
@@ -69,11 +70,13 @@ impl Attested {
         let written_at = || self.report().ok()?.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok();
         let (head, earlier, started_at) = (self.check()?, written_at(), sys::now_ms());
         let reply = runner.ask("agent", &self.child, &self.prompt)?;
+        // What it has left running could change the tree afterwards.
+        super::stop_children();
         ensure!(self.check()? == head, "The run has moved git's HEAD.");
         if written_at().is_none_or(|at| Some(at) == earlier) {
             bail!("The run did not write {}.", self.report_path);
         }
-        let (report, path) = (self.report()?, runner.folder.join("attestation.json"));
+        let (report, path) = (self.report()?, runner.folder.join(ATTESTATION_FILE));
         let attestation = json!({
             "format": 1,
             "command_line": reply.command_line,

@@ -21,12 +21,16 @@ use crate::sys::files;
 const BYTES_IN_TOKEN: u64 = 3;
 /// For the system prompt and the answer, or a quarter of a small context.
 const RESERVED_TOKENS: u64 = 16_384;
+/// For each answer of another child that the prompt will gain, or a sixteenth of a small context.
+const ANSWER_TOKENS: u64 = 4096;
 
 #[derive(Deserialize)]
 struct Event {
     r#type: String,
     #[serde(default)]
     message: Value,
+    #[serde(default)]
+    result: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,9 +80,9 @@ pub struct Runner {
 }
 
 impl Child {
-    pub fn ensure_fits(&self, prompt: &str) -> Result<()> {
+    pub fn ensure_fits(&self, prompt: &str, answers_to_come: u64) -> Result<()> {
         let (needed, all) = (prompt.len() as u64 / BYTES_IN_TOKEN, self.context_tokens);
-        let room = all - RESERVED_TOKENS.min(all / 4);
+        let room = all - RESERVED_TOKENS.min(all / 4) - answers_to_come * ANSWER_TOKENS.min(all / 16);
         ensure!(
             needed <= room,
             "The prompt and its background take about {needed} tokens, and {}/{} has room for {room}.",
@@ -108,6 +112,8 @@ impl Child {
 struct Progress {
     turns: u64,
     tool_calls: u64,
+    /// An extension may have the child go on after it has answered.
+    earlier_answers: Vec<String>,
     last: Option<Message>,
 }
 
@@ -127,8 +133,14 @@ impl Progress {
         if let Some(limit) = child.max_tool_calls.filter(|&limit| self.tool_calls > limit) {
             bail!("it passed its limit of {} (maxToolCalls)", count_of(limit, "tool call"));
         }
-        self.last = Some(message);
+        self.earlier_answers.extend(self.last.replace(message).and_then(|earlier| earlier.answer().ok()));
         Ok(calls)
+    }
+
+    /// `None` if the child has said nothing.
+    fn answer(&self) -> Result<Option<String>> {
+        let last = self.last.as_ref().map(Message::answer).transpose()?;
+        Ok(last.map(|last| [&self.earlier_answers[..], &[last]].concat().join("\n\n")))
     }
 }
 
@@ -168,7 +180,7 @@ impl Runner {
     }
 
     fn converse(&self, role: &str, child: &Child, prompt: &str) -> Result<Reply> {
-        child.ensure_fits(prompt)?;
+        child.ensure_fits(prompt, 0)?;
         let own = self.folder.join(role.replace(' ', "-"));
         files::ensure_dir(&own)?;
         let [prompt_path, events_path, errors_path] =
@@ -185,8 +197,10 @@ impl Runner {
         for line in BufReader::new(process.stdout.take().context("Pi has no output")?).split(b'\n') {
             let line = line?;
             events.write_all(&[&line[..], b"\n"].concat())?;
-            let event = serde_json::from_slice::<Event>(&line).ok();
-            if let Some(event) = event.filter(|it| it.r#type == "message_end" && it.message["role"] == "assistant") {
+            let Ok(event) = serde_json::from_slice::<Event>(&line) else { continue };
+            if event.r#type == "compaction_end" {
+                Usage::deserialize(&event.result["usage"]).iter().for_each(|usage| self.count(usage));
+            } else if event.r#type == "message_end" && event.message["role"] == "assistant" {
                 let message: Message = serde_json::from_value(event.message)?;
                 self.count(&message.usage);
                 let calls = progress.take(message, child)?;
@@ -196,7 +210,7 @@ impl Runner {
             }
         }
         let status = process.wait()?;
-        let answer = progress.last.as_ref().map(Message::answer).transpose()?;
+        let answer = progress.answer()?;
         let (Some(text), Some(last), true) = (answer, progress.last, status.success()) else {
             let complaint = String::from_utf8_lossy(&fs::read(&errors_path)?).into_owned();
             let hint = if complaint.contains("Unknown provider") {
@@ -236,13 +250,14 @@ mod tests {
             let message = json!({"provider": "p", "model": model, "stopReason": stop, "content": content});
             progress.take(from_value(message)?, &child)?;
         }
-        progress.last.unwrap().answer()
+        Ok(progress.answer()?.unwrap())
     }
 
     #[test]
     fn only_a_whole_answer_of_the_right_model_within_its_limits_counts() {
         let (work, end) = (("m", "toolUse", 2), ("m", "stop", 0));
         assert_eq!(outcome((2, 2), &[work, ("m", "error", 0), end]).unwrap(), "hi");
+        assert_eq!(outcome((9, 9), &[end, work, end]).unwrap(), "hi\n\nhi", "a later remark replaces nothing");
         for (limits, messages, error) in [
             ((1, 9), vec![work], "limit of 1 turn"),
             ((9, 3), vec![work, work], "limit of 3 tool calls"),

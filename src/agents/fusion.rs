@@ -27,7 +27,9 @@ impl Fusion {
     }
 
     fn ensure_fits(&self, prompt: &str) -> Result<()> {
-        self.candidates.iter().chain([&self.evaluator, &self.merger]).try_for_each(|child| child.ensure_fits(prompt))
+        self.candidates.iter().try_for_each(|child| child.ensure_fits(prompt, 0))?;
+        self.evaluator.ensure_fits(prompt, LABELS.len() as u64)?;
+        self.merger.ensure_fits(prompt, LABELS.len() as u64 + 1)
     }
 
     pub fn run(&self, runner: &Runner) -> Result<String> {

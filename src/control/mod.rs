@@ -57,7 +57,11 @@ pub fn kill_orphans(Traces { shell, stream, left }: Traces, witnessed: bool) -> 
     let has_just_exited = witnessed && left.is_empty() && ProcessId::of(shell.pid).is_none();
     // The name of a terminal, and on macOS that of a pipe, is free for reuse at once.
     let stream = stream.filter(|stream| witnessed && stream.starts_with("pipe:"));
-    let mut family = Family::orphaned((is_proven || has_just_exited).then_some(shell.pid), stream, left);
+    kill_all(Family::orphaned((is_proven || has_just_exited).then_some(shell.pid), stream, left))
+}
+
+/// Returns what has survived.
+pub fn kill_all(mut family: Family) -> Remains {
     let give_up_at = Instant::now() + KILL_PATIENCE;
     loop {
         let census = family.count_for_stop(&ProcessTable::read());

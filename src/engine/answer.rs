@@ -27,6 +27,11 @@ pub struct Found {
     delivery: Delivery,
 }
 
+/// What a job's answer adds to a message that tells its ending.
+pub fn delivered_bytes(job: &Job) -> usize {
+    Found::of(job).and_then(|found| found.delivered()).map_or(0, |text| text.len())
+}
+
 impl Found {
     pub fn of(job: &Job) -> Option<Self> {
         let delivery = job.record.spec.answer.filter(|_| job.cause() == Some(Cause::Exit(0)))?;
@@ -43,7 +48,7 @@ impl Found {
     }
 
     /// For a notice, each line behind a number, so that none can pass for the notice's own.
-    pub fn delivered(&self) -> Option<String> {
+    fn delivered(&self) -> Option<String> {
         let limit = match self.delivery {
             Delivery::Never => 0,
             Delivery::WhenSmall => SMALL_BYTES,
@@ -61,7 +66,8 @@ impl Found {
 
     /// What goes with the job's ending.
     pub fn within(&self, job: &Job, call: &Call, budget: usize) -> Telling {
-        let text = self.delivered().filter(|text| text.len() <= budget).unwrap_or_else(|| self.pointer(call));
+        let text = self.delivered().filter(|text| text.len() <= budget && !call.has_ending(job));
+        let text = text.unwrap_or_else(|| self.pointer(call));
         Telling::new(text, [Receipt::for_lines(job, []).with_ending()])
     }
 }

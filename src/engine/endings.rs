@@ -1,6 +1,6 @@
 //! What goes with an ending, whichever message tells it.
 
-use super::answer::Found;
+use super::answer::{Found, delivered_bytes};
 use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::MIN_OUTPUT_BYTES;
 use super::calls::Call;
@@ -13,6 +13,11 @@ use crate::output::{self, Excerpt, Verdict};
 use crate::store::{Job, Shown};
 
 pub const DIGEST_BYTES: usize = 4000;
+
+/// For a result that is about this job alone.
+pub fn full_room(job: &Job) -> usize {
+    DIGEST_BYTES + delivered_bytes(job)
+}
 
 /// It has ended other than by the model's own doing, and the model has not been sent the lines that matter.
 pub fn is_news(job: &Job, call: &Call) -> bool {

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 
-use super::answer::Found;
+use super::answer::delivered_bytes;
 use super::aside::{MATCH_BYTES, NewMatches};
 use super::budget::{self, Item};
 use super::calls::Call;
@@ -78,7 +78,7 @@ impl Engine {
             + wording::WHOLE_ANSWER.len()
             + pointer.as_ref().map_or(0, String::len)
             + 7;
-        let answer_bytes: usize = jobs.iter().filter_map(|job| Some(Found::of(job)?.delivered()?.len())).sum();
+        let answer_bytes: usize = jobs.iter().map(delivered_bytes).sum();
         let room = NOTICE_BYTES + answer_bytes.min(ANSWERS_BYTES);
         let fitted = budget::fit(&items, room.saturating_sub(frame_bytes));
 

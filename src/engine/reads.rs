@@ -48,7 +48,7 @@ impl Engine {
             .then(whose)
             .then(known_log_failure(&job, call));
         let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
-        let telling = endings::complete(stated, &job, call, DIGEST_BYTES);
+        let telling = endings::complete(stated, &job, call, endings::full_room(&job));
         Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
     }
 

@@ -97,7 +97,8 @@ impl Engine {
             let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
             let leftovers = (condition.is_some() && !job.is_over())
                 .then(|| wording::unwatched_leftovers(&JobReport::of_one(job).urls));
-            let telling = Telling::from(header).then(endings::output(job, call, NoticeBody::Digest, DIGEST_BYTES));
+            let telling =
+                Telling::from(header).then(endings::output(job, call, NoticeBody::Digest, endings::full_room(job)));
             checked.reply = reply(telling.then(leftovers), wording::headline(job));
             return Ok(checked);
         }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Cause, Ending, JobId, Record, Remains, Status};
+use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Record, Remains, Status};
 use crate::log::Log;
 use crate::sys::{self, files, socket};
 use crate::trace::OrTrace;
@@ -69,6 +69,14 @@ fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     serde_json::from_value(file.content).map(Some).context("it is damaged")
 }
 
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn is_folder(entry: &fs::DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Store {
     root: PathBuf,
@@ -95,7 +103,7 @@ impl Store {
 
     /// Newest first.
     pub fn ids(&self) -> Vec<JobId> {
-        let entries = fs::read_dir(self.root.join("jobs")).into_iter().flatten().flatten();
+        let entries = entries(&self.root.join("jobs"));
         let mut ids: Vec<JobId> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         ids.sort_unstable_by(|a, b| b.cmp(a));
         ids
@@ -238,12 +246,28 @@ impl Folder {
     }
 
     fn log_files(&self) -> impl Iterator<Item = fs::DirEntry> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(LOG))
+        entries(&self.0).filter(|entry| entry.file_name().to_string_lossy().starts_with(LOG))
+    }
+
+    /// The log, and all that an agent's run leaves: each of its children has a folder.
+    fn output_entries(&self) -> impl Iterator<Item = fs::DirEntry> {
+        let is_of_a_run = |entry: &fs::DirEntry| {
+            is_folder(entry) || [ANSWER_FILE, ATTESTATION_FILE].iter().any(|name| entry.file_name() == *name)
+        };
+        self.log_files().chain(entries(&self.0).filter(is_of_a_run))
+    }
+
+    /// Above 0 if there is any file.
+    fn output_bytes(&self) -> u64 {
+        let files_of =
+            |entry: fs::DirEntry| if is_folder(&entry) { entries(&entry.path()).collect() } else { vec![entry] };
+        self.output_entries().flat_map(files_of).filter_map(|file| Some(file.metadata().ok()?.len().max(1))).sum()
     }
 
     pub fn remove_log(&self) {
-        self.log_files().for_each(|file| drop(fs::remove_file(file.path())));
+        for entry in self.output_entries() {
+            let _ = if is_folder(&entry) { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) };
+        }
     }
 
     pub fn remove(&self) {
@@ -331,4 +355,17 @@ impl Job {
         let lost = Ending { at, cause: Cause::Lost, remains: Remains::default(), log_failure: None };
         self.folder.read_ending().ok().flatten().unwrap_or(lost)
     }
+}
+
+#[test]
+fn what_a_run_leaves_is_counted_and_removed_with_its_log() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = Folder(scratch.path().into());
+    fs::create_dir(folder.0.join("merger")).unwrap();
+    for name in [RECORD, LOG, ANSWER_FILE, ATTESTATION_FILE, "merger/events.jsonl"] {
+        fs::write(folder.0.join(name), "12345").unwrap();
+    }
+    assert_eq!(folder.output_bytes(), 20);
+    folder.remove_log();
+    assert_eq!(entries(&folder.0).map(|entry| entry.file_name()).collect::<Vec<_>>(), [RECORD]);
 }

@@ -54,7 +54,7 @@ impl Store {
             let may_live = |owner: &Owner| !job.record.is_local() || owner.process.is_alive();
             Ended {
                 age_ms: age_ms(job),
-                log_bytes: job.folder.log_files().filter_map(|file| Some(file.metadata().ok()?.len().max(1))).sum(),
+                log_bytes: job.folder.output_bytes(),
                 untold,
                 owner_alive: untold && job.record.spec.owner.as_ref().is_some_and(may_live),
             }

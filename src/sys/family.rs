@@ -33,6 +33,12 @@ impl Family {
         Self { keeper: Some(keeper), session: Some(shell), stream, ..Self::default() }
     }
 
+    /// All that this process, the leader of a session, has started. None of it counts as a daemon.
+    pub fn own() -> Self {
+        let own = std::process::id() as i32;
+        Self { spared: Some(HashSet::new()), ..Self::under(own, own, None) }
+    }
+
     /// For a command whose keeper is gone. The caller vouches that `session` and `stream` are still the command's.
     pub fn orphaned(session: Option<i32>, stream: Option<String>, known: &[ProcessId]) -> Self {
         // Sessions 0 and 1 hold the system's own processes, and only a damaged record can name them.

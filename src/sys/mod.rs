@@ -137,8 +137,13 @@ pub fn become_keeper() -> io::Result<()> {
     close_inherited_sockets();
     os::name_keeper();
     resume_when_orphaned();
-    ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(true));
+    adopt_orphans();
     Ok(())
+}
+
+/// Where the system allows it.
+pub fn adopt_orphans() {
+    ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(true));
 }
 
 /// Where close-on-exec is set in a second call, a keeper may start with the engine's link to another, which would then

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call, textOf } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { standalonePi, until, World } from "../support/world.ts";
+import { ADOPTS, standalonePi, until, World } from "../support/world.ts";
 
 const MODELS = ["ant", "bee", "cat/v2", "judge", "editor"];
 const moreModels = [...MODELS.map((id) => ({ id, contextWindow: 1_000_000 })), { id: "tiny", contextWindow: 1000 }];
@@ -77,6 +77,33 @@ test("a small answer comes with its notice, as text, after a reload too; a large
   assert.match((await pi.told(2))[1], /\n6000: y$/);
 });
 
+test("a status brings an untold answer whole, and a wait doesn't repeat it", async (t) => {
+  const [world, pi] = await start(t, () => "z\n".repeat(3000));
+  await pi.turn(delegate({ notifyOnCompletion: false }));
+  await world.ended("j1");
+  assert.match((await pi.tool("bg_status", { taskId: "j1" })).text, /\n3000: z$/);
+  assert.match((await pi.tool("bg_wait_for_task", { taskId: "j1" })).text, /requests?\.\n.*bg_result gives it\]$/);
+});
+
+test("a child gets no text that was edited out, and no run starts that its child or Pi's mode would lose", async (t) => {
+  const redact = `pi.on("agent_before_settle", ({ entries }, ctx) => {
+    const { id } = ctx.sessionManager.getBranch().find((entry) => entry.message?.role === "assistant");
+    return { entries: [...entries, { type: "context_edit", targetId: id, replacement: { content: "[gone]" } }] };
+  });`;
+  const [world, pi] = await start(t, () => "fine", { args: (world) => world.extension("redact", redact) });
+  await pi.turn("the s3cret");
+  await pi.turn(delegate());
+  await pi.told();
+  assert.match(world.model.childRequests[0].fresh, /\[assistant\]\n\[gone\]\n/);
+
+  const keyed = await world.pi({ args: ["--model", "local/ant", "--api-key", "only-here"] });
+  assert.match(await keyed.command("/fusion why"), /can't use the key of --api-key/);
+  const printing = world.spawnPi(["-p", "/fusion why"]);
+  printing.child.stdin.end();
+  await printing.exited;
+  assert.match(printing.stderr, /In print mode Pi would end before the answer/);
+});
+
 test("a child that fails, is cut off or passes a limit has no answer, and says why", async (t) => {
   const replies = {
     loop: call("ls"),
@@ -95,7 +122,7 @@ test("a child that fails, is cut off or passes a limit has no answer, and says w
     [{ prompt: "loop", maxToolCalls: 1 }, /limit of 1 tool call/],
     [{ prompt: "cut" }, /cut off/],
     [{ prompt: "bad" }, /content_filter/],
-    [{ prompt: "hang", timeoutSeconds: 1 }, /timed out/],
+    [{ prompt: "hang", timeoutSeconds: 1 }, /timed out[\s\S]*Used 0 tokens/],
   ];
   await pi.turn(runs.map(([args]) => delegate(args)));
   await until(async () => (await pi.notices()).flatMap((notice) => notice.details.jobs).length === runs.length);
@@ -242,15 +269,17 @@ test("an attestation's hashes match its files, and a dirty or moved tree gets no
   const attestationOf = (id) => join(world.store, "jobs", id, "attestation.json");
   const write = "mkdir -p out; echo fine >out/r.md";
 
-  await attest(write);
+  const prompt = ADOPTS ? `${write}; sleep 600 >/dev/null 2>&1 &` : write;
+  await attest(prompt);
   assert.ok((await pi.told())[0].includes(`1: Attestation: ${attestationOf("j1")}`));
+  assert.deepEqual(world.processes(/^sleep/), []);
   const attestation = JSON.parse(readFileSync(attestationOf("j1")));
   for (const { path, sha256 } of [attestation.prompt, attestation.events, attestation.report]) {
     assert.equal(createHash("sha256").update(readFileSync(path)).digest("hex"), sha256, path);
   }
   assert.deepEqual(
     [attestation.commit, attestation.tree, attestation.model, readFileSync(attestation.prompt.path, "utf8")],
-    [await git("rev-parse", "HEAD"), await git("rev-parse", "HEAD^{tree}"), "ant", write],
+    [await git("rev-parse", "HEAD"), await git("rev-parse", "HEAD^{tree}"), "ant", prompt],
   );
   assert.match(attestation.command_line.join(" "), /--mode json --provider local --model ant/);
 
@@ -270,6 +299,9 @@ test("an attestation's hashes match its files, and a dirty or moved tree gets no
     assert.match((await attest(write, { reportPath })).text, /inside the project/, reportPath);
   }
   assert.match((await attest(write, { extraPiArgs: ["--api-key=x"] })).text, /may not hold --api-key/);
+  for (const extraPiArgs of [["more"], ["@a"], ["--", "-x"]]) {
+    assert.match((await attest(write, { extraPiArgs })).text, /may not add words or files/);
+  }
 });
 
 test("each feature adds only its own, and where another extension owns bash, attested refuses", async (t) => {
