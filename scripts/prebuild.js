@@ -1,15 +1,16 @@
 // Builds the binary that the npm tarball carries. On Linux it is static, so it needs nothing of the builder's glibc.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname } from "node:path";
+import { parseEnv } from "node:util";
 import { prebuiltPath } from "../extension/engine/binary.js";
 
 const isLinux = process.platform === "linux";
 const linking = isLinux ? ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"] : [];
 // Panic messages name source files, which would give away the builder's home folder.
 const env = {
-  MACOSX_DEPLOYMENT_TARGET: "11.0",
+  ...parseEnv(readFileSync("scripts/dist/settings.env", "utf8")),
   CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${homedir()}=~`,
   ...process.env,
 };

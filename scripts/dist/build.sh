@@ -9,7 +9,7 @@ source scripts/dist/toolchain.sh
   "$cache/zig/bin/pip" install --quiet cargo-zigbuild==0.24.1 ziglang==0.17.1
 }
 PATH="$cache/zig/bin:$PATH"
-export MACOSX_DEPLOYMENT_TARGET=11.0
+set -a && source scripts/dist/settings.env && set +a
 # Panic messages name source files, which would give away the builder's home folder.
 export CARGO_ENCODED_RUSTFLAGS="--remap-path-prefix=$HOME=~"
 mkdir -p target/dist
