@@ -18,7 +18,7 @@ pub use domain::Domain;
 pub use settings::*;
 
 const FILE_NAME: &str = "pi-bg-handoff.json";
-/// Pi trusts a project's file without asking, so it may set nothing that costs money, hides output or stops a job.
+/// Pi trusts a project's file without asking, so it may set nothing that runs a command, hides output or stops a job.
 const PROJECT_FIELDS: [&str; 8] =
     ["mode", "windowSeconds", "graceSeconds", "extraPatterns", "learn", "explicitTimeout", "stallSeconds", "dock"];
 const FEATURES: [&str; 3] = ["delegate", "fusion", "attested"];
@@ -90,6 +90,10 @@ impl Config {
     fn set_for_project(&mut self, field: &str, mut value: Value) -> Result<()> {
         let is_allowed = PROJECT_FIELDS.contains(&field) || Domain::of(field).is_none();
         ensure!(is_allowed, "{field} can be set only in your own file");
+        ensure!(
+            field != "mode" || self.settings.mode != Mode::Off || value == "off",
+            "your own mode is off, and stays so"
+        );
         if let ("extraPatterns", Some(patterns)) = (field, value.as_array_mut()) {
             ensure!(patterns.len() <= MAX_PROJECT_PATTERNS, "{field} may hold {MAX_PROJECT_PATTERNS} patterns at most");
             patterns.splice(..0, self.settings.extra_patterns.iter().map(|own| own.as_str().into()));
@@ -304,9 +308,17 @@ mod tests {
     #[test]
     fn the_environment_wins_over_the_file() {
         let mut config = config(r#"{"footerHints": true}"#);
-        config
-            .apply_environment(|name| Some(if name == "PI_BG_FEATURES" { "process, delegate" } else { "off" }.into()));
+        config.apply_environment(|name| {
+            Some(if name == "PI_BG_FEATURES" { "process, delegate,attribution" } else { "off" }.into())
+        });
         assert!(!config.settings.footer_hints && !config.wait_tools && !config.settings.wait);
-        assert_eq!(config.problems, ["PI_BG_FEATURES: delegate is not available; process is the only feature"]);
+        let problem = "PI_BG_FEATURES: attribution is not available; there are process, delegate, fusion, attested";
+        assert_eq!((config.features, config.problems), (vec!["delegate".to_owned()], vec![problem.to_owned()]));
+    }
+
+    #[test]
+    fn a_project_cannot_switch_handoffs_back_on() {
+        assert!(config(r#"{"mode": "off"}"#).set_for_project("mode", "auto".into()).is_err());
+        assert!(config("{}").set_for_project("mode", "off".into()).is_ok());
     }
 }
