@@ -124,7 +124,39 @@ pub struct JobSpec {
 
 impl JobSpec {
     pub fn is_watcher(&self) -> bool {
-        self.endless && (self.command.contains("watch") || self.command.split(' ').any(|word| word == "-w"))
+        self.endless && asks_to_watch(&self.command)
+    }
+}
+
+/// By the words of the line's last step. With a value, `-w` names a workspace or a count of workers.
+fn asks_to_watch(line: &str) -> bool {
+    let last_step = line.rsplit("&&").flat_map(|part| part.rsplit([';', '\n'])).find(|step| !step.trim().is_empty());
+    let words: Vec<&str> = last_step.unwrap_or_default().split_whitespace().collect();
+    let is_named = |word: &str| {
+        word.split(['-', ':', '=', '"', '\'']).any(|part| ["watch", "watchAll", "watchexec"].contains(&part))
+    };
+    let is_value = |word: &&str| !(word.starts_with(['-', '|']) || word.contains('>'));
+    words.iter().enumerate().any(|(at, &word)| match word {
+        "-w" => !words.get(at + 1).is_some_and(is_value),
+        _ => is_named(word) && !word.starts_with("--no-"),
+    })
+}
+
+#[test]
+fn a_watcher_is_known_by_whole_words_of_its_own_step() {
+    for line in ["tsc -w", "tsc -w -p web 2>&1", "cd a && npm run build:watch;", "jest --watchAll", "cargo watch -x b"]
+    {
+        assert!(asks_to_watch(line), "{line}");
+    }
+    for line in [
+        "cd watch && vite",
+        "vite stopwatch",
+        "vite apps/watch",
+        "npm run dev -w web",
+        "gunicorn -w 4 a:b",
+        "x --no-watch",
+    ] {
+        assert!(!asks_to_watch(line), "{line}");
     }
 }
 

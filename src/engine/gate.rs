@@ -10,8 +10,10 @@ use crate::output::{Hint, LastWords};
 use crate::store::{Job, Store};
 use crate::sys;
 
-/// How long a job with no port must be quiet and idle: a watcher, any other that has printed, and one that has not.
-const QUIET_MS: [u64; 3] = [1000, 10_000, 30_000];
+/// How long a job with no port must be quiet and idle.
+const BUILDER_QUIET_MS: u64 = 1000;
+const SERVER_QUIET_MS: u64 = 10_000;
+const NEVER_PRINTED_QUIET_MS: u64 = 30_000;
 /// Their watch mode runs a program, which may yet listen.
 const HOSTS: [&str; 8] = ["node", "tsx", "bun", "deno", "dotnet", "nest", "watchexec", "cargo"];
 /// From a job's stop to the start of the one that a restart puts in its place.
@@ -83,8 +85,12 @@ fn is_ready(job: &Job, probe: &mut Probe) -> bool {
     };
     let quiet_ms = sys::now_ms().saturating_sub(job.last_output_at().max(started_at));
     let only_builds = spec.is_watcher() && !spec.command.split([' ', '/']).any(|word| HOSTS.contains(&word));
-    let needed_ms = if log.lines() == 0 { QUIET_MS[2] } else { QUIET_MS[usize::from(!only_builds)] };
-    quiet_ms >= QUIET_MS[0]
+    let needed_ms = match log.lines() {
+        0 => NEVER_PRINTED_QUIET_MS,
+        _ if only_builds => BUILDER_QUIET_MS,
+        _ => SERVER_QUIET_MS,
+    };
+    quiet_ms >= BUILDER_QUIET_MS
         && !probe.is_busy()
         && match LastWords::of(&log, 1).hint(spec.tty) {
             Some(hint) => matches!(hint, Hint::Finale { .. }),
