@@ -22,15 +22,13 @@ enum Fate {
     Remove,
 }
 
-/// `jobs` come newest first. With `keep` 0, each session removes its own logs, and none is removed here.
+/// `jobs` come newest first. With `keep` 0, each session removes its own logs, and only size and age remove one here.
 fn fates(jobs: &[Ended], keep: usize) -> Vec<Fate> {
     let mut bytes = 0;
     let fate = |(rank, job): (usize, &Ended)| {
         bytes += job.log_bytes;
-        let within_limits = match keep {
-            0 => job.log_bytes > 0,
-            _ => rank == 0 || (rank < keep && bytes <= MAX_LOG_BYTES),
-        };
+        let is_wanted = if keep == 0 { job.log_bytes > 0 && job.age_ms < UNTOLD_RECORD_MS } else { rank < keep };
+        let within_limits = is_wanted && (rank == 0 || bytes <= MAX_LOG_BYTES);
         if within_limits || (job.untold && job.owner_alive && job.age_ms < PENDING_NOTICE_MS) {
             Fate::Keep
         } else if (job.untold || keep == 0) && job.age_ms < UNTOLD_RECORD_MS {
@@ -88,6 +86,8 @@ mod tests {
         let large = || Ended { log_bytes: 900 << 20, ..TOLD };
         assert_eq!(fates(&[large(), large(), large()], 50), [Keep, Keep, Remove]);
         assert_eq!(fates(&[TOLD, TOLD], 0), [Keep, Keep]);
+        let old = Ended { age_ms: UNTOLD_RECORD_MS, ..TOLD };
+        assert_eq!(fates(&[large(), large(), large(), old], 0), [Keep, Keep, KeepRecord, Remove]);
     }
 
     #[test]
