@@ -196,7 +196,7 @@ impl Engine {
         let tty = options.and_then(|job| job.tty).unwrap_or(false);
         let replaced = options.and_then(|job| self.table.get(job.replaces?).ok());
         let mut env = run.env;
-        if route.is_headed_for_background() || (route.reason == Reason::Awaited && recognised.kind == Kind::Slow) {
+        if route.is_headed_for_background() || (recognised.kind == Kind::Slow && route.reason != Reason::Person) {
             route::prepare_for_job(&mut env);
         }
         if tty {
