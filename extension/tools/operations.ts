@@ -70,6 +70,9 @@ export async function stop(call: Call, job: string, isRestated = false): Promise
 }
 
 export async function input(call: Call, job: string, text = "", keys = ""): Promise<Result> {
+  // A terminal job of the project would be a way around a sandbox.
+  const refusal = call.bash.refusal();
+  if (refusal) throw new Error(`Nothing was typed. ${refusal}`);
   return resultOf(
     await call.hub.request("input", { job, text, keys, byScript: isByScript(call) }, { signal: call.signal }),
   );

@@ -304,13 +304,17 @@ test("an attestation's hashes match its files, and a dirty or moved tree gets no
   }
 });
 
-test("each feature adds only its own, and where another extension owns bash, attested refuses", async (t) => {
+test("each feature adds only its own, and where another extension owns bash, attested and typing are refused", async (t) => {
   const sandbox = `pi.registerTool({ name: "bash", label: "bash", description: "Boxed", parameters: { type: "object" }, execute() {} });`;
   const args = (world) => world.extension("sandbox", sandbox);
   const [world, pi] = await start(t, never, { features: "process, attested,attribution", args });
   assert.match(pi.said().join(), /attribution is not available/);
   const asked = { name: "a", provider: "local", model: "ant", prompt: "x", reportPath: "r" };
   assert.match((await pi.tool("bg_run_pi_attested", asked)).text, /Another extension owns bash/);
+  assert.match(
+    (await pi.tool("bg_input", { taskId: "j1", text: "ls" })).text,
+    /^Nothing was typed\. Another extension/,
+  );
   assert.doesNotMatch(toolsOf(world.model.requests[0]).join(), /fusion|delegate/);
 });
 
