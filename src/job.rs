@@ -123,6 +123,11 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    /// It is known never to end, or has shown itself to be a server.
+    pub fn serves(&self, urls: &[String]) -> bool {
+        self.endless || !(self.ends || urls.is_empty())
+    }
+
     pub fn is_watcher(&self) -> bool {
         self.endless && asks_to_watch(&self.command)
     }

@@ -8,7 +8,7 @@ import { type Arguments, listOf, maybe, objectOf, oneOf, text } from "../tools/a
 import type { Services } from "../tools/operations.ts";
 import { READS, type Tool, tool } from "../tools/profiles.ts";
 import { fusionChildren } from "./fusion-models.ts";
-import { conversationOf, launch, READ_ONLY_TOOLS, type Run } from "./launch.ts";
+import { type AgentRun, conversationOf, launch, READ_ONLY_TOOLS } from "./launch.ts";
 import type { Child, Source } from "./plan.ts";
 
 const LIMITS = { maxTurns: 100, maxToolCalls: 500 };
@@ -97,7 +97,7 @@ const ROWS: Row[] = [
   },
 ];
 
-function runOf(row: Row, values: Values, ctx: ExtensionContext, isInTool: boolean): Run {
+function runOf(row: Row, values: Values, ctx: ExtensionContext, isInTool: boolean): AgentRun {
   const blank = row.needs.find((field) => !String(values[field] ?? "").trim());
   const problem = blank ? `${blank} is empty.` : row.check?.(values);
   if (problem) throw new Error(problem);

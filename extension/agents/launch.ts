@@ -17,7 +17,7 @@ import type { Child, Plan, Task, Work } from "./plan.ts";
 export const READ_ONLY_TOOLS = ["read", "grep", "find", "ls"];
 const MAX_MODELS_NAMED = 30;
 
-export interface Run {
+export interface AgentRun {
   /** Stands where a job's command would. */
   about: string;
   work: Work;
@@ -62,7 +62,7 @@ function piCommand(): string[] {
   return [process.execPath, join(getPackageDir(), String(Object.values(bin)[0]))];
 }
 
-export async function launch({ hub, bash }: Services, ctx: ExtensionContext, run: Run): Promise<Result> {
+export async function launch({ hub, bash }: Services, ctx: ExtensionContext, run: AgentRun): Promise<Result> {
   const { about, work, job, timeout, by, signal } = run;
   const [plan, path] = [{ pi: piCommand(), work } satisfies Plan, join(tmpdir(), `bg-handoff-${randomUUID()}.json`)];
   writeFileSync(path, JSON.stringify(plan, wellFormed), { mode: 0o600, flag: "wx" });

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 
-use super::lookout::LOOK_PAUSE;
+use super::alerts::LOOK_PAUSE;
 use super::probe::Probe;
-use super::sentinel::Sentinel;
 use super::stall::Traits;
+use super::stall_watch::StallWatch;
 use super::table::Entry;
 use super::{Engine, guarded};
 use crate::control::wire::{Order, Report};
@@ -30,7 +30,7 @@ struct Followed {
     link: Link,
     /// `None` for the keeper of a command that ended in the foreground.
     job: Option<JobId>,
-    sentinel: Option<Sentinel>,
+    stall_watch: Option<StallWatch>,
     overdue_at: Option<Instant>,
     /// Set while it prints without a pause.
     look_at: Option<Instant>,
@@ -62,7 +62,7 @@ impl Follower {
 
     /// Once that keeper is gone, a spare takes its place.
     pub fn retire(&self, link: Link) {
-        self.add(Followed { link, job: None, sentinel: None, overdue_at: None, look_at: None });
+        self.add(Followed { link, job: None, stall_watch: None, overdue_at: None, look_at: None });
     }
 }
 
@@ -102,12 +102,12 @@ impl Engine {
         // An agent may think for long in silence.
         let is_command = !job.record.leftover && job.record.spec.answer.is_none();
         let may_stall = settings.profile.is_native() && job.ending.is_none() && is_command;
-        let sentinel = keeper.clone().filter(|_| may_stall).map(|keeper| {
-            Sentinel::new(keeper, Probe::of(&job, Duration::ZERO), Traits::of(&job.record.spec, settings))
+        let stall_watch = keeper.clone().filter(|_| may_stall).map(|keeper| {
+            StallWatch::new(keeper, Probe::of(&job, Duration::ZERO), Traits::of(&job.record.spec, settings))
         });
         self.table.insert(Entry::new(job, keeper, in_session));
         if let Some(link) = link {
-            self.follower.add(Followed { link, job: Some(id), sentinel, overdue_at, look_at: None });
+            self.follower.add(Followed { link, job: Some(id), stall_watch, overdue_at, look_at: None });
         }
     }
 
@@ -120,7 +120,7 @@ impl Engine {
                 &mut fds,
                 all.iter()
                     .flat_map(|followed| {
-                        [followed.overdue_at, followed.look_at, followed.sentinel.as_ref().and_then(Sentinel::due)]
+                        [followed.overdue_at, followed.look_at, followed.stall_watch.as_ref().and_then(StallWatch::due)]
                     })
                     .flatten()
                     .min(),
@@ -154,7 +154,7 @@ impl Engine {
                 (Received::Nothing, _) => return true,
                 (Received::Closed, _) => return false,
                 (Received::Report(Report::Ended(ending)), Some(id)) => {
-                    followed.sentinel = None;
+                    followed.stall_watch = None;
                     self.record_ending(id, ending);
                 }
                 (Received::Report(Report::Revised(record)), Some(id)) => {
@@ -173,7 +173,10 @@ impl Engine {
                         Report::Quiet(_) => followed.look_at = self.look_out(id).and(None),
                         _ => {}
                     }
-                    followed.sentinel.iter_mut().for_each(|sentinel| sentinel.hear(&report, || self.last_words(id)));
+                    followed
+                        .stall_watch
+                        .iter_mut()
+                        .for_each(|stall_watch| stall_watch.hear(&report, || self.last_words(id)));
                 }
                 (Received::Report(_), None) => {}
             }
@@ -185,7 +188,7 @@ impl Engine {
     }
 
     fn look_for_stall(&self, followed: &mut Followed) -> Option<()> {
-        let (id, stall) = (followed.job?, followed.sentinel.as_mut()?.look()?);
+        let (id, stall) = (followed.job?, followed.stall_watch.as_mut()?.look()?);
         let name = stall.name(&self.last_words(id)?);
         self.table.update(id, |entry| entry.stall = Some((stall, name)));
         Some(())

@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 use super::calls::Call;
 use super::probe::Probe;
 use super::protocol::Message;
-use super::sentinel::Sentinel;
 use super::stall::{Stall, Traits};
+use super::stall_watch::StallWatch;
 use super::{Fault, emit, wording};
 use crate::control::wire::{Finished, Handoff, NotStarted, Order, Report};
 use crate::control::{self, Link, Received, Traces};
@@ -36,7 +36,7 @@ pub struct Foreground {
     traits: Option<Traits>,
     shell: Option<(ProcessId, Option<String>)>,
     ports: Option<Probe>,
-    sentinel: Option<Sentinel>,
+    stall_watch: Option<StallWatch>,
     stall: Option<Stall>,
     last_output: (Instant, String),
 }
@@ -49,7 +49,7 @@ impl Foreground {
             traits,
             shell: None,
             ports: None,
-            sentinel: None,
+            stall_watch: None,
             stall: None,
             last_output: (Instant::now(), String::new()),
         }
@@ -59,7 +59,8 @@ impl Foreground {
     pub fn follow(mut self, link: &mut Link, call: &Call, mut on_stay: impl FnMut()) -> Result<Outcome> {
         let mut may_have_started = false;
         loop {
-            let deadline = self.ports_due().into_iter().chain(self.sentinel.as_ref().and_then(Sentinel::due)).min();
+            let deadline =
+                self.ports_due().into_iter().chain(self.stall_watch.as_ref().and_then(StallWatch::due)).min();
             match link.receive_by(deadline) {
                 Received::Report(Report::NotStarted(NotStarted::Fault(problem))) => bail!(Fault(problem)),
                 Received::Report(Report::NotStarted(why)) => bail!(wording::not_started(&why)),
@@ -75,7 +76,7 @@ impl Foreground {
                 Received::Report(Report::Stays) => on_stay(),
                 Received::Report(Report::Progress(snapshot)) => {
                     self.last_output =
-                        (Instant::now(), self.sentinel.as_ref().map(|_| snapshot.tail.clone()).unwrap_or_default());
+                        (Instant::now(), self.stall_watch.as_ref().map(|_| snapshot.tail.clone()).unwrap_or_default());
                     self.ports.iter_mut().for_each(|ports| ports.printed.clone_from(&snapshot.tail));
                     emit(&Message::Progress { request: call.id, snapshot });
                 }
@@ -88,13 +89,13 @@ impl Foreground {
                 }
                 Received::Report(report) => {
                     let words = || Some(LastWords::of_text(&self.last_output.1));
-                    self.sentinel.iter_mut().for_each(|sentinel| sentinel.hear(&report, words));
+                    self.stall_watch.iter_mut().for_each(|stall_watch| stall_watch.hear(&report, words));
                 }
                 Received::Nothing => {}
             }
             if let Some(reason) = self.reason_to_hand_off() {
                 link.remote().send(&Order::HandOff(Handoff { at_age_ms: 0, reason }));
-                (self.ports, self.sentinel) = (None, None);
+                (self.ports, self.stall_watch) = (None, None);
             }
         }
     }
@@ -108,7 +109,7 @@ impl Foreground {
         let probe =
             || Some(Probe::new(Family::under(link.keeper_pid()?, shell.pid, stream.clone()), FIRST_PROBE, slowest));
         self.ports = probe().filter(|_| self.is_endless() || self.route.watches_ports);
-        self.sentinel = self.traits.and_then(|traits| Some(Sentinel::new(link.remote(), probe()?, traits)));
+        self.stall_watch = self.traits.and_then(|traits| Some(StallWatch::new(link.remote(), probe()?, traits)));
         self.shell = Some((shell, stream));
     }
 
@@ -120,7 +121,9 @@ impl Foreground {
 
     fn reason_to_hand_off(&mut self) -> Option<Reason> {
         // A test may log a traceback and go on.
-        if let Some(stall) = self.sentinel.as_mut().and_then(Sentinel::look).filter(|&stall| stall != Stall::Raised) {
+        if let Some(stall) =
+            self.stall_watch.as_mut().and_then(StallWatch::look).filter(|&stall| stall != Stall::Raised)
+        {
             self.stall = Some(stall);
             return Some(Reason::Stalled);
         }

@@ -4,6 +4,7 @@
 //! a thread of its own, so that a long search delays nothing.
 
 mod address;
+mod alerts;
 mod answer;
 mod aside;
 mod budget;
@@ -16,7 +17,7 @@ mod foreground;
 pub mod gate;
 mod input;
 mod keys;
-mod lookout;
+mod learning;
 mod notice;
 mod person;
 mod probe;
@@ -25,14 +26,16 @@ mod protocol;
 mod reads;
 pub mod report;
 mod run;
-mod sentinel;
 mod signals;
 mod stall;
+mod stall_watch;
 mod start;
 mod stop;
 mod table;
+mod tail;
 mod telling;
 pub mod trial;
+mod twins;
 #[cfg(test)]
 mod typescript;
 mod view;

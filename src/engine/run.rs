@@ -3,7 +3,7 @@
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::calls::Call;
 use super::foreground::{Foreground, Outcome};
@@ -11,22 +11,16 @@ use super::protocol::{Message, Run, RunOutcome};
 use super::report::JobReport;
 use super::stall::Traits;
 use super::start::Arrival;
-use super::table::Entry;
 use super::telling::Telling;
-use super::{Engine, Fault, emit, gate, wording};
-use crate::config::{Config, Mode, to_ms};
+use super::{Engine, Fault, emit, gate, tail, wording};
+use crate::config::{Config, to_ms};
 use crate::control::Link;
-use crate::control::wire::{Finished, Handoff, Launch, NotStarted, TapPlan, Version};
-use crate::job::{Cause, JobId, JobSpec, Record, Stopper};
-use crate::log::{Log, drop_side_files};
-use crate::output::{self, Pattern, Verdict};
-use crate::route::{self, Caller, Kind, Reason, Route, WAS_QUICK_MS};
+use crate::control::wire::{Handoff, Launch, NotStarted, Version};
+use crate::job::{Cause, JobId, JobSpec, Record};
+use crate::output::Pattern;
+use crate::route::{self, Caller, Kind, Reason, Route};
 use crate::store::{Job, Marks};
 use crate::sys;
-use crate::trace::OrTrace;
-
-/// For the failures that a `tail` left out.
-const HIDDEN_BYTES: usize = 4000;
 
 impl Engine {
     pub(super) fn run(&self, run: Run, call: &Call) -> Result<RunOutcome> {
@@ -42,25 +36,6 @@ impl Engine {
             Err(error) if !replaced.text().is_empty() => bail!("{}\n{error:#}", replaced.text()),
             outcome => outcome,
         }
-    }
-
-    /// For a restart, and only if a new job is likely to take their place.
-    fn stop_twins(&self, run: &Run, call: &Call) -> Result<Telling> {
-        let restarts = run.job.as_ref().is_some_and(|job| job.restart == Some(true));
-        let (twins, by) = match run.job.as_ref().and_then(|job| job.replaces) {
-            Some(old) => (self.table.select(|entry| entry.job.id() == old && !entry.job.is_over()), Stopper::User),
-            None => (self.twins_of(run, |entry| restarts && self.table.is_own(&entry.job)), Stopper::Agent),
-        };
-        if !twins.is_empty() {
-            self.refuse_duplicate(run, &twins, call)?;
-            self.store
-                .try_writing()
-                .map_err(|error| anyhow!(wording::not_restarted(&self.store.unwritable(&error))))?;
-            self.spare.replenish().map_err(no_process)?;
-            ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
-        }
-        let stop = |twin: &Entry| Ok(self.stop(&twin.job.id().to_string(), by, call)?.telling);
-        Ok(Telling::join(twins.iter().map(stop).collect::<Result<Vec<_>>>()?, "\n"))
     }
 
     fn launch(&self, run: Run, after: Option<JobId>, call: &Call) -> Result<RunOutcome> {
@@ -138,7 +113,7 @@ impl Engine {
                 };
                 let notes = [
                     wording::quit_unasked(&launch.spec, finished.cause).map(|advice| format!("[{advice}]")),
-                    hidden_by_tail(&finished, leftovers.is_some()),
+                    tail::dropped_note(&finished, leftovers.is_some()),
                     wording::foreground_note(&finished, leftovers.as_ref(), tools),
                 ];
                 Ok(RunOutcome::Finished {
@@ -155,33 +130,6 @@ impl Engine {
                 Err(error)
             }
         }
-    }
-
-    /// The guard lifts when the shell exits, though a restart also stops what that left. Of others' jobs, only servers count.
-    fn refuse_duplicate(&self, run: &Run, leaving: &[Entry], call: &Call) -> Result<()> {
-        let stays = |twin: &Entry| leaving.iter().all(|other| other.job.id() != twin.job.id());
-        for twin in self.twins_of(run, |twin| twin.job.ending.is_none() && !twin.job.record.leftover && stays(twin)) {
-            ensure!(
-                !self.table.is_own(&twin.job),
-                wording::duplicate(&twin.job, twin.in_session, run.caller, call.tools())
-            );
-            let (spec, urls) = (&twin.job.record.spec, JobReport::of_one(&twin.job).urls);
-            let is_server = twin.keeper.is_some() && (spec.endless || !(spec.ends || urls.is_empty()));
-            ensure!(
-                !is_server,
-                wording::foreign_duplicate(&twin.job, &urls, self.table.foreign(&twin).unwrap_or("another Pi"))
-            );
-        }
-        Ok(())
-    }
-
-    /// Jobs of the same command and directory, of which some process still runs.
-    fn twins_of(&self, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry> {
-        self.table.select(|entry| {
-            let spec = &entry.job.record.spec;
-            let is_same = run.answer().is_none() && spec.cwd == run.cwd && spec.command.trim() == run.command.trim();
-            is_same && (!spec.hidden || run.caller == Caller::Person) && counts(entry) && !entry.job.is_over()
-        })
     }
 
     fn plan(
@@ -248,20 +196,6 @@ impl Engine {
         }
     }
 
-    fn plan_taps(&self, argv: &[String], line: &str, tails: &[route::Tail]) -> Option<TapPlan> {
-        let shell = argv.first()?.rsplit('/').next()?;
-        if tails.is_empty() || !["bash", "sh", "dash", "zsh"].contains(&shell) {
-            return None;
-        }
-        let fifo = |tail: &route::Tail| {
-            (self.temp_dir.join(format!("bg-handoff-{:016x}.fifo", fastrand::u64(..))), tail.lines)
-        };
-        let fifos: Vec<_> = tails.iter().map(fifo).collect();
-        let script =
-            route::tapped_script(argv.last()?, line, tails.iter().zip(fifos.iter().map(|(path, _)| path.as_path())))?;
-        Some(TapPlan { script, fifos })
-    }
-
     fn early_handoff(&self, steering: bool) -> Handoff {
         match steering {
             true => Handoff { at_age_ms: self.config().settings.grace_ms(), reason: Reason::Steering },
@@ -278,44 +212,8 @@ impl Engine {
         self.follow(job.clone(), Some(link), true);
         job
     }
-
-    /// `cause` is `None` while the command still runs. History is a convenience, so a failure to write it is let go.
-    pub(super) fn learn(&self, cwd: &str, command: &str, is_known_slow: bool, ms: u64, cause: Option<Cause>) {
-        let config = self.config();
-        let window = config.settings.window_ms();
-        if !config.settings.learn || config.settings.mode != Mode::Auto || window == 0 {
-            return;
-        }
-        let mut history = self.history.lock();
-        let last = history.last_run_ms(cwd, command);
-        let worth_knowing = is_known_slow || ms >= window || last.is_some();
-        // A run that was cut short shows only that the command takes at least so long.
-        let is_telling = matches!(cause, Some(Cause::Exit(_))) || (ms >= window.min(WAS_QUICK_MS) && last < Some(ms));
-        if worth_knowing && is_telling {
-            history.record(cwd, command, ms).or_trace("writing the history");
-        }
-    }
 }
 
-/// What the model should know of the output that a `tail` left out. A temporary log that it doesn't name is removed.
-fn hidden_by_tail(finished: &Finished, is_in_store: bool) -> Option<String> {
-    let path = finished.whole_log.as_ref()?;
-    let note = Log::open(path).or_trace("opening a tapped log").and_then(|log| match finished.cause {
-        Cause::Timeout => {
-            Some(wording::held_by_tail(&output::digest(&log, 1, Verdict::Failed, HIDDEN_BYTES, |_| false).text, path))
-        }
-        cause => {
-            let failures = output::unseen_failures(&log, &finished.snapshot.tail, HIDDEN_BYTES)?;
-            Some(wording::dropped_by_tail(&failures.text, path, cause == Cause::Exit(0)))
-        }
-    });
-    if !is_in_store {
-        drop_side_files(path);
-        note.is_none().then(|| std::fs::remove_file(path));
-    }
-    note
-}
-
-fn no_process(error: std::io::Error) -> Fault {
+pub(super) fn no_process(error: std::io::Error) -> Fault {
     Fault(format!("it cannot start a process: {error}"))
 }

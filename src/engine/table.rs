@@ -57,10 +57,8 @@ impl Entry {
         }
     }
 
-    /// It is known never to end, or has shown itself to be a server.
     pub fn serves(&self) -> bool {
-        let spec = &self.job.record.spec;
-        self.job.ending.is_none() && (spec.endless || !(spec.ends || self.urls.is_empty()))
+        self.job.ending.is_none() && self.job.record.spec.serves(&self.urls)
     }
 }
 

@@ -24,7 +24,7 @@ impl Traits {
     }
 }
 
-pub struct Sentinel {
+pub struct StallWatch {
     keeper: Remote,
     probe: Probe,
     traits: Traits,
@@ -32,11 +32,11 @@ pub struct Sentinel {
     quiet: Option<(Quiet, u64)>,
 }
 
-impl Sentinel {
+impl StallWatch {
     pub fn new(keeper: Remote, probe: Probe, traits: Traits) -> Self {
-        let mut sentinel = Self { keeper, probe, traits, quiet: None };
-        sentinel.fall_quiet(0, Quiet::new(sys::uptime_ms(), None, traits));
-        sentinel
+        let mut stall_watch = Self { keeper, probe, traits, quiet: None };
+        stall_watch.fall_quiet(0, Quiet::new(sys::uptime_ms(), None, traits));
+        stall_watch
     }
 
     fn fall_quiet(&mut self, bytes: u64, quiet: Quiet) {
