@@ -267,7 +267,7 @@ ending: boolean,
 /**
  * The names of the stalls and errors that it tells, or would if they came about, and `start` for that.
  */
-stalls?: Array<string>, };
+incidents?: Array<string>, };
 export type Telling = { text: string, receipts: Array<Receipt>, };
 export type Reply = { telling: Telling, 
 /**

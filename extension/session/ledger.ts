@@ -166,7 +166,7 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
       : ((notice ?? settled ?? dataOf<AsideDetails>(entry, ASIDE))?.receipts ??
         keys.map((key) => ({ key, ending: true })));
     ledger.receipts.push(...receipts);
-    for (const { key, stalls = [] } of receipts) for (const name of stalls) ledger.told.add(stallKey(key, name));
+    for (const { key, incidents = [] } of receipts) for (const name of incidents) ledger.told.add(stallKey(key, name));
     for (const { key, name } of notice?.stalls ?? []) {
       ledger.told.add(stallKey(key, name));
       disarm((wait) => wait.job?.key === key);

@@ -96,12 +96,12 @@ impl Engine {
         let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count());
         let for_person = format!("{} printed an error: {}", wording::id_and_name(job), first.text);
         let receipt =
-            Receipt { stalls: new.iter().map(LiveError::name).collect(), ..Receipt::for_lines(job, brief.spans) };
+            Receipt { incidents: new.iter().map(LiveError::name).collect(), ..Receipt::for_lines(job, brief.spans) };
         Some(Part(header, Telling::new(brief.text, [receipt]), Some(for_person)))
     }
 }
 
 fn start(Entry { job, .. }: Entry) -> Part {
-    let receipt = Receipt { stalls: vec!["start".into()], ..Receipt::for_lines(&job, []) };
+    let receipt = Receipt { incidents: vec!["start".into()], ..Receipt::for_lines(&job, []) };
     Part(wording::started_by_person(&job, &JobReport::of_one(&job).urls), Telling::new(String::new(), [receipt]), None)
 }

@@ -67,7 +67,7 @@ impl Call {
     }
 
     pub fn has_told(&self, job: &Job, is_it: impl Fn(&str) -> bool) -> bool {
-        self.receipts(job).any(|receipt| receipt.stalls.iter().any(|told| is_it(told)))
+        self.receipts(job).any(|receipt| receipt.incidents.iter().any(|told| is_it(told)))
     }
 
     /// For the person's own command, which holds up no message.

@@ -22,7 +22,7 @@ pub struct Receipt {
     /// The names of the stalls and errors that it tells, or would if they came about, and `start` for that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, ts(as = "Option<Vec<String>>", optional))]
-    pub stalls: Vec<String>,
+    pub incidents: Vec<String>,
     #[serde(flatten)]
     #[cfg_attr(test, ts(skip))]
     pub shown: Shown,
@@ -43,8 +43,8 @@ impl Receipt {
     }
 
     pub fn with_stall(mut self, stall: Option<Stall>, log: &Log) -> Self {
-        self.stalls.extend(stall.map(|stall| stall.name(&LastWords::of(log, 1))));
-        self.stalls.dedup();
+        self.incidents.extend(stall.map(|stall| stall.name(&LastWords::of(log, 1))));
+        self.incidents.dedup();
         self
     }
 
@@ -125,7 +125,7 @@ impl Extend<Receipt> for Receipts {
         for receipt in receipts {
             let sum = self.0.entry(receipt.key).or_default();
             sum.ending |= receipt.ending;
-            sum.stalls.extend(receipt.stalls);
+            sum.incidents.extend(receipt.incidents);
             sum.shown.add(&receipt.shown);
         }
     }
