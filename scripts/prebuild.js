@@ -8,9 +8,10 @@ import { prebuiltPath } from "../extension/engine/binary.js";
 
 const isLinux = process.platform === "linux";
 const linking = isLinux ? ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"] : [];
+const hasOwnProfile = "CARGO_PROFILE_RELEASE_OPT_LEVEL" in process.env;
 // Panic messages name source files, which would give away the builder's home folder.
 const env = {
-  ...parseEnv(readFileSync("scripts/dist/settings.env", "utf8")),
+  ...(!hasOwnProfile && parseEnv(readFileSync("scripts/dist/settings.env", "utf8"))),
   CARGO_ENCODED_RUSTFLAGS: `--remap-path-prefix=${homedir()}=~`,
   ...process.env,
 };

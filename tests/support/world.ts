@@ -215,15 +215,14 @@ export function copyOfPackage(world, binary) {
   return copy;
 }
 
-/** For cargo. The builds are unoptimised and share their dependencies, or each would take minutes. */
+/** For cargo. The builds are unoptimised and share the checkout's libraries, or each would take minutes. */
 export const BUILDING = {
   CARGO_HOME: process.env.CARGO_HOME ?? join(homedir(), ".cargo"),
   RUSTUP_HOME: process.env.RUSTUP_HOME ?? join(homedir(), ".rustup"),
   CARGO_NET_OFFLINE: "true",
-  CARGO_BUILD_BUILD_DIR: join(ROOT, "target/install-tests"),
+  CARGO_BUILD_BUILD_DIR: join(ROOT, "target"),
   CARGO_PROFILE_RELEASE_OPT_LEVEL: "0",
-  CARGO_PROFILE_RELEASE_LTO: "off",
-  CARGO_PROFILE_RELEASE_CODEGEN_UNITS: "16",
+  CARGO_PROFILE_RELEASE_LTO: "false",
   CARGO_ENCODED_RUSTFLAGS: "",
 };
 
