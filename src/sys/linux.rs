@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use procfs::net::TcpState;
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -18,7 +19,10 @@ pub const UPTIME_CLOCK: ClockId = ClockId::Boottime;
 /// The name, and the next 20 fields. `procfs` would parse fifty, and a table has thousands of rows.
 fn with_stat<T>(pid: i32, read: impl FnOnce(&str, &[&str]) -> Option<T>) -> Option<T> {
     let mut buffer = [0; 1024];
-    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    // qemu makes up a process's own `stat`, with another start time than others see. It leaves that of its thread alone.
+    static OWN: LazyLock<i32> = LazyLock::new(|| std::process::id() as i32);
+    let path = if pid == *OWN { format!("/proc/{pid}/task/{pid}/stat") } else { format!("/proc/{pid}/stat") };
+    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
     let stat = String::from_utf8_lossy(&buffer[..length]);
     // The name may hold spaces and brackets of its own.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
