@@ -86,7 +86,7 @@ export const wake = (peer?: string): Promise<void> =>
   });
 
 export const startup = (peer?: string): Promise<void> =>
-  inWorld({}, async (world) => {
+  inWorld(undefined, async (world) => {
     const bytes = new Map<string | null, number>();
     const start = (extension: string | null) => async (): Promise<number> => {
       const began = performance.now();
@@ -104,6 +104,8 @@ export const startup = (peer?: string): Promise<void> =>
       "Pi's start-up",
       await race(61, { ours: start(ROOT), "Pi alone": start(null), ...(peer && { peer: start(peer) }) }),
     );
+    world.writeAgentFile("pi-bg-handoff.json", {});
+    compare("The same with a config file", await race(31, { ours: start(ROOT), "Pi alone": start(null) }));
     const added = (extension: string): number => Number(bytes.get(extension)) - Number(bytes.get(null));
     row("Bytes added to each request", String(added(ROOT)), peer ? `peer: ${added(peer)}` : "");
   });

@@ -39,7 +39,7 @@ export async function toolTime(pi: Pi, ...calls: object[]): Promise<number> {
   return median(JSON.parse(await pi.command("/times")));
 }
 
-export async function inWorld(config: object, work: (world: World) => Promise<void>): Promise<void> {
+export async function inWorld(config: object | undefined, work: (world: World) => Promise<void>): Promise<void> {
   const world = await World.create({ config });
   await work(world).finally(() => world.close());
 }
