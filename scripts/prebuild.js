@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
 import { prebuiltPath } from "../extension/engine/binary.js";
 
@@ -21,4 +21,4 @@ execFileSync("cargo", ["rustc", "--release", "--locked", "--target-dir", "target
   env,
 });
 mkdirSync(dirname(prebuiltPath), { recursive: true });
-copyFileSync("target/prebuilt/release/bg-handoff", prebuiltPath);
+copyFileSync(join("target/prebuilt", process.env.CARGO_BUILD_TARGET ?? "", "release/bg-handoff"), prebuiltPath);

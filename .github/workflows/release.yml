@@ -28,7 +28,12 @@ jobs:
         with:
           node-version: 22
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - run: node scripts/prebuild.js
+      - if: matrix.system != 'linux-arm64'
+        run: node scripts/prebuild.js
+      # With musl, as `npm run dist` builds it: a second copy of glibc would not fit the package.
+      - if: matrix.system == 'linux-arm64'
+        run: sudo apt-get install -y musl-tools && rustup target add "$CARGO_BUILD_TARGET" && node scripts/prebuild.js
+        env: { CARGO_BUILD_TARGET: aarch64-unknown-linux-musl, CC_aarch64_unknown_linux_musl: musl-gcc }
       - run: prebuilt/${{ matrix.system }}/bg-handoff doctor
       - run: bash .ci/run
       - uses: actions/upload-artifact@v4
