@@ -144,7 +144,9 @@ impl Engine {
         let tty = options.and_then(|job| job.tty).unwrap_or(false);
         let replaced = options.and_then(|job| self.table.get(job.replaces?).ok());
         let mut env = run.env;
-        if route.is_headed_for_background() || (recognised.kind == Kind::Slow && route.reason != Reason::Person) {
+        if route.is_headed_for_background()
+            || (recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited))
+        {
             route::prepare_for_job(&mut env);
         }
         if tty {
