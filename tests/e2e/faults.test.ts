@@ -139,9 +139,9 @@ test("a job that finds no room for its record is stopped, not left in the foregr
   skip: !canMount,
 }, async (t) => {
   const world = await World.for(t);
-  // One block for the last id, and one for the ending.
-  const [program, ...args] = smallDisk(world, "nr_blocks=3");
-  const pi = await world.pi({ wrapper: [program, ...args] });
+  // One block for the last id, one for the ending, and in Pi one for the trial's stamp.
+  const [program, ...args] = smallDisk(world, "nr_blocks=2");
+  const pi = await world.pi({ wrapper: smallDisk(world, "nr_blocks=3") });
   const refusal = /killed just after its start.*cannot be written: No space left/;
   const result = await pi.tool("bg_run", { command: "sleep 600" });
   assert.ok(result.isError);

@@ -95,9 +95,11 @@ test(`after an update, the jobs of release ${RELEASE}'s keepers are listed, read
   execFileSync("tar", ["-x", "-C", source], {
     input: execFileSync("git", ["archive", RELEASE], { cwd: ROOT, maxBuffer: 1 << 26 }),
   });
-  const build = ["build", "--release", "--locked", "--target-dir", "target"];
+  // As the unit tests are built, whose libraries it can then use.
+  const build = ["build", "--locked", "--target-dir", "target", "--config", "profile.dev.debug=false"];
   const built = await world.run("cargo", build, { cwd: source, env: { ...world.env, ...BUILDING } });
   assert.equal(built.code, 0, built.stderr);
+  cpSync(join(source, "target/debug/bg-handoff"), join(source, "target/release/bg-handoff"));
   const extension = join(world.dir, "copy");
   cpSync(source, extension, { recursive: true });
 
@@ -130,6 +132,6 @@ test(`after an update, the jobs of release ${RELEASE}'s keepers are listed, read
   assert.deepEqual([await pi.toldIds(), pi.said().length], [["j1"], 1]);
 
   const stale = await world.pi({ extension: copyOfPackage(world, join(source, "target/release/bg-handoff")) });
-  assert.match(stale.said().join(), /built from another version.*npm run build/);
   assert.equal((await stale.bash("echo works")).text, "works\n");
+  assert.match(stale.said().join(), /built from another version.*npm run build/);
 });

@@ -29,7 +29,7 @@ test("a config file as people save it applies its good fields and reports each p
     '"graceSeconds": -1',
     '"extraPatterns": ["(", "^ok"]',
   ];
-  const world = await World.for(t, { env: { PI_BG_FEATURES: "process,fusion", PI_BG_HANDOFF_WAIT: "0" } });
+  const world = await World.for(t, { env: { PI_BG_FEATURES: "process,attribution", PI_BG_HANDOFF_WAIT: "0" } });
   world.env.PI_BG_HANDOFF_CONFIG = world.write("elsewhere.json", `\ufeff{\r\n${fields.join(",\r\n")}\r\n}\r\n`);
   const pi = await world.pi();
   await pi.turn("ok");
@@ -37,7 +37,7 @@ test("a config file as people save it applies its good fields and reports each p
   assert.deepEqual(others, []);
   assert.match(
     warning,
-    /elsewhere\.json.*\n.*polcy \(did you mean policy.*\n.*graceSeconds.*0 to 60.*\n.*extraPatterns: `\(`.*\n.*fusion is not available.*$/,
+    /elsewhere\.json.*\n.*polcy \(did you mean policy.*\n.*graceSeconds.*0 to 60.*\n.*extraPatterns: `\(`.*\n.*attribution is not available.*$/,
   );
   assert.match(
     await pi.command("/bg-handoff status"),
