@@ -70,7 +70,7 @@ const handoffTools: Tool[] = [
     {
       name: "bg_run",
       description:
-        "Start a background job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed or be ready first.",
+        "Start a job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed or be ready first.",
       roles: { run: "bg_run", restart: "bg_run with restart: true" },
       isStart: true,
       outputSchema: STARTED,
@@ -95,14 +95,14 @@ const handoffTools: Tool[] = [
     },
   ),
   tool(
-    { name: "bg_status", description: "Show one job, or all.", outputSchema: JOBS, annotations: READS },
+    { name: "bg_status", description: "Show jobs.", outputSchema: JOBS, annotations: READS },
     { taskId: maybeText },
     (call, args) => op.status(call, args.taskId),
   ),
   tool(
     {
       name: "bg_logs",
-      description: "Read a job's new lines, or the last N (tail), a range, or regex matches (grep).",
+      description: "Read a job's new lines, last N (tail), a range, or regex matches (grep).",
       roles: { logs: "bg_logs" },
       repair: repairTail,
       outputSchema: OUTPUT,
@@ -145,8 +145,7 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_wait_for_task",
-      description:
-        "End your turn; be woken when the job ends, or at until: 'ready' (port open) or a regex in new output.",
+      description: "End your turn; wake at the job's end, or at until: 'ready' (port open) or a regex in new output.",
       roles: { watch: "bg_wait_for_task" },
       isWait: true,
       outputSchema: WAITING,

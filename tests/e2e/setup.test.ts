@@ -4,7 +4,7 @@ import { chmodSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { copyOfPackage, World } from "../support/world.ts";
+import { copyOfPackage, ROOT, World } from "../support/world.ts";
 
 const toolsOf = (world) => world.model.requests.at(-1).body.tools.map((tool) => tool.function.name);
 const foreignTool = (name) =>
@@ -17,8 +17,9 @@ test("all that bg-handoff adds to a request is at most 3,200 bytes", async (t) =
   await (await world.pi()).turn("ok");
   const [alone, ours] = world.model.requests;
   assert.match(JSON.stringify(ours.body), /<name>background-commands<.*\[bg-handoff\] Servers.*"bg_input"/);
-  t.diagnostic(`${ours.bytes - alone.bytes} bytes`);
-  assert.ok(ours.bytes - alone.bytes <= 3200, `${ours.bytes - alone.bytes} bytes`);
+  // The skill's listing holds the package's path, for which 70 bytes are allowed.
+  const added = ours.bytes - alone.bytes - Buffer.byteLength(ROOT) + 70;
+  assert.ok(added <= 3200, `${added} bytes`);
 });
 
 test("a config file as people save it applies its good fields and reports each problem once", async (t) => {
