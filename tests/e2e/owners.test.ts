@@ -95,6 +95,8 @@ test(`after an update, the jobs of release ${RELEASE}'s keepers are listed, read
   execFileSync("tar", ["-x", "-C", source], {
     input: execFileSync("git", ["archive", RELEASE], { cwd: ROOT, maxBuffer: 1 << 26 }),
   });
+  // It has libraries that the checkout has not, and only the developer's own environment knows the way to them.
+  execFileSync("cargo", ["fetch", "--quiet", "--locked", "--target", "host-tuple"], { cwd: source });
   // As the unit tests are built, whose libraries it can then use.
   const build = ["build", "--locked", "--target-dir", "target", "--config", "profile.dev.debug=false"];
   const built = await world.run("cargo", build, { cwd: source, env: { ...world.env, ...BUILDING } });
