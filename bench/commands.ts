@@ -100,12 +100,10 @@ export const startup = (peer?: string): Promise<void> =>
       await pi.quit();
       return Number(await answered) - began;
     };
-    compare(
-      "Pi's start-up",
-      await race(61, { ours: start(ROOT), "Pi alone": start(null), ...(peer && { peer: start(peer) }) }),
-    );
+    const others = { "Pi alone": start(null), "an empty extension": start(world.extension("empty", "")[1]) };
+    compare("Pi's start-up", await race(61, { ours: start(ROOT), ...others, ...(peer && { peer: start(peer) }) }));
     world.writeAgentFile("pi-bg-handoff.json", {});
-    compare("The same with a config file", await race(31, { ours: start(ROOT), "Pi alone": start(null) }));
+    compare("The same with a config file", await race(61, { ours: start(ROOT), ...others }));
     const added = (extension: string): number => Number(bytes.get(extension)) - Number(bytes.get(null));
     row("Bytes added to each request", String(added(ROOT)), peer ? `peer: ${added(peer)}` : "");
   });

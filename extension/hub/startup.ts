@@ -1,5 +1,5 @@
 // When the engine starts. Pi's start waits for it only if it may have something to say about that start.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir, type SessionStartEvent } from "@earendil-works/pi-coding-agent";
 import { builtBinary } from "../engine/binary.js";
@@ -8,6 +8,22 @@ import type { Hub } from "./hub.ts";
 /** Pi has drawn its screen by then. Whatever needs the engine sooner starts it. */
 const LATE_START_MS = 50;
 
+const MAX_CONFIG_BYTES = 1 << 20;
+
+/** The profile picks the skill, for which Pi asks only as it starts. A file that isn't plain is the engine's to judge. */
+function hasDefaultProfile(): boolean {
+  const path = join(getAgentDir(), "pi-bg-handoff.json");
+  try {
+    const file = statSync(path, { throwIfNoEntry: false });
+    if (!file) return true;
+    if (!file.isFile() || file.size > MAX_CONFIG_BYTES) return false;
+    const { profile = "bg-handoff" } = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+    return profile === "bg-handoff";
+  } catch {
+    return false;
+  }
+}
+
 /** A new session with the default profile, where the engine has worked before, and no prompt is waiting. */
 function isRoutine({ reason }: SessionStartEvent, ctx: ExtensionContext): boolean {
   return (
@@ -15,7 +31,7 @@ function isRoutine({ reason }: SessionStartEvent, ctx: ExtensionContext): boolea
     ctx.hasUI &&
     !ctx.sessionManager.getEntries().some((entry) => entry.type === "message" || entry.type === "custom") &&
     !Object.keys(process.env).some((name) => name.startsWith("PI_BG_")) &&
-    !existsSync(join(getAgentDir(), "pi-bg-handoff.json")) &&
+    hasDefaultProfile() &&
     existsSync(join(getAgentDir(), "bg-handoff", "passed")) &&
     builtBinary() !== undefined
   );

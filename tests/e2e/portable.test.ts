@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
@@ -74,6 +74,29 @@ test("once it has passed, Pi starts without waiting for it, and a prompt or a co
   await (await world.pi()).engine();
   await (await world.pi()).quit();
   await until(() => world.processes(/serve$/).length === 3);
+});
+
+test("a later start gives the request and the warnings of the first, whatever the config file holds", async (t) => {
+  const world = await World.for(t);
+  const files = [
+    '\ufeff{"wait": false, "windowSecs": 1}\r\n',
+    '{"mode": "off"}',
+    '{"profile": "bg"}',
+    '{"profile": "bg-bash", "profile": 7}',
+    "null",
+    '{"profile": "bg",',
+  ];
+  const start = async () => {
+    const pi = world.spawnPi(["--mode", "rpc"]);
+    await pi.turn("ok");
+    await pi.quit();
+    return { request: world.model.requests.at(-1).body, said: pi.said() };
+  };
+  for (const file of files) {
+    world.writeAgentFile("pi-bg-handoff.json", file);
+    rmSync(join(world.store, "passed"), { force: true });
+    assert.deepEqual(await start(), await start(), file);
+  }
 });
 
 test("a late start leaves tools off that another extension has switched off", async (t) => {
