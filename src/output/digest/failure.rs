@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::line::{Role, shape_of};
 use super::passage::Entry;
-use crate::output::signs::{CAUSE, COMPLAINT, LIBRARY, PLACE, USAGE, VALUE};
+use crate::output::signs::{CAUSE, COMPLAINT, LIBRARY, OPENING, PLACE, USAGE, VALUE};
 
 /// How far from its first line a failure's report may reach, in lines of its program.
 const REACH: usize = 40;
@@ -31,7 +31,8 @@ impl Failure {
         let is_place = |index: &usize| rows[*index].is(&PLACE);
         let is_title = |index: &usize| rows[*index].role == Role::Title;
         let is_within = |index: &usize| !matches!(rows[*index].role, Role::Passing | Role::Title | Role::Tally);
-        let later = || (at + 1..rows.len()).take(REACH);
+        let report_at = opening_of(rows, at).unwrap_or(at) + 1;
+        let later = || (report_at..rows.len()).take(REACH);
         let earlier = || (0..at).rev().take(REACH);
         let after = || later().take_while(is_within).filter(is_own);
         let before = || earlier().take_while(is_within).filter(is_own);
@@ -61,6 +62,7 @@ impl Failure {
         context.extend(before().take(2).chain(after().take(7)));
         context.extend(before().take(12).filter(is_place).take(3).chain(after().take(20).filter(is_place).take(2)));
         context.extend(before().take(4).chain(after().take(16)));
+        context.retain(|&index| index + 1 == at || !rows[index].is_routine);
 
         let reason = match message {
             Some(message) => reason_in(rows[message].body()),
@@ -112,6 +114,16 @@ impl Failure {
             kind,
         }
     }
+}
+
+/// Where the output of a test begins, if that came before the verdict at `at`.
+fn opening_of(rows: &[&Entry], at: usize) -> Option<usize> {
+    let verdict = Some(rows[at]).filter(|row| row.role == Role::Title)?.body();
+    let opens = |row: &Entry| {
+        row.role == Role::Passing
+            && OPENING.groups(row.body()).any(|(name, _)| verdict.split([' ', ',']).any(|word| word == name))
+    };
+    (0..at).rfind(|&index| !matches!(rows[index + 1].role, Role::Passing | Role::Title) && opens(rows[index]))
 }
 
 fn pick(rows: &[&Entry], order: impl IntoIterator<Item = usize>) -> Vec<Entry> {

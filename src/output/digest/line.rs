@@ -67,6 +67,7 @@ pub fn role_of(body: &str, timed: &str) -> Role {
     let signs = [
         (&PASSING, Role::Passing),
         (&STEP, Role::Step),
+        (&ALARM, Role::Cause),
         (&WARNING, Role::Warning),
         (&NOISE, Role::Noise),
         (&WRAPPER, Role::Wrapper),

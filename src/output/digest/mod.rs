@@ -228,16 +228,23 @@ impl<'a> Reading<'a> {
             selection.lead_from(at);
             failures.sort_by_key(|failure| failure.head.id.0 < at);
         }
+        let has_routine = self.end.rows.iter().any(|entry| entry.is_routine);
+        // Where much is routine, so is some of the rest.
+        let short_bytes = self.context_bytes / if has_routine { 2 } else { 1 };
         let is_short = |rows: &[Entry]| {
-            self.is_all_in_sight() && rows.iter().map(|entry| entry.cost(true)).sum::<usize>() <= self.context_bytes
+            self.is_all_in_sight() && rows.iter().map(|entry| entry.cost(true)).sum::<usize>() <= short_bytes
         };
         let is_of_failed_program = |entry: &Entry| {
             entry.source.is_empty()
                 || entry.last_line() == self.log.lines()
                 || failures.iter().any(|failure| failure.head.source == entry.source)
         };
-        let telling: Vec<Entry> =
-            self.end.rows.iter().filter(|entry| !entry.is_filler() && is_of_failed_program(entry)).cloned().collect();
+        let explaining: HashSet<_> =
+            failures.iter().flat_map(|failure| failure.core.iter().chain(&failure.context)).map(|it| it.id).collect();
+        let is_telling = |entry: &&Entry| {
+            !entry.is_filler() && is_of_failed_program(entry) && (!entry.is_routine || explaining.contains(&entry.id))
+        };
+        let telling: Vec<Entry> = self.end.rows.iter().filter(is_telling).cloned().collect();
         if (self.end.rows.len() <= 12 && is_short(&self.end.rows) && selection.take_all(&self.end.rows))
             || (!failures.is_empty() && is_short(&telling) && selection.take_all(&telling))
         {
@@ -253,9 +260,9 @@ impl<'a> Reading<'a> {
         details.extend(distinct.iter().map(|failure| &failure.detail));
         let variants: Vec<&Failure> = alike.into_iter().filter(|failure| details.insert(&failure.detail)).collect();
         let last_words = || {
-            self.last_lines()
-                .take(10)
-                .filter(|entry| !entry.is_filler() && !matches!(entry.role, Role::Noise | Role::Warning))
+            self.last_lines().take(10).filter(|entry| {
+                !(entry.is_filler() || entry.is_routine || matches!(entry.role, Role::Noise | Role::Warning))
+            })
         };
         let tallies = found.tallies.iter().rev().flat_map(|&line| self.entry_at(line));
 
@@ -288,10 +295,14 @@ impl<'a> Reading<'a> {
         selection.offer(last_words(), budget / 6);
         selection.offer(distinct.iter().skip(1).take(3).flat_map(|failure| failure.context.iter().take(8)), budget / 4);
         if found.last_cause.is_none() {
+            // With no error to go by, what breaks the routine is the best guess.
+            if has_routine && failures.iter().all(|failure| failure.title.is_none()) {
+                selection.offer(telling.iter().rev().filter(|entry| entry.role != Role::Noise), budget / 3);
+            }
             selection.offer(
                 self.last_lines()
                     .take(30)
-                    .filter(|entry| failures.is_empty() || (!entry.is_filler() && entry.role != Role::Noise)),
+                    .filter(|entry| failures.is_empty() || (is_telling(entry) && entry.role != Role::Noise)),
                 budget,
             );
         }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::line::{Prefix, Role, leading_source, role_of};
+use super::line::{Prefix, Role, leading_source, role_of, shape_of};
 use crate::log::Log;
 use crate::output::excerpt::{Row, rows_from};
 use crate::output::json::message_of;
-use crate::output::signs::{LIBRARY, LOOSE, Sign};
+use crate::output::signs::{LIBRARY, LOOSE, Sign, VALUE};
 use crate::output::{count_of, cut};
 
 /// A line of JSON is read whole up to this.
@@ -14,6 +14,8 @@ const READ_BYTES: usize = 64 << 10;
 const JSON_MARK: &str = "[json…] ";
 /// A shorter prefix costs less than its mark would save.
 const MIN_ELIDED_BYTES: usize = 8;
+/// From this many lines of one shape on, they are what the program prints all the time.
+const ROUTINE_LINES: usize = 25;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -24,6 +26,8 @@ pub struct Entry {
     body_at: usize,
     pub source: String,
     pub role: Role,
+    /// One of many that differ only in their numbers, and not the last of them.
+    pub is_routine: bool,
     /// How many equal lines follow it.
     repeats: u64,
     /// The last line of its source before it that is not blank; 0 if there is none in sight.
@@ -117,6 +121,7 @@ impl Passage {
                 body_at: prefix.bytes,
                 source: prefix.source,
                 role,
+                is_routine: false,
                 repeats: 0,
                 follows,
             };
@@ -129,6 +134,7 @@ impl Passage {
                 None => entries.push(entry),
             }
         }
+        mark_routine(&mut entries);
         Self { rows: entries }
     }
 
@@ -136,6 +142,16 @@ impl Passage {
     pub fn stream_of(&self, index: usize) -> (Vec<&Entry>, usize) {
         let of_source = |entry: &&Entry| entry.source == self.rows[index].source;
         (self.rows.iter().filter(of_source).collect(), self.rows[..index].iter().filter(of_source).count())
+    }
+}
+
+fn mark_routine(entries: &mut [Entry]) {
+    let mut alike: HashMap<String, Vec<&mut Entry>> = HashMap::new();
+    for entry in entries.iter_mut().filter(|entry| matches!(entry.role, Role::Plain | Role::Noise | Role::Hint)) {
+        alike.entry(shape_of(entry.body())).or_default().push(entry);
+    }
+    for group in alike.into_values().filter(|group| group.len() >= ROUTINE_LINES && !group[0].is(&VALUE)) {
+        group.into_iter().rev().skip(1).for_each(|entry| entry.is_routine = true);
     }
 }
 

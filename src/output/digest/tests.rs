@@ -49,6 +49,11 @@ fn so_do_those_in_which_the_cause_lies_amid_noise() {
     check_samples("noisy-logs");
 }
 
+#[test]
+fn so_do_those_of_sanitizers_linters_and_tools_with_words_of_their_own() {
+    check_samples("varied-logs");
+}
+
 fn failed(log: &str) -> String {
     digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 4000, |_| false).text
 }
@@ -124,6 +129,36 @@ fn a_cause_is_found_anywhere_and_outranks_a_wrapper() {
     let log = format!("error: could not compile `a`\n{filler}src/a.c:3:1: error: no such type\n{filler}done\n");
     let text = digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 300, |_| false).text;
     assert!(text.starts_with("30002: src/a.c:3:1: error: no such type\n") && text.ends_with("60003: done"), "{text}");
+}
+
+#[test]
+fn a_tally_counts_whatever_it_counts_last() {
+    for tally in ["9 tests run: 7 passed, 2 failed, 0 skipped", "7 Passed | 2 Failed | 0 Skipped", "2 failed; 7 ok"] {
+        assert_eq!(line::role_of(tally, tally), Role::Tally, "{tally}");
+    }
+    for passed in ["fails with 2 errors ... ok", "error 404 ok", "test_error_2 skipped", "  Passed"] {
+        assert_eq!(line::role_of(passed, passed), Role::Passing, "{passed}");
+    }
+}
+
+#[test]
+fn what_breaks_a_routine_is_shown_though_it_has_no_sign() {
+    let routine: String = (0..150).map(|at| format!("copied part {at}\n")).collect();
+    for last_words in ["", "error: see above\n"] {
+        let text = failed(&format!("{routine}part 7 is a directory\n{routine}{last_words}"));
+        assert!(text.contains("151: part 7 is a directory") && text.contains("301: copied part 149"), "{text}");
+    }
+}
+
+#[test]
+fn a_verdict_finds_the_output_that_came_long_before_it() {
+    let runs: String = (0..60).map(|at| format!("=== RUN   TestRate/b{at}\n    a_test.go:9: loaded\n")).collect();
+    let rest = "--- PASS: TestOther (0.00s)\n".repeat(2) + "=== RUN   TestOther\n";
+    let text = failed(&format!(
+        "=== RUN   TestRate/a\n    a_test.go:7: rate is 19\n{runs}    --- FAIL: TestRate/a (0.00s)\n{}FAIL\n",
+        rest.repeat(200)
+    ));
+    assert!(text.starts_with("2:     a_test.go:7: rate is 19\n"), "{text}");
 }
 
 #[test]
