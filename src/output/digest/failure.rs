@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::line::{Role, shape_of};
 use super::passage::Entry;
-use crate::output::signs::{CAUSE, COMPLAINT, LIBRARY, OPENING, PLACE, USAGE, VALUE};
+use crate::output::signs::{BELOW, CAUSE, COMPLAINT, HEADING, LIBRARY, OPENING, PLACE, USAGE, VALUE};
 
 /// How far from its first line a failure's report may reach, in lines of its program.
 const REACH: usize = 40;
@@ -30,7 +30,12 @@ impl Failure {
         let is_own = |index: &usize| !rows[*index].is_filler() && rows[*index].role != Role::Warning;
         let is_place = |index: &usize| rows[*index].is(&PLACE);
         let is_title = |index: &usize| rows[*index].role == Role::Title;
-        let is_within = |index: &usize| !matches!(rows[*index].role, Role::Passing | Role::Title | Role::Tally);
+        let is_below = head.is(&BELOW);
+        let is_heading =
+            |index: &usize| is_below && !rows[*index].is(&BELOW) && (is_place(index) || rows[*index].is(&HEADING));
+        let is_within = |index: &usize| {
+            !matches!(rows[*index].role, Role::Passing | Role::Title | Role::Tally) && !is_heading(index)
+        };
         let report_at = opening_of(rows, at).unwrap_or(at) + 1;
         let later = || (report_at..rows.len()).take(REACH);
         let earlier = || (0..at).rev().take(REACH);
@@ -44,7 +49,9 @@ impl Failure {
         let place_after = after().find(is_place).or_else(|| later().filter(is_own).find(is_place));
         let place_before = earlier().filter(is_own).find(is_place);
         let is_traceback = place_before.is_some_and(|index| rows[index].body().trim_start().starts_with("File \""));
-        let place = if is_place(&at) {
+        let place = if is_below {
+            (0..at).rfind(is_heading)
+        } else if is_place(&at) {
             // A compiler names the line that led into a library before the error.
             place_before.filter(|&index| head.is(&LIBRARY) && index + 1 == at)
         } else if is_traceback {
@@ -58,7 +65,8 @@ impl Failure {
         // A title or a message may go on in the next line.
         core.extend(title.map(|title| title + 1).filter(|&next| next < at && at - next < 3));
         core.extend(after().take(2).chain(values.iter().copied()));
-        let mut context: Vec<usize> = place_before.into_iter().chain(place_after).filter(|_| !is_place(&at)).collect();
+        let mut context: Vec<usize> =
+            place_before.into_iter().chain(place_after).filter(|_| !is_place(&at) && !is_below).collect();
         context.extend(before().take(2).chain(after().take(7)));
         context.extend(before().take(12).filter(is_place).take(3).chain(after().take(20).filter(is_place).take(2)));
         context.extend(before().take(4).chain(after().take(16)));

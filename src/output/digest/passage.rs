@@ -147,7 +147,10 @@ impl Passage {
 
 fn mark_routine(entries: &mut [Entry]) {
     let mut alike: HashMap<String, Vec<&mut Entry>> = HashMap::new();
-    for entry in entries.iter_mut().filter(|entry| matches!(entry.role, Role::Plain | Role::Noise | Role::Hint)) {
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| matches!(entry.role, Role::Plain | Role::Noise | Role::Hint | Role::Cause | Role::Logged))
+    {
         alike.entry(shape_of(entry.body())).or_default().push(entry);
     }
     for group in alike.into_values().filter(|group| group.len() >= ROUTINE_LINES && !group[0].is(&VALUE)) {

@@ -54,6 +54,11 @@ fn so_do_those_of_sanitizers_linters_and_tools_with_words_of_their_own() {
     check_samples("varied-logs");
 }
 
+#[test]
+fn so_do_those_in_which_the_cause_lies_far_from_the_end() {
+    check_samples("long-logs");
+}
+
 fn failed(log: &str) -> String {
     digest(&log_of(log.as_bytes()), 1, Verdict::Failed, 4000, |_| false).text
 }
