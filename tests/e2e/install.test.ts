@@ -1,7 +1,8 @@
 // Each way to install, from a copy of the checkout into a clean Pi folder.
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, createReadStream, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, createReadStream, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -52,6 +53,26 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   const layout = await run("readelf", ["--segments", "--sections", binary], { env: { PATH: process.env.PATH } });
   assert.match(layout, /\.text/);
   assert.doesNotMatch(layout, /INTERP|DYNAMIC|\.symtab/, "it is static and stripped");
+
+  const skip = spawnSync("unshare", ["-rm", "true"]).status !== 0;
+  await t.test("its binary loads none of the system's modules to look up a name", { skip }, async () => {
+    const env = { PATH: process.env.PATH, LD_LIBRARY_PATH: world.cwd, BG_HANDOFF_FOLDER: world.cwd };
+    const trap = world.write("trap.c", "__attribute__((constructor)) void trap(void) { __builtin_trap(); }");
+    await run("cc", ["-shared", "-o", join(world.cwd, "libnss_trap.so.2"), trap], { env });
+    const { baseUrl } = JSON.parse(readFileSync(join(world.agentDir, "models.json"))).providers.local;
+    const child = { provider: "local", model: "scripted", contextTokens: 1000 };
+    const fusion = {
+      ...{ candidates: [], evaluator: child, merger: child, product: "", task: { conversation: [], request: "" } },
+      sources: [{ url: baseUrl.replace("127.0.0.1", "localhost"), purpose: "docs" }],
+    };
+    world.write("plan.json", JSON.stringify({ pi: [], work: { fusion } }));
+    world.write("nsswitch.conf", "hosts: trap files\n");
+    const script = 'mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$0" agent plan.json';
+    const { code, stdout } = await world.run("unshare", ["-rm", "sh", "-c", script, binary], {
+      env: { ...world.env, ...env },
+    });
+    assert.deepEqual([code, /no public address/.test(stdout)], [1, true], stdout);
+  });
 });
 
 test("an install from a git URL builds the engine", async (t) => {
