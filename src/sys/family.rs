@@ -136,7 +136,8 @@ impl Census {
 
     /// Whole groups where possible, since the kernel lets no fork slip past a signal to a group. Parents come first.
     fn targets(&self) -> Vec<Target> {
-        let own_group = rustix::process::getpgrp().as_raw_nonzero().get();
+        // SAFETY: takes no argument, and can't fail.
+        let own_group = unsafe { libc::getpgrp() };
         let shared = |group: i32| group == own_group || self.daemons.iter().any(|daemon| daemon.group == group);
         let target = |process: &Process| match shared(process.group) {
             true => Target::Process(process.pid),
@@ -182,6 +183,8 @@ impl ProcessId {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+    use std::path::Path;
+    use std::process::Command;
 
     use super::*;
 
@@ -249,6 +252,19 @@ mod tests {
         census.vouch_for(own, false);
         assert_eq!(census.living().map(|it| it.pid).collect::<Vec<_>>(), [own]);
         assert!(census.eldest().is_none(), "it can't be watched");
+    }
+
+    #[test]
+    fn a_group_and_a_session_may_have_begun_outside_the_pid_namespace() {
+        let in_namespace = |program: &Path, tests: &[&str]| {
+            Command::new("unshare").args(["-rpf", "--mount-proc"]).arg(program).args(tests).output()
+        };
+        if in_namespace(Path::new("true"), &[]).is_ok_and(|allowed| allowed.status.success()) {
+            let tests = ["a_shell_that_the_table_hides_still_counts", "no_target_is_zero_one_or_negative"];
+            let report = in_namespace(&std::env::current_exe().unwrap(), &tests).unwrap().stdout;
+            let report = String::from_utf8_lossy(&report);
+            assert!(report.contains("ok. 2 passed"), "{report}");
+        }
     }
 
     #[test]

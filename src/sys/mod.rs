@@ -23,7 +23,6 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use rustix::event::PollFd;
-use rustix::process::{Pid, getpgid, getsid};
 use serde::{Deserialize, Serialize};
 
 pub use family::{Census, Family};
@@ -39,6 +38,7 @@ pub use vitals::Vitals;
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
+    /// This and `session` are 0 if they began with the kernel or outside our pid namespace.
     pub group: i32,
     pub session: i32,
     /// In the system's own unit; only ever compared.
@@ -53,10 +53,12 @@ pub struct Process {
 impl Process {
     /// A child that the table leaves out, as it may one of another user's. Its `started` is 0.
     fn hidden(pid: i32, parent: i32) -> Option<Self> {
-        let child = Some(Pid::from_raw(pid.max(0))?);
-        let (group, session) = (getpgid(child).ok()?.as_raw_pid(), getsid(child).ok()?.as_raw_pid());
+        // SAFETY: neither takes a pointer.
+        let (group, session) = unsafe { (libc::getpgid(pid), libc::getsid(pid)) };
         let name = "hidden".into();
-        Some(Self { pid, parent, group, session, started: 0, zombie: false, exiting: false, stopped: false, name })
+        let process =
+            Self { pid, parent, group, session, started: 0, zombie: false, exiting: false, stopped: false, name };
+        (pid > 0 && group >= 0 && session >= 0).then_some(process)
     }
 
     pub fn id(&self) -> ProcessId {
