@@ -26,6 +26,8 @@ pub struct Recognised {
     pub disowns: bool,
     /// It is slow, and nothing that could be a server follows the slow part. So a port that it holds is a test's.
     pub is_sure_to_end: bool,
+    /// It is endless, and all that is endless in it is a known watcher that builds or tests, and serves nothing.
+    pub only_builds: bool,
     /// It would quit if its input were closed.
     pub needs_input: bool,
     /// Those that hide the output of a known command.
@@ -34,11 +36,13 @@ pub struct Recognised {
 
 pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
     let line = &command[..command.floor_char_boundary(ROUTED_BYTES)];
-    let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found: Recognised::default() };
+    let found = Recognised { only_builds: true, ..Recognised::default() };
+    let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found };
     let surroundings = Surroundings { nested: line.len() < command.len(), ..Surroundings::default() };
     let LineVerdict { highest: (kind, by), last } =
         walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false });
     walk.found.is_sure_to_end = kind == Kind::Slow && last == Kind::Slow;
+    walk.found.only_builds &= kind == Kind::Endless;
     match walk.by_pattern(line) {
         by_pattern if by_pattern > kind => Recognised { kind: by_pattern, by: Some(line.to_owned()), ..walk.found },
         _ => Recognised { kind, by, ..walk.found },
@@ -121,6 +125,8 @@ impl Walk<'_> {
 
     fn command(&mut self, text: &str, mut words: Vec<String>, mut place: Place) -> Verdict {
         let (mut kind, mut known) = (self.by_pattern(text), Kind::Other);
+        // What runs in the background may be a server.
+        let mut may_serve = place.surroundings.backgrounded;
         let mut inner = Verdict::default();
         while place.depth < MAX_DEPTH {
             let program = words.first().map(|program| program_names(program)[0]);
@@ -135,7 +141,8 @@ impl Walk<'_> {
                     let body = self.package_script(&words, &script, place);
                     kind = kind.max(body.highest.0);
                     // `tsc && node dist/main.js` may well be a server, as its name would tell.
-                    if body.last != Kind::Other {
+                    let is_told_to_watch = script.iter().any(|word| word == "--watch" || word == "--watchAll");
+                    if body.last == Kind::Endless || (body.last == Kind::Slow && !is_told_to_watch) {
                         break;
                     }
                     words = ["@script".to_owned()].into_iter().chain(script).collect();
@@ -144,12 +151,13 @@ impl Walk<'_> {
                     inner = self.line(&script, place.within()).highest;
                     break;
                 }
-                Outcome::Tethered => {
-                    (known, self.found.needs_input) = (Kind::Endless, true);
+                Outcome::Endless { only_builds, needs_input } => {
+                    (known, may_serve) = (Kind::Endless, !only_builds);
+                    self.found.needs_input |= needs_input;
                     break;
                 }
                 Outcome::Likely => {
-                    known = if place.in_package { Kind::Other } else { Kind::Endless };
+                    (known, may_serve) = (if place.in_package { Kind::Other } else { Kind::Endless }, true);
                     break;
                 }
                 Outcome::Is(is) => {
@@ -159,6 +167,7 @@ impl Walk<'_> {
             }
             place.depth += 1;
         }
+        self.found.only_builds &= !may_serve;
         let kind = kind.max(if known == Kind::Endless && place.surroundings.bounded { Kind::Other } else { known });
         match kind {
             _ if place.surroundings.backgrounded => Verdict::default(),
@@ -259,6 +268,31 @@ mod tests {
         ] {
             assert_eq!(super::recognise(line, dir.path(), &Config::default()).kind, expected, "{line}");
         }
+    }
+
+    #[test]
+    fn a_line_only_builds_if_all_that_is_endless_in_it_is_a_known_watcher() {
+        let dir = tempfile::tempdir().unwrap();
+        let scripts = serde_json::json!({ "scripts": {
+            "watch": "tsc -w", "build": "tsc", "test": "jest", "dev": "node app.js", "site": "next build",
+            "start": "tsc -w & node app.js", "both:watch": "concurrently 'tsc -w' vite",
+        }});
+        std::fs::write(dir.path().join("package.json"), scripts.to_string()).unwrap();
+        let watchers = "tsc -w, npm ci && npx webpack --watch 2>&1 | tee log, vite build --watch, esbuild a.ts --watch, \
+            tailwindcss -w, sass --watch a:b, jest --watchAll, vitest watch, cargo watch, yarn jest --watch, \
+            cargo watch -w src -x check -x 'test --lib', npm run watch, npm run build -- --watch, yarn test --watch, \
+            tsc -w & sass -w a b, bash -c 'tsc -w', ./gradlew test --continuous, dotnet watch test";
+        let others = "npm run dev -- --watch, node --watch app.js, nodemon, cargo watch -x run, npm start, vite, \
+            cargo watch -x check -x run, cargo watch -s ./test.sh, cargo watch --exec=run, esbuild --watch --serve=80, \
+            webpack serve --watch, vitest --ui, vite & tsc -w, node app.js & tsc -w, npm run both:watch, \
+            npm run site -- --watch, npm run missing -- --watch, tsup --watch --onSuccess 'node a', gradle run -t";
+        for (lines, only_builds) in [(watchers, true), (others, false)] {
+            for line in lines.split(", ") {
+                let found = super::recognise(line, dir.path(), &Config::default());
+                assert_eq!((found.kind, found.only_builds), (Kind::Endless, only_builds), "{line}");
+            }
+        }
+        assert!(!["tsc", "timeout 5 tsc -w"].iter().any(|line| recognise(line, &Config::default()).only_builds));
     }
 
     #[test]

@@ -22,8 +22,10 @@ pub enum Outcome {
     Package(Vec<String>),
     /// It is endless more often than not.
     Likely,
-    /// It is endless, but only while its input is open.
-    Tethered,
+    Endless {
+        only_builds: bool,
+        needs_input: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -138,6 +140,7 @@ impl Command<'_> {
                 ("=", wanted) => next.is_some_and(|index| matches(wanted, &self.arguments[index])),
                 ("$", "") => words.next().is_none(),
                 ("~", wanted) => words.any(|word| matches(wanted, word)),
+                ("&", wanted) => words.all(|word| matches(wanted, word)),
                 ("^", wanted) => matches(wanted, program_names(self.program)[0]),
                 _ => words.next().is_some_and(|word| matches(term, word)),
             };
@@ -154,8 +157,10 @@ impl Command<'_> {
             _ => true,
         });
         flags_hold.then(|| match rule.action {
-            "endless" => Outcome::Is(Kind::Endless),
-            "tethered" => Outcome::Tethered,
+            "endless" | "watcher" | "tethered" | "tethered-watcher" => Outcome::Endless {
+                only_builds: rule.action.ends_with("watcher"),
+                needs_input: rule.action.starts_with("tethered"),
+            },
             "likely" => Outcome::Likely,
             "package" => Outcome::Package(rest.to_vec()),
             "slow" => Outcome::Is(Kind::Slow),
@@ -177,9 +182,9 @@ mod tests {
     #[test]
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
-            let built_in =
-                ["endless", "likely", "tethered", "package", "slow", "quick", "runs", "bounds", "shell", "values"]
-                    .contains(&rule.action);
+            let actions =
+                "endless|watcher|tethered|tethered-watcher|likely|package|slow|quick|runs|bounds|shell|values";
+            let built_in = matches(actions, rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),
                 "{}",
