@@ -35,8 +35,9 @@ struct Rule {
 }
 
 impl Rule {
+    /// Its flags end at the next operand, and those after it are another command's.
     fn is_wrapper(&self) -> bool {
-        matches!(self.action, "runs" | "bounds" | "shell")
+        matches!(self.action, "runs" | "bounds" | "shell") || self.terms.ends_with(" ...")
     }
 }
 
@@ -89,7 +90,7 @@ impl Table {
         let Some(rules) = rules else { return Outcome::Is(Kind::Other) };
         let operands = operands(arguments, rules);
         let command = Command { program, arguments, operands };
-        let mut applying = rules.iter().filter(|rule| rule.action != "values");
+        let mut applying = rules.iter().filter(|rule| !matches!(rule.action, "values" | "switches"));
         match applying.find_map(|rule| Some((rule, command.apply(rule)?))) {
             // Among a wrapper's arguments, such a flag may be the wrapped command's.
             Some((rule, outcome)) if rule.is_wrapper() || !self.only_asks(arguments) => outcome,
@@ -107,7 +108,17 @@ impl Table {
 
 /// The indexes of the arguments that are neither flags, nor their values, nor assignments.
 fn operands(arguments: &[String], rules: &[Rule]) -> Vec<usize> {
-    let takes_value = |word: &str| rules.iter().any(|rule| rule.action == "values" && matches(rule.terms, word));
+    let takes_value = |word: &str| {
+        rules.iter().any(|rule| match (rule.action, word.strip_prefix('-')) {
+            ("values", _) => matches(rule.terms, word),
+            ("switches", Some(long)) if long.starts_with('-') => !long.contains('=') && !matches(rule.terms, word),
+            // In `-itp80:80`, the first letter that is no switch has the rest for its value.
+            ("switches", Some(letters)) => {
+                letters.trim_start_matches(|c| matches(rule.terms, &format!("-{c}"))).len() == 1
+            }
+            _ => false,
+        })
+    };
     let is_assignment = |word: &str| {
         word.split_once('=').is_some_and(|(name, _)| name.chars().all(|c| c.is_alphanumeric() || c == '_'))
     };
@@ -131,7 +142,7 @@ struct Command<'a> {
 
 impl Command<'_> {
     fn apply(&self, rule: &Rule) -> Option<Outcome> {
-        let mut terms = rule.terms.split_whitespace().filter(|term| !term.starts_with(['+', '!']));
+        let mut terms = rule.terms.split_whitespace().filter(|term| !term.starts_with(['+', '!']) && *term != "...");
         let mut operands = self.operands.iter().copied();
         terms.try_for_each(|term| {
             let next = operands.clone().next();
@@ -147,7 +158,6 @@ impl Command<'_> {
             holds.then_some(())
         })?;
 
-        // A wrapper's own flags end where the wrapped command begins.
         let rest_at = operands.next().unwrap_or(self.arguments.len());
         let (own, rest) = self.arguments.split_at(rest_at);
         let flags = if rule.is_wrapper() { own } else { self.arguments };
@@ -183,7 +193,7 @@ mod tests {
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
             let actions =
-                "endless|watcher|tethered|tethered-watcher|likely|package|slow|quick|runs|bounds|shell|values";
+                "endless|watcher|tethered|tethered-watcher|likely|package|slow|quick|runs|bounds|shell|values|switches";
             let built_in = matches(actions, rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),
