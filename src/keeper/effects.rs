@@ -136,12 +136,6 @@ impl Keeper {
         }
     }
 
-    /// Takes what the pipes hold, for an ending.
-    fn drain_output(&mut self) {
-        self.read_output(DRAINING_READS);
-        self.taps.iter_mut().for_each(|taps| taps.flush(&mut self.capture));
-    }
-
     fn hand_off(&mut self, reason: Reason) -> Option<Event> {
         let outcome = self.move_into_store(false)?;
         match self.job.as_ref().map(|job| Box::new(job.record.clone())) {
@@ -221,9 +215,10 @@ impl Keeper {
 
     fn answer(&mut self, cause: Cause, handoff_error: Option<String>) {
         self.claimed = None;
-        self.drain_output();
+        self.read_output(DRAINING_READS);
         let leftovers = self.job.as_ref().map(|job| job.record.clone());
-        let hid_some = self.taps.as_ref().is_some_and(|taps| taps.hid_some);
+        // After a stop, nobody may be left to remove the whole log.
+        let hid_some = !matches!(cause, Cause::Stopped(_)) && self.taps.as_ref().is_some_and(Taps::hid_some);
         let mut own = self.taps.as_mut().and_then(|taps| taps.own.take());
         let result_is_in_store = own.is_none() && leftovers.is_some();
         let result = own.as_mut().unwrap_or(&mut self.capture);
@@ -254,7 +249,7 @@ impl Keeper {
 
     /// Records the ending and then announces it. Clients hear it even if the store is full or gone.
     fn end_job(&mut self, cause: Cause) {
-        self.drain_output();
+        self.read_output(DRAINING_READS);
         if !self.processes.has_members() {
             self.finish_log();
         } else if cause.exit_code().is_some() {

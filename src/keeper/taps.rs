@@ -1,18 +1,19 @@
 //! What enters the line's `tail`s. The log gets that in place of what they print, and a result gets the line's own output.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use memchr::{memchr_iter, memmem};
+use memchr::memchr_iter;
 
 use super::capture::Capture;
 use crate::sys::files;
 
 /// If `tail` prints more than this, the log has those lines twice.
 const ECHO_BYTES: usize = 256 << 10;
-/// As much as a pipe may hold before what `tail` prints.
-const SLACK_BYTES: usize = 1 << 20;
+/// As much as a pipe may hold.
+const PIPE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 struct Tap {
@@ -35,7 +36,7 @@ pub struct Taps {
     /// The line's own output, for as long as a result may be needed.
     pub own: Option<Capture>,
     echoes: Echoes,
-    pub hid_some: bool,
+    hid_some: bool,
 }
 
 impl Taps {
@@ -59,9 +60,9 @@ impl Taps {
         let own = &buffer[..*read.as_ref().unwrap_or(&0)];
         self.own.iter_mut().for_each(|capture| capture.append(own));
         // A tail prints only when its tap has ended, so with the taps read second its echo is always foreseen.
-        let expected_before = self.echoes.expected.len();
+        let open_before = self.open.len();
         let tapped = self.drain();
-        let own_is_older = self.echoes.expected.len() == expected_before;
+        let own_is_older = self.open.len() == open_before;
         let own = self.echoes.filter(own);
         let in_order = if own_is_older { [&own, &tapped] } else { [&tapped, &own] };
         in_order.into_iter().for_each(|bytes| log.append(bytes));
@@ -73,7 +74,7 @@ impl Taps {
         self.open.retain_mut(|tap| {
             let start = tapped.len();
             let has_ended =
-                (&tap.reader).take(SLACK_BYTES as u64).read_to_end(&mut tapped).is_ok_and(|read| read < SLACK_BYTES);
+                (&tap.reader).take(PIPE_BYTES as u64).read_to_end(&mut tapped).is_ok_and(|read| read < PIPE_BYTES);
             tap.writer.take_if(|_| tapped.len() > start);
             tap.recent.extend_from_slice(&tapped[start..]);
             if tap.recent.len() > 2 * ECHO_BYTES {
@@ -83,18 +84,16 @@ impl Taps {
             if has_ended {
                 let echo = last_lines(&tap.recent, tap.lines);
                 self.hid_some |= echo.len() < tap.recent.len();
-                self.echoes.expected.extend((!echo.is_empty()).then(|| echo.to_vec()));
+                self.echoes.0.push(echo.iter().copied().collect());
             }
             !has_ended
         });
         tapped
     }
 
-    /// For the end of the command.
-    pub fn flush(&mut self, log: &mut Capture) {
-        log.append(&std::mem::take(&mut self.echoes).held);
-        // A tail that was killed has printed nothing.
-        self.hid_some |= self.open.iter().any(|tap| !tap.recent.is_empty());
+    /// For the end of the command, when a tail that is still open was killed before it printed.
+    pub fn hid_some(&self) -> bool {
+        self.hid_some || self.open.iter().any(|tap| !tap.recent.is_empty())
     }
 }
 
@@ -103,25 +102,21 @@ fn last_lines(bytes: &[u8], count: usize) -> &[u8] {
     &bytes[newlines.rev().nth(count.saturating_sub(1)).map_or(0, |newline| newline + 1)..]
 }
 
-/// Takes out of the line's own output what its tails print.
+/// What each tail has yet to print. The log has those lines already.
 #[derive(Default)]
-struct Echoes {
-    expected: Vec<Vec<u8>>,
-    held: Vec<u8>,
-}
+struct Echoes(Vec<VecDeque<u8>>);
 
 impl Echoes {
+    /// Judges each line as it comes, and waits for none: a `tail` of the user's own may print anything.
     fn filter(&mut self, own: &[u8]) -> Vec<u8> {
-        self.held.extend_from_slice(own);
-        while let Some(echo) = self.expected.first() {
-            match memmem::find(&self.held, echo) {
-                Some(at) => drop(self.held.drain(at..at + echo.len())),
-                None if self.held.len() < echo.len() + SLACK_BYTES => return Vec::new(),
-                None => {}
-            }
-            self.expected.remove(0);
+        let mut rest = Vec::new();
+        for line in own.split_inclusive(|&byte| byte == b'\n') {
+            self.0.retain(|echo| !echo.is_empty());
+            let echo = self.0.iter_mut().find(|echo| echo.iter().zip(line).all(|(due, came)| due == came));
+            let echoed = echo.map_or(0, |echo| echo.drain(..echo.len().min(line.len())).len());
+            rest.extend_from_slice(&line[echoed..]);
         }
-        std::mem::take(&mut self.held)
+        rest
     }
 }
 
@@ -139,11 +134,16 @@ mod tests {
         );
     }
 
+    #[test]
+    fn an_echo_that_never_comes_holds_nothing_back() {
+        assert_eq!(Echoes(vec![b"a\nb\n".to_vec().into()]).filter(b"A\nB\nlater"), b"A\nB\nlater");
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(300))]
         #[test]
-        fn an_echo_is_taken_out_however_it_is_split(before in "[xy\n]{0,9}", echo in "a[ab\n]{0,20}", after in "[ab\n]{0,9}", size in 1..9usize) {
-            let mut echoes = Echoes { expected: vec![echo.clone().into()], held: Vec::new() };
+        fn an_echo_is_taken_out_however_it_is_split(before in "([xy]{1,3}\n){0,3}", echo in "a[ab\n]{0,20}", after in "[ab\n]{0,9}", size in 1..9usize) {
+            let mut echoes = Echoes(vec![echo.bytes().collect()]);
             let logged: Vec<u8> = format!("{before}{echo}{after}").as_bytes().chunks(size).flat_map(|own| echoes.filter(own)).collect();
             prop_assert_eq!(logged, format!("{before}{after}").into_bytes());
         }
