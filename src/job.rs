@@ -103,7 +103,7 @@ pub struct JobSpec {
     pub ends: bool,
     #[serde(default)]
     pub by_person: bool,
-    /// The log holds what entered the line's `tail`, and the exit code may be that of `tail`.
+    /// The log holds what entered the line's `tail`.
     #[serde(default)]
     pub tapped: bool,
     /// No model may learn of it.
@@ -331,6 +331,29 @@ pub struct Ending {
     pub cause: Cause,
     pub remains: Remains,
     pub log_failure: Option<LogFailure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub piped: Option<Piped>,
+}
+
+/// A known command that failed or was cut short behind a pipe, where its exit code is not the line's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piped {
+    pub command: String,
+    /// A later stage, such as `head`, may quit before it ends.
+    pub may_be_cut: bool,
+    pub code: i32,
+}
+
+impl fmt::Display for Piped {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { command, code, may_be_cut } = self;
+        match may_be_cut {
+            _ if *code == 128 + libc::SIGPIPE => write!(f, "the pipe cut `{command}` short, so its result is unknown"),
+            // Many programs answer a closed pipe with an ordinary exit code.
+            true => write!(f, "`{command}` exited with code {code}: it failed, or the pipe cut it short"),
+            false => write!(f, "`{command}` failed with code {code}, which the pipe hides"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ fn start(mut launch: Launch, config: &Config) -> Result<JobId> {
     if spec.tty {
         route::prepare_for_terminal(env, &spec.command);
     }
+    launch.taps = route::plan_taps(&launch.argv, &spec.command, &recognised, &launch.temp_dir, spec.tty);
     let mut link = Link::spawn()?;
     link.launch(&launch);
     loop {

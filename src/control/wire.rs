@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Record, Remains, Stopper};
-use crate::route::Reason;
+use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Piped, Record, Remains, Stopper};
+use crate::route::{Reason, TapPlan};
 use crate::store::Store;
 use crate::sys::ProcessId;
 
@@ -82,15 +82,6 @@ impl Launch {
             temp_dir: std::path::absolute(std::env::temp_dir())?,
         })
     }
-}
-
-/// How to see what enters the line's `tail`s.
-#[derive(Serialize, Deserialize)]
-pub struct TapPlan {
-    /// Takes the script's place, if the FIFOs can be made.
-    pub script: String,
-    /// Each FIFO, and how many lines its `tail` prints.
-    pub fifos: Vec<(PathBuf, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -211,6 +202,7 @@ pub struct Finished {
     pub long_output: Option<(String, bool)>,
     /// A log of all the output, if a `tail` left some out. Unless it is that of the leftovers, it is the reader's to remove.
     pub whole_log: Option<PathBuf>,
+    pub piped: Option<Piped>,
     pub remains: Remains,
     /// The job that the leftovers became.
     pub leftovers: Option<Record>,

@@ -57,12 +57,7 @@ pub fn remark(job: &Job, call: &Call) -> Option<String> {
         return Some(answer.pointer(call));
     }
     let log = call.log_of(job).ok()?;
-    let masked = is_masked_by_tail(job, &log).then(|| wording::MASKED_BY_TAIL.to_owned());
-    masked.or_else(|| (log.lines() == 0).then(|| wording::no_output(job)))
-}
-
-fn is_masked_by_tail(job: &Job, log: &Log) -> bool {
-    job.record.spec.tapped && job.cause() == Some(Cause::Exit(0)) && output::shows_failure(log)
+    (log.lines() == 0).then(|| wording::no_output(job))
 }
 
 fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
@@ -73,12 +68,10 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
-    let is_masked = log.as_ref().is_ok_and(|log| is_masked_by_tail(job, log));
-    let masked = is_masked.then(|| wording::MASKED_BY_TAIL.to_owned());
-    let budget = budget.saturating_sub(failure.iter().chain(&gap).chain(&masked).map(|remark| remark.len() + 1).sum());
+    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
     // A job that someone stopped has not failed, so its last lines say more than its errors.
     let verdict = match job.cause() {
-        _ if is_masked => Verdict::Failed,
+        _ if job.hidden_failure().is_some() => Verdict::Failed,
         Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
             Verdict::Fine
         }
@@ -96,8 +89,7 @@ fn output_without(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown
     shown.show(spans.iter().copied());
     let room = Some(room_for_matches / 2).filter(|&room| room >= MIN_OUTPUT_BYTES);
     let matches = log.ok().zip(room).and_then(|(log, room)| NewMatches::of(job, &log, &shown, room));
-    Telling::from(masked)
-        .then(gap)
+    Telling::from(gap)
         .then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]))
         .then(matches.map(|found| Telling::from(format!("[{}:]", found.header)).then(found.lines)).unwrap_or_default())
         .then(failure)

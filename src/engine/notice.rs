@@ -39,7 +39,7 @@ impl Engine {
             header: wording::ending_header(job, body),
             brief: wording::brief_headline(job),
             needs_little: job.cause() == Some(Cause::Exit(0))
-                && !job.record.spec.tapped
+                && job.hidden_failure().is_none()
                 && job.record.spec.answer.is_none(),
             output: Box::new(move |budget| match withholds {
                 true => endings::remark(job, call).into(),
@@ -154,7 +154,8 @@ fn stall_output(job: &Job, stall: Stall, call: &Call, budget: usize) -> Option<T
         Stall::Crashed | Stall::Raised => (NoticeBody::Digest, Verdict::Died),
     };
     let (text, spans) = endings::unseen_lines(&log, &call.shown(job), body, verdict, budget.min(endings::DIGEST_BYTES));
-    Some(Telling::new(text, [Receipt::for_lines(job, spans).up_to(job, &log)]))
+    let held = wording::held_back(job).filter(|_| stall == Stall::Silent);
+    Some(Telling::new(text, [Receipt::for_lines(job, spans).up_to(job, &log)]).then(held))
 }
 
 fn write_cleaned_copy(job: &Job) -> Result<()> {

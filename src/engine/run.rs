@@ -113,7 +113,7 @@ impl Engine {
                 };
                 let notes = [
                     wording::quit_unasked(&launch.spec, finished.cause).map(|advice| format!("[{advice}]")),
-                    tail::dropped_note(&finished, leftovers.is_some()),
+                    tail::result_note(&finished, leftovers.is_some()),
                     wording::foreground_note(&finished, leftovers.as_ref(), tools),
                 ];
                 Ok(RunOutcome::Finished {
@@ -159,7 +159,7 @@ impl Engine {
         Launch {
             version: Version::own(),
             holds_input: recognised.needs_input,
-            taps: self.plan_taps(&run.argv, &run.command, &recognised.tails).filter(|_| !tty && !is_plain),
+            taps: route::plan_taps(&run.argv, &run.command, recognised, &self.temp_dir, tty).filter(|_| !is_plain),
             gate: after.map(|after| gate::arguments(after, false)),
             argv: run.argv,
             umask: run.umask,

@@ -1,42 +1,36 @@
-//! Keeping what a final `tail` drops, and telling what matters of it.
+//! Telling the model what a pipe hid from a result: an exit code, the end of a run, or output.
 
-use super::{Engine, wording};
-use crate::control::wire::{Finished, TapPlan};
+use crate::control::wire::Finished;
 use crate::job::Cause;
 use crate::log::{Log, drop_side_files};
 use crate::output::{self, Verdict};
-use crate::route;
 use crate::trace::OrTrace;
 
 const DROPPED_BYTES: usize = 4000;
 
-impl Engine {
-    pub(super) fn plan_taps(&self, argv: &[String], line: &str, tails: &[route::Tail]) -> Option<TapPlan> {
-        let shell = argv.first()?.rsplit('/').next()?;
-        if tails.is_empty() || !["bash", "sh", "dash", "zsh"].contains(&shell) {
-            return None;
-        }
-        let fifo = |tail: &route::Tail| {
-            (self.temp_dir.join(format!("bg-handoff-{:016x}.fifo", fastrand::u64(..))), tail.lines)
-        };
-        let fifos: Vec<_> = tails.iter().map(fifo).collect();
-        let script =
-            route::tapped_script(argv.last()?, line, tails.iter().zip(fifos.iter().map(|(path, _)| path.as_path())))?;
-        Some(TapPlan { script, fifos })
-    }
+/// What a foreground result lacks. A temporary log that it doesn't name is removed.
+pub fn result_note(finished: &Finished, is_in_store: bool) -> Option<String> {
+    // With `pipefail`, the line may have told the code itself.
+    let piped = finished
+        .piped
+        .iter()
+        .filter(|it| matches!(finished.cause, Cause::Exit(code) if it.may_be_cut || code != it.code));
+    let notes = piped.map(|piped| format!("[Not a success: {piped}.]")).chain(dropped_note(finished, is_in_store));
+    notes.reduce(|first, second| format!("{first}\n{second}"))
 }
 
-/// What the model should know of the output that a `tail` left out. A temporary log that it doesn't name is removed.
-pub fn dropped_note(finished: &Finished, is_in_store: bool) -> Option<String> {
+fn dropped_note(finished: &Finished, is_in_store: bool) -> Option<String> {
     let path = finished.whole_log.as_ref()?;
-    let note = Log::open(path).or_trace("opening a tapped log").and_then(|log| match finished.cause {
-        Cause::Timeout => {
-            Some(wording::held_by_tail(&output::digest(&log, 1, Verdict::Failed, DROPPED_BYTES, |_| false).text, path))
-        }
-        cause => {
-            let failures = output::unseen_failures(&log, &finished.snapshot.tail, DROPPED_BYTES)?;
-            Some(wording::dropped_by_tail(&failures.text, path, cause == Cause::Exit(0)))
-        }
+    let note = Log::open(path).or_trace("opening a tapped log").and_then(|log| {
+        let (what, digest) = match finished.cause {
+            Cause::Timeout => (
+                "was still holding back the output",
+                output::digest(&log, 1, Verdict::Failed, DROPPED_BYTES, |_| false),
+            ),
+            _ if finished.piped.is_none() => return None,
+            _ => ("dropped these failures", output::unseen_failures(&log, &finished.snapshot.tail, DROPPED_BYTES)?),
+        };
+        Some(format!("[`tail` {what}. Whole output: {}]\n{}", path.display(), digest.text))
     });
     if !is_in_store {
         drop_side_files(path);

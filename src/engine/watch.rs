@@ -171,4 +171,5 @@ pub fn wait_output(job: &Job, met: Option<&Met>, call: &Call, budget: usize) -> 
     // After a mere time-out, a later watch should still find what this digest left out.
     Telling::from(line)
         .then(Telling::new(digest.text, [if met.is_some() { receipt.up_to(job, &log) } else { receipt }]))
+        .then(wording::held_back(job).filter(|_| met.is_none()))
 }

@@ -6,6 +6,7 @@ use rustix::process::Signal;
 
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
+use super::taps::{TempPath, piped_failure};
 use super::{Arrivals, Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
 use crate::control::wire::{Finished, NotStarted, Report};
 use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobSpec, Owner, Record};
@@ -82,7 +83,7 @@ impl Keeper {
     }
 
     fn spawn(&mut self) -> Event {
-        self.tap_tails();
+        self.tap_pipes();
         if let (Some(_), Some(claimed), Some(env)) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
             let log = claimed.folder.0.log_path();
             env.extend(log.parent().map(|folder| (FOLDER_VARIABLE.into(), folder.display().to_string())));
@@ -126,13 +127,15 @@ impl Keeper {
     }
 
     /// If that fails, the line runs as it was written.
-    fn tap_tails(&mut self) {
+    fn tap_pipes(&mut self) {
         let launch = &mut self.launch;
         let Some(plan) = launch.taps.take() else { return };
-        self.taps =
-            Taps::create(&plan.fifos, Capture::new(launch.temp_dir.clone(), launch.log_cap)).or_trace("making a FIFO");
-        if let (Some(_), Some(script)) = (&self.taps, launch.argv.last_mut()) {
-            (*script, launch.spec.tapped) = (plan.script, true);
+        self.codes = sys::files::create(&plan.codes).or_trace("making a file for codes").map(|_| TempPath(plan.codes));
+        let own = self.codes.as_ref().map(|_| Capture::new(launch.temp_dir.clone(), launch.log_cap));
+        let taps = own.and_then(|own| Taps::create(&plan.fifos, own).or_trace("making a FIFO"));
+        if let (Some(taps), Some(script)) = (taps, launch.argv.last_mut()) {
+            (*script, launch.spec.tapped) = (plan.script, !plan.fifos.is_empty());
+            self.taps = launch.spec.tapped.then_some(taps);
         }
     }
 
@@ -235,12 +238,13 @@ impl Keeper {
             None => self.capture.close_temp_file(hid_some),
         };
         self.leave_foreground();
-        let remains = self.processes.remains();
+        let (remains, piped) = (self.processes.remains(), piped_failure(self.codes.take()));
         self.broadcast(&Report::Finished(Box::new(Finished {
             cause,
             snapshot,
             long_output,
             whole_log,
+            piped,
             remains,
             leftovers,
             handoff_error,
@@ -263,6 +267,7 @@ impl Keeper {
             cause,
             remains: self.processes.remains(),
             log_failure: self.capture.log_failure(),
+            piped: piped_failure(self.codes.take()),
         };
         here().write_ending(&ending).or_trace("recording an ending");
         self.broadcast(&Report::Ended(ending.clone()));

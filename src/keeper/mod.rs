@@ -32,7 +32,7 @@ use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
 use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
-use taps::Taps;
+use taps::{Taps, TempPath};
 use terminal::Terminal;
 use wakeups::{DeathWatch, Signals};
 
@@ -49,6 +49,7 @@ struct Keeper {
     processes: Processes,
     capture: Capture,
     taps: Option<Taps>,
+    codes: Option<TempPath>,
     terminal: Option<Box<Terminal>>,
     arrivals: Arrivals,
     times: Times,
@@ -90,6 +91,7 @@ pub fn run() -> io::Result<()> {
         processes: Processes::default(),
         capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
         taps: None,
+        codes: None,
         terminal: None,
         arrivals: Arrivals::default(),
         times: Times::default(),

@@ -1,4 +1,4 @@
-//! What enters the line's `tail`s. The log gets that in place of what they print, and a result gets the line's own output.
+//! What enters the line's `tail`s, which the log gets in place of what they print, and the exit codes behind its pipes.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use memchr::memchr_iter;
 
 use super::capture::Capture;
+use crate::job::Piped;
 use crate::sys::files;
 
 /// If `tail` prints more than this, the log has those lines twice.
@@ -17,7 +18,7 @@ const PIPE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 struct Tap {
-    path: PathBuf,
+    _path: TempPath,
     reader: File,
     /// Held until `tee` has opened its own.
     writer: Option<File>,
@@ -25,10 +26,19 @@ struct Tap {
     recent: Vec<u8>,
 }
 
-impl Drop for Tap {
+pub struct TempPath(pub PathBuf);
+
+impl Drop for TempPath {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        let _ = fs::remove_file(&self.0);
     }
+}
+
+/// The first failure that piped commands have reported to the file. One that may only have been cut short comes last.
+pub fn piped_failure(codes: Option<TempPath>) -> Option<Piped> {
+    let reports = fs::read_to_string(&codes?.0).ok()?;
+    let ended = reports.lines().filter_map(|line| serde_json::from_str::<Piped>(line).ok());
+    ended.filter(|piped| piped.code != 0).min_by_key(|piped| piped.may_be_cut)
 }
 
 pub struct Taps {
@@ -43,7 +53,7 @@ impl Taps {
     pub fn create(fifos: &[(PathBuf, usize)], own: Capture) -> io::Result<Self> {
         let tap = |(path, lines): &(PathBuf, usize)| {
             let (reader, writer) = files::create_fifo(path)?;
-            Ok(Tap { path: path.clone(), reader, writer: Some(writer), lines: *lines, recent: Vec::new() })
+            Ok(Tap { _path: TempPath(path.clone()), reader, writer: Some(writer), lines: *lines, recent: Vec::new() })
         };
         let open = fifos.iter().map(tap).collect::<io::Result<_>>()?;
         Ok(Self { open, own: Some(own), echoes: Echoes::default(), hid_some: false })

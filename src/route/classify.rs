@@ -1,12 +1,13 @@
 //! Recognising known commands in a line.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::package::script_line;
-use super::parse::{Surroundings, simple_commands};
+use super::parse::{Surroundings, follows_pipe, simple_commands};
 use super::table::{Outcome, TABLE, program_names};
-use super::{Kind, Tail};
+use super::{Kind, pipes::Tail};
 use crate::config::Config;
 
 const ROUTED_BYTES: usize = 64 << 10;
@@ -15,7 +16,6 @@ const TIME_LIMIT: Duration = Duration::from_millis(250);
 const MAX_DEPTH: usize = 16;
 const TRIVIAL: [&str; 14] =
     ["echo", "printf", "true", "exit", "cd", "ls", "cat", "tail", "head", "grep", "rm", "kill", "git", "wait"];
-const STRAY_KEYWORDS: [&str; 7] = ["then", "else", "fi", "do", "done", "esac", "}"];
 
 #[derive(Debug, Default)]
 pub struct Recognised {
@@ -32,6 +32,8 @@ pub struct Recognised {
     pub needs_input: bool,
     /// Those that hide the output of a known command.
     pub tails: Vec<Tail>,
+    /// Where known commands write to a pipe, and whether its reader may quit early.
+    pub stages: BTreeMap<(usize, usize), bool>,
 }
 
 pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
@@ -94,12 +96,7 @@ impl Walk<'_> {
                 directories.retain(|(_, end)| *end != simple.surroundings.subshell_end);
                 directories.push((directory.join(target), simple.surroundings.subshell_end));
             }
-            // The shell will refuse the line, and quote it.
-            if simple.words.first().is_some_and(|word| STRAY_KEYWORDS.contains(&word.as_str())) {
-                self.found.tails.clear();
-            }
-            let before = line[..simple.at.start].trim_end().trim_end_matches('\\').trim_end();
-            let is_piped_into = before.ends_with("|&") || (before.ends_with('|') && !before.ends_with("||"));
+            let is_piped_into = follows_pipe(line, simple.at.start);
             upstream = if is_piped_into { upstream } else { Kind::Other };
             if upstream > Kind::Other && !simple.surroundings.nested {
                 self.found.tails.extend(Tail::of(line, simple.at, &simple.words));
@@ -108,6 +105,8 @@ impl Walk<'_> {
             let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
             let found = self.command(simple.text, simple.words, place);
             upstream = upstream.max(found.0);
+            let stage = simple.surroundings.stage.filter(|_| found.0 > Kind::Other && !simple.surroundings.fixed);
+            self.found.stages.extend(stage.map(|stage| (stage, simple.surroundings.bounded)));
             if found.0 > Kind::Other || !(is_piped_into || is_trivial) {
                 // `make run` builds, and then runs anything.
                 verdict.last = if simple.text.ends_with(" run") && simple.text.starts_with("make") {

@@ -4,8 +4,8 @@ mod classify;
 mod environment;
 mod package;
 mod parse;
+mod pipes;
 mod table;
-mod tail;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Recognised, recognise};
 pub use environment::{prepare_for_job, prepare_for_terminal};
 pub use parse::output_files;
-pub use tail::{Tail, tapped_script};
+pub use pipes::{TapPlan, plan_taps};
 
 pub const ENDLESS_MS: u64 = 10_000;
 const AWAITED_MS: u64 = 15 * 60 * 1000;

@@ -13,6 +13,10 @@ pub struct Surroundings {
     pub bounded: bool,
     /// It is not simply one of the line's commands: it may run often or in the background, or write elsewhere.
     pub nested: bool,
+    /// Text can't safely be put around it: it is quoted, negated or not fully parsed.
+    pub fixed: bool,
+    /// The nearest stage that holds it and writes to a pipe: its start, and where its `|` stands.
+    pub stage: Option<(usize, usize)>,
     /// Where the subshell that holds it ends, and with that the effect of a `cd`.
     pub subshell_end: Option<usize>,
 }
@@ -27,6 +31,7 @@ pub struct Simple<'a> {
 
 /// Stands for a loop that nothing ends, so that the table can name it.
 const ENDLESS_LOOP: &str = "@loop";
+const STRAY_KEYWORDS: [&str; 7] = ["then", "else", "fi", "do", "done", "esac", "}"];
 
 fn parse(line: &str, deadline: Instant) -> Option<Tree> {
     // The grammar's scanner crashes on some non-ASCII input. Byte for byte, so offsets hold for `line`.
@@ -65,10 +70,8 @@ pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Ve
     let source = Source(line);
     let mut commands = Vec::new();
     // No recursion: nesting is as deep as the line is long.
-    let mut pending = vec![(
-        tree.root_node(),
-        Surroundings { nested: outer.nested || tree.root_node().has_error(), subshell_end: None, ..outer },
-    )];
+    let (root, fixed) = (tree.root_node(), outer.nested || tree.root_node().has_error());
+    let mut pending = vec![(root, Surroundings { nested: fixed, fixed, stage: None, subshell_end: None, ..outer })];
     while let Some((node, surroundings)) = pending.pop().filter(|_| Instant::now() < deadline) {
         let (text, at) = (source.text(node), node.byte_range());
         match node.kind() {
@@ -81,7 +84,25 @@ pub fn simple_commands(line: &str, outer: Surroundings, deadline: Instant) -> Ve
         }
         source.push_children(node, surroundings, &mut pending);
     }
+    // The shell will refuse the line and quote it, or the grammar has misread it, as it does `time { a; }`.
+    if commands.iter().filter_map(|simple| simple.words.first()).any(|word| STRAY_KEYWORDS.contains(&word.as_str())) {
+        commands.iter_mut().for_each(|it| (it.surroundings.nested, it.surroundings.fixed) = (true, true));
+    }
     commands
+}
+
+pub fn follows_pipe(line: &str, at: usize) -> bool {
+    let before = line[..at].trim_end().trim_end_matches('\\').trim_end();
+    before.ends_with("|&") || (before.ends_with('|') && !before.ends_with("||"))
+}
+
+/// The grammar puts the pipe of `a <<E | b` within the redirection.
+fn pipe_in(node: Node) -> Option<usize> {
+    let pipe = match node.kind() {
+        "heredoc_redirect" => node.children(&mut node.walk()).find(|child| child.kind() == "pipeline")?.child(0)?,
+        _ => node,
+    };
+    ["|", "|&"].contains(&pipe.kind()).then(|| pipe.start_byte())
 }
 
 struct Source<'a>(&'a str);
@@ -106,23 +127,26 @@ impl<'a> Source<'a> {
     fn push_children<'t>(&self, node: Node<'t>, outer: Surroundings, pending: &mut Vec<(Node<'t>, Surroundings)>) {
         let children: Vec<Node> = node.children(&mut node.walk()).collect();
         let (mut ampersand, mut waited_for, mut reader_quits) = (false, false, false);
+        // The grammar hangs the pipe of `a && b 2>&1 | c` on all that is before it, but the stage is only `b 2>&1`.
+        let is_plain = matches!(node.kind(), "program" | "list" | "pipeline" | "redirected_statement");
+        let too_wide = outer.stage.filter(|&(start, _)| is_plain && start == node.start_byte());
+        let mut pipe = too_wide.map(|(_, end)| end);
         for child in children.into_iter().rev() {
+            pipe = pipe_in(child).or(pipe);
             if !child.is_named() {
                 ampersand = child.kind() == "&";
                 continue;
             }
-            let nested = outer.nested
-                || ampersand
-                || !matches!(node.kind(), "program" | "list" | "pipeline" | "redirected_statement");
+            let nested = outer.nested || ampersand || !is_plain;
+            let fixed = outer.fixed || matches!(node.kind(), "command_substitution" | "negated_command");
+            let stage = pipe.take_if(|_| !child.kind().ends_with("_redirect")).map(|end| (child.start_byte(), end));
+            let stage = stage.or(outer.stage.filter(|_| too_wide.is_none()));
             let subshell_end = matches!(node.kind(), "subshell" | "command_substitution")
                 .then(|| node.end_byte())
                 .or(outer.subshell_end);
             let backgrounded = (std::mem::take(&mut ampersand) && !waited_for) || node.kind() == "process_substitution";
-            let bounded = outer.bounded || reader_quits;
-            pending.push((
-                child,
-                Surroundings { backgrounded: outer.backgrounded || backgrounded, bounded, nested, subshell_end },
-            ));
+            let (backgrounded, bounded) = (outer.backgrounded || backgrounded, outer.bounded || reader_quits);
+            pending.push((child, Surroundings { backgrounded, bounded, nested, fixed, stage, subshell_end }));
             // `kill $!; wait` waits only for what it has just ended.
             match self.text(child).split([' ', ';']).next() {
                 Some("wait") => waited_for = true,

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Record, Remains, Status};
+use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Piped, Record, Remains, Status};
 use crate::log::Log;
 use crate::sys::{self, files, socket};
 use crate::trace::OrTrace;
@@ -298,6 +298,11 @@ impl Job {
         self.cause().map_or(if self.record.queued { Status::Queued } else { Status::Running }, Cause::status)
     }
 
+    /// It exited with 0, but a known command in it is recorded to have failed, or been cut short, behind a pipe.
+    pub fn hidden_failure(&self) -> Option<&Piped> {
+        self.ending.as_ref().filter(|ending| ending.cause == Cause::Exit(0))?.piped.as_ref()
+    }
+
     /// Whether processes still ran when it ended. Its keeper stays for as long as they do.
     pub fn left_processes(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.remains.running.count > 0)
@@ -352,7 +357,7 @@ impl Job {
 
     /// The ending of a job whose keeper is gone: the one it recorded, or `Lost`.
     pub fn ending_without_keeper(&self, at: u64) -> Ending {
-        let lost = Ending { at, cause: Cause::Lost, remains: Remains::default(), log_failure: None };
+        let lost = Ending { at, cause: Cause::Lost, remains: Remains::default(), log_failure: None, piped: None };
         self.folder.read_ending().ok().flatten().unwrap_or(lost)
     }
 }

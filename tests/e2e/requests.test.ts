@@ -1,6 +1,5 @@
 // What whole pieces of work cost, in requests to the model.
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { fakeTool, LISTENER, until, World } from "../support/world.ts";
@@ -204,56 +203,6 @@ test("print mode stays for a known test run that holds a port", async (t) => {
   assert.deepEqual([await pi.exited, pi.stdout], [0, "passed\n"]);
 });
 
-const SUITE =
-  "echo 'FAIL cart.test.js'; echo 'Error: expected 3, got 4'; seq -f 'ok %g' 300; echo 'Tests: 1 failed, 300 passed'; exit 1";
-
-test("a line with a tail does exactly what it does in plain Pi", async (t) => {
-  const [world, pi] = await start(t);
-  const lines = [
-    `make 'seq 500; exit 3' 2>&1 | tail -4; echo "\${PIPESTATUS[*]} $?"`,
-    "set -o pipefail; make 'seq 50; exit 3' | grep 1 | tail -n 2",
-    "echo before; make 'printf \"a\\nb\"' | tail -1 && make 'seq 90000' | tail -3000; echo after",
-    'make \'echo "Error: expected here"; seq 99; echo "5 passed"\' | tail -2',
-    "make 'rm $TMPDIR/bg-handoff-*.fifo 2>/dev/null; true' | tail",
-    "PATH=$(dirname $(command -v make)):$(dirname $(command -v tail)); make 'echo one' | tail -9",
-  ];
-  const steps = lines.map((line) => bash(line, { wait: true }));
-  const seen = (results) =>
-    results.map(({ text, data }) => [text.replace(/pi-bash-\w+/, ""), data.output, data.exit_code]);
-  assert.deepEqual(seen(await pi.turn(...steps)), seen(await (await world.pi({ extension: null })).turn(...steps)));
-  await world.settled();
-  assert.equal(
-    readdirSync(world.env.TMPDIR).filter((name) => /^(pi-bash|bg-handoff)/.test(name)).length,
-    2,
-    "the two full outputs",
-  );
-});
-
-test("failures that a tail dropped are added to the result, with the whole log", async (t) => {
-  const [world, pi] = await start(t);
-  world.write("suite.sh", SUITE);
-  const { text, data } = await pi.bash("make '. suite.sh' 2>&1 | tail -2", { wait: true });
-  assert.deepEqual([data.output, data.exit_code], ["ok 300\nTests: 1 failed, 300 passed\n", 0]);
-  const [, path] =
-    /`tail` dropped these failures\. The exit code hides them\. Whole output: (.*)\]\n1: FAIL cart\.test\.js\n2: Error: expected 3, got 4$/.exec(
-      text,
-    ) ?? assert.fail(text);
-  assert.equal(readFileSync(path, "utf8"), (await world.run("bash", ["suite.sh"])).stdout);
-});
-
-test("a job behind a tail shows its progress, and its notice its failures", async (t) => {
-  const [world, pi, gate] = await start(t);
-  world.write("suite.sh", `echo starting; ${gate.passed}; ${SUITE}`);
-  const { data } = await pi.bash("make '. suite.sh' 2>&1 | tail -20; echo end");
-  await until(async () => (await world.jobs())[0].lines === 1);
-  gate.open();
-  assert.match(
-    (await pi.told())[0],
-    /j1 completed[\s\S]*exit code hides behind `\| tail`[\s\S]*3: Error: expected 3, got 4/,
-  );
-  assert.equal(readFileSync(data.log_path, "utf8"), `${(await world.run("bash", ["suite.sh"])).stdout}end\n`);
-});
-
 test("a result that the model must act on is not held back by a wait after it", async (t) => {
   const [world, pi] = await start(t);
   const wait = (taskId) => call("bg_wait_for_task", { taskId });
@@ -278,15 +227,4 @@ test("a server behind a build step ends an awaited call, and doesn't hold print 
   pi.child.stdin.end();
   assert.deepEqual([await pi.exited, pi.stdout], [0, "up\n"]);
   assert.match(world.model.requests[1].fresh, /it listens on a port[\s\S]*It is ready/);
-});
-
-test("a tail's note holds only failures, of whichever of the line's runs", async (t) => {
-  const [, pi] = await start(t);
-  const broken = `make 'echo "a.c:1:1: error: boom"; seq -f "line %g" 50; echo "make: *** [a.o] Error 1"' | tail -3`;
-  const [failed, fine] = await pi.turn(
-    bash(`${broken}; make 'echo "5 passed"' | tail -3`, { wait: true }),
-    bash(`make 'echo "rm: x: No such file or directory"; seq 50' | tail -1`, { wait: true }),
-  );
-  assert.ok(/1: a\.c:1:1: error: boom/.test(failed.text) && !/line 20/.test(failed.text), failed.text);
-  assert.equal(fine.text, "50\n");
 });

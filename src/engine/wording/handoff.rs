@@ -47,6 +47,7 @@ pub fn handoff(
     if record.spec.detached && !job.is_over() {
         facts.push(format!("It is detached and outlives Pi. {}", stopping_later(id, tools)));
     }
+    facts.extend(super::held_back(job).filter(|_| record.spec.endless || record.spec.watch.is_some()));
     facts.push(format!("Log: {}", report.log_path));
     facts.push(outlook);
     let note = format!("[{}]", facts.join("\n"));

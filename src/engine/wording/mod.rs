@@ -70,6 +70,7 @@ fn state_of(id: String, job: &Job) -> String {
         }
         Some(Cause::Skipped) => format!("{id} failed: {}", outcome(&job.record, Cause::Skipped)),
         None => format!("{id} running for {runtime}"),
+        _ if let Some(piped) = job.hidden_failure() => format!("{id} ended after {runtime} with code 0, but {piped}"),
         Some(cause) => {
             format!("{id} {}: {} after {runtime}", job.status(), outcome(&job.record, cause).trim_start_matches("was "))
         }

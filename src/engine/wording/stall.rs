@@ -1,6 +1,4 @@
-//! What is said of a job that can't go on, and of output that a `tail` hid.
-
-use std::path::Path;
+//! What is said of a job that can't go on.
 
 use super::{COMMAND_BYTES, label};
 use crate::config::{Settings, to_ms};
@@ -8,8 +6,6 @@ use crate::engine::protocol::Vocabulary;
 use crate::engine::stall::Stall;
 use crate::output::duration;
 use crate::store::Job;
-
-pub const MASKED_BY_TAIL: &str = "[The output shows failures, which the exit code hides behind `| tail`.]";
 
 /// What is wrong and what to do, to follow the job's id.
 fn sentences(job: &Job, stall: Stall, settings: &Settings, tools: &Vocabulary) -> (String, String) {
@@ -55,13 +51,4 @@ pub fn stall_headers(job: &Job, stall: Stall, settings: &Settings, tools: &Vocab
     let full =
         format!("{id} {state} · {}\n{advice}\nLog: {}", label(job, COMMAND_BYTES), job.folder.log_path().display());
     (full, format!("{id} {state} · {}", label(job, 60)))
-}
-
-pub fn dropped_by_tail(failures: &str, log: &Path, exited_well: bool) -> String {
-    let code = if exited_well { " The exit code hides them." } else { "" };
-    format!("[`tail` dropped these failures.{code} Whole output: {}]\n{failures}", log.display())
-}
-
-pub fn held_by_tail(lines: &str, log: &Path) -> String {
-    format!("[`tail` was still holding back the output. Whole output: {}]\n{lines}", log.display())
 }

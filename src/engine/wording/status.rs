@@ -79,10 +79,17 @@ pub fn no_output(job: &Job) -> String {
 
 fn holding_filter(job: &Job) -> Option<&str> {
     static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[^|]\|&?\s*(tail|sort|wc|tac|head|grep|sed|awk)(?-u:\b)").expect("the pattern is tested")
+        Regex::new(r"[^|]\|&?\s*(tail|sort|wc|tac|head|grep|sed|awk|cut|tr|uniq)(?-u:\b)")
+            .expect("the pattern is tested")
     });
-    let [filter] = HOLDS_BACK.captures(&job.record.spec.command)?.extract().1;
-    Some(filter).filter(|&filter| !(filter == "tail" && job.record.spec.tapped))
+    let mut filters = HOLDS_BACK.captures_iter(&job.record.spec.command).map(|found| found.extract::<1>().1[0]);
+    filters.find(|&filter| !(filter == "tail" && job.record.spec.tapped))
+}
+
+/// For a running job whose output the model waits for.
+pub fn held_back(job: &Job) -> Option<String> {
+    let filter = holding_filter(job).filter(|_| job.ending.is_none() && !job.record.queued)?;
+    Some(format!("`| {filter}` may hold its output back until the command ends."))
 }
 
 fn why_silent(job: &Job, lines: u64) -> Option<String> {
@@ -90,9 +97,7 @@ fn why_silent(job: &Job, lines: u64) -> Option<String> {
         return None;
     }
     match holding_filter(job) {
-        Some(filter) if lines == 0 || filter == "tail" => {
-            Some(format!("`| {filter}` may hold its output back until the command ends."))
-        }
+        Some(filter) if lines == 0 || filter == "tail" => held_back(job),
         _ if lines == 0 && !job.record.spec.tty => Some("It is alive, and may be buffering its output.".into()),
         _ => None,
     }
