@@ -20,7 +20,8 @@ pub fn prepare_for_terminal(env: &mut Vec<(String, String)>, command: &str) {
     let is_asked_for =
         |name: &str| (git_pages && ["PAGER", "GIT_PAGER"].contains(&name)) || (name != "PAGER" && sets_pager);
     let pagers = PAGERS.iter().filter(|name| !is_asked_for(name)).map(|&name| (name, "cat"));
-    let ours: Vec<(&str, &str)> = pagers.chain([("TERM", "xterm-256color")]).collect();
+    // The emulator has no second character set, in which curses would draw its lines.
+    let ours: Vec<(&str, &str)> = pagers.chain([("TERM", "xterm-256color"), ("NCURSES_NO_UTF8_ACS", "1")]).collect();
     env.retain(|(name, _)| !["COLUMNS", "LINES"].contains(&name.as_str()) && ours.iter().all(|(own, _)| own != name));
     env.extend(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
 }
