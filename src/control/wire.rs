@@ -173,6 +173,8 @@ pub struct TerminalState {
     pub screen: Option<Vec<String>>,
     pub cursor_row: usize,
     pub has_application_arrows: bool,
+    /// The program has asked for bracketed paste.
+    pub takes_pastes: bool,
     /// The program reads keys rather than lines.
     pub is_raw: bool,
     /// How much of a line has been typed.

@@ -45,16 +45,17 @@ fn key(name: &str, terminal: &TerminalState) -> Result<String> {
     }
 }
 
-/// The text, and then each key, to be typed one by one. It is refused unless all of it would arrive.
-pub fn strokes(text: &str, keys: &str, terminal: &TerminalState) -> Result<Vec<String>> {
-    let length = text.len();
-    ensure!(length <= MAX_TEXT_BYTES, "The text has {length} bytes; the limit is {MAX_TEXT_BYTES}.");
-    ensure!(
-        length + terminal.unread_bytes <= 2 * MAX_TEXT_BYTES,
-        "Nothing was typed: the job has not read what was typed before."
-    );
+/// Several lines go in as one paste where the program has asked for that, since it may indent or run each line that
+/// is typed. Only an Enter after the paste submits it.
+fn strokes_of_text(text: &str, terminal: &TerminalState) -> Result<Vec<String>> {
     // The Enter key sends a carriage return, and programs in raw mode expect no other.
     let text = text.replace("\r\n", "\r").replace('\n', "\r");
+    let (lines, enters) = text.split_at(text.trim_end_matches('\r').len());
+    let has_keys = lines.contains(|character: char| character.is_control() && !"\r\t".contains(character));
+    // A program that was killed leaves its request behind.
+    if terminal.takes_pastes && terminal.is_raw && lines.trim_start_matches('\r').contains('\r') && !has_keys {
+        return Ok(vec![format!("\x1b[200~{lines}\x1b[201~"), enters.into()]);
+    }
     // After its first line, a program that reads keys may run one that reads lines.
     let lengths =
         text.split('\r').enumerate().map(|(at, line)| line.len() + if at == 0 { terminal.line_bytes } else { 0 });
@@ -63,10 +64,22 @@ pub fn strokes(text: &str, keys: &str, terminal: &TerminalState) -> Result<Vec<S
             "Nothing was typed: a line of {length} bytes would be cut, since the terminal takes {TERMINAL_LINE_BYTES} at most. Put it in a file."
         );
     }
+    Ok(vec![text])
+}
+
+/// The text, and then each key, to be typed one by one. It is refused unless all of it would arrive.
+pub fn strokes(text: &str, keys: &str, terminal: &TerminalState) -> Result<Vec<String>> {
+    let length = text.len();
+    ensure!(length <= MAX_TEXT_BYTES, "The text has {length} bytes; the limit is {MAX_TEXT_BYTES}.");
+    ensure!(
+        length + terminal.unread_bytes <= 2 * MAX_TEXT_BYTES,
+        "Nothing was typed: the job has not read what was typed before."
+    );
+    let text = strokes_of_text(text, terminal)?.into_iter().filter(|stroke| !stroke.is_empty());
     let names_in = |word| if word == "," { vec![word] } else { str::split(word, ',').collect() };
     let keys: Vec<&str> = keys.split(' ').flat_map(names_in).filter(|name| !name.is_empty()).collect();
     ensure!(keys.len() <= MAX_KEYS, "Nothing was typed: there are {} keys, and the limit is {MAX_KEYS}.", keys.len());
-    (!text.is_empty()).then_some(Ok(text)).into_iter().chain(keys.iter().map(|name| key(name, terminal))).collect()
+    text.map(Ok).chain(keys.iter().map(|name| key(name, terminal))).collect()
 }
 
 #[cfg(test)]
@@ -80,6 +93,20 @@ mod tests {
         let application = TerminalState { has_application_arrows: true, ..TerminalState::default() };
         assert_eq!(strokes("", "up", &application).unwrap(), ["\x1bOA"]);
         assert!(strokes("a", "Upp", &application).unwrap_err().to_string().contains("no key \"Upp\""));
+    }
+
+    #[test]
+    fn only_several_plain_lines_are_pasted_and_only_into_a_program_that_asks() {
+        let asks = TerminalState { takes_pastes: true, is_raw: true, ..TerminalState::default() };
+        assert_eq!(strokes("a\r\n\tb\n\n", "q", &asks).unwrap(), ["\x1b[200~a\r\tb\x1b[201~", "\r\r", "q"]);
+        assert_eq!(strokes("a\nb", "", &asks).unwrap(), ["\x1b[200~a\rb\x1b[201~"]);
+        for typed in ["a\r\r", "\ra\r", "a\r\x04", "a\r\x1b[201~b\r"] {
+            assert_eq!(strokes(typed, "", &asks).unwrap(), [typed]);
+        }
+        for (takes_pastes, is_raw) in [(true, false), (false, true)] {
+            let terminal = TerminalState { takes_pastes, is_raw, ..TerminalState::default() };
+            assert_eq!(strokes("a\nb\n", "", &terminal).unwrap(), ["a\rb\r"]);
+        }
     }
 
     #[test]

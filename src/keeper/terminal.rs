@@ -63,6 +63,7 @@ impl Terminal {
             screen: self.emulator.is_full_screen().then(rows),
             cursor_row: self.emulator.cursor_row(),
             has_application_arrows: self.emulator.has_application_arrows(),
+            takes_pastes: self.emulator.takes_pastes(),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
             line_bytes: self.line_bytes,
             unread_bytes: self.typed.len(),

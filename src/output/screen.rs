@@ -100,6 +100,10 @@ impl Emulator {
         self.parser.screen().application_cursor()
     }
 
+    pub fn takes_pastes(&self) -> bool {
+        self.parser.screen().bracketed_paste()
+    }
+
     pub fn cursor_row(&self) -> usize {
         self.parser.screen().cursor_position().0.into()
     }

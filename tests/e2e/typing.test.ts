@@ -23,3 +23,18 @@ curses.wrapper(main)`,
   );
   assert.match(`${first}\n${await type("q")}`, /1\| ┌──┐\n2\| │ {2}│\n3\| └──┘/);
 });
+
+test("several lines go in as a paste while the program asks for that", async (t) => {
+  const { type } = await start(
+    t,
+    String.raw`import os, tty
+tty.setraw(0)
+for mode in "hl":
+    print(f"\x1b[?2004{mode}>>> ", end="", flush=True)
+    got = b""
+    while got.count(b"\r") < 2: got += os.read(0, 99)
+    print(got, end="\r\n")`,
+  );
+  assert.match(await type("if a:\n  b\n"), /b'\\x1b\[200~if a:\\r {2}b\\x1b\[201~\\r'/);
+  assert.match(await type("if a:\n  b\n"), /b'if a:\\r {2}b\\r'/);
+});
