@@ -116,13 +116,20 @@ impl vte::Perform for TerminalLine {
 
     fn csi_dispatch(&mut self, parameters: &vte::Params, intermediates: &[u8], _ignore: bool, action: char) {
         let parameter = |index: usize| parameters.iter().nth(index).and_then(|group| group.first().copied());
-        let first = usize::from(parameter(0).unwrap_or(0));
+        let (first, length) = (usize::from(parameter(0).unwrap_or(0)), self.cells.len());
         match (action, first) {
             _ if !intermediates.is_empty() => {}
             ('K' | 'J', 0) => self.cells.truncate(self.cursor),
             ('K' | 'J', 1) => self.blank(0..self.cursor + 1),
             ('K' | 'J', 2) => self.cells.clear(),
             ('X', count) => self.blank(self.cursor..self.cursor + count.max(1)),
+            // Each moves the rest of the line, which would be slow in a huge one.
+            ('P' | '@', _) if self.cursor >= length || length > MAX_COLUMN => {}
+            ('P', count) => drop(self.cells.drain(self.cursor..length.min(self.cursor + count.max(1)))),
+            ('@', count) => {
+                let count = count.max(1).min(self.width.saturating_sub(length));
+                self.cells.splice(self.cursor..self.cursor, std::iter::repeat_n(' ', count));
+            }
             ('C', count) => self.move_to(self.cursor + count.max(1)),
             ('D', count) => self.move_to(self.cursor.saturating_sub(count.max(1))),
             ('G', column) => self.move_to(column.saturating_sub(1)),
@@ -239,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_line_is_what_a_terminal_would_leave() {
-        let cases: [(&[u8], &str); 12] = [
+        let cases: [(&[u8], &str); 14] = [
             (b"\x1b[1;31merr\x1b[0mor\r", "error"),
             (b"\r\x1b[32m1/500\x1b[0m\r\x1b[32m500/500\x1b[0m", "500/500"),
             (b"abcdef\rXY", "XYcdef"),
@@ -250,6 +257,8 @@ mod tests {
             (b"\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07after", "link after"),
             (b"caf\xc3\xa9 \xff\0 ok", "café \u{fffd} ok"),
             ("a\u{2028}b\u{9b}c\u{202e}d".as_bytes(), "abcd"),
+            (b">>> abcdef\x08\x08\x08\x08\x08\x08\x1b[3Pdef", ">>> def"),
+            (b"ad\x08\x1b[2@bc", "abcd"),
             (b"a\tb", "a\tb"),
             (b"old\x1b[2J\x1b[Hnew", "new"),
         ];
@@ -261,7 +270,7 @@ mod tests {
     #[test]
     fn a_cursor_move_pads_a_line_in_proportion_to_its_bytes() {
         assert_eq!(clean(b"Starting\x1b[41G[ OK ]"), format!("{:40}[ OK ]", "Starting"));
-        for raw in ["\x1b[999Cx", "\x1b[999Gx", "\x1b[1;999Hx"] {
+        for raw in ["\x1b[999Cx", "\x1b[999Gx", "\x1b[1;999Hx", "x\r\x1b[999@"] {
             assert!(clean(raw.as_bytes()).len() <= raw.len() * MAX_STRETCH + 1);
         }
     }
@@ -274,7 +283,7 @@ mod tests {
     fn terminal_output() -> impl Strategy<Value = Vec<u8>> {
         let part = prop_oneof![
             "[a-z é漢\r\t\x08]{0,6}".prop_map(String::into_bytes),
-            "\x1b\\[[0-9;]{0,6}[mmmKJGCDHX]".prop_map(String::into_bytes),
+            "\x1b\\[[0-9;]{0,6}[mmmKJGCDHXP@]".prop_map(String::into_bytes),
             prop::collection::vec(any::<u8>(), 0..3),
         ];
         prop::collection::vec(part, 0..12)
