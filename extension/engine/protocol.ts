@@ -198,7 +198,11 @@ export type ViewRequest = { job: JobId,
 /**
  * Absent for the end.
  */
-first?: number, count: number, };
+first?: number, count: number, 
+/**
+ * Its terminal's screen rather than its log, while it has one.
+ */
+screen: boolean, };
 export type AsideRequest = { starts: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
 export type Aside = { telling: Telling, 
 /**
@@ -338,7 +342,11 @@ export type View = {
 /**
  * With their colours.
  */
-rows: Array<[number, string]>, lines: number, bytes: number, };
+rows: Array<[number, string]>, 
+/**
+ * Its column, if the rows are a screen's.
+ */
+cursor: number | null, lines: number, bytes: number, };
 export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
 export type JobReport = { id: JobId, status: Status, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
 /**

@@ -5,6 +5,8 @@ import { messageOf, oneLine } from "../text.ts";
 import type { Frame, LogStyle } from "./frame.ts";
 
 const REFRESH_MS = 250;
+/** The person waits for the echo of each key. */
+const SCREEN_REFRESH_MS = 30;
 
 /** The visible rows of one log, kept current. Only those rows are ever fetched. */
 export class LogFeed {
@@ -28,23 +30,23 @@ export class LogFeed {
     this.#redraw = redraw;
   }
 
-  /** Call at each draw. */
-  show(job: string | undefined, height: number): void {
+  /** Call at each draw. With `screen`, the rows are those of the job's terminal. */
+  show(job: string | undefined, height: number, screen = false): void {
     if (job !== this.#job) [this.view, this.error, this.first] = [undefined, undefined, undefined];
     [this.#job, this.#height] = [job, height];
-    const wanted = `${job} ${height} ${this.first}`;
+    const wanted = `${job} ${height} ${this.first} ${screen}`;
     if (wanted === this.#wanted) return;
     this.close();
     this.#wanted = wanted;
     this.#stop = new AbortController();
-    if (job) void this.#keepCurrent(job, this.#stop.signal);
+    if (job) void this.#keepCurrent(job, screen, this.#stop.signal);
   }
 
   /** The rows that fit, or a note in their place. */
   draw(frame: Frame, style: Omit<LogStyle, "fromEnd">, dim: (text: string) => string): string[] {
     const { rows, numbers } = frame.log(this.view?.rows ?? [], this.#height, { ...style, fromEnd: !this.#viewFirst });
     this.#drawn = numbers;
-    const note = this.error ?? (this.view?.lines === 0 ? "No output." : undefined);
+    const note = this.error ?? (this.view?.rows.length === 0 && this.view.lines === 0 ? "No output." : undefined);
     return note ? rows.with(0, frame.row(dim(oneLine(note)))) : rows;
   }
 
@@ -75,14 +77,14 @@ export class LogFeed {
     this.#wanted = "";
   }
 
-  async #keepCurrent(job: string, signal: AbortSignal): Promise<void> {
+  async #keepCurrent(job: string, screen: boolean, signal: AbortSignal): Promise<void> {
     try {
       do {
         const { first } = this;
-        this.view = await this.#hub.request("view", { job, first, count: this.#height }, { signal });
+        this.view = await this.#hub.request("view", { job, first, count: this.#height, screen }, { signal });
         this.#viewFirst = first;
         this.#redraw();
-        await delay(REFRESH_MS, undefined, { signal });
+        await delay(screen ? SCREEN_REFRESH_MS : REFRESH_MS, undefined, { signal });
       } while (await this.#hub.request("awaitOutput", { job, past: this.view.bytes }, { signal }));
     } catch (error) {
       if (signal.aborted) return;

@@ -9,6 +9,8 @@ import { jobMark } from "./rows.ts";
 import type { Host, Screen } from "./screen.ts";
 
 const SIDESTEP = 16;
+/** Beside the cursor: the number of its row, and the mark of a cut. */
+const CURSOR_MARGIN = 6;
 const KEYS: Hint[] = [
   ["↑↓", "scroll"],
   ["f", "follow"],
@@ -44,8 +46,13 @@ export class LogView implements Screen {
     const [job, feed] = [this.#job, this.#feed];
     this.#host.markSeen([job]);
     const bottom = this.#bottom(frame);
-    feed.show(job.id, Math.max(1, height - 1 - bottom.length));
-    const log = feed.draw(frame, { shift: this.#shift, highlight: this.#query }, (text) => theme.fg("dim", text));
+    feed.show(job.id, Math.max(1, height - 1 - bottom.length), Boolean(this.#keysSent) && !job.endedAt);
+    const cursor = feed.view?.cursor ?? undefined;
+    const style =
+      cursor === undefined
+        ? { shift: this.#shift, highlight: this.#query }
+        : { shift: Math.max(0, cursor + CURSOR_MARGIN - frame.inner) };
+    const log = feed.draw(frame, style, (text) => theme.fg("dim", text));
     const place = feed.first === undefined && !job.endedAt ? "following" : `${feed.bottom}/${feed.view?.lines ?? 0}`;
     const title = `${jobMark(job, theme)} ${theme.bold(idAndName(job))} ${job.command}`;
     const top = frame.rule("╭╮", title, theme.fg("muted", `${stateOf(job)} · ${clock(runtimeOf(job))} · ${place}`));

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Piped, Record, Remains, Stopper};
+use crate::output::ColouredScreen;
 use crate::route::{Reason, TapPlan};
 use crate::store::Store;
 use crate::sys::ProcessId;
@@ -171,7 +172,7 @@ pub struct Quiet {
 pub struct TerminalState {
     /// Its rows, while a full-screen program runs.
     pub screen: Option<Vec<String>>,
-    pub cursor_row: usize,
+    pub coloured: ColouredScreen,
     pub has_application_arrows: bool,
     /// The program has asked for bracketed paste.
     pub takes_pastes: bool,

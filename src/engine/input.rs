@@ -45,7 +45,7 @@ pub fn terminal_of(job: &Job) -> Option<TerminalState> {
 
 /// What a full-screen program shows, if one runs.
 pub fn screen_of(job: &Job) -> Option<String> {
-    terminal_of(job).and_then(|terminal| Some(wording::screen(&terminal.screen?, terminal.cursor_row)))
+    terminal_of(job).and_then(|terminal| Some(wording::screen(&terminal.screen?, terminal.coloured.cursor.0)))
 }
 
 /// Where a full-screen program runs, its screen takes the place of the lines that it has drawn.

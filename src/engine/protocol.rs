@@ -270,6 +270,8 @@ messages! {
             /// Absent for the end.
             pub first: Option<u64>,
             pub count: u64,
+            /// Its terminal's screen rather than its log, while it has one.
+            pub screen: bool,
         }
     }
 
@@ -448,6 +450,8 @@ messages! {
         pub struct View {
             /// With their colours.
             pub rows: Vec<(u64, String)>,
+            /// Its column, if the rows are a screen's.
+            pub cursor: Option<usize>,
             pub lines: u64,
             pub bytes: u64,
         }

@@ -6,7 +6,7 @@ use super::calls::Call;
 use super::protocol::{View, ViewRequest};
 use super::reads::glimpse;
 use super::report::JobReport;
-use super::{Engine, wording};
+use super::{Engine, terminal_of, wording};
 use crate::control::Link;
 use crate::control::wire::{Order, Report};
 use crate::job::{JobId, Status};
@@ -22,7 +22,13 @@ pub fn gist_of(job: &Job) -> Option<String> {
 
 impl Engine {
     pub(super) fn view(&self, request: &ViewRequest, call: &Call) -> Result<View> {
-        let log = call.log_of(&self.table.get(request.job)?.job)?;
+        let job = self.table.get(request.job)?.job;
+        let log = call.log_of(&job)?;
+        let (lines, bytes) = (log.lines(), log.end().offset);
+        if let Some(screen) = request.screen.then(|| terminal_of(&job)).flatten().map(|it| it.coloured) {
+            let cursor = Some(screen.cursor.1);
+            return Ok(View { rows: screen.rows_at_cursor(request.count as usize), cursor, lines, bytes });
+        }
         let rows = match request.first {
             None => output::tail(&log, 1, request.count, CLIPBOARD_BYTES).0,
             // By rows rather than lines, since one row may stand for a whole gap.
@@ -31,7 +37,7 @@ impl Engine {
                 .collect(),
         };
         let rows = rows.iter().map(Row::first_line).zip(output::coloured(&log, &rows)).collect();
-        Ok(View { rows, lines: log.lines(), bytes: log.end().offset })
+        Ok(View { rows, cursor: None, lines, bytes })
     }
 
     pub(super) fn survey(&self, ids: &[JobId]) -> Vec<(JobId, String)> {

@@ -61,7 +61,7 @@ impl Terminal {
         let rows = || self.emulator.rows().map(|row| row.text).collect();
         TerminalState {
             screen: self.emulator.is_full_screen().then(rows),
-            cursor_row: self.emulator.cursor_row(),
+            coloured: self.emulator.coloured(),
             has_application_arrows: self.emulator.has_application_arrows(),
             takes_pastes: self.emulator.takes_pastes(),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),

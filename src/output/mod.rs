@@ -25,7 +25,7 @@ pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
 pub use fold::full_screen_from;
 pub use last_words::{Hint, LastWords};
 pub use scan::{first_match, first_match_after, last_match, scan, scan_all};
-pub use screen::Emulator;
+pub use screen::{ColouredScreen, Emulator};
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::DEBUGGER;
 

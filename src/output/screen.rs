@@ -5,8 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use vt100::{Callbacks, Color, Parser, Screen};
+use serde::{Deserialize, Serialize};
+use vt100::{Callbacks, Cell, Color, Parser, Screen};
 
+use super::clean::clean;
 use crate::sys::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 
 /// Collects what a terminal would type in answer to a program's questions.
@@ -57,6 +59,35 @@ pub struct ScreenRow {
     pub ink: Option<u32>,
 }
 
+/// A screen as the person sees it: with colours and its cursor, and no other escape code.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ColouredScreen {
+    rows: Vec<String>,
+    /// Its row and column.
+    pub cursor: (usize, usize),
+}
+
+impl ColouredScreen {
+    /// The last `count` rows in use, or earlier ones if the cursor is there, each with its number.
+    pub fn rows_at_cursor(self, count: usize) -> Vec<(u64, String)> {
+        let used = self.rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0).max(self.cursor.0) + 1;
+        (1..).zip(self.rows).take(used).skip(used.saturating_sub(count).min(self.cursor.0)).take(count).collect()
+    }
+}
+
+/// What follows a reset in the code that sets a cell's style.
+fn style_of(cell: &Cell, is_cursor: bool) -> String {
+    let colour = |(layer, colour)| match colour {
+        Color::Default => String::new(),
+        Color::Idx(index) => format!(";{layer};5;{index}"),
+        Color::Rgb(red, green, blue) => format!(";{layer};2;{red};{green};{blue}"),
+    };
+    let flags =
+        [(cell.bold(), ";1"), (cell.dim(), ";2"), (cell.underline(), ";4"), (cell.inverse() != is_cursor, ";7")];
+    let flags = flags.into_iter().filter_map(|(is_set, code)| is_set.then(|| code.to_owned()));
+    flags.chain([(38, cell.fgcolor()), (48, cell.bgcolor())].map(colour)).collect()
+}
+
 pub struct Emulator {
     parser: Parser<Answers>,
     scrollback: usize,
@@ -104,8 +135,23 @@ impl Emulator {
         self.parser.screen().bracketed_paste()
     }
 
-    pub fn cursor_row(&self) -> usize {
-        self.parser.screen().cursor_position().0.into()
+    pub fn coloured(&self) -> ColouredScreen {
+        let screen = self.parser.screen();
+        let cursor = (screen.cursor_position().0, screen.cursor_position().1.min(TERMINAL_COLUMNS - 1));
+        let draw = |row| {
+            let (mut text, mut style) = (String::new(), String::new());
+            let cells = (0..TERMINAL_COLUMNS).filter_map(|column| Some((column, screen.cell(row, column)?)));
+            for (column, cell) in cells.filter(|(_, cell)| !cell.is_wide_continuation()) {
+                let own = style_of(cell, (row, column) == cursor && !screen.hide_cursor());
+                if own != style {
+                    text += &format!("\x1b[0{own}m");
+                    style = own;
+                }
+                text += &if cell.has_contents() { clean(cell.contents().as_bytes()) } else { " ".into() };
+            }
+            if style.is_empty() { text.trim_end().into() } else { text }
+        };
+        ColouredScreen { rows: (0..TERMINAL_ROWS).map(draw).collect(), cursor: (cursor.0.into(), cursor.1.into()) }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = ScreenRow> {
@@ -138,6 +184,26 @@ impl Emulator {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn shown(output: &str, count: usize) -> Vec<(u64, String)> {
+        let mut terminal = Emulator::new(0);
+        terminal.feed(output.as_bytes());
+        terminal.coloured().rows_at_cursor(count)
+    }
+
+    #[test]
+    fn the_person_gets_colours_and_the_cursor_and_no_other_code() {
+        let line = "\x1b]0;title\x07\x1b[1;5;31m漢\u{202e}\x1b[m ab\x08\x08";
+        assert_eq!(shown(line, 9), [(1, "\x1b[0;1;38;5;1m漢\x1b[0m \x1b[0;7ma\x1b[0mb".into())]);
+        assert_eq!(shown("ab\x08\x1b[?25l", 9), [(1, "ab".into())]);
+        assert!(shown(&"x".repeat(120), 9)[0].1.ends_with("x\x1b[0;7mx"));
+    }
+
+    #[test]
+    fn the_rows_that_fit_hold_the_cursor() {
+        let numbers = |output: &str| shown(output, 2).iter().map(|row| row.0).collect::<Vec<_>>();
+        assert_eq!(["a\n\n\n\x1b[?25l", "a\nb\nc\nd\x1b[A", "a\nb\nc\nd\x1b[H"].map(numbers), [[3, 4], [3, 4], [1, 2]]);
+    }
 
     #[test]
     fn questions_are_answered_however_they_are_split() {

@@ -1,7 +1,8 @@
 // What reaches a job's terminal, and what its screen shows.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { World } from "../support/world.ts";
+import { Terminal } from "../support/terminal.ts";
+import { until, World } from "../support/world.ts";
 
 async function start(t, program) {
   const world = await World.for(t);
@@ -37,4 +38,29 @@ for mode in "hl":
   );
   assert.match(await type("if a:\n  b\n"), /b'\\x1b\[200~if a:\\r {2}b\\x1b\[201~\\r'/);
   assert.match(await type("if a:\n  b\n"), /b'if a:\\r {2}b\\r'/);
+});
+
+test("while the person types, the log view is the terminal's screen, with its cursor in sight", async (t) => {
+  const world = await World.for(t, { config: { policy: "notify" } });
+  const terminal = await Terminal.open(world, { columns: 80 });
+  const hasCursorOn = (character) =>
+    until(
+      () => terminal.screen("-e").includes(`\x1b[7m${character}\x1b[0m`),
+      () => terminal.screen("-e"),
+    );
+  terminal.enter(`/bg --tty seq 101 160; read -e -p '>>> ' line; echo "got $line"`);
+  await terminal.sees(/j1 started/);
+  terminal.enter("/logs j1");
+  await terminal.sees(/│ 61 >>>[\s\S]*i type/);
+  terminal.type("i");
+  await terminal.sees(/│ 39 160 .*\n│ 40 >>>/);
+  terminal.type("abcdef");
+  terminal.press("Left", "Left", "Left", "C-u");
+  await terminal.sees(/│ 40 >>> def +│/);
+  await hasCursorOn("d");
+  terminal.type(`${"x".repeat(90)}yz`);
+  terminal.press("Left");
+  await hasCursorOn("z");
+  terminal.press("C-u", "Enter");
+  await terminal.sees(/│ 61 >>> zdef +│\n│ 62 got zdef/);
 });
