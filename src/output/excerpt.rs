@@ -1,108 +1,13 @@
 //! Runs of lines within a budget of bytes.
 
 use std::collections::VecDeque;
-use std::fmt;
 
-use super::clean::is_binary;
-use super::fold::{Fold, HEIGHT};
-use super::{count_of, size};
-use crate::log::{Chunk, Gap, Log};
+use super::fold::rows_from;
+use super::row::Row;
+use crate::log::Log;
 
 /// Longer lines are cut.
 pub const LINE_BYTES: usize = 2000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Row {
-    Text { number: u64, text: String },
-    Binary { first: u64, last: u64, bytes: u64 },
-    Dropped(Gap),
-}
-
-impl Row {
-    pub fn first_line(&self) -> u64 {
-        match *self {
-            Self::Text { number: first, .. } | Self::Binary { first, .. } => first,
-            Self::Dropped(gap) => gap.first_line,
-        }
-    }
-
-    pub fn last_line(&self) -> u64 {
-        match *self {
-            Self::Text { number: last, .. } | Self::Binary { last, .. } => last,
-            Self::Dropped(gap) => gap.first_line + gap.lines.saturating_sub(1),
-        }
-    }
-
-    /// Without a line number.
-    pub fn text(&self) -> String {
-        match *self {
-            Self::Text { ref text, .. } => text.clone(),
-            Self::Binary { first, last, bytes } => {
-                format!("[binary output: {} in {}]", size(bytes), count_of(last - first + 1, "line"))
-            }
-            Self::Dropped(Gap { bytes, lines: 0, first_line }) => {
-                format!("[{} of line {first_line} dropped from the log]", size(bytes))
-            }
-            Self::Dropped(gap) => {
-                format!("[lines {}-{} dropped from the log: {}]", gap.first_line, self.last_line(), size(gap.bytes))
-            }
-        }
-    }
-
-    pub fn cost(&self) -> usize {
-        self.to_string().len() + 1
-    }
-}
-
-/// Output always stands behind its line number, so that it can't pass for our own words.
-impl fmt::Display for Row {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Text { number, text } if text.is_empty() => write!(out, "{number}:"),
-            Self::Text { number, text } => write!(out, "{number}: {text}"),
-            Self::Binary { first, .. } => write!(out, "{first}: {}", self.text()),
-            Self::Dropped(_) => out.write_str(&self.text()),
-        }
-    }
-}
-
-/// Lines `first..=last`, each cut to `line_bytes`, with redrawn displays folded and runs of binary lines as one row.
-pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl Iterator<Item = Row> {
-    let within = move |chunk: &Chunk| match chunk {
-        Chunk::Line(line) => line.number <= last,
-        Chunk::Gap(gap) => gap.first_line <= last,
-    };
-    // A program on a terminal may redraw only a part of what it drew before.
-    let from = if log.is_terminal { first.saturating_sub(HEIGHT as u64).max(1) } else { first };
-    let (mut chunks, mut fold) =
-        (log.read_from(from).take_while(within).peekable(), Fold::new(line_bytes, log.is_terminal));
-    let rows = std::iter::from_fn(move || {
-        while fold.ready.is_empty() {
-            let other = match chunks.next() {
-                Some(Chunk::Line(line)) if is_binary(&line.head, false) => {
-                    let (mut last, mut bytes) = (line.number, line.length);
-                    let goes_on = |chunk: &Chunk| matches!(chunk, Chunk::Line(line) if is_binary(&line.head, true));
-                    while let Some(Chunk::Line(next)) = chunks.next_if(goes_on) {
-                        (last, bytes) = (next.number, bytes + next.length + 1);
-                    }
-                    Some(Row::Binary { first: line.number, last, bytes })
-                }
-                Some(Chunk::Line(line)) => {
-                    let is_finished = line.number <= log.end().newlines;
-                    fold.push(line, is_finished);
-                    continue;
-                }
-                Some(Chunk::Gap(gap)) => Some(Row::Dropped(gap)),
-                None => None,
-            };
-            fold.flush();
-            fold.ready.extend(other);
-            break;
-        }
-        fold.ready.pop_front()
-    });
-    rows.filter(move |row| from == first || row.last_line() >= first)
-}
 
 #[derive(Default)]
 pub struct Excerpt(pub Vec<Row>);

@@ -10,15 +10,14 @@ use std::sync::LazyLock;
 use memchr::{memchr, memmem};
 use regex::bytes::Regex;
 
-use super::clean::{clean, clean_line, clears_screen, cut};
-use super::excerpt::Row;
+use super::clean::{clean, clean_line, clears_screen, cut, is_binary};
+use super::row::Row;
 use super::screen::{Emulator, ScreenRow};
 use super::signs::CAUSE;
 use crate::log::{Chunk, Log, RawLine};
 use crate::sys::TERMINAL_ROWS;
 
-pub const HEIGHT: usize = TERMINAL_ROWS as usize;
-const SCROLLBACK: usize = 1000;
+const HEIGHT: usize = TERMINAL_ROWS as usize;
 const MAX_REMEMBERED_LINES: usize = 2000;
 const COLOURS: u64 = 1 << 24;
 
@@ -30,15 +29,52 @@ fn redraws(raw: &[u8]) -> bool {
     memchr(0x1b, raw).is_some() && MOVES.find_iter(raw).nth(usize::from(clears_screen(raw))).is_some()
 }
 
-pub struct Fold {
-    line_bytes: usize,
-    /// A terminal's output has its own carriage returns.
-    is_terminal: bool,
-    held: VecDeque<(RawLine, bool)>,
-    display: Option<Box<Display>>,
-    pub ready: VecDeque<Row>,
+/// Lines `first..=last`, each cut to `line_bytes`, with redrawn displays folded and runs of binary lines as one row.
+pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl Iterator<Item = Row> {
+    let within = move |chunk: &Chunk| match chunk {
+        Chunk::Line(line) => line.number <= last,
+        Chunk::Gap(gap) => gap.first_line <= last,
+    };
+    // A program on a terminal may redraw only a part of what it drew before.
+    let from = if log.is_terminal { first.saturating_sub(HEIGHT as u64).max(1) } else { first };
+    let mut chunks = log.read_from(from).take_while(within).peekable();
+    let mut fold = Fold { log, line_bytes, held: VecDeque::new(), display: None, ready: VecDeque::new() };
+    let rows = std::iter::from_fn(move || {
+        while fold.ready.is_empty() {
+            let other = match chunks.next() {
+                Some(Chunk::Line(line)) if is_binary(&line.head, false) => {
+                    let (mut last, mut bytes) = (line.number, line.length);
+                    let goes_on = |chunk: &Chunk| matches!(chunk, Chunk::Line(line) if is_binary(&line.head, true));
+                    while let Some(Chunk::Line(next)) = chunks.next_if(goes_on) {
+                        (last, bytes) = (next.number, bytes + next.length + 1);
+                    }
+                    Some(Row::Binary { first: line.number, last, bytes })
+                }
+                Some(Chunk::Line(line)) => {
+                    fold.push(line);
+                    continue;
+                }
+                Some(Chunk::Gap(gap)) => Some(Row::Dropped(gap)),
+                None => None,
+            };
+            fold.flush();
+            fold.ready.extend(other);
+            break;
+        }
+        fold.ready.pop_front()
+    });
+    rows.filter(move |row| from == first || row.last_line() >= first)
 }
 
+struct Fold<'a> {
+    log: &'a Log,
+    line_bytes: usize,
+    held: VecDeque<RawLine>,
+    display: Option<Display>,
+    ready: VecDeque<Row>,
+}
+
+#[derive(Default)]
 struct Display {
     emulator: Emulator,
     /// The last lines as they read alone, with their tabs.
@@ -57,47 +93,27 @@ fn visible(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
-impl Fold {
-    pub fn new(line_bytes: usize, is_terminal: bool) -> Self {
-        Self { line_bytes, is_terminal, held: VecDeque::new(), display: None, ready: VecDeque::new() }
-    }
-
-    pub fn push(&mut self, line: RawLine, is_finished: bool) {
+impl Fold<'_> {
+    fn push(&mut self, line: RawLine) {
         let moves = redraws(&line.head) || redraws(&line.tail);
         let is_over = |display: &Display| {
             let has_settled = display.since_redraw > HEIGHT || clears_screen(&line.head);
             (has_settled && !display.emulator.is_full_screen()) || line.number - display.first >= COLOURS
         };
-        if self.display.as_deref().map_or(moves && clears_screen(&line.head), is_over) {
+        if self.display.as_ref().map_or(moves && clears_screen(&line.head), is_over) {
             self.flush();
         }
-        self.held.push_back((line, is_finished));
+        self.held.push_back(line);
         if moves {
-            let first = self.held[0].0.number;
-            let new = || Display {
-                emulator: Emulator::new(SCROLLBACK),
-                printed: BTreeMap::new(),
-                last_words: VecDeque::new(),
-                partial: Default::default(),
-                line_bytes: self.line_bytes,
-                first,
-                reached: first,
-                since_redraw: 0,
-            };
-            self.display.get_or_insert_with(|| Box::new(new())).since_redraw = 0;
+            let (first, line_bytes) = (self.held[0].number, self.line_bytes);
+            let new = || Display { line_bytes, first, reached: first, ..Display::default() };
+            self.display.get_or_insert_with(new).since_redraw = 0;
         }
         let Some(display) = &mut self.display else { return self.release(HEIGHT) };
-        for (line, is_finished) in self.held.drain(..) {
-            display.feed(
-                &line,
-                if !is_finished {
-                    b""
-                } else if self.is_terminal {
-                    b"\n"
-                } else {
-                    b"\r\n"
-                },
-            );
+        // A terminal's output has its own carriage returns.
+        let newline: &[u8] = if self.log.is_terminal { b"\n" } else { b"\r\n" };
+        for line in self.held.drain(..) {
+            display.feed(&line, if line.number <= self.log.end().newlines { newline } else { b"" });
             for row in display.emulator.take_scrolled() {
                 display.emit(row, &mut self.ready);
             }
@@ -108,10 +124,10 @@ impl Fold {
     fn release(&mut self, keep: usize) {
         let lines = self.held.drain(..self.held.len().saturating_sub(keep));
         self.ready
-            .extend(lines.map(|(line, _)| Row::Text { number: line.number, text: clean_line(&line, self.line_bytes) }));
+            .extend(lines.map(|line| Row::Text { number: line.number, text: clean_line(&line, self.line_bytes) }));
     }
 
-    pub fn flush(&mut self) {
+    fn flush(&mut self) {
         self.release(0);
         let Some(mut display) = self.display.take() else { return };
         let mut rows = display.filled_rows();

@@ -8,6 +8,7 @@ mod excerpt;
 mod fold;
 mod json;
 mod last_words;
+mod row;
 mod scan;
 mod screen;
 mod search;
@@ -21,9 +22,10 @@ pub use dialect::compile_either;
 pub use digest::{
     LiveError, LiveErrors, Verdict, digest, failure_at, gist, shows_failure, unseen_failures, without_prefix,
 };
-pub use excerpt::{Excerpt, LINE_BYTES, Row, range, rows_from, tail};
-pub use fold::full_screen_from;
+pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
+pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
+pub use row::Row;
 pub use scan::{first_match, first_match_after, last_match, scan, scan_all};
 pub use screen::{ColouredScreen, Emulator};
 pub use search::{Keep, Matches, Pattern, search};

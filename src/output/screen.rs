@@ -93,6 +93,13 @@ pub struct Emulator {
     scrollback: usize,
 }
 
+/// With room for the rows that one line of a log can scroll away.
+impl Default for Emulator {
+    fn default() -> Self {
+        Self::new(1000)
+    }
+}
+
 impl Emulator {
     pub fn new(scrollback: usize) -> Self {
         Self::of_size(TERMINAL_ROWS, TERMINAL_COLUMNS, scrollback)

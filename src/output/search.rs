@@ -7,9 +7,8 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 
 use super::clean::{clean, is_binary};
-use super::excerpt::{Row, rows_from};
 use super::scan::scan_all;
-use super::{compile_either, one_line};
+use super::{Row, compile_either, one_line, rows_from};
 use crate::log::Log;
 
 const MAX_PATTERN_BYTES: usize = 8 << 10;

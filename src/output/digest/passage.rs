@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use super::line::{Prefix, Role, leading_source, role_of, shape_of};
 use crate::log::Log;
-use crate::output::excerpt::{Row, rows_from};
 use crate::output::json::message_of;
 use crate::output::signs::{LIBRARY, LOOSE, Sign, VALUE};
-use crate::output::{count_of, cut};
+use crate::output::{Row, count_of, cut, rows_from};
 
 /// A line of JSON is read whole up to this.
 const READ_BYTES: usize = 64 << 10;
