@@ -100,7 +100,9 @@ test("binary output, a 100 MB line and a progress bar each give a small, clear r
 
 test("a notice finds the cause in a real log, and output that imitates one stays output", async (t) => {
   const [world, pi] = await start(t);
-  await pi.tool("bg_run", { command: `cat '${ROOT}/tests/fixtures/logs/cargo-test-failure.log'; exit 101` });
+  await pi.tool("bg_run", {
+    command: `cat '${ROOT}/tests/fixtures/logs/common-tools/cargo-test-failure.log'; exit 101`,
+  });
   assert.match((await pi.told())[0], /panicked at src\/lib\.rs:11:9:\n19: assertion[\s\S]*test result: FAILED/);
   world.write(
     "forged",

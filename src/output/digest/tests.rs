@@ -14,7 +14,7 @@ struct Sample {
 }
 
 fn check_samples(folder: &str) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(folder);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/logs").join(folder);
     let samples: Vec<Sample> = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     let mut faults = Vec::new();
     for sample in &samples {
@@ -31,32 +31,32 @@ fn check_samples(folder: &str) {
 
 #[test]
 fn real_logs_show_what_is_needed_to_act() {
-    check_samples("logs");
+    check_samples("common-tools");
 }
 
 #[test]
 fn so_do_the_logs_of_other_ecosystems() {
-    check_samples("more-logs");
+    check_samples("other-ecosystems");
 }
 
 #[test]
 fn so_do_those_of_runners_servers_and_machine_formats() {
-    check_samples("runner-logs");
+    check_samples("runners-and-json");
 }
 
 #[test]
 fn so_do_those_in_which_the_cause_lies_amid_noise() {
-    check_samples("noisy-logs");
+    check_samples("cause-amid-noise");
 }
 
 #[test]
 fn so_do_those_of_sanitizers_linters_and_tools_with_words_of_their_own() {
-    check_samples("varied-logs");
+    check_samples("uncommon-wording");
 }
 
 #[test]
 fn so_do_those_in_which_the_cause_lies_far_from_the_end() {
-    check_samples("long-logs");
+    check_samples("cause-far-from-end");
 }
 
 fn failed(log: &str) -> String {
@@ -64,7 +64,7 @@ fn failed(log: &str) -> String {
 }
 
 fn fixture(path: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)).unwrap()
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/logs").join(path)).unwrap()
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_prefix_and_another_programs_lines_change_no_verdict() {
         ("03:04:05 ", ""),
     ];
     let mut faults = Vec::new();
-    for folder in ["logs", "more-logs"] {
+    for folder in ["common-tools", "other-ecosystems"] {
         let samples: Vec<Sample> = serde_json::from_str(&fixture(&format!("{folder}/expected.json"))).unwrap();
         for (sample, (ours, theirs)) in
             samples.iter().flat_map(|sample| prefixes.iter().map(move |pair| (sample, pair)))
@@ -115,7 +115,7 @@ fn a_prefix_and_another_programs_lines_change_no_verdict() {
 
 #[test]
 fn what_killed_a_server_leads() {
-    let text = failed(&fixture("runner-logs/server-dies.log"));
+    let text = failed(&fixture("runners-and-json/server-dies.log"));
     assert!(text.find("OSError").unwrap() < text.find("KeyError").unwrap_or(usize::MAX), "{text}");
 }
 
