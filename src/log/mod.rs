@@ -54,7 +54,11 @@ const INDEX_ENTRY_BYTES: u64 = 16;
 
 /// Leaves a finished log as one plain file.
 pub fn drop_side_files(log: &Path) {
-    [index_path(log), layout_path(log)].iter().for_each(|path| drop(std::fs::remove_file(path)));
+    remove_all([index_path(log), layout_path(log)]);
+}
+
+fn remove_all(paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+    paths.into_iter().for_each(|path| drop(std::fs::remove_file(path)));
 }
 
 fn piece_path(log: &Path, file: u64) -> PathBuf {

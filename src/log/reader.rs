@@ -16,6 +16,7 @@ const WHOLE_LINE_BYTES: usize = 64 << 10;
 const LINE_END_BYTES: usize = 8 << 10;
 
 /// A log as it stood when it was opened.
+#[derive(Default)]
 pub struct Log {
     pieces: Vec<OpenPiece>,
     index: Option<File>,
@@ -83,15 +84,7 @@ impl Log {
             Some(layout) => layout.into_iter().map(open).collect::<io::Result<_>>()?,
             None => vec![whole],
         };
-        let index = File::open(index_path(path)).ok();
-        let mut log = Self {
-            pieces,
-            index,
-            end: Position::default(),
-            may_grow: false,
-            is_terminal: false,
-            abandoned: Arc::default(),
-        };
+        let mut log = Self { pieces, index: File::open(index_path(path)).ok(), ..Self::default() };
         log.end = log.after_newline(u64::MAX);
         Ok(log)
     }

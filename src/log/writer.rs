@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use memchr::memchr;
 
-use super::{Piece, Position, index_path, layout_path, piece_path};
+use super::{Piece, Position, index_path, layout_path, piece_path, remove_all};
 use crate::sys::files;
 use crate::trace::{self, OrTrace};
 
@@ -18,40 +18,27 @@ const COPY_SLICE: u64 = 2 << 20;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Never fails after it is made: what it can't write, it counts.
+#[derive(Default)]
 pub struct LogWriter {
     path: PathBuf,
     cap: u64,
     /// The start, then up to two segments. Never empty.
     pieces: Vec<Piece>,
-    sink: Sink,
+    /// `None` after a failure, until a new piece is begun at `retry_at`.
+    sink: Option<File>,
+    retry_at: Option<Instant>,
     index: Option<File>,
     indexed_to: u64,
     end: Position,
-    at_line_start: bool,
+    is_mid_line: bool,
     problem: Option<String>,
     /// From and to, while it moves to another disk.
     copying: Option<(File, File)>,
 }
 
-enum Sink {
-    Open(File),
-    Failed { retry_at: Instant },
-}
-
 impl LogWriter {
     pub fn create(path: PathBuf, cap: u64) -> io::Result<Self> {
-        Ok(Self {
-            sink: Sink::Open(files::create(&path)?),
-            path,
-            cap,
-            pieces: vec![Piece::default()],
-            index: None,
-            indexed_to: 0,
-            end: Position::default(),
-            at_line_start: true,
-            problem: None,
-            copying: None,
-        })
+        Ok(Self { sink: Some(files::create(&path)?), path, cap, pieces: vec![Piece::default()], ..Self::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -73,10 +60,6 @@ impl LogWriter {
         piece.length.map_or(0, |length| self.end.offset - piece.start.offset - length)
     }
 
-    fn is_failing(&self) -> bool {
-        matches!(self.sink, Sink::Failed { .. })
-    }
-
     pub fn append(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if self.needs_new_piece()
@@ -85,13 +68,11 @@ impl LogWriter {
                 self.fail(error.to_string(), RETRY_AFTER);
             }
             let (now, later) = bytes.split_at(self.fitting(bytes));
-            if let Sink::Open(file) = &mut self.sink
-                && let Err(error) = file.write_all(now)
-            {
+            if let Some(Err(error)) = self.sink.as_mut().map(|file| file.write_all(now)) {
                 self.fail(error.to_string(), RETRY_AFTER);
             }
             self.end = self.end.after(now);
-            self.at_line_start = now.ends_with(b"\n");
+            self.is_mid_line = !now.ends_with(b"\n");
             self.checkpoint();
             bytes = later;
         }
@@ -116,17 +97,17 @@ impl LogWriter {
 
     fn needs_new_piece(&self) -> bool {
         match self.sink {
-            Sink::Open(_) => self.room() <= if self.at_line_start { 0 } else { -i128::from(LINE_SLACK) },
-            Sink::Failed { retry_at } => Instant::now() >= retry_at,
+            Some(_) => self.room() <= if self.is_mid_line { -i128::from(LINE_SLACK) } else { 0 },
+            None => self.retry_at.is_none_or(|at| Instant::now() >= at),
         }
     }
 
     fn fitting(&self, bytes: &[u8]) -> usize {
         let (room, length) = (self.room(), bytes.len() as i128);
         match self.sink {
-            Sink::Failed { .. } => bytes.len(),
-            Sink::Open(_) if room > 0 => room.min(length) as usize,
-            Sink::Open(_) => {
+            None => bytes.len(),
+            Some(_) if room > 0 => room.min(length) as usize,
+            Some(_) => {
                 let slack = (room + i128::from(LINE_SLACK)).min(length) as usize;
                 memchr(b'\n', &bytes[..slack]).map_or(slack, |newline| newline + 1)
             }
@@ -146,7 +127,7 @@ impl LogWriter {
             trace::fault(format_args!("writing a log: {problem}"));
         }
         self.problem = Some(problem);
-        self.sink = Sink::Failed { retry_at: Instant::now() + retry_after };
+        (self.sink, self.retry_at) = (None, Some(Instant::now() + retry_after));
     }
 
     fn roll(&mut self) -> io::Result<()> {
@@ -158,20 +139,18 @@ impl LogWriter {
         pieces.push(next);
         let oldest = (pieces.len() > 3).then(|| pieces.remove(1));
         files::write_json(&layout_path(&self.path), &pieces).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        if let Some(oldest) = oldest {
-            let _ = fs::remove_file(piece_path(&self.path, oldest.file));
-        }
-        if let (Sink::Open(start), 1) = (&mut self.sink, self.pieces.len()) {
+        remove_all(oldest.map(|oldest| piece_path(&self.path, oldest.file)));
+        if let (Some(start), 1) = (&mut self.sink, self.pieces.len()) {
             let _ = start.write_all(b"\n[bg-handoff: newer output is in numbered files beside this one]\n");
         }
         self.pieces = pieces;
-        self.sink = Sink::Open(file);
+        self.sink = Some(file);
         Ok(())
     }
 
     /// The index only saves time, so a failure to write it is no problem of the log's.
     fn checkpoint(&mut self) {
-        if self.current().file != 0 || self.is_failing() || self.end.offset < self.indexed_to + INDEX_STRIDE {
+        if self.current().file != 0 || self.sink.is_none() || self.end.offset < self.indexed_to + INDEX_STRIDE {
             return;
         }
         if self.indexed_to == 0 {
@@ -190,8 +169,8 @@ impl LogWriter {
             return Ok(false);
         }
         let append = |path: PathBuf| File::options().append(true).open(path);
-        if !self.is_failing() {
-            self.sink = Sink::Open(append(piece_path(&to, self.current().file))?);
+        if self.sink.is_some() {
+            self.sink = Some(append(piece_path(&to, self.current().file))?);
         }
         self.index = self.index.take().and_then(|_| append(index_path(&to)).ok());
         self.path = to;
@@ -236,10 +215,10 @@ impl LogWriter {
             return;
         }
         self.close_piece();
-        self.sink = Sink::Failed { retry_at: Instant::now() };
+        (self.sink, self.retry_at) = (None, None);
         if let Some(joined) = self.join().or_trace("joining a log") {
             let segments = std::mem::replace(&mut self.pieces, joined).split_off(1);
-            remove_all(&segments.iter().map(|piece| piece_path(&self.path, piece.file)).collect::<Vec<_>>());
+            remove_all(segments.iter().map(|piece| piece_path(&self.path, piece.file)));
         }
     }
 
@@ -263,17 +242,11 @@ impl LogWriter {
     }
 
     pub fn remove(&self) {
-        remove_all(&self.files(&self.path));
+        remove_all(self.files(&self.path));
     }
 }
 
 /// Both files, if `from` has to be copied.
 fn link_or_open(from: &Path, to: &Path) -> io::Result<Option<(File, File)>> {
     fs::hard_link(from, to).map(|()| None).or_else(|_| Ok(Some((File::open(from)?, files::create(to)?))))
-}
-
-fn remove_all(paths: &[PathBuf]) {
-    for path in paths {
-        let _ = fs::remove_file(path);
-    }
 }
