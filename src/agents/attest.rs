@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -18,12 +18,6 @@ use crate::sys::{self, files};
 /// They would change the keys, the mode, the model or the session that is attested.
 const RESERVED: &str = "--api-key --auth-file --agent-dir --mode -p --print --export --provider --model --models \
                         --thinking -c --continue -r --resume --fork --session --session-id --session-dir";
-
-#[derive(PartialEq)]
-pub struct Head {
-    commit: String,
-    tree: String,
-}
 
 fn git(arguments: &[&str]) -> Result<String> {
     let output = Command::new("git").arg("--no-optional-locks").args(arguments).output().context("git can't be run")?;
@@ -52,8 +46,8 @@ impl Attested {
         Ok(real)
     }
 
-    /// The tree is clean but for the report.
-    pub fn check(&self) -> Result<Head> {
+    /// The tree is clean but for the report. Returns git's commit and tree.
+    pub fn check(&self) -> Result<(String, String)> {
         for word in self.child.extra_arguments.iter().flatten() {
             let flag = word.split('=').next().unwrap_or_default();
             ensure!(RESERVED.split_whitespace().all(|reserved| reserved != flag), "extraPiArgs may not hold {flag}.");
@@ -63,7 +57,7 @@ impl Attested {
         let changes =
             git(&["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none", "--", ":/", &except])?;
         ensure!(changes.is_empty(), "The git tree is not clean: {}", one_line(&changes, 300));
-        Ok(Head { commit: git(&["rev-parse", "HEAD"])?, tree: git(&["rev-parse", "HEAD^{tree}"])? })
+        Ok((git(&["rev-parse", "HEAD"])?, git(&["rev-parse", "HEAD^{tree}"])?))
     }
 
     pub fn run(&self, runner: &Runner) -> Result<String> {
@@ -73,9 +67,7 @@ impl Attested {
         // What it has left running could change the tree afterwards.
         super::stop_children();
         ensure!(self.check()? == head, "The run has moved git's HEAD.");
-        if written_at().is_none_or(|at| Some(at) == earlier) {
-            bail!("The run did not write {}.", self.report_path);
-        }
+        ensure!(written_at().is_some_and(|at| Some(at) != earlier), "The run did not write {}.", self.report_path);
         let (report, path) = (self.report()?, runner.folder.join(ATTESTATION_FILE));
         let attestation = json!({
             "format": 1,
@@ -83,8 +75,8 @@ impl Attested {
             "cwd": fs::canonicalize(".")?,
             "provider": reply.model.0,
             "model": reply.model.1,
-            "commit": head.commit,
-            "tree": head.tree,
+            "commit": head.0,
+            "tree": head.1,
             "started_at": started_at,
             "ended_at": sys::now_ms(),
             "prompt": evidence(&reply.prompt_path)?,

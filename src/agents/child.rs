@@ -24,15 +24,6 @@ const RESERVED_TOKENS: u64 = 16_384;
 /// For each answer of another child that the prompt will gain, or a sixteenth of a small context.
 const ANSWER_TOKENS: u64 = 4096;
 
-#[derive(Deserialize)]
-struct Event {
-    r#type: String,
-    #[serde(default)]
-    message: Value,
-    #[serde(default)]
-    result: Value,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Message {
@@ -41,17 +32,6 @@ struct Message {
     content: Vec<Value>,
     stop_reason: String,
     error_message: Option<String>,
-    usage: Usage,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Usage {
-    input: u64,
-    output: u64,
-    cache_read: u64,
-    cache_write: u64,
-    cost: Value,
 }
 
 #[derive(Default)]
@@ -197,39 +177,33 @@ impl Runner {
         for line in BufReader::new(process.stdout.take().context("Pi has no output")?).split(b'\n') {
             let line = line?;
             events.write_all(&[&line[..], b"\n"].concat())?;
-            let Ok(event) = serde_json::from_slice::<Event>(&line) else { continue };
-            if event.r#type == "compaction_end" {
-                Usage::deserialize(&event.result["usage"]).iter().for_each(|usage| self.count(usage));
-            } else if event.r#type == "message_end" && event.message["role"] == "assistant" {
-                let message: Message = serde_json::from_value(event.message)?;
-                self.count(&message.usage);
-                let calls = progress.take(message, child)?;
-                calls
-                    .iter()
-                    .for_each(|call| say(&format!("[{role}] turn {}: {}", progress.turns, one_line(call, 200))));
+            let Ok(event) = serde_json::from_slice::<Value>(&line) else { continue };
+            if event["type"] == "compaction_end" && event["result"]["usage"].is_object() {
+                self.count(&event["result"]["usage"]);
+            } else if event["type"] == "message_end" && event["message"]["role"] == "assistant" {
+                self.count(&event["message"]["usage"]);
+                for call in progress.take(Message::deserialize(&event["message"])?, child)? {
+                    say(&format!("[{role}] turn {}: {}", progress.turns, one_line(&call, 200)));
+                }
             }
         }
         let status = process.wait()?;
         let answer = progress.answer()?;
         let (Some(text), Some(last), true) = (answer, progress.last, status.success()) else {
             let complaint = String::from_utf8_lossy(&fs::read(&errors_path)?).into_owned();
-            let hint = if complaint.contains("Unknown provider") {
-                " A child loads no extension unless asked to."
-            } else {
-                ""
-            };
-            bail!("Pi ended with no answer ({status}). {}{hint}", one_line(complaint.trim(), 500));
+            let hint = complaint.contains("Unknown provider").then_some(" A child loads no extension unless asked to.");
+            bail!("Pi ended with no answer ({status}). {}{}", one_line(&complaint, 500), hint.unwrap_or(""));
         };
         say(&format!("[{role}] answered after {}", count_of(progress.turns, "turn")));
         Ok(Reply { text, command_line, model: (last.provider, last.model), prompt_path, events_path })
     }
 
-    fn count(&self, usage: &Usage) {
-        let mut used = self.used.lock();
-        used.input += usage.input + usage.cache_read + usage.cache_write;
-        used.cached += usage.cache_read;
-        used.output += usage.output;
-        used.dollars += usage.cost["total"].as_f64().unwrap_or(0.0);
+    fn count(&self, usage: &Value) {
+        let (mut used, tokens) = (self.used.lock(), |kind: &str| usage[kind].as_u64().unwrap_or(0));
+        used.input += tokens("input") + tokens("cacheRead") + tokens("cacheWrite");
+        used.cached += tokens("cacheRead");
+        used.output += tokens("output");
+        used.dollars += usage["cost"]["total"].as_f64().unwrap_or(0.0);
         used.requests += 1;
     }
 }

@@ -40,9 +40,9 @@ impl Fusion {
         });
         let pages = pages.collect::<Result<Vec<_>>>()?;
         let answers = self.ask_candidates(runner, prompt::for_child(&self.task, &pages))?;
-        let evaluation =
-            runner.ask("evaluator", &self.evaluator, &prompt::for_evaluator(&self.task, &pages, &answers))?;
-        let merge = prompt::for_merger(&self.task, &pages, &answers, &evaluation.text, &self.product);
+        let answers = || prompt::with_answers(&self.task, &pages, &answers);
+        let evaluation = runner.ask("evaluator", &self.evaluator, &prompt::for_evaluator(&answers()))?;
+        let merge = prompt::for_merger(&answers(), &evaluation.text, &self.product);
         Ok(runner.ask("merger", &self.merger, &merge)?.text)
     }
 

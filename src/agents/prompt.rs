@@ -37,7 +37,8 @@ pub fn for_child(task: &Task, pages: &[(&Source, String)]) -> String {
     parts.join("\n\n")
 }
 
-fn with_answers(task: &Task, pages: &[(&Source, String)], answers: &[String]) -> Vec<String> {
+/// What the evaluator and the merger are both given.
+pub fn with_answers(task: &Task, pages: &[(&Source, String)], answers: &[String]) -> String {
     let mut parts = background(task, pages);
     parts.push(block("request", "", &task.request));
     parts.push(
@@ -46,28 +47,22 @@ fn with_answers(task: &Task, pages: &[(&Source, String)], answers: &[String]) ->
     parts.extend(
         LABELS.iter().zip(answers).map(|(label, text)| format!("Candidate {label}:\n{}", block("answer", "", text))),
     );
-    parts
+    parts.join("\n\n")
 }
 
-pub fn for_evaluator(task: &Task, pages: &[(&Source, String)], answers: &[String]) -> String {
+pub fn for_evaluator(answers: &str) -> String {
     let ask = "Compare A, B and C on their content alone. Say where they agree, where they differ and who is right, \
                what only one of them found, and what is wrong or unsupported. Do not write the final answer.";
-    [with_answers(task, pages, answers), vec![ask.into()]].concat().join("\n\n")
+    [answers, ask].join("\n\n")
 }
 
-pub fn for_merger(
-    task: &Task,
-    pages: &[(&Source, String)],
-    answers: &[String],
-    evaluation: &str,
-    product: &str,
-) -> String {
+pub fn for_merger(answers: &str, evaluation: &str, product: &str) -> String {
     let evaluation = format!("An evaluator has compared them:\n{}", block("evaluation", "", evaluation));
     let ask = format!(
         "Write {product}. Keep all that is right, drop what is not, and say what stays in doubt. \
          Its reader has seen none of this, so don't mention the candidates or the evaluation."
     );
-    [with_answers(task, pages, answers), vec![evaluation, ask]].concat().join("\n\n")
+    [answers, &evaluation, &ask].join("\n\n")
 }
 
 #[test]
