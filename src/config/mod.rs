@@ -62,8 +62,7 @@ impl Config {
     pub fn load(agent_dir: &Path) -> Self {
         let path = path_from_env("PI_BG_HANDOFF_CONFIG").and_then(Result::ok);
         let path = path.unwrap_or_else(|| agent_dir.join(FILE_NAME));
-        let mut config = Self::from_fields(read_fields(&path));
-        config.path = path;
+        let mut config = Self { path: path.clone(), ..Self::from_fields(read_fields(&path)) };
         config.apply_environment(|name| env::var(name).ok());
         config
     }
@@ -79,9 +78,7 @@ impl Config {
         };
         let fields = fields.map_err(|error| self.problems.push(format!("{error:#}"))).unwrap_or_default();
         for (field, value) in fields.into_iter().filter(|(field, _)| field != "$schema") {
-            if let Err(error) = self.set_for_project(&field, value) {
-                self.problems.push(error.to_string());
-            }
+            self.set_for_project(&field, value).unwrap_or_else(|error| self.problems.push(error.to_string()));
         }
         self.problems[known..].iter_mut().for_each(|problem| *problem = format!("in .pi/{FILE_NAME}: {problem}"));
         self
@@ -148,18 +145,13 @@ impl Config {
 
     fn compile_patterns(&mut self) {
         self.patterns.clear();
+        let compile = |source: &str| fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build();
         self.settings.extra_patterns.retain(|source| {
-            let compile =
-                |source: &str| fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build();
-            match compile_either(source, compile) {
-                Ok(pattern) => self.patterns.push(pattern),
-                Err(error) => {
-                    let (source, error) = (one_line(source, 60), one_line(&error.to_string(), 160));
-                    self.problems.push(format!("extraPatterns: `{source}` does not compile: {error}"));
-                    return false;
-                }
-            }
-            true
+            let report = |error: fancy_regex::Error| {
+                let (source, error) = (one_line(source, 60), one_line(&error.to_string(), 160));
+                self.problems.push(format!("extraPatterns: `{source}` does not compile: {error}"));
+            };
+            compile_either(source, compile).map(|pattern| self.patterns.push(pattern)).map_err(report).is_ok()
         });
     }
 

@@ -16,14 +16,19 @@ use super::{Inheritance, Process};
 
 pub const UPTIME_CLOCK: ClockId = ClockId::Boottime;
 
+/// What one read gives of a file in `/proc`.
+fn start_of<const BYTES: usize>(path: String) -> String {
+    let mut buffer = [0; BYTES];
+    let length = File::open(path).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
+    String::from_utf8_lossy(&buffer[..length]).into_owned()
+}
+
 /// The name, and the next 20 fields. `procfs` would parse fifty, and a table has thousands of rows.
 fn with_stat<T>(pid: i32, read: impl FnOnce(&str, &[&str]) -> Option<T>) -> Option<T> {
-    let mut buffer = [0; 1024];
     // qemu makes up a process's own `stat`, with another start time than others see. It leaves that of its thread alone.
     static OWN: LazyLock<i32> = LazyLock::new(|| std::process::id() as i32);
     let path = if pid == *OWN { format!("/proc/{pid}/task/{pid}/stat") } else { format!("/proc/{pid}/stat") };
-    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
-    let stat = String::from_utf8_lossy(&buffer[..length]);
+    let stat = start_of::<1024>(path);
     // The name may hold spaces and brackets of its own.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
     read(name, &rest.split(' ').take(20).collect::<Vec<_>>())
@@ -44,9 +49,7 @@ pub fn activity(process: &Process) -> Activity {
 
 /// As far as their first 2 KB.
 pub fn arguments(pid: i32) -> Vec<String> {
-    let mut buffer = [0; 2048];
-    let length = File::open(format!("/proc/{pid}/cmdline")).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
-    String::from_utf8_lossy(&buffer[..length]).split_terminator('\0').map(str::to_owned).collect()
+    start_of::<2048>(format!("/proc/{pid}/cmdline")).split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// False for one that polls, and where the system doesn't let us see.
@@ -122,9 +125,7 @@ pub fn pid_namespace() -> u64 {
 /// What a child of `parent` would begin with now.
 pub fn inheritance(parent: i32) -> Inheritance {
     const RESOURCES: i32 = 16;
-    let mut status = [0; 256];
-    let length = File::open(format!("/proc/{parent}/status")).and_then(|mut file| file.read(&mut status)).unwrap_or(0);
-    let status = String::from_utf8_lossy(&status[..length]);
+    let status = start_of::<256>(format!("/proc/{parent}/status"));
     let umask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
     let limit = |resource: i32| {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };

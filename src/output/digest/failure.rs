@@ -9,7 +9,6 @@ use crate::output::signs::{BELOW, CAUSE, COMPLAINT, HEADING, LIBRARY, OPENING, P
 /// How far from its first line a failure's report may reach, in lines of its program.
 const REACH: usize = 40;
 
-#[derive(Clone)]
 pub struct Failure {
     pub head: Entry,
     /// The test that it belongs to.
@@ -72,12 +71,10 @@ impl Failure {
         context.extend(before().take(4).chain(after().take(16)));
         context.retain(|&index| index + 1 == at || !rows[index].is_routine);
 
-        let reason = match message {
-            Some(message) => reason_in(rows[message].body()),
-            None => {
-                own_reason(head.body()).or_else(|| after().next().map(|next| rows[next].body())).unwrap_or_default()
-            }
-        };
+        let without_message = || own_reason(head.body()).or_else(|| after().next().map(|next| rows[next].body()));
+        let reason = message.map(|at| reason_in(rows[at].body())).or_else(without_message).unwrap_or_default();
+        // A summary that cuts its reasons short would make each look new.
+        let is_cut_short = title == Some(at) && reason.ends_with("...");
         let values_text: String = values.iter().map(|&index| rows[index].body()).collect();
         let located = message.into_iter().chain(place).map(|index| rows[index].body()).filter(|body| PLACE.is_in(body));
         let place_text = located.filter(|_| title.is_none()).collect::<String>();
@@ -86,12 +83,7 @@ impl Failure {
             title: title.map(|title| rows[title].clone()),
             core: pick(rows, core),
             context: pick(rows, context),
-            // A summary that cuts its reasons short would make each look new.
-            kind: if title == Some(at) && reason.ends_with("...") {
-                String::new()
-            } else {
-                shape_of(&unquoted(reason))
-            },
+            kind: if is_cut_short { String::new() } else { shape_of(&unquoted(reason)) },
             detail: format!("{reason}{values_text}{place_text}"),
         }
     }

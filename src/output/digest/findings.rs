@@ -32,11 +32,8 @@ impl Findings {
             // A count of none is no failure, so a shape keeps a lone zero apart from other numbers.
             shape.clear();
             for run in line.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-                shape.extend_from_slice(if run[0].is_ascii_digit() && !matches!(run, b"0" | b"50" | b"60") {
-                    b"1"
-                } else {
-                    run
-                });
+                let is_any_number = run[0].is_ascii_digit() && !matches!(run, b"0" | b"50" | b"60");
+                shape.extend_from_slice(if is_any_number { b"1" } else { run });
             }
             let hash = judged.hasher().hash_one(&shape);
             if judged.len() > MAX_REMEMBERED_SHAPES {

@@ -120,14 +120,8 @@ impl<'a> Reading<'a> {
         let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
         let first = last_wipe(log, near_end).unwrap_or(first);
         let line_bytes = LINE_BYTES.min(budget / 3).max(48);
-        Self {
-            log,
-            first,
-            budget,
-            context_bytes: CONTEXT_BYTES,
-            line_bytes,
-            end: Passage::read(log, near_end.max(first), u64::MAX, line_bytes),
-        }
+        let end = Passage::read(log, near_end.max(first), u64::MAX, line_bytes);
+        Self { log, first, budget, context_bytes: CONTEXT_BYTES, line_bytes, end }
     }
 
     fn is_all_in_sight(&self) -> bool {
@@ -271,10 +265,8 @@ impl<'a> Reading<'a> {
         selection.offer(&tallies.collect::<Vec<_>>(), budget / 8);
         selection.offer(last_words().take(2), budget / 12);
         selection.offer(distinct.iter().take(1).flat_map(|first| &first.core), budget * 2 / 5);
-        selection.offer(
-            failures.iter().rfind(|failure| failure.head.role == Role::Cause).map(|last| &last.head),
-            budget / 10,
-        );
+        let last_cause = failures.iter().map(|failure| &failure.head).rfind(|head| head.role == Role::Cause);
+        selection.offer(last_cause, budget / 10);
         if last_words().any(|entry| entry.is(&STRICT)) {
             selection.offer(self.end.rows.iter().filter(|entry| entry.role == Role::Warning), budget / 3);
         }
@@ -288,10 +280,7 @@ impl<'a> Reading<'a> {
 
         selection.limit_to(self.context_bytes.max(selection.spent() + self.context_bytes / 6));
         selection.offer(distinct.iter().take(1).flat_map(|first| &first.context), budget / 4);
-        selection.offer(
-            &found.last_logged.into_iter().flat_map(|line| self.entry_at(line)).collect::<Vec<_>>(),
-            budget / 10,
-        );
+        selection.offer(&found.last_logged.and_then(|line| self.entry_at(line)), budget / 10);
         selection.offer(last_words(), budget / 6);
         selection.offer(distinct.iter().skip(1).take(3).flat_map(|failure| failure.context.iter().take(8)), budget / 4);
         if found.last_cause.is_none() {
@@ -299,12 +288,8 @@ impl<'a> Reading<'a> {
             if has_routine && failures.iter().all(|failure| failure.title.is_none()) {
                 selection.offer(telling.iter().rev().filter(|entry| entry.role != Role::Noise), budget / 3);
             }
-            selection.offer(
-                self.last_lines()
-                    .take(30)
-                    .filter(|entry| failures.is_empty() || (is_telling(entry) && entry.role != Role::Noise)),
-                budget,
-            );
+            let is_wanted = |entry: &&Entry| failures.is_empty() || (is_telling(entry) && entry.role != Role::Noise);
+            selection.offer(self.last_lines().take(30).filter(is_wanted), budget);
         }
         selection
     }

@@ -91,12 +91,12 @@ pub struct Passage {
 impl Passage {
     pub fn read(log: &Log, first: u64, last: u64, line_bytes: usize) -> Self {
         let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
-        let sources = Sources::among(&rows);
+        let is_source = source_test(&rows);
         let (mut entries, mut streams): (Vec<Entry>, HashMap<String, Stream>) = Default::default();
         for mut row in rows {
             let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
             if let Row::Text { text, .. } = &mut row {
-                prefix = Prefix::of(text, |rest| sources.has(rest));
+                prefix = Prefix::of(text, &is_source);
                 let mut body = text.split_off(prefix.bytes);
                 if let Some(message) = message_of(&body) {
                     (body, prefix.bytes) = (message, prefix.bytes + JSON_MARK.len());
@@ -146,10 +146,8 @@ impl Passage {
 
 fn mark_routine(entries: &mut [Entry]) {
     let mut alike: HashMap<String, Vec<&mut Entry>> = HashMap::new();
-    for entry in entries
-        .iter_mut()
-        .filter(|entry| matches!(entry.role, Role::Plain | Role::Noise | Role::Hint | Role::Cause | Role::Logged))
-    {
+    let roles = [Role::Plain, Role::Noise, Role::Hint, Role::Cause, Role::Logged];
+    for entry in entries.iter_mut().filter(|entry| roles.contains(&entry.role)) {
         alike.entry(shape_of(entry.body())).or_default().push(entry);
     }
     for group in alike.into_values().filter(|group| group.len() >= ROUTINE_LINES && !group[0].is(&VALUE)) {
@@ -197,9 +195,6 @@ fn keep_if_json(mut row: Row, line_bytes: usize) -> Row {
     row
 }
 
-/// What looks like a source is one if other lines bear it out.
-struct Sources(HashMap<String, Evidence>);
-
 #[derive(Default)]
 struct Evidence {
     lines: usize,
@@ -210,26 +205,23 @@ struct Evidence {
     has_run: bool,
 }
 
-impl Sources {
-    fn among(rows: &[Row]) -> Self {
-        let mut found: HashMap<String, Evidence> = HashMap::new();
-        for (index, row) in rows.iter().enumerate() {
-            let Row::Text { text, .. } = row else { continue };
-            Prefix::of(text, |rest| {
-                let Some((source, length)) = leading_source(rest) else { return false };
-                let evidence = found.entry(source.to_owned()).or_default();
-                evidence.run = if evidence.last_row + 1 == index { evidence.run + 1 } else { 1 };
-                (evidence.lines, evidence.last_row) = (evidence.lines + 1, index);
-                evidence.has_blank |= rest.len() == length && rest.ends_with(' ');
-                evidence.has_run |= evidence.run >= 5;
-                true
-            });
-        }
-        Self(found)
+/// What looks like a source is one if other lines bear it out.
+fn source_test(rows: &[Row]) -> impl Fn(&str) -> bool + use<> {
+    let mut found: HashMap<String, Evidence> = HashMap::new();
+    for (index, row) in rows.iter().enumerate() {
+        let Row::Text { text, .. } = row else { continue };
+        Prefix::of(text, |rest| {
+            let Some((source, length)) = leading_source(rest) else { return false };
+            let evidence = found.entry(source.to_owned()).or_default();
+            evidence.run = if evidence.last_row + 1 == index { evidence.run + 1 } else { 1 };
+            (evidence.lines, evidence.last_row) = (evidence.lines + 1, index);
+            evidence.has_blank |= rest.len() == length && rest.ends_with(' ');
+            evidence.has_run |= evidence.run >= 5;
+            true
+        });
     }
-
-    fn has(&self, rest: &str) -> bool {
-        leading_source(rest).and_then(|(source, _)| self.0.get(source)).is_some_and(|evidence| {
+    move |rest| {
+        leading_source(rest).and_then(|(source, _)| found.get(source)).is_some_and(|evidence| {
             evidence.has_run || (evidence.lines >= 3 && (evidence.has_blank || !LOOSE.is_in(rest)))
         })
     }
