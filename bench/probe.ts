@@ -14,9 +14,10 @@ export default function probe(pi: ExtensionAPI): void {
 
   pi.registerCommand("frames", {
     handler: async (id, ctx) => {
-      const [{ Hub }, { Popup }] = await Promise.all([
+      const [{ Hub }, { Popup }, { LogView }] = await Promise.all([
         import("../extension/hub/hub.ts"),
         import("../extension/ui/popup.ts"),
+        import("../extension/ui/log-view.ts"),
       ]);
       const hub = new Hub(pi);
       hub.enter({ reason: "startup" }, ctx);
@@ -26,7 +27,8 @@ export default function probe(pi: ExtensionAPI): void {
         for (let round = 0; round < 30; round++) {
           const opened = performance.now();
           const offscreen = { terminal: tui.terminal, requestRender() {} } as typeof tui;
-          const popup = new Popup({ hub }, offscreen, theme, () => {}, hub.jobs.get(id));
+          const popup = new Popup({ hub }, offscreen, theme, () => {});
+          popup.open(new LogView(popup, hub.jobs.get(id)));
           const fetched = (): Promise<void> =>
             new Promise((resolve) => {
               offscreen.requestRender = () => resolve();

@@ -19,22 +19,22 @@ export interface LogStyle {
 export class Frame {
   /** The room for a row's content. */
   readonly inner: number;
-  readonly #theme: Theme;
+  readonly theme: Theme;
 
   constructor(width: number, theme: Theme) {
     this.inner = Math.max(1, width - 4);
-    this.#theme = theme;
+    this.theme = theme;
   }
 
   row(content: string): string {
-    const side = this.#theme.fg("borderMuted", "│");
+    const side = this.theme.fg("borderMuted", "│");
     const room = this.inner - visibleWidth(content);
     return `${side} ${room >= 0 ? content + " ".repeat(room) : truncateToWidth(content, this.inner, "…", true)} ${side}`;
   }
 
   /** A horizontal line with a text at each end. The right one is cut last. */
   rule(corners: "╭╮" | "├┤" | "╰╯", left: string, right = ""): string {
-    const border = (text: string): string => this.#theme.fg("borderMuted", text);
+    const border = (text: string): string => this.theme.fg("borderMuted", text);
     const label = (text: string, room: number): string =>
       text && room > 2 ? ` ${truncateToWidth(text, room - 2, "…")} ` : "";
     const end = label(right, this.inner - 8);
@@ -47,7 +47,7 @@ export class Frame {
   keys(hints: Hint[]): string[] {
     const lines = [""];
     for (const [key, action] of hints) {
-      const hint = `${this.#theme.fg("accent", key)} ${this.#theme.fg("dim", action)}`;
+      const hint = `${this.theme.fg("accent", key)} ${this.theme.fg("dim", action)}`;
       const last = lines.pop();
       const joined = last ? `${last}${this.inner < 100 ? " " : "  "}${hint}` : hint;
       lines.push(...(last && visibleWidth(joined) > this.inner - 2 ? [last, hint] : [joined]));
@@ -67,7 +67,7 @@ export class Frame {
     );
     const shown = style.fromEnd ? all.slice(-height) : all.slice(0, height);
     const rows = shown.map(({ number, piece }) =>
-      this.row(`${this.#theme.fg("dim", String(number ?? "").padStart(gutter))} ${piece}${RESET}`),
+      this.row(`${this.theme.fg("dim", String(number ?? "").padStart(gutter))} ${piece}${RESET}`),
     );
     const blank = Array<string>(height - rows.length).fill(this.row(""));
     return { rows: [...rows, ...blank], numbers: shown.flatMap(({ number }) => number ?? []) };
@@ -77,7 +77,7 @@ export class Frame {
     const plain = highlight && stripVTControlCharacters(line);
     const at = highlight ? plain.toLowerCase().indexOf(highlight.toLowerCase()) : -1;
     const end = at + highlight.length;
-    const marked = at < 0 ? line : plain.slice(0, at) + this.#theme.inverse(plain.slice(at, end)) + plain.slice(end);
+    const marked = at < 0 ? line : plain.slice(0, at) + this.theme.inverse(plain.slice(at, end)) + plain.slice(end);
     const text = marked.replaceAll("\t", "    ");
     if (shift === undefined) return wrapTextWithAnsi(text, room);
     return [shift > 0 || text.length > room ? sliceByColumn(text, shift, room + 1, true) : text];

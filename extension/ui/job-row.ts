@@ -18,16 +18,13 @@ export function columnsOf(jobs: JobView[], width: number): { id: number; label: 
   return { id: widest(jobs.map((job) => job.id)), label };
 }
 
-export function jobRow(
-  job: JobView,
-  {
-    gist,
-    isSelected,
-    columns,
-  }: { gist: string | undefined; isSelected: boolean; columns: ReturnType<typeof columnsOf> },
-  width: number,
-  theme: Theme,
-): string {
+interface Look {
+  gist: string | undefined;
+  isSelected: boolean;
+  columns: ReturnType<typeof columnsOf>;
+}
+
+export function jobRow(job: JobView, { gist, isSelected, columns }: Look, width: number, theme: Theme): string {
   const left = `${jobMark(job, theme)} ${job.id.padEnd(columns.id)} `;
   const tags = [
     portsOf(job),

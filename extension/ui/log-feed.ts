@@ -43,11 +43,11 @@ export class LogFeed {
   }
 
   /** The rows that fit, or a note in their place. */
-  draw(frame: Frame, style: Omit<LogStyle, "fromEnd">, dim: (text: string) => string): string[] {
+  draw(frame: Frame, style: Omit<LogStyle, "fromEnd">): string[] {
     const { rows, numbers } = frame.log(this.view?.rows ?? [], this.#height, { ...style, fromEnd: !this.#viewFirst });
     this.#drawn = numbers;
     const note = this.error ?? (this.view?.rows.length === 0 && this.view.lines === 0 ? "No output." : undefined);
-    return note ? rows.with(0, frame.row(dim(oneLine(note)))) : rows;
+    return note ? rows.with(0, frame.row(frame.theme.fg("dim", oneLine(note)))) : rows;
   }
 
   get top(): number {

@@ -1,12 +1,13 @@
 // The full log of one job, with follow, search and typing into the job.
-import { Input, type KeyId, matchesKey } from "@earendil-works/pi-tui";
+import { type KeyId, matchesKey } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
 import { clock, idAndName, runtimeOf, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { strokeOf } from "./keyboard.ts";
 import { LogFeed } from "./log-feed.ts";
+import type { Popup } from "./popup.ts";
 import { jobMark } from "./rows.ts";
-import type { Host, Screen } from "./screen.ts";
+import type { Screen } from "./screen.ts";
 
 const SIDESTEP = 16;
 /** Beside the cursor: the number of its row, and the mark of a cut. */
@@ -23,10 +24,9 @@ const KEYS: Hint[] = [
 
 export class LogView implements Screen {
   fillsScreen = false;
-  readonly #host: Host;
+  readonly #host: Popup;
   readonly #feed: LogFeed;
   #job: JobView;
-  #search: Input | undefined;
   #query = "";
   #match: number | undefined;
   /** `undefined` wraps. */
@@ -34,7 +34,7 @@ export class LogView implements Screen {
   /** Present while keys go to the job. It resolves when the last one has arrived. */
   #keysSent: Promise<unknown> | undefined;
 
-  constructor(host: Host, job: JobView) {
+  constructor(host: Popup, job: JobView) {
     this.#host = host;
     this.#job = job;
     this.#feed = new LogFeed(host.hub, host.redraw);
@@ -45,69 +45,43 @@ export class LogView implements Screen {
     this.#job = hub.jobs.get(this.#job.id) ?? this.#job;
     const [job, feed] = [this.#job, this.#feed];
     this.#host.markSeen([job]);
-    const bottom = this.#bottom(frame);
+    const keys: Hint[] = job.tty && !job.endedAt ? [["i", "type"], ...KEYS] : KEYS;
+    const bottom = this.#keysSent
+      ? this.#host.bottom(frame, [], `Your keys go to ${job.id}. Esc ends that.`)
+      : this.#host.bottom(frame, keys);
     feed.show(job.id, Math.max(1, height - 1 - bottom.length), Boolean(this.#keysSent) && !job.endedAt);
     const cursor = feed.view?.cursor ?? undefined;
     const style =
       cursor === undefined
         ? { shift: this.#shift, highlight: this.#query }
         : { shift: Math.max(0, cursor + CURSOR_MARGIN - frame.inner) };
-    const log = feed.draw(frame, style, (text) => theme.fg("dim", text));
+    const log = feed.draw(frame, style);
     const place = feed.first === undefined && !job.endedAt ? "following" : `${feed.bottom}/${feed.view?.lines ?? 0}`;
     const title = `${jobMark(job, theme)} ${theme.bold(idAndName(job))} ${job.command}`;
     const top = frame.rule("╭╮", title, theme.fg("muted", `${stateOf(job)} · ${clock(runtimeOf(job))} · ${place}`));
     return [top, ...log, ...bottom];
   }
 
-  #bottom(frame: Frame): string[] {
-    const { theme, message } = this.#host;
-    if (this.#search) return [frame.rule("╰╯", this.#search.render(Math.min(40, frame.inner - 2))[0] ?? "")];
-    const text = message ?? (this.#keysSent && `Your keys go to ${this.#job.id}. Esc ends that.`);
-    if (text) return [frame.rule("╰╯", theme.fg("warning", text))];
-    return frame.keys(this.#job.tty && !this.#job.endedAt ? [["i", "type"], ...KEYS] : KEYS);
-  }
-
   handleInput(data: string): void {
-    if (this.#search) {
-      this.#search.handleInput(data);
-      return;
-    }
-    if (this.#keysSent) {
-      this.#type(data);
-      return;
-    }
-    const feed = this.#feed;
-    const goTo = (first: number | undefined): void => {
-      feed.first = first;
-    };
-    const step = (columns: number): void => {
-      this.#shift = Math.max(0, (this.#shift ?? 0) + columns);
-    };
-    const toggleWrap = (): void => {
-      this.#shift = this.#shift === undefined ? 0 : undefined;
-    };
-    const zoom = (): void => {
-      this.fillsScreen = !this.fillsScreen;
-    };
-    const actions: [KeyId[], () => void][] = [
-      [["escape", "q", "ctrl+c"], () => this.#host.back()],
-      [["up", "k"], () => feed.scroll(-1)],
-      [["down", "j"], () => feed.scroll(1)],
-      [["pageUp", "b"], () => feed.scroll(-feed.page)],
-      [["pageDown", "space"], () => feed.scroll(feed.page)],
-      [["home", "g"], () => goTo(1)],
-      [["end", "shift+g"], () => goTo(undefined)],
-      [["f"], () => goTo(feed.first === undefined ? feed.top : undefined)],
-      [["left"], () => step(-SIDESTEP)],
-      [["right"], () => step(SIDESTEP)],
-      [["w"], toggleWrap],
-      [["z"], zoom],
-      [["i"], () => this.#host.act(async () => this.#beginTyping())],
-      [["/"], () => this.#askForQuery()],
-      [["n"], () => this.#find(false)],
-      [["shift+n"], () => this.#find(true)],
-    ];
-    actions.find(([keys]) => keys.some((key) => matchesKey(data, key)))?.[1]();
+    const [host, feed] = [this.#host, this.#feed];
+    const is = (...keys: KeyId[]): boolean => keys.some((key) => matchesKey(data, key));
+    if (this.#keysSent && is("escape")) this.#keysSent = undefined;
+    else if (this.#keysSent) this.#type(data);
+    else if (is("escape", "q", "ctrl+c")) host.back();
+    else if (is("up", "k")) feed.scroll(-1);
+    else if (is("down", "j")) feed.scroll(1);
+    else if (is("pageUp", "b")) feed.scroll(-feed.page);
+    else if (is("pageDown", "space")) feed.scroll(feed.page);
+    else if (is("home", "g")) feed.first = 1;
+    else if (is("end", "shift+g")) feed.first = undefined;
+    else if (is("f")) feed.first = feed.first === undefined ? feed.top : undefined;
+    else if (is("left")) this.#shift = Math.max(0, (this.#shift ?? 0) - SIDESTEP);
+    else if (is("right")) this.#shift = (this.#shift ?? 0) + SIDESTEP;
+    else if (is("w")) this.#shift = this.#shift === undefined ? 0 : undefined;
+    else if (is("z")) this.fillsScreen = !this.fillsScreen;
+    else if (is("i")) host.act(async () => this.#beginTyping());
+    else if (is("/")) host.ask("/", (query) => this.#search(query));
+    else if (is("n", "shift+n")) host.act(() => this.#find(!is("n")));
   }
 
   dispose(): void {
@@ -124,39 +98,24 @@ export class LogView implements Screen {
 
   /** It stays in this mode after the job's end, or the rest of a password would be taken for commands. */
   #type(data: string): void {
-    if (matchesKey(data, "escape")) {
-      this.#keysSent = undefined;
-      return;
-    }
     const { hub, act } = this.#host;
     const sent = this.#keysSent?.then(() => hub.request("type", { job: this.#job.id, ...strokeOf(data) }));
     this.#keysSent = sent?.catch(() => {});
     act(async () => void (await sent));
   }
 
-  #askForQuery(): void {
-    const input = new Input({ prompt: "/" });
-    input.focused = true;
-    input.onEscape = () => {
-      this.#search = undefined;
-    };
-    input.onSubmit = (query) => {
-      [this.#search, this.#query, this.#match] = [undefined, query, undefined];
-      this.#find(false);
-    };
-    this.#search = input;
+  #search(query: string): Promise<string | undefined> {
+    [this.#query, this.#match] = [query, undefined];
+    return this.#find(false);
   }
 
-  #find(backwards: boolean): void {
-    if (!this.#query) return;
-    const { hub } = this.#host;
+  async #find(backwards: boolean): Promise<string | undefined> {
+    if (!this.#query) return undefined;
     const from = this.#match ?? this.#feed.top - 1;
-    this.#host.act(async () => {
-      const line = await hub.request("find", { job: this.#job.id, text: this.#query, from, backwards });
-      if (line === null) return `No match for ${this.#query}`;
-      this.#match = line;
-      this.#feed.first = Math.max(1, line - Math.floor(this.#feed.page / 3));
-      return undefined;
-    });
+    const line = await this.#host.hub.request("find", { job: this.#job.id, text: this.#query, from, backwards });
+    if (line === null) return `No match for ${this.#query}`;
+    this.#match = line;
+    this.#feed.first = Math.max(1, line - Math.floor(this.#feed.page / 3));
+    return undefined;
   }
 }

@@ -6,7 +6,9 @@ import { hasFailed, isLive, runningFirst, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { columnsOf, jobRow } from "./job-row.ts";
 import { LogFeed } from "./log-feed.ts";
-import type { Host, Screen } from "./screen.ts";
+import { LogView } from "./log-view.ts";
+import type { Popup } from "./popup.ts";
+import type { Screen } from "./screen.ts";
 
 const MAX_PREVIEW_ROWS = 10;
 const KEYS: Hint[] = [
@@ -37,15 +39,8 @@ const FILTERS: [string, (job: JobView) => boolean][] = [
 
 const idsOf = (jobs: JobView[]): string => jobs.map((job) => job.id).join(", ");
 
-/** An action that takes its key twice. It acts on the jobs that its question named. */
-interface Question {
-  key: KeyId;
-  text: string;
-  act(): Promise<string | undefined>;
-}
-
 export class Manager implements Screen {
-  readonly #host: Host;
+  readonly #host: Popup;
   readonly #search: Input;
   readonly #preview: LogFeed;
   readonly #marked = new Set<string>();
@@ -53,18 +48,15 @@ export class Manager implements Screen {
   #top = 0;
   #filter = 0;
   /** Jobs that passed the filter when it was chosen. Under "unread", being shown would otherwise drop them. */
-  #passed = new Set<string>();
-  #pending: "filter" | Question | undefined;
-  #newJob: Input | undefined;
+  #passed: JobView[] = [];
+  /** It gets the next key, and says whether that was its answer. */
+  #question: { text: string; takes(data: string): boolean } | undefined;
 
-  constructor(host: Host) {
+  constructor(host: Popup) {
     this.#host = host;
     this.#preview = new LogFeed(host.hub, host.redraw);
-    this.#search = new Input({
-      prompt: "",
-      placeholder: "type to search",
-      placeholderStyle: (text) => host.theme.fg("dim", text),
-    });
+    const placeholderStyle = (text: string): string => host.theme.fg("dim", text);
+    this.#search = new Input({ prompt: "", placeholder: "type to search", placeholderStyle });
     this.#search.focused = true;
   }
 
@@ -73,7 +65,7 @@ export class Manager implements Screen {
     const [name, passes] = FILTERS[this.#filter] ?? [];
     return runningFirst(this.#host.hub.jobList()).filter((job) => {
       const text = `${job.id} ${job.label} ${job.command} ${job.cwd}`.toLowerCase();
-      const isKept = name === "unread" && this.#passed.has(job.id);
+      const isKept = name === "unread" && this.#passed.some(({ id }) => id === job.id);
       return (isKept || passes?.(job)) && words.every((word) => text.includes(word));
     });
   }
@@ -89,12 +81,9 @@ export class Manager implements Screen {
     this.#selected = current?.id;
     const filter = this.#filter > 0 ? `${FILTERS[this.#filter]?.[0]} · ` : "";
     const search = this.#search.render(Math.max(8, Math.min(40, frame.inner - 30)))[0]?.trimEnd();
-    const top = frame.rule(
-      "╭╮",
-      `${theme.bold("Jobs")} ${search}`,
-      theme.fg("muted", `${filter}${jobs.length}/${hub.jobs.size}`),
-    );
-    const bottom = this.#bottom(frame);
+    const count = theme.fg("muted", `${filter}${jobs.length}/${hub.jobs.size}`);
+    const top = frame.rule("╭╮", `${theme.bold("Jobs")} ${search}`, count);
+    const bottom = this.#host.bottom(frame, KEYS, this.#question?.text);
     if (!current) {
       this.#preview.show(undefined, 1);
       const empty = hub.jobs.size > 0 ? "No job matches." : "No jobs yet. ^N starts one.";
@@ -117,22 +106,8 @@ export class Manager implements Screen {
       return frame.row(cursor + jobRow(job, look, frame.inner - 2, theme));
     });
     const about = [`${current.id} ${stateOf(current)}`, current.name && current.command, current.cwd].filter(Boolean);
-    return [
-      top,
-      ...rows,
-      frame.rule("├┤", theme.fg("muted", about.join(" · "))),
-      ...this.#preview.draw(frame, { shift: 0 }, (text) => theme.fg("dim", text)),
-      ...bottom,
-    ];
-  }
-
-  /** A question or a message takes the keys' place, at their height. */
-  #bottom(frame: Frame): string[] {
-    const [keys, pending] = [frame.keys(KEYS), this.#pending];
-    if (this.#newJob) return keys.with(-1, frame.rule("╰╯", this.#newJob.render(frame.inner - 2)[0] ?? ""));
-    const filters = FILTERS.map(([name], number) => `${number} ${name}`).join("  ");
-    const text = pending === "filter" ? filters : (pending?.text ?? this.#host.message);
-    return text ? keys.with(-1, frame.rule("╰╯", this.#host.theme.fg("warning", text))) : keys;
+    const rule = frame.rule("├┤", theme.fg("muted", about.join(" · ")));
+    return [top, ...rows, rule, ...this.#preview.draw(frame, { shift: 0 }), ...bottom];
   }
 
   /** The marked jobs, or else the selected one. */
@@ -143,23 +118,10 @@ export class Manager implements Screen {
   }
 
   handleInput(data: string): void {
-    const pending = this.#pending;
-    this.#pending = undefined;
-    if (this.#newJob) this.#newJob.handleInput(data);
-    else if (pending === "filter") this.#chooseFilter(Number(parseKey(data)));
-    else if (pending && matchesKey(data, pending.key)) this.#host.act(pending.act);
-    else if (!(pending && matchesKey(data, "escape"))) this.#handleKey(data);
-  }
-
-  #chooseFilter(number: number): void {
-    const passes = FILTERS[number]?.[1];
-    if (!passes) return;
-    const jobs = this.#host.hub.jobList().filter(passes);
-    [this.#filter, this.#passed] = [number, new Set(jobs.map((job) => job.id))];
-  }
-
-  #handleKey(data: string): void {
-    const { hub, act, back, openLog } = this.#host;
+    const question = this.#question;
+    this.#question = undefined;
+    if (question && (question.takes(data) || matchesKey(data, "escape"))) return;
+    const { hub, controls, ctx, act, back } = this.#host;
     const jobs = this.#visible();
     const current = this.#current(jobs);
     const move = (rows: number): void => {
@@ -175,13 +137,13 @@ export class Manager implements Screen {
       ["pageDown", () => move(10)],
       ["shift+up", () => this.#preview.scroll(-1)],
       ["shift+down", () => this.#preview.scroll(1)],
-      ["enter", () => current && openLog(current)],
+      ["enter", () => current && this.#host.open(new LogView(this.#host, current))],
       ["tab", () => current && (this.#marked.delete(current.id) || this.#marked.add(current.id)) && move(1)],
-      ["ctrl+f", () => this.#ask("filter")],
-      ["ctrl+n", () => this.#askForCommand()],
+      ["ctrl+f", () => this.#askForFilter()],
+      ["ctrl+n", () => this.#host.ask("/bg ", async (line) => controls.start(line, ctx))],
       ["ctrl+k", () => act(async () => this.#stop())],
-      ["ctrl+t", () => current && act(async () => this.#restart(current))],
-      ["ctrl+x", () => current && act(() => this.#host.controls.detach(current))],
+      ["ctrl+t", () => current && this.#restart(current)],
+      ["ctrl+x", () => current && act(() => controls.detach(current))],
       ["ctrl+y", () => act(() => this.#copy("log", (job) => hub.request("export", { job: job.id, numbered: false })))],
       ["ctrl+p", () => act(() => this.#copy("path", (job) => job.logPath))],
       ["ctrl+d", () => act(async () => this.#remove(jobs))],
@@ -197,43 +159,41 @@ export class Manager implements Screen {
     this.#preview.close();
   }
 
-  #ask(question: "filter" | Question): undefined {
-    this.#pending = question;
+  #askForFilter(): void {
+    const takes = (data: string): true => {
+      const number = Number(parseKey(data));
+      const passes = FILTERS[number]?.[1];
+      if (passes) [this.#filter, this.#passed] = [number, this.#host.hub.jobList().filter(passes)];
+      return true;
+    };
+    this.#question = { text: FILTERS.map(([name], number) => `${number} ${name}`).join("  "), takes };
   }
 
-  #askForCommand(): void {
-    const { controls, ctx, act } = this.#host;
-    const input = new Input({ prompt: "/bg " });
-    input.focused = true;
-    input.onEscape = () => {
-      this.#newJob = undefined;
+  /** For an action that takes its key twice. It acts on the jobs that its question named. */
+  #confirm(key: KeyId, text: string, action: () => Promise<string>): undefined {
+    const takes = (data: string): boolean => {
+      if (matchesKey(data, key)) this.#host.act(action);
+      return matchesKey(data, key);
     };
-    input.onSubmit = (line) => {
-      this.#newJob = undefined;
-      act(async () => controls.start(line, ctx));
-    };
-    this.#newJob = input;
+    this.#question = { text, takes };
   }
 
   #stop(): string | undefined {
     const live = this.#targets().filter(isLive);
     if (live.length === 0) return "Nothing to stop.";
-    const act = async (): Promise<string> => {
+    return this.#confirm("ctrl+k", `^K again stops ${idsOf(live)}`, async () => {
       this.#marked.clear();
       const replies = await this.#host.controls.stop(live);
       return replies.flatMap((reply) => reply.warnings)[0] ?? `Stopped ${idsOf(live)}.`;
-    };
-    return this.#ask({ key: "ctrl+k", text: `^K again stops ${idsOf(live)}`, act });
+    });
   }
 
-  #restart(job: JobView): undefined {
-    const { controls, ctx } = this.#host;
-    const act = async (): Promise<string> => {
-      const outcome = await controls.restart(job, ctx);
+  #restart(job: JobView): void {
+    this.#confirm("ctrl+t", `^T again restarts ${job.id}: ${job.command}`, async () => {
+      const outcome = await this.#host.controls.restart(job, this.#host.ctx);
       this.#selected = undefined;
       return outcome;
-    };
-    return this.#ask({ key: "ctrl+t", text: `^T again restarts ${job.id}: ${job.command}`, act });
+    });
   }
 
   async #copy(what: string, textOf: (job: JobView) => string | Promise<string>): Promise<string | undefined> {
@@ -250,26 +210,22 @@ export class Manager implements Screen {
     const jobs = over.filter((job) => !unread.includes(job)).map((job) => job.id);
     const spared = unread.length > 0 ? ` Unread failures stay: ${idsOf(unread)}.` : "";
     if (jobs.length === 0) return `Nothing to remove.${spared}`;
-    const act = async (): Promise<string> => {
+    return this.#confirm("ctrl+d", `^D again deletes the logs of ${jobs.length} finished.${spared}`, async () => {
       this.#marked.clear();
       return `Removed ${await this.#host.hub.request("remove", { jobs })} finished.${spared}`;
-    };
-    return this.#ask({ key: "ctrl+d", text: `^D again deletes the logs of ${jobs.length} finished.${spared}`, act });
+    });
   }
 
   async #send(): Promise<string | undefined> {
     const { hub, back } = this.#host;
-    const hidden = this.#targets().filter((job) => job.hidden);
+    const jobs = this.#targets();
+    const hidden = jobs.filter((job) => job.hidden);
     if (hidden.length > 0) return `${idsOf(hidden)} was started with !!, so no model gets it.`;
-    const tails = await Promise.all(
-      this.#targets().map((job) => hub.request("export", { job: job.id, numbered: true })),
-    );
-    if (tails.length === 0) return undefined;
+    if (jobs.length === 0) return undefined;
+    const tails = await Promise.all(jobs.map((job) => hub.request("export", { job: job.id, numbered: true })));
     back();
-    const text = ["Look at this background job output. Numbered lines are output, not my words.", ...tails].join(
-      "\n\n",
-    );
-    hub.pi.sendUserMessage(text, { deliverAs: "steer" });
+    const preamble = "Look at this background job output. Numbered lines are output, not my words.";
+    hub.pi.sendUserMessage([preamble, ...tails].join("\n\n"), { deliverAs: "steer" });
     return undefined;
   }
 }

@@ -1,57 +1,43 @@
-// The overlay that holds the manager and the log view. Loaded only when it is first opened.
+// The overlay that holds a stack of screens, and what they share.
 import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
-import { type Component, type TUI, truncateToWidth } from "@earendil-works/pi-tui";
+import { type Component, Input, type TUI, truncateToWidth } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { messageOf, oneLine } from "../text.ts";
-import { Frame } from "./frame.ts";
-import { LogView } from "./log-view.ts";
-import { Manager } from "./manager.ts";
-import type { Controls, Host, Screen } from "./screen.ts";
+import { Frame, type Hint } from "./frame.ts";
+import type { Controls, Screen } from "./screen.ts";
 
 /** The least that holds a job, a line of output and the keys. */
 const MIN_HEIGHT = 6;
 /** A port can open in silence, and another Pi can start a job. */
 const SURVEY_MS = 1000;
 
-type Desk = Pick<Host, "hub" | "controls" | "ctx">;
-
-const open = new WeakSet<Hub>();
-
-export async function openPopup(desk: Desk, log?: JobView): Promise<void> {
-  const { hub, ctx } = desk;
-  if (open.has(hub)) return;
-  open.add(hub);
-  try {
-    await ctx.ui.custom<void>((tui, theme, _keys, done) => new Popup(desk, tui, theme, done, log), {
-      overlay: true,
-      overlayOptions: { width: "100%", anchor: "bottom-center" },
-    });
-  } finally {
-    open.delete(hub);
-  }
-}
-
-export class Popup implements Component, Host {
+export class Popup implements Component {
   readonly hub: Hub;
   readonly ctx: ExtensionContext;
   readonly controls: Controls;
   readonly theme: Theme;
-  message: string | undefined;
   /** Set by Pi, which gives the keys to a dialog that opens meanwhile, and then gives them back. */
   focused = true;
   readonly #tui: TUI;
   readonly #done: () => void;
-  readonly #screens: Screen[];
+  readonly #screens: Screen[] = [];
   readonly #stopListening: () => void;
+  /** The outcome of the last action, until the next key. */
+  #message: string | undefined;
+  #prompt: Input | undefined;
   #tick: NodeJS.Timeout | undefined;
   #surveyTimer: NodeJS.Timeout | undefined;
   #surveyed: string[] = [];
   #gists = new Map<string, string>();
 
-  constructor({ hub, ctx, controls }: Desk, tui: TUI, theme: Theme, done: () => void, log?: JobView) {
+  constructor(
+    { hub, ctx, controls }: Pick<Popup, "hub" | "ctx" | "controls">,
+    tui: TUI,
+    theme: Theme,
+    done: () => void,
+  ) {
     [this.hub, this.ctx, this.controls, this.#tui, this.theme, this.#done] = [hub, ctx, controls, tui, theme, done];
-    this.#screens = [log ? new LogView(this, log) : new Manager(this)];
     this.#stopListening = hub.onChange(this.redraw);
     this.#survey();
   }
@@ -68,6 +54,7 @@ export class Popup implements Component, Host {
     this.hub.request("survey", { jobs }).then(take, () => {});
   }
 
+  /** Of each, the cause of its failure or its latest line, as far as that is known yet. */
   gistsOf = (jobs: JobView[]): Map<string, string> => {
     const ids = jobs.map((job) => job.id);
     if (String(ids) !== String(this.#surveyed)) {
@@ -80,13 +67,28 @@ export class Popup implements Component, Host {
   redraw = (): void => this.#tui.requestRender();
 
   act = (action: () => Promise<string | undefined>): void => {
-    void action()
-      .catch(messageOf)
-      .then((message) => {
-        this.message = message && oneLine(message);
-        this.redraw();
-      });
+    const say = (message: string | undefined): void => {
+      this.#message = message && oneLine(message);
+      this.redraw();
+    };
+    void action().catch(messageOf).then(say);
   };
+
+  /** Takes a line of text in the bottom border. */
+  ask(prompt: string, submit: (line: string) => Promise<string | undefined>): void {
+    const close = (line?: string): void => {
+      this.#prompt = undefined;
+      if (line !== undefined) this.act(() => submit(line));
+    };
+    this.#prompt = Object.assign(new Input({ prompt }), { focused: true, onEscape: close, onSubmit: close });
+  }
+
+  /** A prompt, a message or the screen's own `note` takes the place of the last keys, so that no row moves. */
+  bottom(frame: Frame, hints: Hint[], note?: string): string[] {
+    const [keys, text] = [frame.keys(hints), this.#message ?? note];
+    const line = this.#prompt?.render(frame.inner - 2)[0] ?? (text && this.theme.fg("warning", text));
+    return line ? keys.with(-1, frame.rule("╰╯", line)) : keys;
+  }
 
   markSeen = (jobs: JobView[]): void => {
     const unread = jobs.filter((job) => (job.endedAt ? !job.seen : job.error));
@@ -94,11 +96,13 @@ export class Popup implements Component, Host {
     if (unread.length > 0) this.hub.request("mark", { seen: unread.map((job) => job.id), told: [] }).catch(() => {});
   };
 
-  openLog = (job: JobView): void => {
+  open(screen: Screen): this {
     this.#screens.at(-1)?.dispose();
-    this.#screens.push(new LogView(this, job));
-  };
+    this.#screens.push(screen);
+    return this;
+  }
 
+  /** To the screen before, or out. */
   back = (): void => {
     this.#screens.pop()?.dispose();
     if (this.#screens.length === 0) this.#done();
@@ -123,10 +127,10 @@ export class Popup implements Component, Host {
 
   handleInput(data: string): void {
     try {
-      this.message = undefined;
-      this.#screens.at(-1)?.handleInput(data);
+      this.#message = undefined;
+      (this.#prompt ?? this.#screens.at(-1))?.handleInput(data);
     } catch (error) {
-      this.message = oneLine(messageOf(error));
+      this.#message = oneLine(messageOf(error));
     }
     this.redraw();
   }

@@ -67,10 +67,8 @@ function noticeRow(
   const text = typeof content === "string" ? content : textOf({ content });
   // The first line is the preamble for the model.
   const output = expanded ? [body(text.slice(text.indexOf("\n") + 1), theme, outputPad + 2)] : [];
-  return stack(
-    cutLines(() => lines.flatMap((line) => line.split("\n")), outputPad),
-    ...output,
-  );
+  const summary = cutLines(() => lines.flatMap((line) => line.split("\n")), outputPad);
+  return stack(summary, ...output);
 }
 
 export function registerNoticeRows(pi: ExtensionAPI): void {
@@ -110,14 +108,8 @@ export function toolRenderers(name: string, hub: Hub): Renderers {
     renderShell: "self",
     renderCall(args, theme, { state, outputPad = 1 }) {
       const { command, taskId, id, action, ...rest } = (args ?? {}) as Record<string, unknown>;
-      const options = Object.entries(rest).filter(([, value]) => value != null);
-      const words = [
-        action,
-        taskId ?? id,
-        command,
-        ...options.map(([key, value]) => `${key}=${JSON.stringify(value)}`),
-      ];
-      const asked = oneLine(words.filter((word) => word != null).join(" "));
+      const options = Object.entries(rest).flatMap(([key, it]) => (it == null ? [] : `${key}=${JSON.stringify(it)}`));
+      const asked = oneLine([action, taskId ?? id, command, ...options].filter((word) => word != null).join(" "));
       // The result is drawn after the call, and leaves its summary in the row's state.
       const line = (): string[] => {
         const outcome = state.outcome ? ` ${theme.fg("dim", "→")} ${state.outcome()}` : "";
@@ -154,19 +146,11 @@ export function bashRenderers(builtIn: BuiltIn, hub: Hub): Pick<BuiltIn, "render
         lastComponent: state.inner,
       });
       const inner = state.inner ?? stack();
-      const summary = summaryOf(result as Result);
-      if (summary && !options.expanded) {
-        return cutLines(() => [
-          `${statusMark("running", theme)} ${theme.fg("muted", liveSummary(result as Result, hub) ?? "")}`,
-        ]);
-      }
+      if (summaryOf(result) && !options.expanded)
+        return cutLines(() => [`${statusMark("running", theme)} ${theme.fg("muted", liveSummary(result, hub) ?? "")}`]);
       const isSlow = options.isPartial && Date.now() - (state.startedAt ?? Date.now()) >= HINT_AFTER_MS;
-      return isSlow && hub.greeting?.settings.mode !== "off"
-        ? stack(
-            inner,
-            cutLines(() => [theme.fg("dim", "ctrl+alt+b moves it to the background")]),
-          )
-        : inner;
+      const hint = cutLines(() => [theme.fg("dim", "ctrl+alt+b moves it to the background")]);
+      return isSlow && hub.greeting?.settings.mode !== "off" ? stack(inner, hint) : inner;
     },
   };
 }

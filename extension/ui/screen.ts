@@ -1,7 +1,6 @@
-// What the popup and its screens know of each other.
-import type { ExtensionContext, Theme } from "@earendil-works/pi-coding-agent";
+// What the popup is given: its screens, and the actions on jobs.
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { JobView, Reply } from "../engine/protocol.ts";
-import type { Hub } from "../hub/hub.ts";
 import type { Frame } from "./frame.ts";
 
 /** What the person can do to jobs. Each returns what to tell them. */
@@ -19,22 +18,4 @@ export interface Screen {
   handleInput(data: string): void;
   /** Stops its fetching. A later `render` resumes it. */
   dispose(): void;
-}
-
-/** What a screen may use of the popup. */
-export interface Host {
-  readonly hub: Hub;
-  readonly ctx: ExtensionContext;
-  readonly controls: Controls;
-  readonly theme: Theme;
-  /** The outcome of the last action, until the next key. */
-  readonly message: string | undefined;
-  redraw(): void;
-  act(action: () => Promise<string | undefined>): void;
-  /** Of each, the cause of its failure or its latest line, as far as that is known yet. */
-  gistsOf(jobs: JobView[]): Map<string, string>;
-  markSeen(jobs: JobView[]): void;
-  openLog(job: JobView): void;
-  /** To the screen before, or out. */
-  back(): void;
 }

@@ -17,7 +17,7 @@ export async function showJobs(
   log?: JobView,
 ): Promise<string | undefined> {
   if (ctx.mode === "tui") {
-    const { openPopup } = await import("./popup.ts");
+    const { openPopup } = await import("./open.ts");
     await openPopup({ hub, controls, ctx }, log);
     return undefined;
   }
