@@ -1,53 +1,17 @@
 //! A line with its colours, and no other escape code.
 
-use super::Row;
+use super::{Emulator, LINE_BYTES, Row};
 use crate::log::{Chunk, Log};
-
-#[derive(Default)]
-struct Painter {
-    plain: String,
-    painted: String,
-}
-
-impl vte::Perform for Painter {
-    fn print(&mut self, character: char) {
-        self.plain.push(character);
-        self.painted.push(character);
-    }
-
-    fn execute(&mut self, control: u8) {
-        if control == b'\t' {
-            self.print('\t');
-        }
-    }
-
-    fn csi_dispatch(&mut self, parameters: &vte::Params, intermediates: &[u8], _ignore: bool, action: char) {
-        let mut codes = parameters.iter().filter(|_| action == 'm' && intermediates.is_empty());
-        while let Some(code) = codes.next() {
-            let mut next = || codes.next().and_then(|group| group.first().copied()).unwrap_or(0).min(255);
-            // Blinking and hiding are left out.
-            let kept = match *code {
-                [layer @ (38 | 48)] => match next() {
-                    5 => format!("{layer};5;{}", next()),
-                    2 => format!("{layer};2;{};{};{}", next(), next(), next()),
-                    _ => continue,
-                },
-                [code @ (0..=4 | 7 | 22..=24 | 27 | 30..=49 | 90..=97 | 100..=107)] => code.to_string(),
-                _ => continue,
-            };
-            self.painted += &format!("\x1b[{kept}m");
-        }
-    }
-}
 
 /// `None` unless the line's last frame reads exactly as `text`, which is clean.
 fn paint(raw: &[u8], text: &str) -> Option<String> {
-    let frame = raw.rsplit(|&byte| byte == b'\r').find(|frame| !frame.is_empty())?;
-    let mut painter = Painter::default();
-    vte::Parser::<1024>::new_with_size().advance(&mut painter, frame);
-    let has_colour = painter.painted.len() > painter.plain.len() && painter.painted.len() < 16 << 10;
-    (has_colour && painter.plain.trim_end_matches(' ') == text.trim_end_matches(' '))
-        .then(|| painter.painted + "\x1b[0m")
+    let frame = raw.rsplit(|&byte| byte == b'\r').find(|frame| !frame.is_empty()).filter(|it| it.contains(&0x1b))?;
+    let [frame, text] = [&String::from_utf8_lossy(frame), text].map(|line| line.replace('\t', "    "));
+    // As wide as any line that is shown. A longer one wraps, and then reads otherwise.
+    let mut terminal = Emulator::of_size(2, frame.len().min(2 * LINE_BYTES) as u16, 0);
+    terminal.feed(frame.as_bytes());
+    let painted = terminal.coloured_row(0) + &terminal.coloured_row(1);
+    (painted.len() < 16 << 10 && super::clean(painted.as_bytes()).trim_end() == text.trim_end()).then_some(painted)
 }
 
 /// The text of each row, which are in order.
@@ -67,12 +31,16 @@ pub fn coloured(log: &Log, rows: &[Row]) -> Vec<String> {
 #[test]
 fn only_colours_are_kept() {
     let painted = |raw: &str| paint(raw.as_bytes(), &super::clean(raw.as_bytes()));
-    assert_eq!(
-        painted("\x1b]0;title\x07\x1b[2K\x1b[1;5;8;31ma\x1b[39m b\r").unwrap(),
-        "\x1b[1m\x1b[31ma\x1b[39m b\x1b[0m"
-    );
-    assert_eq!(painted("1%\r\x1b[38;5;8;48;2;1;5;3m2%").unwrap(), "\x1b[38;5;8m\x1b[48;2;1;5;3m2%\x1b[0m");
-    for plain in ["a", "\x1b[31ma\u{202e}b", "\x1b[31mab\x08c", "\x1b[>4;2ma"] {
-        assert_eq!(painted(plain), None, "{plain:?}");
+    for (raw, expected) in [
+        ("\x1b]0;title\x07\x1b[2K\x1b[1;3;5;8;31ma\x1b[39m b\r", "\x1b[0;1;3;31ma\x1b[0;1;3m b"),
+        ("1%\r\x1b[38;5;80;48;2;1;5;3m2%\x1b[K", "\x1b[0;38;5;80;48;2;1;5;3m2%"),
+        ("\x1b[9;1H\x1b[92;44m漢\te\u{301}\x1b[m!", "\x1b[0;92;44m漢    e\u{301}\x1b[0m!"),
+        ("\x1b[31mab\x08c\u{202e}", "\x1b[0;31mac"),
+        ("\x1b[31mup\x1b[1A\x1b[G", "\x1b[0;31mup"),
+        ("\x1b[>4;2ma", "a"),
+    ] {
+        assert_eq!(painted(raw).as_deref(), Some(expected), "{raw:?}");
     }
+    assert_eq!([painted("a"), painted("abc\r\x1b[31mx"), paint(b"\x1b[31ma long line", "a")], [None, None, None]);
+    assert_eq!(paint(format!("\x1b[31m{}", "漢x".repeat(9000)).as_bytes(), "cut"), None);
 }

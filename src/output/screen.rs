@@ -77,15 +77,31 @@ impl ColouredScreen {
 
 /// What follows a reset in the code that sets a cell's style.
 fn style_of(cell: &Cell, is_cursor: bool) -> String {
-    let colour = |(layer, colour)| match colour {
+    let colour = |(layer, colour): (u8, Color)| match colour {
         Color::Default => String::new(),
+        Color::Idx(index @ 0..16) => format!(";{}", layer - 8 + index % 8 + index / 8 * 60),
         Color::Idx(index) => format!(";{layer};5;{index}"),
         Color::Rgb(red, green, blue) => format!(";{layer};2;{red};{green};{blue}"),
     };
+    let flags = [cell.bold(), cell.dim(), cell.italic(), cell.underline(), cell.inverse() != is_cursor];
     let flags =
-        [(cell.bold(), ";1"), (cell.dim(), ";2"), (cell.underline(), ";4"), (cell.inverse() != is_cursor, ";7")];
-    let flags = flags.into_iter().filter_map(|(is_set, code)| is_set.then(|| code.to_owned()));
+        [1, 2, 3, 4, 7].into_iter().zip(flags).filter(|(_, is_set)| *is_set).map(|(code, _)| format!(";{code}"));
     flags.chain([(38, cell.fgcolor()), (48, cell.bgcolor())].map(colour)).collect()
+}
+
+/// The first `columns` of a row. Its last style is left open.
+fn draw(screen: &Screen, row: u16, columns: u16, cursor: Option<(u16, u16)>) -> String {
+    let (mut text, mut style) = (String::new(), String::new());
+    let cells = (0..columns).filter_map(|column| Some((column, screen.cell(row, column)?)));
+    for (column, cell) in cells.filter(|(_, cell)| !cell.is_wide_continuation()) {
+        let own = style_of(cell, cursor == Some((row, column)));
+        if own != style {
+            text += &format!("\x1b[0{own}m");
+            style = own;
+        }
+        text += &if cell.has_contents() { clean(cell.contents().as_bytes()) } else { " ".into() };
+    }
+    if style.is_empty() { text.trim_end().into() } else { text }
 }
 
 pub struct Emulator {
@@ -145,20 +161,16 @@ impl Emulator {
     pub fn coloured(&self) -> ColouredScreen {
         let screen = self.parser.screen();
         let cursor = (screen.cursor_position().0, screen.cursor_position().1.min(TERMINAL_COLUMNS - 1));
-        let draw = |row| {
-            let (mut text, mut style) = (String::new(), String::new());
-            let cells = (0..TERMINAL_COLUMNS).filter_map(|column| Some((column, screen.cell(row, column)?)));
-            for (column, cell) in cells.filter(|(_, cell)| !cell.is_wide_continuation()) {
-                let own = style_of(cell, (row, column) == cursor && !screen.hide_cursor());
-                if own != style {
-                    text += &format!("\x1b[0{own}m");
-                    style = own;
-                }
-                text += &if cell.has_contents() { clean(cell.contents().as_bytes()) } else { " ".into() };
-            }
-            if style.is_empty() { text.trim_end().into() } else { text }
-        };
-        ColouredScreen { rows: (0..TERMINAL_ROWS).map(draw).collect(), cursor: (cursor.0.into(), cursor.1.into()) }
+        let rows = (0..TERMINAL_ROWS)
+            .map(|row| draw(screen, row, TERMINAL_COLUMNS, (!screen.hide_cursor()).then_some(cursor)));
+        ColouredScreen { rows: rows.collect(), cursor: (cursor.0.into(), cursor.1.into()) }
+    }
+
+    /// A row as far as its last character.
+    pub fn coloured_row(&self, row: u16) -> String {
+        let screen = self.parser.screen();
+        let last = (0..).map_while(|column| screen.cell(row, column)).zip(1..).filter(|(cell, _)| cell.has_contents());
+        draw(screen, row, last.last().map_or(0, |(_, columns)| columns), None)
     }
 
     pub fn rows(&self) -> impl Iterator<Item = ScreenRow> {
@@ -201,7 +213,7 @@ mod tests {
     #[test]
     fn the_person_gets_colours_and_the_cursor_and_no_other_code() {
         let line = "\x1b]0;title\x07\x1b[1;5;31m漢\u{202e}\x1b[m ab\x08\x08";
-        assert_eq!(shown(line, 9), [(1, "\x1b[0;1;38;5;1m漢\x1b[0m \x1b[0;7ma\x1b[0mb".into())]);
+        assert_eq!(shown(line, 9), [(1, "\x1b[0;1;31m漢\x1b[0m \x1b[0;7ma\x1b[0mb".into())]);
         assert_eq!(shown("ab\x08\x1b[?25l", 9), [(1, "ab".into())]);
         assert!(shown(&"x".repeat(120), 9)[0].1.ends_with("x\x1b[0;7mx"));
     }
