@@ -52,7 +52,7 @@ pub fn step(what: impl Display) {
 /// The last `count` faults, oldest first.
 pub fn recent_faults(folder: &Path, count: usize) -> Vec<String> {
     let path = folder.join(FAULTS);
-    let bytes = [files::with_suffix(&path, "old"), path].map(|path| fs::read(path).unwrap_or_default()).concat();
+    let bytes = [path.with_added_extension("old"), path].map(|path| fs::read(path).unwrap_or_default()).concat();
     let mut lines: Vec<String> = String::from_utf8_lossy(&bytes).lines().map(str::to_owned).collect();
     lines.split_off(lines.len().saturating_sub(count))
 }
@@ -62,7 +62,7 @@ impl Trace {
     fn append(&self, name: &str, max_bytes: u64, what: &impl Display) {
         let path = self.folder.join(name);
         if fs::metadata(&path).is_ok_and(|file| file.len() > max_bytes) {
-            let _ = fs::rename(&path, files::with_suffix(&path, "old"));
+            let _ = fs::rename(&path, path.with_added_extension("old"));
         }
         let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
         let mut line = format!("{} {version} {}[{pid}] {what}", sys::now_ms(), self.role).replace('\n', " ");

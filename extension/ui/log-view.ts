@@ -51,11 +51,8 @@ export class LogView implements Screen {
       : this.#host.bottom(frame, keys);
     feed.show(job.id, Math.max(1, height - 1 - bottom.length), Boolean(this.#keysSent) && !job.endedAt);
     const cursor = feed.view?.cursor ?? undefined;
-    const style =
-      cursor === undefined
-        ? { shift: this.#shift, highlight: this.#query }
-        : { shift: Math.max(0, cursor + CURSOR_MARGIN - frame.inner) };
-    const log = feed.draw(frame, style);
+    const shift = cursor === undefined ? this.#shift : Math.max(0, cursor + CURSOR_MARGIN - frame.inner);
+    const log = feed.draw(frame, { shift, highlight: cursor === undefined ? this.#query : "" });
     const place = feed.first === undefined && !job.endedAt ? "following" : `${feed.bottom}/${feed.view?.lines ?? 0}`;
     const title = `${jobMark(job, theme)} ${theme.bold(idAndName(job))} ${job.command}`;
     const top = frame.rule("╭╮", title, theme.fg("muted", `${stateOf(job)} · ${clock(runtimeOf(job))} · ${place}`));

@@ -113,12 +113,10 @@ impl Config {
         fields.sort_by_key(|(field, _)| field != "profile");
         let mut given = std::collections::HashSet::new();
         for (field, value) in fields.iter().filter(|(field, _)| field != "$schema") {
-            match config.set(field, value) {
-                Err(error) => config.problems.push(error.to_string()),
-                Ok(()) if !given.insert(field) => {
-                    config.problems.push(format!("{field} is set twice; the last applies"))
-                }
-                Ok(()) => {}
+            if let Err(error) = config.set(field, value) {
+                config.problems.push(error.to_string());
+            } else if !given.insert(field) {
+                config.problems.push(format!("{field} is set twice; the last applies"));
             }
         }
         config

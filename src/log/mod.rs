@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sys::files::with_suffix;
 pub use reader::{Chunk, Gap, Log, RawLine};
 pub use times::{Times, first_line_since};
 pub use writer::LogWriter;
@@ -62,15 +61,15 @@ fn remove_all(paths: impl IntoIterator<Item = impl AsRef<Path>>) {
 }
 
 fn piece_path(log: &Path, file: u64) -> PathBuf {
-    if file == 0 { log.to_owned() } else { with_suffix(log, file) }
+    if file == 0 { log.to_owned() } else { log.with_added_extension(file.to_string()) }
 }
 
 fn index_path(log: &Path) -> PathBuf {
-    with_suffix(log, "index")
+    log.with_added_extension("index")
 }
 
 fn layout_path(log: &Path) -> PathBuf {
-    with_suffix(log, "layout")
+    log.with_added_extension("layout")
 }
 
 #[cfg(test)]

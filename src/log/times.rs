@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use crate::sys::files::{self, with_suffix};
+use crate::sys::files;
 
 const STRIDE_MS: u64 = 1000;
 /// The stride grows to this part of the log's age, so the file stays small however long a job runs.
@@ -33,7 +33,7 @@ impl Times {
     }
 
     pub fn keep_beside(&mut self, log: &Path) {
-        self.file = files::create(&with_suffix(log, "times")).ok();
+        self.file = files::create(&log.with_added_extension("times")).ok();
         self.flush();
     }
 
@@ -47,7 +47,7 @@ impl Times {
 
 /// The first line that may have come at that time or later: `u64::MAX` if none did, `None` if the log has no times.
 pub fn first_line_since(log: &Path, at_ms: u64) -> Option<u64> {
-    let bytes = fs::read(with_suffix(log, "times")).ok()?;
+    let bytes = fs::read(log.with_added_extension("times")).ok()?;
     let numbers: Vec<u64> = bytes.as_chunks().0.iter().map(|&number| u64::from_le_bytes(number)).collect();
     let reaches = |&&[at, _]: &&[u64; 2]| at.saturating_add(stride_ms(at.saturating_sub(numbers[0]))) > at_ms;
     Some(numbers.as_chunks().0.iter().find(reaches).map_or(u64::MAX, |[_, newlines]| newlines.saturating_add(1)))

@@ -73,16 +73,17 @@ pub struct Matches {
 }
 
 pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context: u64, budget: usize) -> Matches {
+    let (Keep::First(most) | Keep::Last(most)) = keep;
     let (mut count, mut kept) = (0, VecDeque::new());
     scan_all(log, first_line, pattern, |number, line| {
         count += 1;
-        match keep {
-            Keep::First(most) if kept.len() >= most => {}
-            Keep::Last(most) if kept.len() >= most => {
-                kept.push_back((number, LazyRow::of(pattern, number, line)));
-                kept.pop_front();
-            }
-            _ => kept.push_back((number, LazyRow::of(pattern, number, line))),
+        if kept.len() == most && matches!(keep, Keep::Last(_)) {
+            kept.pop_front();
+        }
+        if kept.len() < most {
+            // Most matches of a search for the last ones are thrown away, so a short line is only copied for now.
+            let row = (line.len() > MATCH_LINE_BYTES).then(|| pattern.row(number, line));
+            kept.push_back((number, row.ok_or_else(|| line.to_vec())));
         }
     });
     if let Keep::Last(_) = keep {
@@ -91,7 +92,7 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
 
     let (mut rows, mut shown, mut spent) = (BTreeMap::new(), Vec::new(), 0);
     for (number, row) in kept {
-        let row = row.into_row(pattern, number).to_string();
+        let row = row.unwrap_or_else(|line| pattern.row(number, &line)).to_string();
         if spent + row.len() >= budget && !shown.is_empty() {
             break;
         }
@@ -118,25 +119,6 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
         lines.push(row.as_str());
     }
     Matches { count, shown, text: lines.join("\n") }
-}
-
-/// Most matches of a search for the last ones are thrown away, so a short line is only copied.
-enum LazyRow {
-    Short(Vec<u8>),
-    Ready(Row),
-}
-
-impl LazyRow {
-    fn of(pattern: &Pattern, number: u64, line: &[u8]) -> Self {
-        if line.len() <= MATCH_LINE_BYTES { Self::Short(line.to_vec()) } else { Self::Ready(pattern.row(number, line)) }
-    }
-
-    fn into_row(self, pattern: &Pattern, number: u64) -> Row {
-        match self {
-            Self::Short(line) => pattern.row(number, &line),
-            Self::Ready(row) => row,
-        }
-    }
 }
 
 #[cfg(test)]

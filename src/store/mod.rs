@@ -187,7 +187,7 @@ impl Folder {
 
     /// The same output as plain text, made on request.
     pub fn cleaned_log_path(&self) -> PathBuf {
-        files::with_suffix(&self.log_path(), "txt")
+        self.log_path().with_added_extension("txt")
     }
 
     pub fn write_record(&self, record: &Record) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,18 +38,11 @@ pub fn ensure_dir(path: &Path) -> io::Result<()> {
     create_dir(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
 }
 
-pub fn with_suffix(path: &Path, suffix: impl std::fmt::Display) -> PathBuf {
-    path.with_added_extension(suffix.to_string())
-}
-
 /// Readers see the old content or the new, never a part.
 pub fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let draft = with_suffix(path, format_args!("{:x}.draft", fastrand::u32(..)));
-    let result = create(&draft).and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&draft, path));
-    if result.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    result
+    let draft = path.with_added_extension(format!("{:x}.draft", fastrand::u32(..)));
+    let filled = create(&draft).and_then(|mut file| fill(&mut file));
+    filled.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {

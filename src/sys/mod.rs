@@ -18,7 +18,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
@@ -62,7 +62,8 @@ impl Process {
     }
 
     pub fn id(&self) -> ProcessId {
-        ProcessId { pid: self.pid, started: self.started, boot: boot() }
+        static BOOT: LazyLock<u32> = LazyLock::new(os::boot);
+        ProcessId { pid: self.pid, started: self.started, boot: *BOOT }
     }
 }
 
@@ -87,11 +88,6 @@ impl ProcessId {
     pub fn is_alive(&self) -> bool {
         self.find().is_some_and(|process| !process.zombie)
     }
-}
-
-fn boot() -> u32 {
-    static BOOT: OnceLock<u32> = OnceLock::new();
-    *BOOT.get_or_init(os::boot)
 }
 
 /// Processes at one moment, by parent.

@@ -22,7 +22,7 @@ use failure::Failure;
 use findings::Findings;
 use line::Role;
 pub use line::without_prefix;
-use passage::{Entry, Passage};
+use passage::{Entry, read_passage, stream_of};
 pub use selection::Digest;
 use selection::Selection;
 
@@ -57,9 +57,9 @@ pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl 
 /// The one failure that a line signals, in brief.
 pub fn failure_at(log: &Log, line: u64, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
     let (passage, mut selection) =
-        (Passage::read(log, line.saturating_sub(40).max(1), line + 40, budget / 3), Selection::new(budget));
-    if let Some(index) = passage.rows.iter().position(|entry| entry.last_line() >= line) {
-        let (rows, at) = passage.stream_of(index);
+        (read_passage(log, line.saturating_sub(40).max(1), line + 40, budget / 3), Selection::new(budget));
+    if let Some(index) = passage.iter().position(|entry| entry.last_line() >= line) {
+        let (rows, at) = stream_of(&passage, index);
         let failure = Failure::at(&rows, at);
         let is_near = |entry: &&Entry| entry.id.0 + 6 > line && !entry.is(&SERVING) && !entry.is(&REBUILD);
         selection.offer([&failure.head].into_iter().chain(failure.core.iter().filter(is_near)), budget);
@@ -73,7 +73,7 @@ pub fn gist(log: &Log, has_failed: bool) -> Option<String> {
     let first = (log.lines() + 1).saturating_sub(if has_failed { END_LINES } else { 10 }).max(1);
     let last = || super::tail(log, first, 10, 4000).0.iter().map(Row::text).rfind(|text| !text.trim().is_empty());
     let cause = || {
-        let rows = Passage::read(log, first, u64::MAX, LINE_BYTES).rows;
+        let rows = read_passage(log, first, u64::MAX, LINE_BYTES);
         let first_of = |role| rows.iter().find(|entry| entry.role == role);
         [Role::Cause, Role::Title, Role::Logged].into_iter().find_map(first_of).map(|entry| entry.body().to_owned())
     };
@@ -112,7 +112,7 @@ struct Reading<'a> {
     /// How much of the budget may go to lines that are no part of a failure.
     context_bytes: usize,
     line_bytes: usize,
-    end: Passage,
+    end: Vec<Entry>,
 }
 
 impl<'a> Reading<'a> {
@@ -120,7 +120,7 @@ impl<'a> Reading<'a> {
         let near_end = first.max((log.lines() + 1).saturating_sub(END_LINES));
         let first = last_wipe(log, near_end).unwrap_or(first);
         let line_bytes = LINE_BYTES.min(budget / 3).max(48);
-        let end = Passage::read(log, near_end.max(first), u64::MAX, line_bytes);
+        let end = read_passage(log, near_end.max(first), u64::MAX, line_bytes);
         Self { log, first, budget, context_bytes: CONTEXT_BYTES, line_bytes, end }
     }
 
@@ -129,18 +129,18 @@ impl<'a> Reading<'a> {
     }
 
     fn last_lines(&self) -> impl Iterator<Item = &Entry> {
-        self.end.rows.iter().rev()
+        self.end.iter().rev()
     }
 
     fn success(&self) -> Selection {
         let budget = self.budget.min(SUCCESS_BYTES);
         let mut selection = Selection::new(budget);
-        if self.is_all_in_sight() && self.end.rows.len() <= 8 && selection.take_all(&self.end.rows) {
+        if self.is_all_in_sight() && self.end.len() <= 8 && selection.take_all(&self.end) {
             return selection;
         }
         let from = self.first.max((self.log.lines() + 1).saturating_sub(SUCCESS_LINES));
-        let wider = (!self.is_all_in_sight()).then(|| Passage::read(self.log, from, u64::MAX, self.line_bytes));
-        let rows = &wider.as_ref().unwrap_or(&self.end).rows;
+        let wider = (!self.is_all_in_sight()).then(|| read_passage(self.log, from, u64::MAX, self.line_bytes));
+        let rows = wider.as_ref().unwrap_or(&self.end);
         let tallies: Vec<&Entry> = rows.iter().rev().filter(|entry| !entry.is_filler() && entry.is(&SUMMARY)).collect();
         let warnings = rows.iter().filter(|entry| entry.role == Role::Warning).count() as u64;
         let is_a_build = !tallies.is_empty() || rows.iter().any(|entry| entry.role == Role::Step);
@@ -161,14 +161,14 @@ impl<'a> Reading<'a> {
         for near in lines.chunk_by(|a, b| b - a < SURROUNDINGS) {
             let (from, to) =
                 (near[0].saturating_sub(SURROUNDINGS).max(self.first), near[near.len() - 1] + SURROUNDINGS);
-            let passage = Passage::read(self.log, from, to, self.line_bytes);
+            let passage = read_passage(self.log, from, to, self.line_bytes);
             // What surrounds a line may show it to be harmless.
             let is_signal = |entry: &Entry| {
                 near.binary_search(&entry.id.0).is_ok()
                     && !matches!(entry.role, Role::Noise | Role::Passing | Role::Step | Role::Plain)
             };
-            for index in (0..passage.rows.len()).filter(|&index| is_signal(&passage.rows[index])) {
-                let (rows, at) = passage.stream_of(index);
+            for index in (0..passage.len()).filter(|&index| is_signal(&passage[index])) {
+                let (rows, at) = stream_of(&passage, index);
                 failures.push(make(&rows, at));
             }
         }
@@ -222,7 +222,7 @@ impl<'a> Reading<'a> {
             selection.lead_from(at);
             failures.sort_by_key(|failure| failure.head.id.0 < at);
         }
-        let has_routine = self.end.rows.iter().any(|entry| entry.is_routine);
+        let has_routine = self.end.iter().any(|entry| entry.is_routine);
         // Where much is routine, so is some of the rest.
         let short_bytes = self.context_bytes / if has_routine { 2 } else { 1 };
         let is_short = |rows: &[Entry]| {
@@ -238,8 +238,8 @@ impl<'a> Reading<'a> {
         let is_telling = |entry: &&Entry| {
             !entry.is_filler() && is_of_failed_program(entry) && (!entry.is_routine || explaining.contains(&entry.id))
         };
-        let telling: Vec<Entry> = self.end.rows.iter().filter(is_telling).cloned().collect();
-        if (self.end.rows.len() <= 12 && is_short(&self.end.rows) && selection.take_all(&self.end.rows))
+        let telling: Vec<Entry> = self.end.iter().filter(is_telling).cloned().collect();
+        if (self.end.len() <= 12 && is_short(&self.end) && selection.take_all(&self.end))
             || (!failures.is_empty() && is_short(&telling) && selection.take_all(&telling))
         {
             return selection;
@@ -268,7 +268,7 @@ impl<'a> Reading<'a> {
         let last_cause = failures.iter().map(|failure| &failure.head).rfind(|head| head.role == Role::Cause);
         selection.offer(last_cause, budget / 10);
         if last_words().any(|entry| entry.is(&STRICT)) {
-            selection.offer(self.end.rows.iter().filter(|entry| entry.role == Role::Warning), budget / 3);
+            selection.offer(self.end.iter().filter(|entry| entry.role == Role::Warning), budget / 3);
         }
         for lines in [5, 9] {
             selection.offer(distinct.iter().flat_map(|failure| failure.core.iter().take(lines)), budget * 2 / 5);
@@ -278,7 +278,7 @@ impl<'a> Reading<'a> {
         let named = named.filter(|name| names.insert(name_key(name.body()))).map(|name| name.shortened(NAME_BYTES));
         selection.offer(&named.collect::<Vec<_>>(), budget / 4);
 
-        selection.limit_to(self.context_bytes.max(selection.spent() + self.context_bytes / 6));
+        selection.limit_to(self.context_bytes, self.context_bytes / 6);
         selection.offer(distinct.iter().take(1).flat_map(|first| &first.context), budget / 4);
         selection.offer(&found.last_logged.and_then(|line| self.entry_at(line)), budget / 10);
         selection.offer(last_words(), budget / 6);
@@ -296,9 +296,9 @@ impl<'a> Reading<'a> {
 
     /// With its neighbours read too, by which its prefix is known.
     fn entry_at(&self, line: u64) -> Option<Entry> {
-        let find = |passage: &Passage| passage.rows.iter().find(|entry| entry.id.0 == line).cloned();
+        let find = |passage: &[Entry]| passage.iter().find(|entry| entry.id.0 == line).cloned();
         find(&self.end).or_else(|| {
-            find(&Passage::read(self.log, line.saturating_sub(30).max(self.first), line + 30, self.line_bytes))
+            find(&read_passage(self.log, line.saturating_sub(30).max(self.first), line + 30, self.line_bytes))
         })
     }
 }

@@ -84,64 +84,58 @@ impl Entry {
 }
 
 /// Without the blank lines, and with repeats collapsed.
-pub struct Passage {
-    pub rows: Vec<Entry>,
+pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<Entry> {
+    let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
+    let is_source = source_test(&rows);
+    let (mut entries, mut streams): (Vec<Entry>, HashMap<String, Stream>) = Default::default();
+    for mut row in rows {
+        let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
+        if let Row::Text { text, .. } = &mut row {
+            prefix = Prefix::of(text, &is_source);
+            let mut body = text.split_off(prefix.bytes);
+            if let Some(message) = message_of(&body) {
+                (body, prefix.bytes) = (message, prefix.bytes + JSON_MARK.len());
+                prefix.runner_bytes = prefix.bytes;
+                text.push_str(JSON_MARK);
+            }
+            if body.trim().is_empty() {
+                continue;
+            }
+            text.push_str(&cut(body.trim_end(), line_bytes));
+            role = role_of(&text[prefix.bytes..], &text[prefix.runner_bytes..]);
+        }
+        let stream = streams
+            .entry(prefix.source.clone())
+            .or_insert(Stream { last_line: first.saturating_sub(1), ..Stream::default() });
+        let (number, follows) = (row.first_line(), std::mem::replace(&mut stream.last_line, row.last_line()));
+        let part = entries.last().filter(|last| last.id.0 == number).map_or(0, |last| last.id.1 + 1);
+        let mut entry = Entry {
+            id: (number, part),
+            row,
+            body_at: prefix.bytes,
+            source: prefix.source,
+            role,
+            is_routine: false,
+            repeats: 0,
+            follows,
+        };
+        entry.role = stream.role_in_context(&entry);
+        let is_twin = |last: &&mut Entry| {
+            last.last_line() + 1 == number && !last.printed().is_empty() && last.printed() == entry.printed()
+        };
+        match entries.last_mut().filter(is_twin) {
+            Some(twin) => twin.repeats += 1,
+            None => entries.push(entry),
+        }
+    }
+    mark_routine(&mut entries);
+    entries
 }
 
-impl Passage {
-    pub fn read(log: &Log, first: u64, last: u64, line_bytes: usize) -> Self {
-        let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
-        let is_source = source_test(&rows);
-        let (mut entries, mut streams): (Vec<Entry>, HashMap<String, Stream>) = Default::default();
-        for mut row in rows {
-            let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
-            if let Row::Text { text, .. } = &mut row {
-                prefix = Prefix::of(text, &is_source);
-                let mut body = text.split_off(prefix.bytes);
-                if let Some(message) = message_of(&body) {
-                    (body, prefix.bytes) = (message, prefix.bytes + JSON_MARK.len());
-                    prefix.runner_bytes = prefix.bytes;
-                    text.push_str(JSON_MARK);
-                }
-                if body.trim().is_empty() {
-                    continue;
-                }
-                text.push_str(&cut(body.trim_end(), line_bytes));
-                role = role_of(&text[prefix.bytes..], &text[prefix.runner_bytes..]);
-            }
-            let stream = streams
-                .entry(prefix.source.clone())
-                .or_insert(Stream { last_line: first.saturating_sub(1), ..Stream::default() });
-            let (number, follows) = (row.first_line(), std::mem::replace(&mut stream.last_line, row.last_line()));
-            let part = entries.last().filter(|last| last.id.0 == number).map_or(0, |last| last.id.1 + 1);
-            let mut entry = Entry {
-                id: (number, part),
-                row,
-                body_at: prefix.bytes,
-                source: prefix.source,
-                role,
-                is_routine: false,
-                repeats: 0,
-                follows,
-            };
-            entry.role = stream.role_in_context(&entry);
-            let is_twin = |last: &&mut Entry| {
-                last.last_line() + 1 == number && !last.printed().is_empty() && last.printed() == entry.printed()
-            };
-            match entries.last_mut().filter(is_twin) {
-                Some(twin) => twin.repeats += 1,
-                None => entries.push(entry),
-            }
-        }
-        mark_routine(&mut entries);
-        Self { rows: entries }
-    }
-
-    /// The lines of one program, and the place among them of the row at `index`.
-    pub fn stream_of(&self, index: usize) -> (Vec<&Entry>, usize) {
-        let of_source = |entry: &&Entry| entry.source == self.rows[index].source;
-        (self.rows.iter().filter(of_source).collect(), self.rows[..index].iter().filter(of_source).count())
-    }
+/// The lines of one program, and the place among them of the row at `index`.
+pub fn stream_of(passage: &[Entry], index: usize) -> (Vec<&Entry>, usize) {
+    let of_source = |entry: &&Entry| entry.source == passage[index].source;
+    (passage.iter().filter(of_source).collect(), passage[..index].iter().filter(of_source).count())
 }
 
 fn mark_routine(entries: &mut [Entry]) {

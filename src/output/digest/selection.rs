@@ -31,12 +31,9 @@ impl Selection {
         Self { taken: BTreeMap::new(), budget, spent: 0, lead: 0, remark: None, sources: HashMap::new() }
     }
 
-    pub fn spent(&self) -> usize {
-        self.spent
-    }
-
-    pub fn limit_to(&mut self, budget: usize) {
-        self.budget = self.budget.min(budget);
+    /// Lowers the budget, but not so far as to leave less than `room`.
+    pub fn limit_to(&mut self, budget: usize, room: usize) {
+        self.budget = self.budget.min(budget.max(self.spent + room));
     }
 
     fn pay(&mut self, cost: usize) -> bool {
