@@ -109,7 +109,7 @@ test("it runs, reads and stops a job, and hears of each ending once", async (t) 
       .sort(),
     ["j1 killed undefined", "j2 failed undefined", "j3 failed 3"],
   );
-  const place = (matches) => frames().findIndex(matches);
+  const place = (matches) => frames().findIndex(matches) + 1 || assert.fail(`no frame with ${matches}`);
   assert.ok(place((it) => it.result?.id === "j3") < place((it) => it.task?.id === "j3"));
   assert.ok(place((it) => it.operation === "kill") < place((it) => it.task?.id === "j1"));
   assert.deepEqual((await pi.toldIds()).sort(), ["j1", "j2"]);

@@ -34,7 +34,11 @@ test("a stop of `a; b` never starts b, whatever groups they have", async (t) => 
   const lines = Array.from({ length: 12 }, (_, at) => `set -m; sleep ${600 + at}; : >ran`);
   await pi.turn(lines.map((command) => call("bg_run", { command })));
   await pi.command("/kill all");
-  await pi.turn(lines.map((line) => bash(line, { timeout: 0.3 })));
+  const limited = await pi.turn(lines.map((line) => bash(line, { timeout: 0.3 })));
+  for (const { data } of limited) if (data?.running) await world.ended(data.job_id);
+  const reasons = (await world.jobs()).map((job) => job.reason).filter((reason) => reason !== "timeout");
+  assert.deepEqual(reasons, Array(lines.length).fill("stopped_by_user"));
+  for (const { text, data } of limited) assert.ok(data?.running || /timed out/.test(text), text);
   assert.ok(!existsSync(join(world.cwd, "ran")));
 });
 

@@ -123,7 +123,7 @@ test("a slow command and a script's call return at once, and a detached job says
     call("codemode", { code }),
     call("bg_run", { command: "sleep 600", detach: true }),
   );
-  assert.doesNotMatch(slow.text, /failed/);
+  assert.ok(slow.data.running, slow.text);
   assert.match(script.text, /0 urls/);
   const [, stop] = /Stop it with bg_kill, or later from any shell with: (.*)/.exec(detached.text);
   assert.match((await world.run("sh", ["-c", stop])).stdout, /j3 killed/);

@@ -7,7 +7,7 @@ import { ROOT, World } from "../support/world.ts";
 
 /** Starts a command on a terminal. Returns its first result's text, and a way to type. */
 async function start(t, command, prepare = () => {}) {
-  const world = await World.for(t, { env: { npm_config_update_notifier: "false", PAGER: "less", TERM: "dumb" } });
+  const world = await World.for(t, { env: { npm_config_update_notifier: "false", PAGER: "sleep 600", TERM: "dumb" } });
   await prepare(world);
   const pi = await world.pi();
   const { text, data } = await pi.tool("bg_run", { command, tty: true });
@@ -46,10 +46,11 @@ test("a menu is moved through with arrow keys, and shows one frame at a time", a
 });
 
 test("Python's REPL evaluates, takes a long line whole, and is interrupted and left by keys", async (t) => {
-  const { first, type } = await start(t, "python3 -q");
+  const { world, first, type } = await start(t, "python3 -q");
   assert.match(first, /^>>> \n/);
   assert.match(await type("6 * 7\n"), /\d: 42\n\d: >>> $/);
-  assert.match(await type(`len("${"x".repeat(10_000)}")\n`), /\d: 10000\n|^Nothing was typed: a line of/);
+  const readsKeys = (await world.run("python3", ["-c", "import readline"])).code === 0;
+  assert.match(await type(`len("${"x".repeat(10_000)}")\n`), readsKeys ? /\d: 10000\n/ : /^Nothing was typed: a line/);
   assert.match(await type("half a line", "Ctrl+C"), /KeyboardInterrupt\n\d+: >>> $/);
   assert.match(await type(undefined, "Ctrl+D"), /completed/);
 });
@@ -120,7 +121,7 @@ test("a line that the terminal would cut is refused, and much input in short lin
 
 test("Ctrl+C interrupts a program that has left its input unread", async (t) => {
   const { type } = await start(t, "printf 'go? '; exec sleep 600");
-  await type(`${`${"x".repeat(99)}\n`.repeat(50)}y`);
+  assert.match(await type(`${`${"x".repeat(99)}\n`.repeat(50)}y`), /^\[j1 running/);
   assert.match(await type("", "Ctrl+C"), /^\[j1 killed/);
 });
 

@@ -58,6 +58,19 @@ test("a wake gathers endings for as long as they keep coming, up to a limit", ()
   assert.equal(play(first, ...stream)[0].names.length, 11);
 });
 
+test("endings are gathered only for a request of their own, and for longer just after one", () => {
+  const at = (end) => play([0, end, { news: [ending("a")], isIdle: false, moreMayEnd: true }]);
+  const gathers = [{ type: "callAt", at: 60 }];
+  assert.deepEqual([boundary(true), boundary(false, "for jobs"), boundary(false)].map(at), [
+    gathers,
+    gathers,
+    COMPOSE_A,
+  ]);
+  const next = [2, CHANGED, { news: [ending("b")], moreMayEnd: true }];
+  const after = (urge) => play([0, CHANGED, { news: [ending("a", urge)] }], [1, composed("a")], next)[0].at;
+  assert.deepEqual([after("none"), after("wake")], [62, 502]);
+});
+
 test("no wake overtakes a prompt, unless that never starts a turn", () => {
   const prompt = [0, { type: "input", startsRun: true }];
   assert.equal(play(prompt, A_ENDS, [3000, CHANGED])[0].type, "callAt");
@@ -83,6 +96,8 @@ test("a wait after other calls holds the turn until a wake, a message or its can
   assert.deepEqual(play(held, typed), [{ type: "callAt", at: 21 }]);
   assert.deepEqual(play(held, typed, [21, CHANGED, { hasMessages: true }]), released);
   assert.deepEqual(play(held, [1, CHANGED, { news: [ending("a", "awaited")], moreMayEnd: false }]), COMPOSE_A);
+  const due = [1, CHANGED, { news: [ending("a", "awaited")], moreMayEnd: false }];
+  assert.deepEqual(play(held, due, [2, composed("a"), { news: [ending("a", "none")] }]), [], "it no longer wakes");
 });
 
 /** A session in which everything happens in a random order. Returns how often each ending was told. */

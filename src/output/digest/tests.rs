@@ -116,7 +116,7 @@ fn a_prefix_and_another_programs_lines_change_no_verdict() {
 #[test]
 fn what_killed_a_server_leads() {
     let text = failed(&fixture("runners-and-json/server-dies.log"));
-    assert!(text.find("OSError").unwrap() < text.find("KeyError").unwrap_or(usize::MAX), "{text}");
+    assert!(text.find("OSError").unwrap() < text.find("KeyError").unwrap(), "{text}");
 }
 
 #[test]
@@ -179,8 +179,11 @@ proptest! {
     #![proptest_config(seeded(60))]
     #[test]
     fn a_shown_line_is_as_printed_or_has_a_mark(lines in prop::collection::vec("(error: |web-1  \\| |FAIL )?[=_a-c\"-]{1,500}", 1..60)) {
-        for row in failed(&lines.join("\n")).lines() {
-            let Some((Ok(number), text)) = row.split_once(": ").map(|(number, text)| (number.parse::<usize>(), text)) else { continue };
+        let shown = failed(&lines.join("\n"));
+        let rows = shown.lines().filter_map(|row| row.split_once(": "));
+        let rows: Vec<(usize, &str)> = rows.filter_map(|(number, text)| Some((number.parse().ok()?, text))).collect();
+        prop_assert!(!rows.is_empty());
+        for (number, text) in rows {
             prop_assert!(text == lines[number - 1] || text.contains('…'));
         }
     }
