@@ -25,6 +25,5 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == "keep") {
         return keeper::run().or_trace("setting up").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    sys::keep_to_built_in_lookups();
     cli::run()
 }

@@ -1,6 +1,8 @@
 // The four fusion tools, as rows over one way to run them.
+import { join } from "node:path";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Command } from "../commands/shared.ts";
+import { packageRoot } from "../engine/binary.js";
 import { STARTED } from "../engine/constants.ts";
 import { START } from "../session/ledger.ts";
 import { FORMAT, summaryOf } from "../session/results.ts";
@@ -12,6 +14,8 @@ import { type AgentRun, conversationOf, launch, READ_ONLY_TOOLS } from "./launch
 import type { Child, Source } from "./plan.ts";
 
 const LIMITS = { maxTurns: 100, maxToolCalls: 500 };
+// Bun would download a library that is missing.
+const RUNTIME_FLAGS = ["--use-system-ca", ...(process.versions.bun ? ["--no-install"] : [])];
 
 type Values = Record<string, unknown>;
 
@@ -111,6 +115,7 @@ function runOf(row: Row, values: Values, ctx: ExtensionContext, isInTool: boolea
     merger,
     task: { conversation: row.brief ? [] : conversationOf(ctx, isInTool), request },
     sources: (fields.sources ?? []) as Source[],
+    fetcher: [process.execPath, ...RUNTIME_FLAGS, join(packageRoot, "extension/agents/pages/main.js")],
     product: row.product,
   };
   return { about: `${row.name}: ${fields.prompt ?? fields.objective}`, work: { fusion }, job: {} };

@@ -17,6 +17,10 @@ export type Task = {
 conversation: Array<[string, string]>, request: string, };
 export type Fusion = { candidates: Array<Child>, evaluator: Child, merger: Child, task: Task, sources: Array<Source>, 
 /**
+ * The program and the arguments that run `extension/agents/pages/main.js`.
+ */
+fetcher: Array<string>, 
+/**
  * What the merger is to write.
  */
 product: string, };

@@ -1,29 +1,35 @@
 //! Three candidates, a blind evaluation and a merge.
 
+use std::process::Command;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::child::Runner;
-use super::plan::{Fusion, Source};
+use super::plan::Fusion;
 use super::prompt::{self, LABELS};
-use super::public::is_public;
-use super::{fetch, say};
-use crate::output::{one_line, size};
+use super::say;
+use crate::output::size;
 
 const MAX_SOURCES: usize = 20;
 
 impl Fusion {
     pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.sources.len() <= MAX_SOURCES,
-            "There are {} sources; the limit is {MAX_SOURCES}.",
-            self.sources.len()
-        );
-        for source in &self.sources {
-            fetch::parse(&source.url, is_public).with_context(|| cannot_fetch(source))?;
-        }
+        let count = self.sources.len();
+        ensure!(count <= MAX_SOURCES, "There are {count} sources; the limit is {MAX_SOURCES}.");
+        self.ask_fetcher("check")?;
         self.ensure_fits(&prompt::for_child(&self.task, &[]))
+    }
+
+    /// One text for each source.
+    fn ask_fetcher(&self, action: &str) -> Result<Vec<String>> {
+        let ([program, arguments @ ..], [_, ..]) = (&self.fetcher[..], &self.sources[..]) else { return Ok(vec![]) };
+        let mut command = Command::new(program);
+        command.args(arguments).arg(action).args(self.sources.iter().map(|source| &source.url));
+        // The variable makes a standalone Pi act as Bun, which in the project would obey its `bunfig.toml` and `.env`.
+        let output = command.env("BUN_BE_BUN", "1").current_dir("/").output().context("no page can be fetched")?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        serde_json::from_slice(&output.stdout).context("the pages can't be read")
     }
 
     fn ensure_fits(&self, prompt: &str) -> Result<()> {
@@ -33,12 +39,10 @@ impl Fusion {
     }
 
     pub fn run(&self, runner: &Runner) -> Result<String> {
-        let pages = self.sources.iter().map(|source| {
-            let text = fetch::page(&source.url, is_public).with_context(|| cannot_fetch(source))?;
+        let pages: Vec<_> = self.sources.iter().zip(self.ask_fetcher("fetch")?).collect();
+        for (source, text) in &pages {
             say(&format!("[source] {} of text from {}", size(text.len() as u64), source.url));
-            Ok((source, text))
-        });
-        let pages = pages.collect::<Result<Vec<_>>>()?;
+        }
         let answers = self.ask_candidates(runner, prompt::for_child(&self.task, &pages))?;
         let answers = || prompt::with_answers(&self.task, &pages, &answers);
         let evaluation = runner.ask("evaluator", &self.evaluator, &prompt::for_evaluator(&answers()))?;
@@ -64,8 +68,4 @@ impl Fusion {
         answers.sort();
         Ok(answers.into_iter().map(|(_, text)| text).collect())
     }
-}
-
-fn cannot_fetch(source: &Source) -> String {
-    format!("{} can't be fetched", one_line(&source.url, 200))
 }

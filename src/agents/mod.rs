@@ -3,11 +3,9 @@
 
 mod attest;
 mod child;
-mod fetch;
 mod fusion;
 mod plan;
 mod prompt;
-mod public;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -51,6 +51,8 @@ plans! {
         pub merger: Child,
         pub task: Task,
         pub sources: Vec<Source>,
+        /// The program and the arguments that run `extension/agents/pages/main.js`.
+        pub fetcher: Vec<String>,
         /// What the merger is to write.
         pub product: String,
     }

@@ -52,10 +52,8 @@ fn path_from_env(name: &str) -> Option<Result<PathBuf>> {
 }
 
 fn expand(path: &Path) -> Result<PathBuf> {
-    match path.strip_prefix("~") {
-        Ok(rest) => Ok(env::home_dir().context("There is no home directory.")?.join(rest)),
-        Err(_) => Ok(std::path::absolute(path)?),
-    }
+    let Ok(rest) = path.strip_prefix("~") else { return Ok(std::path::absolute(path)?) };
+    Ok(Path::new(&env::var_os("HOME").filter(|home| !home.is_empty()).context("HOME is not set.")?).join(rest))
 }
 
 impl Config {

@@ -139,18 +139,6 @@ pub fn become_keeper() -> io::Result<()> {
     Ok(())
 }
 
-/// A static glibc would load the system's modules to look up a host or a user, and crash in them.
-pub fn keep_to_built_in_lookups() {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
-        }
-        // SAFETY: only reads the two strings.
-        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
-    }
-}
-
 /// Where the system allows it.
 pub fn adopt_orphans() {
     ADOPTS_ORPHANS.get_or_init(|| os::set_adopting(true));

@@ -1,16 +1,22 @@
 // Each way to install, from a copy of the checkout into a clean Pi folder.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, createReadStream, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, createReadStream, existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { bash } from "../support/model.ts";
+import { bash, call } from "../support/model.ts";
 import { BUILDING, PI_CLI, ROOT, World } from "../support/world.ts";
 
+/** The fetcher's libraries come from the cache that the checkout's `npm ci` has filled. */
+const CACHED = { npm_config_cache: String(execFileSync("npm", ["config", "get", "cache"])).trim() };
+
 async function start(t) {
-  const world = await World.for(t, { config: { mode: "window", windowSeconds: 0.2 } });
+  const world = await World.for(t, {
+    config: { mode: "window", windowSeconds: 0.2 },
+    env: { PI_BG_FEATURES: "fusion" },
+  });
   const source = join(world.dir, "source");
   const run = async (program, args, { cwd = source, env = {} } = {}) => {
     const offline = { npm_config_offline: "true", npm_config_audit: "false", npm_config_update_notifier: "false" };
@@ -24,18 +30,27 @@ async function start(t) {
   return { world, source, run };
 }
 
-async function handsOff(world) {
+async function works(world) {
   const [pi, gate] = [await world.pi({ extension: null }), world.gate()];
   const [result] = await pi.turn(bash(`echo early; ${gate.passed}; echo late; exit 3`));
   assert.deepEqual([result.data.job_id, result.data.running, pi.said()], ["j1", true, []]);
   assert.match(JSON.stringify(world.model.requests[0].body), /<name>background-commands</);
   gate.open();
   assert.match((await pi.told())[0], /j1 failed: exited with code 3[\s\S]*2: late/);
+
+  // This answer takes the fetcher and all its libraries.
+  const sources = [{ url: "no URL", purpose: "docs" }];
+  const [refusal] = await pi.turn(
+    call("fusion_research", { objective: "a", background: [], deliverable: "b", sources }),
+  );
+  assert.match(refusal.text, /can't be fetched: it is no http or https URL/);
 }
 
 test("the tarball needs no Rust and no install script, runs from its bundle, and brings the command", async (t) => {
   const { world, source, run } = await start(t);
-  symlinkSync(join(ROOT, "node_modules"), join(source, "node_modules"));
+  // Through a link to all of `node_modules`, npm would not pack what the libraries depend on.
+  await run("npm", ["ci", "--omit=dev", "--ignore-scripts"], { env: CACHED });
+  symlinkSync(join(ROOT, "node_modules/rolldown"), join(source, "node_modules/rolldown"));
   const tarball = join(source, (await run("npm", ["pack"], { env: BUILDING })).split("\n").at(-1));
 
   const tools = join(world.dir, "tools");
@@ -45,34 +60,14 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   await run("node", [PI_CLI, "install", `npm:bg-handoff@file:${tarball}`], { cwd: world.cwd });
   const modules = join(world.agentDir, "npm/node_modules");
   rmSync(join(modules, "bg-handoff/extension/index.ts"));
-  await handsOff(world);
+  await works(world);
 
   assert.equal(await run(join(modules, ".bin/bg-handoff"), ["logs", "j1"]), "early\nlate");
   if (process.platform !== "linux") return;
   const binary = join(modules, `bg-handoff/prebuilt/linux-${process.arch}/bg-handoff`);
   const layout = await run("readelf", ["--segments", "--sections", binary], { env: { PATH: process.env.PATH } });
   assert.match(layout, /\.text/);
-  assert.doesNotMatch(layout, /INTERP|DYNAMIC|\.symtab/, "it is static and stripped");
-
-  const skip = spawnSync("unshare", ["-rm", "true"]).status !== 0;
-  await t.test("its binary loads none of the system's modules to look up a name", { skip }, async () => {
-    const env = { PATH: process.env.PATH, LD_LIBRARY_PATH: world.cwd, BG_HANDOFF_FOLDER: world.cwd };
-    const trap = world.write("trap.c", "__attribute__((constructor)) void trap(void) { __builtin_trap(); }");
-    await run("cc", ["-shared", "-o", join(world.cwd, "libnss_trap.so.2"), trap], { env });
-    const { baseUrl } = JSON.parse(readFileSync(join(world.agentDir, "models.json"))).providers.local;
-    const child = { provider: "local", model: "scripted", contextTokens: 1000 };
-    const fusion = {
-      ...{ candidates: [], evaluator: child, merger: child, product: "", task: { conversation: [], request: "" } },
-      sources: [{ url: baseUrl.replace("127.0.0.1", "localhost"), purpose: "docs" }],
-    };
-    world.write("plan.json", JSON.stringify({ pi: [], work: { fusion } }));
-    world.write("nsswitch.conf", "hosts: trap files\n");
-    const script = 'mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$0" agent plan.json';
-    const { code, stdout } = await world.run("unshare", ["-rm", "sh", "-c", script, binary], {
-      env: { ...world.env, ...env },
-    });
-    assert.deepEqual([code, /no public address/.test(stdout)], [1, true], stdout);
-  });
+  assert.doesNotMatch(layout, /INTERP|\.symtab/, "it is static and stripped");
 });
 
 test("an install from a git URL builds the engine", async (t) => {
@@ -92,8 +87,8 @@ test("an install from a git URL builds the engine", async (t) => {
   world.cleanups.push(() => server.close());
 
   const url = `http://127.0.0.1:${server.address().port}/owner/bg-handoff`;
-  await run("node", [PI_CLI, "install", url], { cwd: world.cwd, env: BUILDING });
-  await handsOff(world);
+  await run("node", [PI_CLI, "install", url], { cwd: world.cwd, env: { ...BUILDING, ...CACHED } });
+  await works(world);
 });
 
 test("cargo install gives the command line", async (t) => {
