@@ -7,7 +7,7 @@ import { parseEnv } from "node:util";
 import { prebuiltPath } from "../extension/engine/binary.js";
 
 const isLinux = process.platform === "linux";
-const linking = isLinux ? ["-C", "target-feature=+crt-static", "-C", "relocation-model=static"] : [];
+const linking = isLinux ? ["-C", "target-feature=+crt-static"] : [];
 const hasOwnProfile = "CARGO_PROFILE_RELEASE_OPT_LEVEL" in process.env;
 // Panic messages name source files, which would give away the builder's home folder.
 const env = {

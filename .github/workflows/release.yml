@@ -30,7 +30,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - if: matrix.system != 'linux-arm64'
         run: node scripts/prebuild.js
-      # With musl, as `npm run dist` builds it: a second copy of glibc would not fit the package.
+      # With musl, as `npm run dist` builds it.
       - if: matrix.system == 'linux-arm64'
         run: sudo apt-get install -y musl-tools && rustup target add "$CARGO_BUILD_TARGET" && node scripts/prebuild.js
         env: { CARGO_BUILD_TARGET: aarch64-unknown-linux-musl, CC_aarch64_unknown_linux_musl: musl-gcc }

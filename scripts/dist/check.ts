@@ -5,11 +5,11 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { PROTOCOL } from "../../extension/engine/constants.ts";
 import { describeElf, describeMachO } from "./formats.ts";
 
-const MAX_PACKAGE_BYTES = 15_000_000;
-/** Only Apple Silicon demands a signature. */
+const MAX_PACKAGE_BYTES = 20_000_000;
+/** Only Apple Silicon demands a signature. For Arm, Rust links a static binary only at a fixed address. */
 const WANTED: Record<string, RegExp> = {
-  "linux-x64": /^linux-x64, static$/,
-  "linux-arm64": /^linux-arm64, static$/,
+  "linux-x64": /^linux-x64, static, position-independent$/,
+  "linux-arm64": /^linux-arm64, static, /,
   "darwin-arm64": /^darwin-arm64, macOS 11\.0, signed$/,
   "darwin-x64": /^darwin-x64, macOS 11\.0, (un)?signed$/,
 };

@@ -5,6 +5,7 @@ import { createHash } from "node:crypto";
 const ELF_MACHINES: Record<number, string> = { 62: "x64", 183: "arm64" };
 const MACH_PROCESSORS: Record<number, string> = { 16777223: "x64", 16777228: "arm64" };
 const INTERPRETER = 3;
+const SHARED_OBJECT = 3;
 const [LOAD_LIBRARY, SIGNATURE, BUILD_VERSION] = [0xc, 0x1d, 0x32];
 
 export function describeElf(file: Buffer): string {
@@ -12,7 +13,8 @@ export function describeElf(file: Buffer): string {
   const [at, size, count] = [Number(file.readBigUInt64LE(32)), file.readUInt16LE(54), file.readUInt16LE(56)];
   const segments = Array.from({ length: count }, (_, index) => file.readUInt32LE(at + index * size));
   const linking = segments.includes(INTERPRETER) ? "dynamic" : "static";
-  return `linux-${ELF_MACHINES[file.readUInt16LE(18)]}, ${linking}`;
+  const placing = file.readUInt16LE(16) === SHARED_OBJECT ? "position-independent" : "at a fixed address";
+  return `linux-${ELF_MACHINES[file.readUInt16LE(18)]}, ${linking}, ${placing}`;
 }
 
 /** Whether each page still has the hash that was signed, as it would not if it were stripped afterwards. */

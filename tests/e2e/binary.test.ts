@@ -1,10 +1,10 @@
-// The binary runs under every command and parses untrusted text, so it holds little.
+// The binary runs under every command and parses untrusted text, so it holds little and is placed at random.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { BINARY, ROOT } from "../support/world.ts";
+import { BINARY, LINUX_ONLY, ROOT } from "../support/world.ts";
 
 const WEB = /tls|ssl|webpki|http|html|markup5ever|^(ring|aws-lc.*|ureq.*|reqwest|hyper.*|curl.*|h2|minreq|scraper)$/;
 
@@ -15,6 +15,10 @@ test("no crate is for TLS, HTTP or HTML", () => {
     names.filter((name) => WEB.test(name)),
     [],
   );
+});
+
+test("the binary is position-independent", LINUX_ONLY, () => {
+  assert.match(String(execFileSync("readelf", ["--file-header", BINARY])), /\bDYN\b/);
 });
 
 test("with no HOME it looks up no user, at which a static binary may crash", () => {

@@ -68,6 +68,7 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   const layout = await run("readelf", ["--segments", "--sections", binary], { env: { PATH: process.env.PATH } });
   assert.match(layout, /\.text/);
   assert.doesNotMatch(layout, /INTERP|\.symtab/, "it is static and stripped");
+  if (process.arch === "x64") assert.match(layout, /file type is DYN/, "it is position-independent");
 });
 
 test("an install from a git URL builds the engine", async (t) => {
