@@ -1,6 +1,5 @@
 // The event bus of pi-background-tasks, over which other extensions ask about jobs, start them and stop them.
 import { setTimeout as delay } from "node:timers/promises";
-import { findJob } from "./commands/shared.ts";
 import type { JobView } from "./engine/protocol.ts";
 import { START } from "./session/ledger.ts";
 import { FORMAT, type ResultDetails } from "./session/results.ts";
@@ -13,6 +12,8 @@ const schema = (kind: string): string => `pi-background-tasks.extension-${kind}.
 /** Callers wait about a second. */
 const PATIENCE_MS = 600;
 const REMEMBERED_IDS = 1000;
+/** For each job of this process, whether its ending has been sent. It outlives reloads and changes of session. */
+const ANNOUNCED = Symbol.for("bg-handoff/announced/v1");
 const ABILITIES = ["run", "run_is_agent", "run_completion_trigger", "status", "logs", "logs_bounded", "kill"];
 
 type Payload = Record<string, unknown>;
@@ -38,7 +39,12 @@ function checked(payload: unknown, fields: Fields): Payload {
 
 export function registerBus({ hub, bash }: Services): void {
   const { events } = hub.pi;
-  const [requestIds, announced] = [new Set<string>(), new Set<string>()];
+  const requestIds = new Set<string>();
+  const shared = globalThis as { [ANNOUNCED]?: Map<string, boolean> };
+  shared[ANNOUNCED] ??= new Map();
+  const announced = shared[ANNOUNCED];
+  /** Described at their end, since they may be cleared away before they can be announced. */
+  const ended = new Map<string, Promise<object | undefined>>();
   /** An ending must not overtake the response that names its job. */
   let changesUnderWay = 0;
   const ours = (): JobView[] => hub.jobList().filter((job) => !job.foreign && !job.hidden);
@@ -65,11 +71,7 @@ export function registerBus({ hub, bash }: Services): void {
 
   const taskOf = async (job: JobView): Promise<object | undefined> => (await tasksOf([job]))[0];
 
-  function named(id: unknown): JobView {
-    const job = findJob(hub, String(id), "taskId", (other) => !other.hidden);
-    if (job.foreign && job.id !== id) throw new Error(`${job.id} was started from elsewhere. Give its id.`);
-    return job;
-  }
+  const named = (id: unknown): Promise<JobView> => hub.lookup(String(id), { toChange: true });
 
   async function run({ name, command, isAgent, ...rest }: Payload): Promise<unknown> {
     // Until then, a sandbox may yet take `bash`.
@@ -81,17 +83,17 @@ export function registerBus({ hub, bash }: Services): void {
     hub.pi.appendEntry(START, { format: FORMAT });
     const job = { name: String(name), isAgent: Boolean(isAgent), policy } as const;
     const { details } = await bash.run(input, hub.ctx, { job, by: "script" });
-    return taskOf(named((details as ResultDetails).job));
+    return taskOf(await named((details as ResultDetails).job));
   }
 
   async function logs({ taskId, maxBytes = Infinity, tail = true }: Payload): Promise<object> {
-    const [job, bytes] = [named(taskId), Math.min(Math.ceil(Number(maxBytes)), 2 ** 30)];
+    const [job, bytes] = [await named(taskId), Math.min(Math.ceil(Number(maxBytes)), 2 ** 30)];
     const slice = await hub.request("slice", { job: job.id, bytes, fromEnd: Boolean(tail) });
     return { task: await taskOf(job), path: job.logPath, ...slice, tail };
   }
 
   async function kill({ taskId }: Payload): Promise<object> {
-    const job = named(taskId);
+    const job = await named(taskId);
     const stopped = hub.request("stop", { job: job.id, by: "system" }).then((reply) => reply.telling.text);
     const message = await Promise.race([stopped, delay(PATIENCE_MS, `${job.id} is being stopped.`)]);
     return { task: await taskOf(job), message };
@@ -103,7 +105,10 @@ export function registerBus({ hub, bash }: Services): void {
     ["run", [{ name: "text", command: "text", ...flags, "timeoutSeconds?": "number above 0" }, run]],
     [
       "status",
-      [{ "taskId?": "text" }, async ({ taskId }) => ({ tasks: await tasksOf(taskId ? [named(taskId)] : ours()) })],
+      [
+        { "taskId?": "text" },
+        async ({ taskId }) => ({ tasks: await tasksOf(taskId ? [await named(taskId)] : ours()) }),
+      ],
     ],
     ["logs", [{ taskId: "text", "maxBytes?": "number above 0", "tail?": "boolean" }, logs]],
     ["kill", [{ taskId: "text" }, kill]],
@@ -141,14 +146,23 @@ export function registerBus({ hub, bash }: Services): void {
   hub.onEnd(stopListening);
 
   hub.onOpen(() => {
-    for (const job of ours()) if (job.told) announced.add(job.key);
+    for (const job of ours()) if (job.told && !announced.has(job.key)) announced.set(job.key, true);
   });
   hub.onChange(async () => {
-    if (changesUnderWay > 0) return;
-    const ended = ours().filter((job) => job.endedAt && !announced.has(job.key));
-    if (ended.length === 0) return;
-    for (const job of ended) announced.add(job.key);
-    for (const task of await tasksOf(ended))
+    for (const job of ours().filter(({ key }) => !announced.get(key) && !ended.has(key))) {
+      announced.set(job.key, false);
+      if (job.endedAt)
+        ended.set(
+          job.key,
+          taskOf(job).catch(() => undefined),
+        );
+    }
+    for (const [key, described] of ended) {
+      const task = await described;
+      if (changesUnderWay > 0 || hub.hasEnded) return;
+      if (!ended.delete(key) || !task) continue;
+      announced.set(key, true);
       events.emit(channel("terminal"), { schema_version: schema("terminal"), task });
+    }
   });
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::{self, Census, Machine, Process, ProcessId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(type = "string"))]
 pub struct JobId(pub u64);
@@ -95,6 +95,9 @@ pub struct JobSpec {
     pub tty: bool,
     /// Known never to end by itself.
     pub endless: bool,
+    /// Of those, a watcher that serves nothing.
+    #[serde(default)]
+    pub only_builds: bool,
     /// Known to take long.
     #[serde(default)]
     pub slow: bool,
@@ -111,58 +114,21 @@ pub struct JobSpec {
     pub hidden: bool,
     /// A pattern whose matches wake the model.
     pub watch: Option<String>,
-    /// The job that must first succeed, or be ready.
+    /// The job that must first succeed, as it was called at the start.
     pub after: Option<JobId>,
-    /// The job of which this is the person's restart.
+    /// That job's `Record::lineage`, by which its restarts are followed.
+    pub after_lineage: Option<String>,
+    /// The caller has said that that job is a server, so its port counts as success.
+    #[serde(default)]
+    pub after_ready: bool,
+    /// The job of which this is the restart, and the key of the first in that row of restarts.
     pub replaces: Option<JobId>,
+    pub first_key: Option<String>,
     /// It gives an answer besides its log, and `command` only describes it.
     pub answer: Option<Delivery>,
     /// As whoever started it says.
     #[serde(default)]
     pub is_agent: bool,
-}
-
-impl JobSpec {
-    /// It is known never to end, or has shown itself to be a server.
-    pub fn serves(&self, urls: &[String]) -> bool {
-        self.endless || !(self.ends || urls.is_empty())
-    }
-
-    pub fn is_watcher(&self) -> bool {
-        self.endless && asks_to_watch(&self.command)
-    }
-}
-
-/// By the words of the line's last step. With a value, `-w` names a workspace or a count of workers.
-fn asks_to_watch(line: &str) -> bool {
-    let last_step = line.rsplit("&&").flat_map(|part| part.rsplit([';', '\n'])).find(|step| !step.trim().is_empty());
-    let words: Vec<&str> = last_step.unwrap_or_default().split_whitespace().collect();
-    let is_named = |word: &str| {
-        word.split(['-', ':', '=', '"', '\'']).any(|part| ["watch", "watchAll", "watchexec"].contains(&part))
-    };
-    let is_value = |word: &&str| !(word.starts_with(['-', '|']) || word.contains('>'));
-    words.iter().enumerate().any(|(at, &word)| match word {
-        "-w" => !words.get(at + 1).is_some_and(is_value),
-        _ => is_named(word) && !word.starts_with("--no-"),
-    })
-}
-
-#[test]
-fn a_watcher_is_known_by_whole_words_of_its_own_step() {
-    for line in ["tsc -w", "tsc -w -p web 2>&1", "cd a && npm run build:watch;", "jest --watchAll", "cargo watch -x b"]
-    {
-        assert!(asks_to_watch(line), "{line}");
-    }
-    for line in [
-        "cd watch && vite",
-        "vite stopwatch",
-        "vite apps/watch",
-        "npm run dev -w web",
-        "gunicorn -w 4 a:b",
-        "x --no-watch",
-    ] {
-        assert!(!asks_to_watch(line), "{line}");
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -194,6 +160,9 @@ pub struct Record {
     /// From `started_at` to the command's start.
     #[serde(default)]
     pub queued_ms: u64,
+    /// That of its keeper.
+    #[serde(default)]
+    pub protocol: u32,
 }
 
 impl Record {
@@ -216,6 +185,11 @@ impl Record {
     /// Unlike the id, this stays unique when a store is deleted and begun again.
     pub fn key(&self) -> String {
         format!("{}@{}", self.id, self.started_at)
+    }
+
+    /// The same for a job and all its restarts, and for no other.
+    pub fn lineage(&self) -> String {
+        self.spec.first_key.clone().unwrap_or_else(|| self.key())
     }
 }
 
@@ -267,6 +241,12 @@ impl Cause {
     pub fn of_wait_status(raw: i32) -> Self {
         let status = ExitStatus::from_raw(raw);
         status.signal().map_or(Self::Exit(status.code().unwrap_or(1)), Self::Signal)
+    }
+
+    /// A shell or a runner whose child is told to end passes that on as 128 plus the signal.
+    pub fn seen_through_shell(self) -> Self {
+        let signal = self.exit_code().map(|code| Self::Signal(code - 128));
+        signal.filter(|signal| signal.status() == Status::Killed).unwrap_or(self)
     }
 
     pub fn status(self) -> Status {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use crate::job::{Cause, Ending, JobId, Record};
 use crate::log::{Log, LogWriter};
+use crate::store::{Folder, Job, Marks};
 
 /// A finished log that holds `bytes`.
 pub fn log_of(bytes: &[u8]) -> Log {
@@ -11,6 +13,14 @@ pub fn log_of(bytes: &[u8]) -> Log {
     bytes.chunks(65536).for_each(|chunk| writer.append(chunk));
     writer.finish();
     Log::open(writer.path()).unwrap()
+}
+
+/// One that is stored nowhere, and has no process.
+pub fn job(id: u64, cause: Option<Cause>) -> Job {
+    let record = include_str!("../tests/fixtures/store-1/bg-handoff/jobs/j1/job.json");
+    let record = Record { id: JobId(id), started_at: 0, ..serde_json::from_str(record).unwrap() };
+    let job = Job { record, ending: None, marks: Marks::default(), folder: Folder("/nonexistent".into()) };
+    Job { ending: cause.map(|cause| Ending { cause, ..job.ending_without_keeper(0) }), ..job }
 }
 
 /// The same cases on every run.

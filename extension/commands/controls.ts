@@ -9,30 +9,25 @@ import type { Controls } from "../ui/screen.ts";
 import { parseStart } from "./start-line.ts";
 
 export function controlsOf({ hub, bash }: Services): Controls {
-  async function launch(
-    ctx: ExtensionContext,
-    input: { command: string; timeout?: number | undefined },
-    job: JobOptions,
-    cwd?: string,
-  ): Promise<string> {
+  async function launch(ctx: ExtensionContext, command: string, job: JobOptions, cwd?: string): Promise<string> {
     const refusal = bash.refusal();
     if (refusal) throw new Error(refusal);
     // The job belongs to every branch that holds this entry.
     hub.pi.appendEntry(START, { format: FORMAT });
-    const result = await bash.run(input, ctx, { job, by: "person", cwd });
+    const result = await bash.run({ command }, ctx, { job, by: "person", cwd });
     return summaryOf(result) ?? textOf(result);
   }
 
   return {
     start(line: string, ctx: ExtensionContext): Promise<string> {
       const { command, job } = parseStart(line);
-      return launch(ctx, { command }, job);
+      return launch(ctx, command, job);
     },
 
     async restart(old: JobView, ctx: ExtensionContext): Promise<string> {
-      const { command, cwd, timeoutSeconds, ...options } = await hub.request("recipe", { job: old.id });
-      const job = { ...options, replaces: old.id } as JobOptions;
-      const summary = await launch(ctx, { command, timeout: timeoutSeconds ?? undefined }, job, cwd);
+      const [was] = await hub.request("describe", { jobs: [old.id] });
+      if (!was) throw new Error(`There is no job ${old.id} any more.`);
+      const summary = await launch(ctx, was.command, { replaces: old.id }, was.cwd);
       return `${summary} in place of ${idAndName(old)}`;
     },
 

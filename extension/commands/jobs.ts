@@ -1,7 +1,7 @@
 // The person's commands and keys for jobs.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { JobView } from "../engine/protocol.ts";
-import { idAndName, isLive } from "../text.ts";
+import { isLive } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
 import type { Controls } from "../ui/screen.ts";
 import { showJobs } from "../ui/show.ts";
@@ -12,7 +12,7 @@ const OPTIONS: [string, string][] = [
   ["--name ", "give it a name"],
   ["--tty ", "give it a terminal, to type into"],
   ["--detach ", "let it outlive Pi"],
-  ["--after ", "start it once another job has succeeded or is ready"],
+  ["--after ", "start it once a job has succeeded, or with JOB:ready once it listens"],
 ];
 
 export function registerJobCommands(services: Services, controls: Controls): void {
@@ -24,20 +24,13 @@ export function registerJobCommands(services: Services, controls: Controls): voi
       ...(job.name && !job.endedAt && !job.foreign ? [[job.name, job.id] as [string, string]] : []),
     ]);
   const live = (): JobView[] => hub.jobList().filter(isLive);
-
-  /** A name is easily shared with another's job. */
-  function toChange(asked: string, usage: string): JobView {
-    const job = findJob(hub, asked, usage);
-    if (!job.foreign || /^j?\d+$/i.test(asked)) return job;
-    throw new Error(`${idAndName(job)} was started from elsewhere (${job.foreign}). If you do mean it, give its id.`);
-  }
+  const toChange = (asked: string, usage: string): Promise<JobView> => findJob(hub, asked, usage, true);
 
   const kill: Command = {
     description: "Stop a background job",
-    namesJobs: true,
     completions: () => [...choices(live()), ["all", "every running job of this Pi"]],
     run: async (id, ctx) => {
-      const jobs = id === "all" ? live().filter((job) => job.ours) : [toChange(id, "/kill <id|all>")];
+      const jobs = id === "all" ? live().filter((job) => job.ours) : [await toChange(id, "/kill <id|all>")];
       if (jobs.length === 0) return "No job is running.";
       const getsRow = jobs.map(
         (job) => ctx.mode === "tui" && !job.endedAt && hub.isOnBranch(job) && hub.policyOf(job) !== "silent",
@@ -52,12 +45,12 @@ export function registerJobCommands(services: Services, controls: Controls): voi
       restart: {
         description: "Stop a job and start it again",
         completions: () => choices(hub.jobList()),
-        run: (id, ctx) => controls.restart(toChange(id, "/bg restart <job>"), ctx),
+        run: async (id, ctx) => controls.restart(await toChange(id, "/bg restart <job>"), ctx),
       },
       detach: {
         description: "Let a job outlive Pi",
         completions: () => choices(live().filter((job) => !job.detached)),
-        run: (id) => controls.detach(toChange(id, "/bg detach <job>")),
+        run: async (id) => controls.detach(await toChange(id, "/bg detach <job>")),
       },
       dock: {
         description: "Show or hide the running jobs' latest output",
@@ -79,7 +72,6 @@ export function registerJobCommands(services: Services, controls: Controls): voi
   }
   registerCommand(hub, "bg", {
     description: "Show jobs, start one (/bg <command>), or restart, detach or kill one",
-    namesJobs: true,
     completions: (typed) => {
       const [word, verb] = verbOf(typed);
       if (verb && typed !== word) return verb.completions?.("").map(([id, about]) => [`${word} ${id}`, about]) ?? [];
@@ -98,12 +90,11 @@ export function registerJobCommands(services: Services, controls: Controls): voi
   registerCommand(hub, "kill", kill);
   registerCommand(hub, "logs", {
     description: "Open a background job's log",
-    namesJobs: true,
     completions: () => choices(hub.jobList()),
     run: async (args, ctx) => {
       const isName = hub.jobList().some((job) => job.name === args);
       const [, id = args, bytes] = (!isName && /^(.+?)\s+(\d{1,9})$/.exec(args)) || [];
-      const job = findJob(hub, id, "/logs <id> [maxBytes]");
+      const job = await findJob(hub, id, "/logs <id> [maxBytes]");
       if (!bytes) return show(ctx, job);
       const { text } = await hub.request("slice", { job: job.id, bytes: Number(bytes), fromEnd: true });
       return `${text.trimEnd()}\n[Full output: ${job.logPath}]`;

@@ -8,7 +8,6 @@ export interface Command {
   description: string;
   /** Whole argument strings, each with an optional description. */
   completions?(typed: string): [string, string?][];
-  namesJobs?: boolean;
   /** Whether these arguments need no engine. */
   worksWhenOff?(args: string): boolean;
   /** Returns what to tell the person. */
@@ -32,25 +31,16 @@ export async function attempt(
   }
 }
 
-/** By its id, or by its name, which means a running job before an ended one, and this Pi's before another's. */
-export function findJob(hub: Hub, asked: string, usage: string, counts = (_job: JobView): boolean => true): JobView {
-  const jobs = hub.jobList().filter(counts);
-  const named = jobs.filter((job) => job.name?.toLowerCase() === asked.toLowerCase());
-  const nearest = named.some((job) => !job.foreign) ? named.filter((job) => !job.foreign) : named;
-  const running = nearest.filter((job) => !job.endedAt);
-  const byId = jobs.find((job) => job.id === `j${asked.replace(/^j/i, "")}`);
-  const job = byId ?? (running.length > 1 ? undefined : (running[0] ?? nearest[0]));
-  if (job) return job;
-  const idsOf = (some: JobView[]): string => some.slice(0, 40).map(idAndName).join(", ");
-  if (running.length > 1) throw new Error(`Several running jobs are named "${asked}": ${idsOf(running)}.`);
-  const choices = jobs.length > 0 ? `The jobs are: ${idsOf(jobs)}.` : "There are no jobs.";
-  throw new Error(`${asked ? `There is no job "${asked}".` : `Usage: ${usage}.`} ${choices}`);
+export function findJob(hub: Hub, asked: string, usage: string, toChange = false): Promise<JobView> {
+  if (asked) return hub.lookup(asked, { byPerson: true, toChange });
+  const choices = hub.jobList().slice(0, 40).map(idAndName).join(", ");
+  throw new Error(`Usage: ${usage}. ${choices ? `The jobs are: ${choices}.` : "There are no jobs."}`);
 }
 
 export function registerCommand(
   hub: Hub,
   name: string,
-  { description, completions, namesJobs, worksWhenOff, run }: Command,
+  { description, completions, worksWhenOff, run }: Command,
 ): void {
   hub.pi.registerCommand(name, {
     description,
@@ -60,13 +50,6 @@ export function registerCommand(
       if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
       return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));
     },
-    handler: (args, ctx) => {
-      const act = async (): Promise<string | undefined> => {
-        // Another Pi or the command line may have started the job that is meant.
-        if (namesJobs) await hub.request("survey", { jobs: [] });
-        return run(args.trim(), ctx);
-      };
-      return attempt(hub, ctx, act, worksWhenOff?.(args.trim()));
-    },
+    handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx), worksWhenOff?.(args.trim())),
   });
 }

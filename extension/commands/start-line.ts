@@ -1,7 +1,7 @@
 // The arguments of `/bg`: options, and then a shell command, which is left as it was typed.
 import type { JobOptions } from "../engine/protocol.ts";
 
-export const START_USAGE = "Usage: /bg [--name N] [--tty] [--detach] [--after JOB] <command>";
+export const START_USAGE = "Usage: /bg [--name N] [--tty] [--detach] [--after JOB[:ready]] <command>";
 
 const OPTION = /^(-[^\s=]*)(=?)/;
 const VALUE = /^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s"']\S*))(?=\s|$)/;

@@ -27,11 +27,11 @@ export function registerWaitCommand(services: Services): void {
     return [state, ...(armed.length > 0 ? armed : ["No wait is armed."])].join("\n");
   }
 
-  function cancel(asked: string): string {
+  async function cancel(asked: string): Promise<string> {
     const armed = hub.ledger.waits;
     if (armed.length === 0) return "No wait is armed.";
     const isAll = asked === "all" || (!asked && armed.length === 1);
-    const name = isAll || !asked || asked.startsWith("timer") ? asked : findJob(hub, asked, USAGE).id;
+    const name = isAll || !asked || asked.startsWith("timer") ? asked : (await findJob(hub, asked, USAGE)).id;
     const chosen = armed.filter((wait) => isAll || nameOf(wait) === name);
     if (chosen.length === 0) throw new Error(`Say which wait to cancel: ${armed.map(nameOf).join(", ")} or all.`);
     const names = chosen.map(nameOf).join(", ");

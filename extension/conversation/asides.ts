@@ -2,7 +2,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { JobView, Receipt } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { ASIDE, type AsideDetails, stallKey } from "../session/ledger.ts";
+import { ASIDE, type AsideDetails, incidentKey } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import type { Note } from "./news.ts";
 
@@ -32,15 +32,16 @@ export class Asides {
 
   async #gather({ follows, afterEdit, signal }: Occasion): Promise<Note<AsideDetails> | undefined> {
     const hub = this.#hub;
-    const running = [...hub.jobs.values()].filter((job) => !job.endedAt && hub.isOnBranch(job));
-    const idsOf = (counts: (job: JobView) => unknown): string[] => running.filter(counts).map((job) => job.id);
+    const jobs = [...hub.jobs.values()].filter((job) => hub.isOnBranch(job));
+    const idsOf = (counts: (job: JobView) => unknown): string[] => jobs.filter(counts).map((job) => job.id);
     this.#alerts = this.#alerts.filter(({ at }) => performance.now() - at < ALERTS.withinMs);
     const mayAlert = (job: JobView): boolean =>
       hub.settings.alerts && this.#alerts.filter((alert) => alert.job === job.id).length < ALERTS.count;
     const wanted = {
-      starts: idsOf((job) => job.byPerson && !hub.ledger.told.has(stallKey(job.key, "start"))),
+      starts: idsOf((job) => job.byPerson && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
       errors: idsOf((job) => job.serves && hub.policyOf(job) !== "silent" && mayAlert(job)),
-      matches: idsOf((job) => job.watch),
+      // Those of a job that has ended go with its notice, if it gets one.
+      matches: idsOf((job) => job.watch && (!job.endedAt || hub.policyOf(job) === "silent")),
     };
     if (Object.values(wanted).every((ids) => ids.length === 0)) return undefined;
     if (afterEdit && wanted.errors.length > 0) await delay(EDIT_GRACE_MS, undefined, { signal });

@@ -10,19 +10,18 @@ import type {
 import type { Hub } from "../hub/hub.ts";
 import type { ResultDetails } from "../session/results.ts";
 import { Asides } from "./asides.ts";
-import { Newsroom, type Note } from "./news.ts";
+import { type Note, Notices } from "./news.ts";
 import { type Boundary, type Effect, type Event, type Facts, INITIAL, makesRequest, step } from "./outbox.ts";
-import { Servers } from "./servers.ts";
 import type { Waits } from "./waits.ts";
 
 /** The footer and the store learn of a turn only once its request is on its way. */
 const REQUEST_HEAD_START_MS = 25;
 
-type Parcel = { note: Note; wakes: boolean } | undefined;
+type Release = { note: Note; wakes: boolean } | undefined;
 
 export function registerCourier(hub: Hub, waits: Waits): void {
   const { pi } = hub;
-  const [newsroom, asides, servers] = [new Newsroom(hub, waits), new Asides(hub), new Servers(hub)];
+  const [notices, asides] = [new Notices(hub, waits), new Asides(hub)];
   /** Tool calls whose result asked to end the turn. */
   const terminating = new Set<string>();
   let state = INITIAL;
@@ -31,15 +30,14 @@ export function registerCourier(hub: Hub, waits: Waits): void {
   let composing: Promise<void> | undefined;
   /** Sent, and not in the session until its turn starts. */
   let wake: Note | undefined;
-  let release: (parcel: Parcel) => void = () => {};
+  let release: (released: Release) => void = () => {};
 
   function facts(ctx: ExtensionContext, boundary: Boundary | undefined): Facts {
-    const expected = newsroom.expected();
     return {
-      news: newsroom.news(!makesRequest(boundary)),
+      news: notices.news(!makesRequest(boundary)),
       isIdle: hasTools && ctx.isIdle(),
       unattended: hub.unattended,
-      moreMayEnd: (boundary?.holds === "for jobs" ? servers.without(expected) : expected).length > 0,
+      moreMayEnd: notices.expectsMore(),
       hasMessages: ctx.hasPendingMessages(),
       hasArmedWaits: hub.ledger.waits.length > 0,
     };
@@ -57,7 +55,7 @@ export function registerCourier(hub: Hub, waits: Waits): void {
 
   function carryOut(effect: Effect, note: Note | undefined): void {
     if (effect.type === "compose") {
-      composing = newsroom.compose(effect.names).then(
+      composing = notices.compose(effect.names).then(
         (composed) => dispatch({ type: "composed", names: composed.names }, composed.note),
         () => dispatch({ type: "composeFailed" }),
       );
@@ -73,8 +71,8 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     }
   }
 
-  async function waitAt(boundary: Boundary, signal: AbortSignal | undefined): Promise<Parcel> {
-    const { promise, resolve } = Promise.withResolvers<Parcel>();
+  async function waitAt(boundary: Boundary, signal: AbortSignal | undefined): Promise<Release> {
+    const { promise, resolve } = Promise.withResolvers<Release>();
     release = resolve;
     const abort = (): void => void dispatch({ type: "boundaryAborted" });
     signal?.addEventListener("abort", abort);
@@ -88,7 +86,6 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     } finally {
       clearInterval(keepAlive);
       signal?.removeEventListener("abort", abort);
-      servers.forget();
     }
   }
 
@@ -108,12 +105,12 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     if (!hub.ctx || event.outcome !== "completed" || ctx.signal?.aborted) return undefined;
     if (!isLast && hub.greeting?.noticesWaitForRunEnd) return undefined;
     const holds = isLast ? hub.unattended && isTurn && "for jobs" : endsInWait && "for waits";
-    const parcel = await waitAt({ isLast, holds: holds && !event.continue ? holds : undefined }, ctx.signal);
-    const goesOn = event.continue || parcel?.wakes === true;
+    const released = await waitAt({ isLast, holds: holds && !event.continue ? holds : undefined }, ctx.signal);
+    const goesOn = event.continue || released?.wakes === true;
     const afterEdit = isTurn && event.toolResults.some(({ toolName }) => toolName === "edit" || toolName === "write");
-    const occasion = { follows: parcel?.note.details.receipts, afterEdit, signal: hub.ctx && ctx.signal };
+    const occasion = { follows: released?.note.details.receipts, afterEdit, signal: hub.ctx && ctx.signal };
     const aside = hub.ctx && (goesOn || !isLast) ? await asides.gather(occasion) : undefined;
-    const added = [parcel?.note, aside].flatMap((note) => (note ? { type: "custom_message" as const, ...note } : []));
+    const added = [released?.note, aside].flatMap((note) => (note ? { type: "custom_message" as const, ...note } : []));
     return added.length > 0 ? { entries: [...event.entries, ...added], continue: goesOn } : undefined;
   }
 
@@ -133,7 +130,7 @@ export function registerCourier(hub: Hub, waits: Waits): void {
   }
 
   hub.onChange(() => {
-    newsroom.settleAccounts();
+    notices.recordTold();
     return dispatch({ type: "changed" });
   });
   hub.onEnd(() => {
@@ -169,7 +166,7 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     hub.changed();
     return dispatch({ type: "entered" });
   });
-  pi.on("session_shutdown", () => hub.safely(() => newsroom.settleAccounts()));
+  pi.on("session_shutdown", () => hub.safely(() => notices.recordTold()));
 }
 
 /** Whether the last thing that the model did was cut off by Esc. */

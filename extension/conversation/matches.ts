@@ -60,7 +60,7 @@ export class Matches {
     const { signal } = watch.stop;
     this.#watches.set(name, watch);
     this.#hub
-      .request("watch", { job: job.id, own: true }, { signal })
+      .request("watch", { job: job.id }, { signal })
       .then(
         (watched) => {
           watch.hasMatched = watched !== null;

@@ -1,7 +1,7 @@
 // What there is to tell on the active branch, and the note that tells it.
-import type { JobView, StallView } from "../engine/protocol.ts";
+import type { Audience, JobView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { NOTICE, type NoticeDetails, settle, stallKey } from "../session/ledger.ts";
+import { incidentKey, NOTICE, type NoticeDetails, settle } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import { runtimeOf } from "../text.ts";
 import { Matches } from "./matches.ts";
@@ -15,7 +15,7 @@ export interface Note<Details = NoticeDetails> {
   details: Details;
 }
 
-export class Newsroom {
+export class Notices {
   readonly #hub: Hub;
   readonly #waits: Waits;
   readonly #matches: Matches;
@@ -33,34 +33,33 @@ export class Newsroom {
     if (ledger.waits.some((wait) => wait.job?.key === job.key)) return "awaited";
     if (!this.#hub.isOnBranch(job)) return undefined;
     const policy = this.#hub.policyOf(job);
-    return policy === "silent" ? policy : policy === "wake" && job.stoppedBy !== "user" ? policy : "none";
+    const isExpected = job.stoppedBy === "user" || job.killedByModel;
+    return policy === "silent" ? policy : policy === "wake" && !isExpected ? policy : "none";
   }
 
   #ended(): JobView[] {
     return [...this.#hub.jobs.values()].filter((job) => job.endedAt);
   }
 
-  /**
-   * A crash, and the idleness of what is meant to stay, are news only to one who waits for something else. So is a
-   * question of the person's own job.
-   */
-  #stalled(): { job: JobView; stall: StallView; name: string }[] {
+  #incidents(): { job: JobView; name: string }[] {
     return [...this.#hub.jobs.values()].flatMap((job) => {
-      const { stall } = job;
-      if (!stall || this.#hub.ledger.told.has(stallKey(job.key, stall.name))) return [];
+      const name = incidentKey(job.key, job.incident?.name ?? "");
+      if (!job.incident || this.#hub.ledger.told.has(name)) return [];
       const wait = this.#waits.settledOn(job.key);
-      if (stall.kind === "prompt" && job.byPerson && !wait) return [];
-      const isCrash = stall.kind === "crashed" || stall.kind === "raised";
-      const isNews = isCrash
-        ? wait?.until === "ready" || (job.finite && stall.kind === "crashed")
-        : stall.kind !== "finished" || job.finite || (wait && !wait.until);
-      return isNews ? { job, stall, name: stallKey(job.key, stall.name) } : [];
+      const isNewsTo: Record<Audience, boolean> = {
+        always: true,
+        waiting: wait !== undefined,
+        waitingForReady: wait?.until === "ready",
+        waitingForEnd: wait !== undefined && !wait.until,
+        unattended: this.#hub.unattended && job.finite && !wait,
+      };
+      return isNewsTo[job.incident.audience] ? { job, name } : [];
     });
   }
 
   /** Where a request follows anyway, matches are left to an aside. */
   news(requestFollows: boolean): News[] {
-    const ofJobs = [...this.#stalled(), ...this.#ended().map((job) => ({ job, name: job.key }))].flatMap(
+    const ofJobs = [...this.#incidents(), ...this.#ended().map((job) => ({ job, name: job.key }))].flatMap(
       ({ job, name }) => {
         const urge = this.#urgeOf(job);
         return urge && urge !== "silent" ? { name, urge } : [];
@@ -73,18 +72,16 @@ export class Newsroom {
     return [...ofJobs, ...waits, ...(requestFollows ? [] : matches)];
   }
 
-  /** The running jobs that are bound to end, and to wake the model then. */
-  expected(): JobView[] {
-    const isKnownToHang = ({ key, stall }: JobView): boolean =>
-      stall !== null && stall.kind !== "silent" && this.#hub.ledger.told.has(stallKey(key, stall.name));
+  /** Whether a job runs that is bound to end, and to wake the model then. */
+  expectsMore(): boolean {
+    const isKnownToStay = ({ key, incident, state }: JobView): boolean =>
+      incident !== null && state !== "silent" && this.#hub.ledger.told.has(incidentKey(key, incident.name));
     const wakes = (job: JobView): boolean => ["wake", "awaited"].includes(this.#urgeOf(job) ?? "");
-    return [...this.#hub.jobs.values()].filter(
-      (job) => !job.endedAt && job.finite && !isKnownToHang(job) && wakes(job),
-    );
+    return [...this.#hub.jobs.values()].some((job) => !job.endedAt && job.finite && !isKnownToStay(job) && wakes(job));
   }
 
   /** Gives silent endings their receipt, and lets the store know what has been told. */
-  settleAccounts(): void {
+  recordTold(): void {
     const hub = this.#hub;
     const silent = this.#ended().filter((job) => this.#urgeOf(job) === "silent");
     if (silent.length > 0) settle(hub.pi, { keys: silent.map((job) => job.key) });
@@ -98,17 +95,17 @@ export class Newsroom {
     const wanted = new Set(names);
     const endings = this.#ended().filter((job) => wanted.has(job.key));
     const over = this.#waits.results().filter(({ wait }) => wanted.has(wait.id));
-    const stalled = this.#stalled().filter(({ name }) => wanted.has(name));
+    const troubled = this.#incidents().filter(({ name }) => wanted.has(name));
     const matched = this.#matches.due().filter(({ name }) => wanted.has(name));
     const notice = await this.#hub.request("notice", {
       endings: endings.map((job) => job.id),
       waits: over.map(({ wait, met }) => ({ ...wait, job: wait.job?.id, met })),
-      stalls: stalled.map(({ job, stall }) => [job.id, stall.kind]),
+      incidents: troubled.map(({ job }) => job.id),
       matches: matched.map(({ job }) => job.id),
       wholeAnswer: this.#hub.unattended,
     });
-    const { matches } = notice;
-    if (endings.length + over.length + stalled.length + matches.length === 0) {
+    const { matches, incidents: stalls } = notice;
+    if (endings.length + over.length + stalls.length + matches.length === 0) {
       for (const { name } of matched) this.#matches.forget(name);
       throw new Error("There is nothing to tell any more.");
     }
@@ -119,16 +116,13 @@ export class Newsroom {
     const waits = over
       .slice(0, notice.waits.length)
       .map(({ wait, met }, at) => ({ id: wait.id, ranOut: !met, summary: notice.waits[at] ?? "" }));
-    const stalls = stalled
-      .slice(0, notice.stalls.length)
-      .map(({ job, stall }, at) => ({ key: job.key, name: stall.name, summary: notice.stalls[at] ?? "" }));
     const details: NoticeDetails = { format: FORMAT, jobs, waits, stalls, matches, receipts: notice.telling.receipts };
     return {
       note: { customType: NOTICE, content: notice.telling.text, display: true, details },
       names: [
         ...jobs.map((job) => job.key),
         ...waits.map((wait) => wait.id),
-        ...stalls.map(({ key, name }) => stallKey(key, name)),
+        ...stalls.map(({ key, name }) => incidentKey(key, name)),
         ...matched.map(({ name }) => name),
       ],
     };

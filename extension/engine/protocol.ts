@@ -98,7 +98,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "recipe", "args": { job: JobId, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -123,6 +123,10 @@ agent?: string,
  * The other agents of this process.
  */
 siblings: Array<string | null>, session: string, cwd: string, 
+/**
+ * Print or JSON mode.
+ */
+unattended: boolean, 
 /**
  * Every place in the session where a job may have started. A fork keeps its parent's.
  */
@@ -154,7 +158,7 @@ job?: JobOptions,
 hidden?: boolean, };
 export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
- * Is stopped first.
+ * The job to restart, whose options stand in for those that are absent.
  */
 replaces?: JobId, answer?: Delivery, isAgent?: boolean, };
 export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, 
@@ -169,18 +173,14 @@ export type Input = { job: string, text: string,
 keys: string, byScript: boolean, };
 export type Watch = { job: string, 
 /**
- * `"ready"`, or a regular expression.
+ * `"ready"`, or a regular expression. A `Watch` without it is for a new match of the job's own `watch`.
  */
-until?: string, 
+until?: string, };
+export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, 
 /**
- * With `"ready"`: the port must stay open for a while, as a test's own server would not.
+ * The jobs whose incidents are due.
  */
-steady?: boolean, 
-/**
- * In place of `until`: a match of the job's own `watch` that the model has not been shown.
- */
-own?: boolean, };
-export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, stalls: Array<[JobId, Stall]>, 
+incidents: Array<JobId>, 
 /**
  * The jobs whose `watch` has matched.
  */
@@ -213,24 +213,32 @@ lines: Array<string>,
  * The jobs of which it tells an error.
  */
 alerted: Array<JobId>, };
-export type Recipe = { command: string, cwd: string, name: string | null, detach: boolean, tty: boolean, policy: Policy | null, watch: string | null, 
-/**
- * Only while it is still queued.
- */
-after: JobId | null, timeoutSeconds: number | null, };
 export type Met = { "urls": Array<string> } | { "line": number };
 export type Greeting = { protocol: string, settings: Settings, waitTools: boolean, features: Array<string>, noticesWaitForRunEnd: boolean, configPath: string, configProblems: Array<string>, storeWarnings: Array<string>, systemWarning: string | null, };
-export type Stall = "prompt" | "finished" | "crashed" | "raised" | "silent";
-export type StallView = { kind: Stall, name: string, };
+export type Audience = "always" | "waiting" | "waitingForReady" | "waitingForEnd" | "unattended";
+export type Incident = { name: string, audience: Audience, };
+export type ToldIncident = { key: string, name: string, 
+/**
+ * For the person.
+ */
+summary: string, };
 export type JobView = { id: JobId, key: string, 
 /**
  * The name, or else the command.
  */
 label: string, name: string | null, command: string, cwd: string, logPath: string, status: Status, 
 /**
+ * The name of its monitor's state.
+ */
+state: string, 
+/**
  * How it ended, in words.
  */
-outcome: string | null, stoppedBy: Stopper | null, startedAt: number, endedAt: number | null, 
+outcome: string | null, stoppedBy: Stopper | null, 
+/**
+ * A signal ended it just as a command of the model's sent one.
+ */
+killedByModel: boolean, startedAt: number, endedAt: number | null, 
 /**
  * It has ended, but what it left still runs.
  */
@@ -252,13 +260,13 @@ error: string | null,
  */
 ours: boolean, policy: Policy | null, 
 /**
- * Print mode stays for it, unless it may serve and listens on a port.
+ * It is not known to run on for good.
  */
-finite: boolean, mayServe: boolean, 
+finite: boolean, 
 /**
  * As last seen.
  */
-urls: Array<string>, stall: StallView | null, detached: boolean, seen: boolean, told: boolean, };
+urls: Array<string>, incident: Incident | null, detached: boolean, seen: boolean, told: boolean, };
 export type Receipt = { 
 /**
  * The job's.
@@ -269,7 +277,7 @@ key: string,
  */
 ending: boolean, 
 /**
- * The names of the stalls and errors that it tells, or would if they came about, and `start` for that.
+ * The names of the incidents and errors that it tells, or would if they came about, and `start` for that.
  */
 incidents?: Array<string>, };
 export type Telling = { text: string, receipts: Array<Receipt>, };
@@ -335,9 +343,9 @@ endings: Array<string | null>,
  */
 waits: Array<string>, 
 /**
- * The same for the stalls and the matches.
+ * The same for the matches.
  */
-stalls: Array<string>, matches: Array<string>, };
+matches: Array<string>, incidents: Array<ToldIncident>, };
 export type View = { 
 /**
  * With their colours.
@@ -348,7 +356,7 @@ rows: Array<[number, string]>,
  */
 cursor: number | null, lines: number, bytes: number, };
 export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
-export type JobReport = { id: JobId, status: Status, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
+export type JobReport = { id: JobId, status: Status, state: string, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
 /**
  * How many processes still run after the shell's exit.
  */
@@ -374,7 +382,7 @@ export interface Answers {
   slice: Slice;
   type: null;
   detach: null;
-  recipe: Recipe;
+  lookup: JobId;
   survey: Array<[JobId, string]>;
   aside: Aside | null;
   awaitStart: Reply;

@@ -33,8 +33,7 @@ export class Agents {
     for (const other of [...agents]) if (!Array.isArray(other.holder)) other.holder.endIfDisposed();
     const vacant = [...agents].filter((agent) => follows && Array.isArray(agent.holder));
     const heir = vacant.find(({ holder }) => Array.isArray(holder) && holder.includes(follows?.session)) ?? vacant[0];
-    // A load that follows no agent of ours follows a release that knew only the process.
-    const agent = heir ?? { id: isFirst || follows ? null : randomUUID(), holder };
+    const agent = heir ?? { id: isFirst ? null : randomUUID(), holder };
     agent.holder = holder;
     agents.add(agent);
     return agent;

@@ -25,6 +25,8 @@ interface Load {
 
 type Step = (load: Pick<Load, "ctx" | "reason">) => unknown;
 
+const isUnattended = (mode: string | undefined): boolean => mode === "print" || mode === "json";
+
 /** What every part of the extension shares: the session, the engine, and a mirror of the engine's jobs. */
 export class Hub {
   readonly pi: ExtensionAPI;
@@ -83,7 +85,7 @@ export class Hub {
 
   /** Print and JSON mode, where no person waits and only the last answer counts. */
   get unattended(): boolean {
-    return this.ctx?.mode === "print" || this.ctx?.mode === "json";
+    return isUnattended(this.ctx?.mode);
   }
 
   /** What the active branch says. */
@@ -94,6 +96,13 @@ export class Hub {
   /** Newest first. */
   jobList(): JobView[] {
     return [...this.jobs.values()].sort((a, b) => Number(b.id.slice(1)) - Number(a.id.slice(1)));
+  }
+
+  /** The job that an id or a name means. Another's job is changed only by its id. */
+  async lookup(job: string, { byPerson = false, toChange = false } = {}): Promise<JobView> {
+    const found = this.jobs.get(await this.request("lookup", { job, byPerson, toChange }));
+    if (!found) throw new Error(`There is no job ${job} any more.`);
+    return found;
   }
 
   /** Whether the active branch is the one to hear of it. */
@@ -158,7 +167,7 @@ export class Hub {
     for (const step of steps) await this.safely(() => step(load));
   }
 
-  #hello({ sessionManager, cwd }: ExtensionContext, agent: Agent): Hello {
+  #hello({ sessionManager, cwd, mode }: ExtensionContext, agent: Agent): Hello {
     const entries = sessionManager.getEntries();
     return {
       agentDir: getAgentDir(),
@@ -168,6 +177,7 @@ export class Hub {
       siblings: this.#agents.siblingsOf(agent),
       session: sessionManager.getSessionId(),
       cwd,
+      unattended: isUnattended(mode),
       anchors: entries.map(anchorOf),
       overrides: overridesIn(entries),
     };

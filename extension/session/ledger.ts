@@ -30,6 +30,7 @@ export interface NoticeDetails {
   format: number;
   jobs: ToldJob[];
   waits: { id: string; ranOut: boolean; summary: string }[];
+  /** The incidents that it tells. */
   stalls?: { key: string; name: string; summary: string }[];
   /** A line for each job whose `watch` has matched. */
   matches?: string[];
@@ -72,7 +73,7 @@ export interface Override {
 
 export interface Ledger {
   anchors: Set<string>;
-  /** The keys of the jobs whose endings need no notice, or no other, and the `stallKey` of each stall told. */
+  /** The keys of the jobs whose endings need no notice, or no other, and the `incidentKey` of each incident told. */
   told: Set<string>;
   /** In order. On one branch it only grows. */
   receipts: Receipt[];
@@ -91,7 +92,7 @@ export function anchorOf(entry: SessionEntry): string {
   return `${entry.id}@${Date.parse(entry.timestamp)}`;
 }
 
-export const stallKey = (jobKey: string, name: string): string => `${jobKey}/${name}`;
+export const incidentKey = (jobKey: string, name: string): string => `${jobKey}/${name}`;
 
 /** The data of one of our entries, unless a later version wrote it. */
 function dataOf<T>(entry: SessionEntry, customType: string): T | undefined {
@@ -166,9 +167,10 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
       : ((notice ?? settled ?? dataOf<AsideDetails>(entry, ASIDE))?.receipts ??
         keys.map((key) => ({ key, ending: true })));
     ledger.receipts.push(...receipts);
-    for (const { key, incidents = [] } of receipts) for (const name of incidents) ledger.told.add(stallKey(key, name));
+    for (const { key, incidents = [] } of receipts)
+      for (const name of incidents) ledger.told.add(incidentKey(key, name));
     for (const { key, name } of notice?.stalls ?? []) {
-      ledger.told.add(stallKey(key, name));
+      ledger.told.add(incidentKey(key, name));
       disarm((wait) => wait.job?.key === key);
     }
     for (const key of [...keys, ...receipts.flatMap((receipt) => (receipt.ending ? receipt.key : []))]) {

@@ -35,6 +35,8 @@ interface Invocation extends Streams {
   by?: "script" | "person" | undefined;
   wait?: boolean;
   cwd?: string | undefined;
+  /** The id of the model's call. */
+  call?: string;
 }
 
 export class Bash {
@@ -48,7 +50,6 @@ export class Bash {
   readonly #wantedJobs = new Map<string, JobOptions>();
   #steered = false;
   #hasWarned = false;
-  #lastStart: Promise<unknown> = Promise.resolve();
 
   constructor(hub: Hub, receipts: Receipts, order: Order) {
     const { pi } = hub;
@@ -89,11 +90,13 @@ export class Bash {
       execute: async (id, input: BashToolInput & { wait?: boolean }, signal, onUpdate, ctx) => {
         const { parentCalls } = this.#hub;
         const parent = parentCalls.get(id);
-        const job = parent === undefined ? undefined : this.#wantedJobs.get(parent);
-        const by = parentCalls.has(job && parent ? parent : id) ? "script" : undefined;
-        const wait = input.wait || this.#order.batch.namesAfter(id).some(followsCommands);
-        if (!job) await this.#order.turnOf(id, signal);
-        const result = await this.run(input, ctx, { signal, onUpdate, job, by, wait });
+        const wanted = parent === undefined ? undefined : this.#wantedJobs.get(parent);
+        const [call, order] = [wanted && parent ? parent : id, this.#order];
+        const by = parentCalls.has(call) ? "script" : undefined;
+        const wait = input.wait || order.batch.namesAfter(id).some(followsCommands);
+        if (!wanted) await order.turnOf(id, signal).then(() => order.ensureMayAct(id));
+        const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
+        const result = await this.run(input, ctx, { signal, onUpdate, job, by, wait, call });
         return this.#receipts.issue(id, result) as Awaited<ReturnType<typeof builtIn.execute>>;
       },
     });
@@ -134,13 +137,6 @@ export class Bash {
     return result as Result;
   }
 
-  /** Jobs of one batch get their ids in the order of their calls. */
-  #inTurn<T>(start: () => Promise<T>): Promise<T> {
-    const started = this.#lastStart.then(start);
-    this.#lastStart = started.catch(() => {});
-    return started;
-  }
-
   async run(input: BashToolInput, ctx: ExtensionContext, how: Invocation): Promise<Result> {
     const hub = this.#hub;
     const { signal, onUpdate, job } = how;
@@ -161,8 +157,7 @@ export class Bash {
     const startedAt = performance.now();
     let outcome: RunOutcome;
     try {
-      const request = (): Promise<RunOutcome> => hub.request("run", run, { signal, onProgress });
-      outcome = await (job ? this.#inTurn(request) : request());
+      outcome = await hub.request("run", run, { signal, onProgress });
     } catch (error) {
       if (!(error instanceof EngineFault)) throw cutShort(latest, messageOf(error));
       if (!error.started && !job) return this.#fallBack(error, ctx, builtIn);
@@ -203,8 +198,9 @@ export class Bash {
   async #started(
     { id, reply, replaced, isStarting }: Extract<RunOutcome, { kind: "job" }>,
     { caller }: Run,
-    { by, signal }: Invocation,
+    { by, signal, call }: Invocation,
   ): Promise<Result> {
+    if (call) this.#order.batch.launch(call, id);
     const awaitsStart = isStarting && !by && !this.#steered;
     const latest = awaitsStart
       ? await this.#hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)

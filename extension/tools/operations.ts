@@ -60,9 +60,15 @@ export async function logs(call: Call, request: Logs): Promise<Result> {
   return resultOf(await call.hub.request("logs", args, { signal: call.signal }));
 }
 
+async function toChange({ hub, order, id: call }: Call, asked: string): Promise<string> {
+  const { id } = await hub.lookup(asked, { toChange: true });
+  order.ensureMayAct(call, id);
+  return id;
+}
+
 /** The agent's own stop needs no notice, even if this text `isRestated` or reaches only a script. */
 export async function stop(call: Call, job: string, isRestated = false): Promise<Reply> {
-  const reply = await call.hub.request("stop", { job, by: "agent" });
+  const reply = await call.hub.request("stop", { job: await toChange(call, job), by: "agent" });
   if ((isRestated || isByScript(call)) && (reply.data as JobReport).reason === "stopped_by_agent") {
     settle(call.hub.pi, { keys: reply.telling.receipts.map((receipt) => receipt.key) });
   }
@@ -73,9 +79,8 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
   // A terminal job of the project would be a way around a sandbox.
   const refusal = call.bash.refusal();
   if (refusal) throw new Error(`Nothing was typed. ${refusal}`);
-  return resultOf(
-    await call.hub.request("input", { job, text, keys, byScript: isByScript(call) }, { signal: call.signal }),
-  );
+  const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
+  return resultOf(await call.hub.request("input", args, { signal: call.signal }));
 }
 
 function ensureMayWait({ hub }: Call): void {
@@ -122,7 +127,7 @@ export async function watch(
   }
   ensureMayWait(call);
   call.waits.arm({ seconds, job: { id, key }, until: until || undefined });
-  const goal = !until ? "to end" : until === "ready" ? "to listen on a port" : `to print /${oneLine(until)}/`;
+  const goal = !until ? "to end" : until === "ready" ? "to be ready" : `to print /${oneLine(until)}/`;
   const remark = stale ? ` Line ${stale} matches, but you have been shown it, so only new output counts.` : "";
   return armed(call, `up to ${clock(seconds * 1000)} for ${label} ${goal}`, seconds, remark);
 }

@@ -16,36 +16,93 @@ export function predecessors(roles: Role[], at: number): number[] {
   return roles.slice(0, end).flatMap((other, index) => (waitsFor(other) ? index : []));
 }
 
-export class Batch {
-  readonly #calls: { id: string; name: string; done: PromiseWithResolvers<void> }[];
-  readonly #roles: Role[];
+interface Step {
+  id: string;
+  name: string;
+  role: Role;
+  /** The name that a start gives its job. */
+  jobName: string | undefined;
+  /** With the job that it has started, if any. */
+  launched: PromiseWithResolvers<string | undefined>;
+  done: PromiseWithResolvers<void>;
+  /** The jobs that go on in its place, or that have kept it from acting. */
+  unfinished: string[];
+}
 
-  constructor(calls: { id: string; name: string }[], roleOf: (name: string) => Role) {
-    this.#calls = calls.map(({ id, name }) => ({ id, name, done: Promise.withResolvers() }));
-    this.#roles = calls.map(({ name }) => roleOf(name));
+const plain = (name: unknown): string | undefined => (typeof name === "string" ? name.trim().toLowerCase() : undefined);
+
+export class Batch {
+  readonly #steps: Step[];
+
+  constructor(calls: { id: string; name: string; arguments?: { name?: unknown } }[], roleOf: (name: string) => Role) {
+    this.#steps = calls.map(({ id, name, arguments: args }) => ({
+      ...{ id, name, role: roleOf(name), jobName: plain(args?.name), unfinished: [] },
+      ...{ launched: Promise.withResolvers(), done: Promise.withResolvers() },
+    }));
+  }
+
+  #at(id: string): number {
+    return this.#steps.findIndex((step) => step.id === id);
   }
 
   /** Of the calls that follow this one. */
   namesAfter(id: string): string[] {
-    const at = this.#calls.findIndex((call) => call.id === id);
-    return at < 0 ? [] : this.#calls.slice(at + 1).map((call) => call.name);
+    return this.#at(id) < 0 ? [] : this.names.slice(this.#at(id) + 1);
   }
 
   get names(): string[] {
-    return this.#calls.map((call) => call.name);
+    return this.#steps.map((step) => step.name);
+  }
+
+  /** The call has made this job. */
+  launch(id: string, job: string): void {
+    const step = this.#steps[this.#at(id)];
+    if (step?.role === "command") step.unfinished.push(job);
+    step?.launched.resolve(job);
   }
 
   finish(id: string): void {
-    for (const call of this.#calls) if (call.id === id) call.done.resolve();
+    const step = this.#steps[this.#at(id)];
+    step?.launched.resolve(undefined);
+    step?.done.resolve();
   }
 
-  /** Resolves when that call may act. For a script's call, `id` is the script's. */
+  #before(id: string): Step[] {
+    const roles = this.#steps.map((step) => step.role);
+    return this.#at(id) < 0 ? [] : predecessors(roles, this.#at(id)).flatMap((at) => this.#steps[at] ?? []);
+  }
+
+  /** Resolves once the calls that it follows have come back. For a script's call, `id` is the script's. */
   async turnOf(id: string, signal: AbortSignal | undefined): Promise<void> {
-    const at = this.#calls.findIndex((call) => call.id === id);
-    const earlier = at < 0 ? [] : predecessors(this.#roles, at).map((index) => this.#calls[index]?.done.promise);
     // Esc ends the earlier calls too.
-    await Promise.all(earlier);
+    const earlier = await Promise.all(this.#before(id).map((step) => step.done.promise));
     if (earlier.length > 0 && signal?.aborted) throw new Error("Operation aborted");
+  }
+
+  /** The jobs that those calls have left, and that `goOn`. Later calls then follow them too. */
+  unfinishedBefore(id: string, goOn: (job: string) => boolean): string[] {
+    const jobs = [...new Set(this.#before(id).flatMap((step) => step.unfinished))].filter(goOn);
+    this.#steps[this.#at(id)]?.unfinished.push(...jobs);
+    return jobs;
+  }
+
+  /** Resolves once the starts before it have their jobs, with `after` bound to this message's job of that name. */
+  async bind(id: string, after: string | undefined): Promise<string | undefined> {
+    const starts = this.#steps.filter((step) => step.role === "start");
+    const at = starts.findIndex((step) => step.id === id);
+    if (at < 0) return after;
+    const jobs = await Promise.all(starts.slice(0, at).map((step) => step.launched.promise));
+    for (const suffix of ["", ":ready"]) {
+      const isMeant = ({ jobName }: Step): boolean => jobName !== undefined && jobName + suffix === plain(after);
+      const earlier = starts.slice(0, at).findLastIndex(isMeant);
+      if (jobs[earlier]) return jobs[earlier] + suffix;
+      if (earlier >= 0) throw new Error("Nothing was started, since the job that it is to follow did not start.");
+      if (starts.slice(at + 1).some(isMeant))
+        throw new Error(
+          "Nothing was started: the job that it is to follow comes later in this message. Put that first.",
+        );
+    }
+    return after;
   }
 }
 
@@ -66,8 +123,44 @@ export class Order {
     hub.pi.on("tool_execution_end", ({ toolCallId }) => this.batch.finish(toolCallId));
   }
 
-  turnOf(callId: string, signal: AbortSignal | undefined): Promise<void> {
+  #outermost(callId: string): string {
     const parent = this.#hub.parentCalls.get(callId);
-    return parent === undefined ? this.batch.turnOf(callId, signal) : this.turnOf(parent, signal);
+    return parent === undefined ? callId : this.#outermost(parent);
+  }
+
+  turnOf(callId: string, signal: AbortSignal | undefined): Promise<void> {
+    return this.batch.turnOf(this.#outermost(callId), signal);
+  }
+
+  /** The jobs of earlier calls that have come back unfinished. A ready server is finished, and so is `target`. */
+  unfinishedBefore(callId: string, target?: string): string[] {
+    return this.batch.unfinishedBefore(this.#outermost(callId), (id) => {
+      const job = this.#hub.jobs.get(id);
+      return job !== undefined && id !== target && !job.endedAt && job.state !== "ready";
+    });
+  }
+
+  /** What a start is to wait for: the job that it names, or else the one that it follows. */
+  async conditionOf(callId: string, after: string | undefined): Promise<string | undefined> {
+    const [bound, jobs] = [await this.batch.bind(callId, after), this.unfinishedBefore(callId)];
+    if (jobs.length > (bound ? 0 : 1) && !this.#leadsTo(bound, jobs)) throw notMade(jobs);
+    return bound ?? jobs[0];
+  }
+
+  /** Whether a job that is queued after `after` waits for all of `jobs`. */
+  #leadsTo(after: string | null | undefined, jobs: string[]): boolean {
+    const job = this.#hub.jobs.get(after?.replace(/:ready$/, "") ?? "");
+    const rest = jobs.filter((id) => id !== job?.id);
+    return rest.length === 0 || (job?.status === "queued" && this.#leadsTo(job.after, rest));
+  }
+
+  ensureMayAct(callId: string, target?: string): void {
+    const jobs = this.unfinishedBefore(callId, target);
+    if (jobs.length > 0) throw notMade(jobs);
   }
 }
+
+const notMade = (jobs: string[]): Error =>
+  new Error(
+    `This call was not made, since it follows ${jobs.join(" and ")}, which has not finished. Make it again if you still want it.`,
+  );

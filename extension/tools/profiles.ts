@@ -70,9 +70,10 @@ const handoffTools: Tool[] = [
     {
       name: "bg_run",
       description:
-        "Start a job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed or be ready first.",
+        "Start a job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed first, or server:ready.",
       roles: { run: "bg_run", restart: "bg_run with restart: true" },
       isStart: true,
+      followsCommands: true,
       outputSchema: STARTED,
       annotations: RUNS,
     },

@@ -44,7 +44,7 @@ export function registerFooter(hub: Hub, timers: Waits, controls: Controls): voi
     const running = count(isLive) - queued;
     const good = count((job) => !job.seen && job.status === "completed");
     const bad = count((job) => !job.seen && hasFailed(job));
-    const [erring, asking] = [jobs.filter((job) => job.error), jobs.filter((job) => job.stall?.kind === "prompt")];
+    const [erring, asking] = [jobs.filter((job) => job.error), jobs.filter((job) => job.state === "asking")];
     const wait = waiting();
     const parts = [
       running && paint("accent", `${running} running`),

@@ -29,7 +29,8 @@ export function jobRow(job: JobView, { gist, isSelected, columns }: Look, width:
   const tags = [
     portsOf(job),
     job.status === "queued" && stateOf(job),
-    job.stall?.kind === "prompt" && "waits for input",
+    job.state === "asking" && "waits for input",
+    ["broken", "hung", "silent"].includes(job.state) && job.state,
     !job.inSession && (job.foreign ?? "other session"),
     job.lingering && "leftovers",
     job.detached && job.foreign !== "command line" && "detached",

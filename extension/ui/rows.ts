@@ -26,7 +26,7 @@ export function statusMark(status: Status, theme: Theme): string {
 
 /** A running job that has printed an error, or asks something, has a mark of its own. */
 export function jobMark(job: JobView, theme: Theme): string {
-  if (job.stall?.kind === "prompt") return theme.fg("warning", "?");
+  if (job.state === "asking") return theme.fg("warning", "?");
   return job.error ? theme.fg("error", "!") : statusMark(job.status, theme);
 }
 

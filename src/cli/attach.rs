@@ -9,7 +9,10 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 
 use crate::control::wire::{Order, Report};
 use crate::control::{self, Link, Received};
-use crate::engine::{terminal_of, type_into, wording};
+use crate::engine::jobs::Entry;
+use crate::engine::messages::wording;
+use crate::engine::protocol::Call;
+use crate::engine::requests::input::type_into;
 use crate::output::{self, Emulator};
 use crate::store::Job;
 use crate::sys;
@@ -22,12 +25,11 @@ const DRAW_PAUSE: Duration = Duration::from_millis(15);
 /// Longer input is refused, with its own message.
 const READ_LIMIT: u64 = 1 << 20;
 
-pub fn send(mut job: Job) -> Result<()> {
-    let link = control::attach(&mut job);
+pub fn send(entry: Entry) -> Result<()> {
     let text = io::read_to_string(io::stdin().take(READ_LIMIT)).context("Cannot read standard input as text")?;
-    type_into(&job, link.as_ref().map(Link::remote), &text, "", || false)?;
+    type_into(&entry, &text, "", &Call::default())?;
     // Its answer shows that the keeper has taken the text.
-    terminal_of(&job);
+    control::terminal_of(&entry.job);
     Ok(())
 }
 
@@ -52,7 +54,7 @@ impl Drop for Borrowed {
     }
 }
 
-pub fn attach(mut job: Job) -> Result<()> {
+pub fn attach(Entry { mut job, .. }: Entry) -> Result<()> {
     ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "attach needs a terminal. Use logs -f and send.");
     let link = control::attach(&mut job);
     ensure!(job.ending.is_none(), "{}. Use logs to read it.", wording::named_state(&job));

@@ -2,16 +2,14 @@
 
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use crate::config::Config;
-use crate::control::Link;
-use crate::control::wire::Version;
-use crate::engine::trial;
+use crate::control::wire::PROTOCOL;
+use crate::engine::server::trial;
 use crate::output::{count_of, duration, one_line};
-use crate::store::{Job, Store};
+use crate::store::Store;
 use crate::sys::{self, files};
 use crate::trace;
 
@@ -19,10 +17,10 @@ const FAULTS_SHOWN: usize = 10;
 
 /// Returns the exit code.
 pub fn examine(store: &Store, config: &Config, out: &mut impl Write) -> Result<u8> {
-    let (Version { protocol, release }, system) = (Version::own(), rustix::system::uname());
+    let (release, system) = (env!("CARGO_PKG_VERSION"), rustix::system::uname());
     let [name, kernel, processor] =
         [system.sysname(), system.release(), system.machine()].map(|it| it.to_string_lossy());
-    writeln!(out, "bg-handoff {release}, keeper protocol {protocol}, on {name} {kernel} {processor}")?;
+    writeln!(out, "bg-handoff {release}, keeper protocol {PROTOCOL}, on {name} {kernel} {processor}")?;
     let yes_no = |holds| if holds { "yes" } else { "no" };
     let has_exit_watch = sys::exit_watch(std::process::id() as i32).is_ok();
     writeln!(out, "adopts orphans: {}; told of exits: {}", yes_no(sys::adopts_orphans()), yes_no(has_exit_watch))?;
@@ -43,7 +41,7 @@ pub fn examine(store: &Store, config: &Config, out: &mut impl Write) -> Result<u
     let (jobs, warnings) = store.load_all();
     writeln!(out, "{} in {}", count_of(jobs.len() as u64, "job"), store.root().display())?;
     for job in jobs.iter().filter(|job| !job.is_over()).take(20) {
-        writeln!(out, "  {}: {}", job.id(), keeper_version(job))?;
+        writeln!(out, "  {}: keeper protocol {}", job.id(), job.record.protocol)?;
     }
     let problems = config.problems.iter().map(|problem| format!("{}: {problem}", config.path.display()));
     warnings.into_iter().chain(problems).try_for_each(|line| writeln!(out, "{}", one_line(&line, 500)))?;
@@ -54,14 +52,6 @@ pub fn examine(store: &Store, config: &Config, out: &mut impl Write) -> Result<u
         writeln!(out, "  {ago} ago: {}", one_line(what, 500))?;
     }
     Ok(code)
-}
-
-fn keeper_version(job: &Job) -> String {
-    let Ok(mut link) = Link::connect(job) else { return "its keeper can't be reached".into() };
-    link.receive_by(Some(Instant::now() + Duration::from_millis(100)));
-    link.version.map_or("its keeper states no version".into(), |version| {
-        format!("keeper {}, protocol {}", version.release, version.protocol)
-    })
 }
 
 pub fn listen() -> Result<()> {

@@ -1,52 +1,45 @@
 //! `ls`, `wait` and `kill`.
 
 use std::io::Write;
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 
-use crate::control::wire::{Order, Report};
-use crate::control::{self, Received, STOP_DEADLINE};
-use crate::engine::report::JobReport;
-use crate::engine::{by_name, wording};
+use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::messages::wording;
+use crate::engine::monitor::{Observed, Observer};
+use crate::engine::protocol::results::JobReport;
 use crate::job::{Cause, Stopper};
 use crate::output::{duration, one_line};
-use crate::store::{Job, Store};
-use crate::sys;
+use crate::sys::{self, ProcessTable};
 
-/// Pi sets this variable for the model's commands.
-fn is_visible(job: &Job) -> bool {
-    !job.record.spec.hidden || std::env::var_os("PI_SESSION_ID").is_none()
+pub fn find(jobs: &Jobs, asked: &str, will_change: bool) -> Result<Entry> {
+    // A job that can't be read says why.
+    asked.parse().ok().map(|id| jobs.store.load(id)).transpose()?;
+    jobs.lookup(asked, Asker { is_person: true, will_change })
 }
 
-/// Newest first, and warnings.
-pub fn all(store: &Store) -> (Vec<Job>, Vec<String>) {
-    let (jobs, warnings) = store.load_all();
-    (jobs.into_iter().filter(is_visible).collect(), warnings)
+/// Newest first.
+pub fn all(jobs: &Jobs) -> Vec<Entry> {
+    jobs.discover();
+    jobs.table.select(|_| true)
 }
 
-/// A name means a job of this directory before any other.
-pub fn find(store: &Store, id: &str) -> Result<Job> {
-    if let Some(job) = id.parse().ok().map(|id| store.load(id)).transpose()?.flatten().filter(is_visible) {
-        return Ok(job);
-    }
-    let (jobs, cwd) = (all(store).0, super::current_dir().unwrap_or_default());
-    let here: Vec<&Job> = jobs.iter().filter(|job| job.record.spec.cwd == cwd).collect();
-    by_name(id, &here).or_else(|_| by_name(id, &jobs.iter().collect::<Vec<_>>())).cloned()
-}
-
-pub fn list(store: &Store, as_json: bool, only_running: bool, out: &mut impl Write) -> Result<()> {
-    let (mut jobs, warnings) = all(store);
-    warnings.iter().for_each(|warning| super::warn(warning));
-    for job in jobs.iter_mut().filter(|job| job.ending.is_none() && !job.may_have_keeper()) {
-        control::attach(job);
-    }
-    jobs.retain(|job| !(only_running && job.is_over()));
-    let reports = JobReport::of_all(&jobs);
+pub fn list(jobs: &Jobs, as_json: bool, only_running: bool, out: &mut impl Write) -> Result<()> {
+    jobs.store.load_all().1.iter().for_each(|warning| super::warn(warning));
+    let (processes, settings) = (ProcessTable::read(), &jobs.config().settings);
+    let glance = |Entry { mut job, .. }| {
+        if !job.is_over() {
+            job.monitor = Observer::of(&job, settings).glance(&job, &processes).into();
+        }
+        job
+    };
+    let jobs: Vec<Observed> =
+        all(jobs).into_iter().map(glance).filter(|job| !(only_running && job.is_over())).collect();
+    let reports: Vec<JobReport> = jobs.iter().map(JobReport::of).collect();
     if as_json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reports)?)?);
     }
-    let head = ["ID", "STATUS", "ENDING", "TIME", "NAME", "STARTED", "DIRECTORY", "COMMAND"].map(String::from);
+    let head = ["ID", "STATUS", "STATE", "TIME", "NAME", "STARTED", "DIRECTORY", "COMMAND"].map(String::from);
     let rows: Vec<[String; 8]> = [head].into_iter().chain(jobs.iter().zip(reports).map(row)).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; 7] = std::array::from_fn(width);
@@ -57,12 +50,12 @@ pub fn list(store: &Store, as_json: bool, only_running: bool, out: &mut impl Wri
     Ok(())
 }
 
-fn row((job, report): (&Job, JobReport)) -> [String; 8] {
+fn row((job, report): (&Observed, JobReport)) -> [String; 8] {
     let ending = report.exit_code.map(|code| format!("exit {code}")).or(report.reason.map(|it| it.replace('_', " ")));
     [
         job.id().to_string(),
         report.status.to_string(),
-        ending.unwrap_or("-".into()),
+        ending.unwrap_or(report.state.into()),
         duration(job.runtime_ms()),
         one_line(report.name.as_deref().unwrap_or("-"), 60),
         format!("{} ago", duration(sys::now_ms().saturating_sub(report.started_at_ms))),
@@ -71,13 +64,8 @@ fn row((job, report): (&Job, JobReport)) -> [String; 8] {
     ]
 }
 
-pub fn wait(store: &Store, id: &str) -> Result<u8> {
-    let mut job = find(store, id)?;
-    if let Some(mut link) = control::attach(&mut job) {
-        let ended = |report| if let Report::Ended(ending) = report { Some(ending) } else { None };
-        job.ending =
-            std::iter::from_fn(|| link.receive()).find_map(ended).or_else(|| Some(control::settle(&job, true)));
-    }
+pub fn wait(jobs: &Jobs, Entry { job, .. }: Entry) -> Result<u8> {
+    let job = jobs.table.await_entry(job.id(), None, |entry| entry.job.ending.is_some() || entry.keeper.is_none())?.job;
     Ok(match job.cause().with_context(|| wording::unreachable(&job))? {
         Cause::Timeout => 124,
         Cause::Stopped(_) => 143,
@@ -86,24 +74,8 @@ pub fn wait(store: &Store, id: &str) -> Result<u8> {
 }
 
 /// Fails if a process could not be ended.
-pub fn kill(store: &Store, id: &str, out: &mut impl Write) -> Result<u8> {
-    let mut job = find(store, id)?;
-    let mut remains = None;
-    if let Some(mut link) = control::attach(&mut job) {
-        link.remote().send(&Order::Stop(Stopper::User));
-        let deadline = Instant::now() + STOP_DEADLINE;
-        loop {
-            match link.receive_by(Some(deadline)) {
-                Received::Report(Report::Ended(ending)) => job.ending = Some(ending),
-                Received::Report(Report::Stopped(left)) => remains = Some(left),
-                Received::Report(_) => {}
-                Received::Nothing => bail!(wording::unreachable(&job)),
-                Received::Closed => break,
-            }
-        }
-        job.ending = job.ending.clone().or_else(|| Some(control::settle(&job, true)));
-    }
-    ensure!(job.ending.is_some(), wording::unreachable(&job));
+pub fn kill(jobs: &Jobs, entry: Entry, out: &mut impl Write) -> Result<u8> {
+    let Entry { job, stopped: remains, .. } = jobs.stop(&entry, Stopper::User)?;
     let (sentence, warnings) = wording::stopped(&job, remains.as_ref());
     [sentence].iter().chain(&warnings).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(u8::from(remains.is_some_and(|remains| remains.running.count > 0)))

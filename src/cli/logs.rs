@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use crate::control;
 use crate::control::wire::{Order, Report};
-use crate::engine::wording;
+use crate::engine::jobs::{Entry, Jobs};
+use crate::engine::messages::wording;
 use crate::log::{self, Log};
 use crate::output::{self, Keep, Pattern};
-use crate::store::{Job, Store};
+use crate::store::Job;
 use crate::sys;
 
 /// A terminal can take longer lines than a model should be sent.
@@ -34,8 +35,8 @@ pub struct Options {
     since: Option<humantime::Duration>,
 }
 
-pub fn print(store: &Store, options: &Options, out: &mut impl Write) -> Result<u8> {
-    let mut job = super::jobs::find(store, &options.id)?;
+pub fn print(jobs: &Jobs, options: &Options, out: &mut impl Write) -> Result<u8> {
+    let mut job = super::jobs::find(jobs, &options.id, false)?.job;
     let pattern = options.grep.as_deref().map(Pattern::new).transpose()?;
     let mut link = if options.follow { control::attach(&mut job) } else { None };
     let first = options.since.map(|since| first_line_within(&job, *since)).transpose()?;
@@ -82,9 +83,9 @@ fn first_line_within(job: &Job, time: Duration) -> Result<u64> {
 }
 
 /// Oldest job first.
-pub fn search(store: &Store, source: &str, out: &mut impl Write) -> Result<u8> {
+pub fn search(jobs: &Jobs, source: &str, out: &mut impl Write) -> Result<u8> {
     let (pattern, mut matched) = (Pattern::new(source)?, false);
-    for job in super::jobs::all(store).0.iter().rev() {
+    for Entry { job, .. } in super::jobs::all(jobs).iter().rev() {
         if let Ok(log) = job.log() {
             matched |= print_matches(&log, 1..=u64::MAX, &pattern, &format!("{} ", wording::id_and_name(job)), out)?;
         }

@@ -14,6 +14,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config};
+use crate::engine::jobs::{Jobs, Viewer};
+use crate::job::JobId;
 use crate::store::Store;
 use crate::{agents, engine};
 
@@ -116,11 +118,7 @@ enum Command {
     },
     /// Succeed once a queued job may start
     #[command(hide = true)]
-    Gate {
-        id: String,
-        #[arg(long)]
-        gone: bool,
-    },
+    Gate { id: JobId },
 }
 
 pub fn run() -> ExitCode {
@@ -147,18 +145,24 @@ fn execute(command: Command) -> Result<ExitCode> {
         config.problems.iter().for_each(|problem| warn(&format!("{}: {problem}", config.path.display())));
         anyhow::Ok(config)
     };
+    let open = |config| {
+        let viewer = Viewer { agent: None, cwd: current_dir().unwrap_or_default() };
+        anyhow::Ok(Jobs::open(store()?, config, viewer, std::env::temp_dir())?)
+    };
+    let quietly = || open(Config::load(&config::agent_dir()?).with_project(".".as_ref()));
+    let find = |id: &str, will_change| quietly().and_then(|jobs| Ok((jobs::find(&jobs, id, will_change)?, jobs)));
     let mut code = 0;
     match command {
-        Command::Ls { json, running } => jobs::list(&store()?, json, running, out)?,
-        Command::Search { pattern } => code = logs::search(&store()?, &pattern, out)?,
-        Command::Attach { id } => attach::attach(jobs::find(&store()?, &id)?)?,
-        Command::Send { id } => attach::send(jobs::find(&store()?, &id)?)?,
-        Command::Restart { id } => start::restart(store()?, &config()?, &id, out)?,
-        Command::Gate { id, gone } => code = start::gate(&store()?, &id, gone),
-        Command::Logs(options) => code = logs::print(&store()?, &options, out)?,
-        Command::Wait { id } => code = jobs::wait(&store()?, &id)?,
-        Command::Kill { id } => code = jobs::kill(&store()?, &id, out)?,
-        Command::Run { options, command } => start::run(store()?, &config()?, options, shell_line(command)?, out)?,
+        Command::Ls { json, running } => jobs::list(&*quietly()?, json, running, out)?,
+        Command::Search { pattern } => code = logs::search(&*quietly()?, &pattern, out)?,
+        Command::Logs(options) => code = logs::print(&*quietly()?, &options, out)?,
+        Command::Attach { id } => attach::attach(find(&id, true)?.0)?,
+        Command::Send { id } => attach::send(find(&id, true)?.0)?,
+        Command::Restart { id } => find(&id, true).and_then(|(old, jobs)| start::restart(&jobs, old, out))?,
+        Command::Wait { id } => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
+        Command::Kill { id } => code = find(&id, true).and_then(|(entry, jobs)| jobs::kill(&jobs, entry, out))?,
+        Command::Run { options, command } => start::run(&*open(config()?)?, options, shell_line(command)?, out)?,
+        Command::Gate { id } => code = u8::from(!engine::launch::gate::opens(&*quietly()?, id)?),
         Command::Explain { json, command } => explain::print(&store()?, &config()?, &shell_line(command)?, json, out)?,
         Command::Completions { shell } => {
             // The generator panics on a closed pipe.
@@ -170,7 +174,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Agent { plan, check: true } => agents::check(&plan)?,
         Command::Agent { plan, check: false } => code = agents::carry_out(&plan)?,
         Command::Listen => doctor::listen()?,
-        Command::Serve => engine::serve()?,
+        Command::Serve => engine::server::serve()?,
     }
     out.flush()?;
     Ok(code.into())

@@ -1,4 +1,7 @@
 //! A connection to a keeper.
+//!
+//! One of another protocol is neither spoken to nor listened to: its job goes on, its ending is read from the store, and
+//! a signal stops it.
 
 use std::io::{self, Write};
 use std::net::Shutdown;
@@ -17,8 +20,8 @@ use rustix::net::{RecvFlags, recv};
 use serde::Serialize;
 
 use super::encode;
-use super::wire::{Launch, Order, Report, Version};
-use crate::store::Job;
+use super::wire::{Launch, Order, PROTOCOL, Report};
+use crate::store::{Folder, Job};
 use crate::sys::{self, ProcessId, socket};
 use crate::trace::{self, OrTrace};
 
@@ -27,6 +30,8 @@ struct Line {
     whole_messages: Mutex<()>,
     /// `None` for one on another machine.
     keeper: Option<ProcessId>,
+    /// The job's folder, if its keeper has another protocol.
+    stranger: Option<Folder>,
 }
 
 /// The sending half of a link. A keeper that is gone shows at the receiving half.
@@ -35,7 +40,11 @@ pub struct Remote(Arc<Line>);
 
 impl Remote {
     pub fn send(&self, order: &Order) {
-        self.write(order);
+        match (&self.0.stranger, order) {
+            (None, _) => self.write(order),
+            (Some(_), Order::Stop(_)) => self.0.keeper.iter().for_each(ProcessId::terminate),
+            (Some(_), _) => {}
+        }
     }
 
     fn write(&self, message: &impl Serialize) {
@@ -66,14 +75,12 @@ pub struct Link {
     unread: Vec<u8>,
     /// Set if the keeper is our child.
     child: Option<Child>,
-    /// Known from the first `receive` on, if the keeper states one.
-    pub version: Option<Version>,
 }
 
 impl Link {
-    fn over(stream: UnixStream, keeper: Option<ProcessId>, child: Option<Child>) -> Self {
-        let remote = Remote(Arc::new(Line { stream, whole_messages: Mutex::new(()), keeper }));
-        Self { remote, unread: Vec::new(), child, version: None }
+    fn over(stream: UnixStream, keeper: Option<ProcessId>, stranger: Option<Folder>, child: Option<Child>) -> Self {
+        let remote = Remote(Arc::new(Line { stream, whole_messages: Mutex::new(()), keeper, stranger }));
+        Self { remote, unread: Vec::new(), child }
     }
 
     /// A keeper that waits for its `launch`, and exits if none comes.
@@ -82,7 +89,7 @@ impl Link {
         let mut keeper = Command::new(sys::own_executable()?);
         keeper.arg0("bg-handoff").arg("keep").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         let child = keeper.spawn()?;
-        Ok(Self::over(ours, ProcessId::of(child.id() as i32), Some(child)))
+        Ok(Self::over(ours, ProcessId::of(child.id() as i32), None, Some(child)))
     }
 
     /// A keeper that died at once shows at the next `receive`.
@@ -92,9 +99,9 @@ impl Link {
 
     pub fn connect(job: &Job) -> io::Result<Self> {
         let keeper = job.record.is_local().then_some(job.record.keeper);
-        let link = Self::over(socket::connect(job.socket_folder())?, keeper, None);
-        link.remote.send(&Order::Hello(Version::own()));
-        Ok(link)
+        let stranger = (job.record.protocol != PROTOCOL).then(|| job.folder.clone());
+        keeper.iter().for_each(ProcessId::resume);
+        Ok(Self::over(socket::connect(job.socket_folder())?, keeper, stranger, None))
     }
 
     pub fn remote(&self) -> Remote {
@@ -115,12 +122,15 @@ impl Link {
         loop {
             if let Some(newline) = memchr(b'\n', &self.unread[searched..]) {
                 let rest = self.unread.split_off(std::mem::take(&mut searched) + newline + 1);
-                match serde_json::from_slice(&std::mem::replace(&mut self.unread, rest)) {
-                    Ok(Report::Hello(version)) => self.version = Some(version),
-                    Ok(report) => return Received::Report(report),
-                    Err(_) => trace::fault(format_args!("skipped a report of a keeper with {:?}", self.version)),
+                let line = std::mem::replace(&mut self.unread, rest);
+                let report = match &self.remote.0.stranger {
+                    None => serde_json::from_slice(&line).or_trace("reading a keeper's report"),
+                    Some(folder) => folder.read_ending().ok().flatten().map(Report::Ended),
+                };
+                match report {
+                    Some(report) => return Received::Report(report),
+                    None => continue,
                 }
-                continue;
             }
             searched = self.unread.len();
             let mut buffer = [0; 16 << 10];

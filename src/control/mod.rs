@@ -11,10 +11,11 @@ use serde::Serialize;
 
 use crate::job::{Cause, Ending, Record, Remains};
 use crate::store::Job;
-use crate::sys::{Census, Family, ProcessId, ProcessTable, socket};
+use crate::sys::{Family, ProcessId, ProcessTable, socket};
 use crate::trace::OrTrace;
 pub use link::{Link, Received, Remote};
 pub use spare::Spare;
+use wire::{Order, Report, TerminalState};
 
 /// From SIGTERM to SIGKILL.
 pub const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -35,8 +36,18 @@ pub fn family(record: &Record) -> Option<Family> {
     is_kept.then(|| Family::under(record.keeper.pid, record.shell.pid, record.stream.clone()))
 }
 
-pub fn census(record: &Record, table: &ProcessTable) -> Census {
-    family(record).map(|mut family| family.count(table)).unwrap_or_default()
+/// `None` for a job with no terminal, or whose keeper doesn't say.
+pub fn terminal_of(job: &Job) -> Option<TerminalState> {
+    let mut link = (job.record.spec.tty && job.ending.is_none()).then(|| Link::connect(job))?.ok()?;
+    link.remote().send(&Order::DescribeTerminal);
+    let deadline = Instant::now() + Duration::from_secs(1);
+    loop {
+        match link.receive_by(Some(deadline)) {
+            Received::Report(Report::Terminal(state)) => return Some(state),
+            Received::Report(_) => {}
+            Received::Nothing | Received::Closed => return None,
+        }
+    }
 }
 
 /// What a command's processes can be recognised by.

@@ -1,6 +1,6 @@
 //! What a keeper and its clients say to each other: JSON, one message a line.
 //!
-//! A keeper can outlive an upgrade, so each side states its version first, and skips what it doesn't understand.
+//! A keeper can outlive an update. Its record states its `PROTOCOL`, and `link.rs` says how one of another is met.
 
 use std::io;
 use std::path::PathBuf;
@@ -13,24 +13,14 @@ use crate::route::{Reason, TapPlan};
 use crate::store::Store;
 use crate::sys::ProcessId;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Version {
-    /// A peer that states none has 1. It rises with each release that adds a message.
-    pub protocol: u32,
-    pub release: String,
-}
-
-impl Version {
-    pub fn own() -> Self {
-        Self { protocol: 2, release: env!("CARGO_PKG_VERSION").into() }
-    }
-}
+/// It rises with every change to these messages.
+pub const PROTOCOL: u32 = 3;
 
 /// The first line that a keeper reads. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     /// A keeper of any other starts nothing.
-    pub version: Version,
+    pub protocol: u32,
     /// The shell and its arguments, the script last.
     pub argv: Vec<String>,
     /// `None` inherits.
@@ -39,8 +29,8 @@ pub struct Launch {
     pub umask: Option<u32>,
     pub spec: JobSpec,
     pub taps: Option<TapPlan>,
-    /// Arguments for this program, which must then succeed before the command starts. The job is queued meanwhile.
-    pub gate: Option<Vec<String>>,
+    /// It is a job at once, and its command starts only if `bg-handoff gate` succeeds.
+    pub is_queued: bool,
     /// It would quit if its input were closed.
     pub holds_input: bool,
     /// The call's own limit.
@@ -64,12 +54,12 @@ impl Launch {
     /// A detached job of nobody's.
     pub fn plain(store: Store, shell: &str, command: String, cwd: String, log_cap: u64) -> io::Result<Self> {
         Ok(Self {
-            version: Version::own(),
+            protocol: PROTOCOL,
             argv: vec![shell.into(), "-c".into(), command.clone()],
             env: None,
             umask: None,
             taps: None,
-            gate: None,
+            is_queued: false,
             holds_input: false,
             spec: JobSpec { command, cwd, detached: true, ..JobSpec::default() },
             timeout_ms: None,
@@ -94,7 +84,6 @@ pub struct Handoff {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    Hello(Version),
     /// Moves the handoff forward, never back.
     HandOff(Handoff),
     /// Kills a foreground command. A job ignores it.
@@ -108,8 +97,6 @@ pub enum Order {
     Adopt(Owner),
     /// Asks for one `Grew`, once the output is longer than this.
     AwaitOutput(u64),
-    /// Asks for one `Quiet`, once there has been no output for so many milliseconds.
-    AwaitQuiet(u64),
     DescribeTerminal,
     /// Lifts a time limit that was not the call's own.
     Unlimit,
@@ -120,7 +107,6 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
-    Hello(Version),
     NotStarted(NotStarted),
     /// A keeper that is gone without this has provably run nothing.
     Starting,
@@ -128,7 +114,7 @@ pub enum Report {
         shell: Option<ProcessId>,
         stream: Option<String>,
     },
-    Progress(Snapshot),
+    Progress(Snapshot, Printed),
     /// It could not become a job, and goes on in the foreground.
     Stays,
     /// The command ended in the foreground.
@@ -137,10 +123,10 @@ pub enum Report {
         record: Box<Record>,
         reason: Reason,
     },
+    /// Also the first that a new client hears.
     Revised(Box<Record>),
-    Grew,
+    Grew(Printed),
     Terminal(TerminalState),
-    Quiet(Quiet),
     Ended(Ending),
     /// A stop is over, and the keeper exits.
     Stopped(Remains),
@@ -158,14 +144,15 @@ pub enum NotStarted {
     Fault(String),
 }
 
-/// Times are `uptime_ms`.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Quiet {
+/// The output so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Printed {
     pub bytes: u64,
-    /// For the last reads, newest first: how many newlines have followed it, and when it was.
-    pub arrivals: Vec<(u64, u64)>,
-    /// A shell hands its process to its last command, which so seems as old as the shell. This is the last read before.
-    pub replaced_after: Option<u64>,
+    /// When the last of it came, by `uptime_ms`.
+    pub at: u64,
+    /// The shell had not yet handed its process to its last command, which will seem as old as the shell.
+    pub under_shell: bool,
+    pub is_full_screen: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -16,7 +16,6 @@ pub struct Client {
     pub is_launcher: bool,
     pub paused_the_job: bool,
     pub awaits_output_past: Option<u64>,
-    pub awaits_quiet_ms: Option<u64>,
 }
 
 impl Client {
@@ -31,7 +30,6 @@ impl Client {
             is_launcher,
             paused_the_job: false,
             awaits_output_past: None,
-            awaits_quiet_ms: None,
         }
     }
 

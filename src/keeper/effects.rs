@@ -7,8 +7,8 @@ use rustix::process::Signal;
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
 use super::taps::{TempPath, piped_failure};
-use super::{Arrivals, Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
-use crate::control::wire::{Finished, NotStarted, Report};
+use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
+use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
 use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
 use crate::route::Reason;
@@ -67,7 +67,7 @@ impl Keeper {
 
     fn enqueue(&mut self) -> Event {
         (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
-        match Processes::spawn_gate(&self.launch) {
+        match Processes::spawn_gate(&self.launch, self.claimed.as_ref().map(|claimed| claimed.id).unwrap_or_default()) {
             Ok(gate) => self.processes = gate,
             Err(error) => return Event::NotStarted(NotStarted::Fault(format!("it cannot start a process: {error}"))),
         }
@@ -105,7 +105,7 @@ impl Keeper {
             self.leave_queue();
         }
         self.launch.env = None;
-        self.arrivals = Arrivals::from_shell(self.processes.shell_id, &self.launch.argv[0]);
+        self.printed.under_shell = true;
         self.terminal = self.launch.spec.tty.then(|| Box::new(Terminal::new()));
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
@@ -201,8 +201,9 @@ impl Keeper {
             machine: Some(Machine::this().clone()),
             started_uptime_ms: Some(self.started_uptime_ms),
             socket_folder: claimed.listener.own_folder(),
-            queued: launch.gate.is_some(),
+            queued: launch.is_queued,
             queued_ms: 0,
+            protocol: PROTOCOL,
         }
     }
 
@@ -264,7 +265,7 @@ impl Keeper {
         }
         let ending = Ending {
             at: self.started_at + sys::uptime_ms().saturating_sub(self.started_uptime_ms),
-            cause,
+            cause: cause.seen_through_shell(),
             remains: self.processes.remains(),
             log_failure: self.capture.log_failure(),
             piped: piped_failure(self.codes.take()),

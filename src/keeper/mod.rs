@@ -2,7 +2,6 @@
 //!
 //! One thread and one poll loop. This file waits and dispatches, `lifecycle` decides, and `effects` acts.
 
-mod arrivals;
 mod capture;
 mod clients;
 mod effects;
@@ -13,7 +12,7 @@ mod taps;
 mod terminal;
 mod wakeups;
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -21,12 +20,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use crate::control::encode;
-use crate::control::wire::{Launch, Order, Report, Version};
+use crate::control::wire::{Launch, Order, PROTOCOL, Printed, Report};
 use crate::job::Stopper;
 use crate::log::Times;
 use crate::{sys, trace};
-use arrivals::Arrivals;
 use capture::Capture;
 use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
@@ -51,7 +48,7 @@ struct Keeper {
     taps: Option<Taps>,
     codes: Option<TempPath>,
     terminal: Option<Box<Terminal>>,
-    arrivals: Arrivals,
+    printed: Printed,
     times: Times,
     clients: Vec<Client>,
     signals: Signals,
@@ -69,22 +66,21 @@ struct Keeper {
 pub fn run() -> io::Result<()> {
     sys::become_keeper()?;
     let mut reader = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    reader.get_ref().write_all(&encode(&Report::Hello(Version::own())))?;
     let mut line = Vec::new();
     if reader.read_until(b'\n', &mut line)? == 0 {
         return Ok(());
     }
     let launch: Launch = serde_json::from_slice(&std::mem::take(&mut line))?;
     trace::begin(launch.store.root(), "keeper");
-    if launch.version != Version::own() {
-        return Err(io::Error::other(format!("launched by {:?}", launch.version)));
+    if launch.protocol != PROTOCOL {
+        return Err(io::Error::other(format!("launched with protocol {}", launch.protocol)));
     }
     let early_orders = reader.buffer().to_vec();
     let mut keeper = Keeper {
         life: Lifecycle::new(Plan {
             timeout: launch.timeout_ms.map(Duration::from_millis),
             handoff: launch.handoff,
-            has_gate: launch.gate.is_some(),
+            has_gate: launch.is_queued,
         }),
         started_at: 0,
         started_uptime_ms: 0,
@@ -93,7 +89,7 @@ pub fn run() -> io::Result<()> {
         taps: None,
         codes: None,
         terminal: None,
-        arrivals: Arrivals::default(),
+        printed: Printed::default(),
         times: Times::default(),
         clients: vec![Client::new(reader.into_inner(), early_orders, true)],
         // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
@@ -206,12 +202,7 @@ impl Keeper {
         );
 
         let now = Instant::now();
-        let until_quiet = self
-            .clients
-            .iter()
-            .filter_map(|client| Some(client.awaits_quiet_ms?.saturating_sub(self.arrivals.quiet_ms())));
         let checks = watches.iter().filter_map(|(_, watch)| watch.as_ref()?.check_at);
-        let checks = checks.chain(until_quiet.filter_map(|ms| now.checked_add(Duration::from_millis(ms))));
         let wake_at =
             checks.chain(self.life.wake_at(now)).chain(self.owes_progress().then_some(self.progress_at)).min();
         let mut fds: Vec<PollFd> = sources.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
@@ -232,17 +223,25 @@ impl Keeper {
                 Ok(length @ 1..) => {
                     self.terminal.iter_mut().for_each(|terminal| terminal.show(&self.capture.recent(length).1));
                     self.times.note(sys::now_ms(), before.newlines);
-                    self.arrivals.note(self.capture.end().newlines);
+                    self.note_output();
                     self.life.handle(Event::Output, Instant::now());
                 }
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return,
                 // A terminal ends with an error rather than an empty read.
                 Ok(0) | Err(_) => return self.processes.end_output(),
             }
-            if self.capture.is_flooding() && !was_flooding {
+            if let Some(output) = self.processes.output().filter(|_| self.capture.is_flooding() && !was_flooding) {
                 sys::widen_pipe(output.as_fd());
             }
         }
+    }
+
+    fn note_output(&mut self) {
+        let (Printed { at: before, under_shell, .. }, at) = (self.printed, sys::uptime_ms());
+        // Once a millisecond is enough, and keeps a flood at its speed.
+        let under_shell = under_shell && (at == before || self.processes.is_still(&self.launch.argv[0]));
+        let is_full_screen = self.terminal.as_ref().is_some_and(|terminal| terminal.is_full_screen());
+        self.printed = Printed { bytes: self.capture.bytes(), at, under_shell, is_full_screen };
     }
 
     fn owes_progress(&self) -> bool {
@@ -251,20 +250,17 @@ impl Keeper {
 
     fn report_output(&mut self, now: Instant) {
         let bytes = self.capture.bytes();
+        let printed = Printed { bytes, ..self.printed };
         if self.owes_progress() && self.progress_at <= now {
             self.progress_at = now + PROGRESS_INTERVAL;
             if let Some(launcher) = self.clients.iter_mut().find(|client| client.is_launcher && !client.is_behind()) {
-                launcher.send(&Report::Progress(self.capture.snapshot(false)));
+                launcher.send(&Report::Progress(self.capture.snapshot(false), printed));
                 self.progress_bytes = bytes;
             }
         }
-        let quiet_ms = self.arrivals.quiet_ms();
         for client in &mut self.clients {
-            if client.awaits_quiet_ms.take_if(|ms| quiet_ms >= *ms).is_some() {
-                client.send(&Report::Quiet(self.arrivals.report(bytes)));
-            }
             if client.awaits_output_past.take_if(|past| bytes > *past).is_some() {
-                client.send(&Report::Grew);
+                client.send(&Report::Grew(printed));
             }
         }
     }
@@ -273,7 +269,7 @@ impl Keeper {
         if let Some(job) = &self.job {
             while let Ok((stream, _)) = job.listener.socket.accept() {
                 let mut client = Client::new(stream, Vec::new(), false);
-                client.send(&Report::Hello(Version::own()));
+                client.send(&Report::Revised(Box::new(job.record.clone())));
                 job.ending.iter().for_each(|ending| client.send(&Report::Ended(ending.clone())));
                 self.clients.push(client);
             }
@@ -296,7 +292,6 @@ impl Keeper {
     fn obey(&mut self, client: usize, order: Order) {
         let (now, client) = (Instant::now(), &mut self.clients[client]);
         match order {
-            Order::Hello(version) => trace::step(format_args!("a client has {version:?}")),
             Order::HandOff(handoff) => self.life.handle(Event::HandOff(handoff), now),
             Order::Abort => self.life.handle(Event::Abort, now),
             Order::Stop(by) => self.life.handle(Event::Stop(by), now),
@@ -322,7 +317,6 @@ impl Keeper {
             Order::Unlimit => self.set_free(false),
             Order::Detach => self.set_free(true),
             Order::AwaitOutput(past) => client.awaits_output_past = Some(past),
-            Order::AwaitQuiet(ms) => client.awaits_quiet_ms = Some(ms),
             Order::Resume => {}
         }
     }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, wait, wai
 use super::lifecycle::World;
 use super::wakeups::DeathWatch;
 use crate::control::wire::{Launch, NotStarted};
-use crate::job::{Cause, Remains};
+use crate::job::{Cause, JobId, Remains};
 use crate::sys::{self, Census, Family, Inheritance, Input, Process, ProcessId};
 
 /// Empty until the spawn.
@@ -62,9 +62,9 @@ impl Processes {
     }
 
     /// What waits in a queued command's place, so that the keeper's own loop need not.
-    pub fn spawn_gate(launch: &Launch) -> io::Result<Self> {
+    pub fn spawn_gate(launch: &Launch, id: JobId) -> io::Result<Self> {
         let mut command = Command::new(sys::own_executable()?);
-        command.arg0("bg-handoff").args(launch.gate.iter().flatten());
+        command.arg0("bg-handoff").args(["gate", &id.to_string()]);
         command.envs(launch.store.root().parent().map(|agent_dir| ("PI_CODING_AGENT_DIR", agent_dir)));
         Self::of(command, Input::Closed, Inheritance::default())
     }
@@ -82,6 +82,11 @@ impl Processes {
             holds_shell: true,
             ..Self::default()
         })
+    }
+
+    /// Whether the shell's process still runs that program.
+    pub fn is_still(&self, shell: &str) -> bool {
+        self.shell_id.and_then(|id| id.find()).is_some_and(|process| shell.rsplit('/').next() == Some(&process.name))
     }
 
     /// `None` if no more can come.

@@ -30,6 +30,10 @@ impl Terminal {
         !self.typed.is_empty()
     }
 
+    pub fn is_full_screen(&self) -> bool {
+        self.emulator.is_full_screen()
+    }
+
     pub fn show(&mut self, output: &[u8]) {
         let answers = self.emulator.feed(output);
         if self.typed.len() < MAX_UNREAD_ANSWERS {

@@ -1,6 +1,6 @@
 //! What the last lines of a job that has gone quiet suggest.
 
-use super::signs::{CRASH, FINALE, MENU, PASSING, PROGRESS, QUESTION, Sign};
+use super::signs::{CRASH, EDITOR, FINALE, FRAME, MENU, PASSING, PROGRESS, QUESTION, Sign, TRAILER};
 use super::{clean, fingerprint, tail, without_prefix};
 use crate::log::Log;
 
@@ -14,15 +14,16 @@ pub enum Hint {
     Question,
     /// An unfinished line on a terminal, which may be a prompt.
     OpenLine,
-    /// A run's final tally.
-    Finale {
-        lines_after: u64,
-    },
+    /// An editor has said that it has no terminal.
+    Editor,
+    /// A run's final tally, or its word that it now watches.
+    Finale,
     Crash,
     /// The program may have died of it, or gone on.
     Traceback,
 }
 
+#[derive(Clone, Default)]
 pub struct LastWords {
     /// Numbered and cleaned, without the blank ones.
     lines: Vec<(u64, String)>,
@@ -32,9 +33,8 @@ pub struct LastWords {
 }
 
 impl LastWords {
-    /// None before line `first`.
-    pub fn of(log: &Log, first: u64) -> Self {
-        let rows = tail(log, first, LINES as u64, 16 << 10).0;
+    pub fn of(log: &Log) -> Self {
+        let rows = tail(log, 1, LINES as u64, 16 << 10).0;
         Self::new(
             rows.iter().map(|row| (row.last_line(), row.text())).collect(),
             log.ends_mid_line(),
@@ -62,25 +62,39 @@ impl LastWords {
         format!("{number}:{}", fingerprint(text))
     }
 
-    /// `tty` is whether the job has a terminal. Without one, a question that has been ended was not waited on.
-    pub fn hint(&self, tty: bool) -> Option<Hint> {
-        let (_, last) = self.lines.last()?;
-        let from_end = || self.lines.iter().rev().map(|(_, text)| without_prefix(text));
+    /// The line in which typed text would appear.
+    pub fn current_line(&self) -> u64 {
+        self.newlines + 1
+    }
+
+    /// What each line says, without a time before it or a spinner.
+    pub fn sayings(&self) -> impl Iterator<Item = String> {
+        let counts = |character: char| character.is_alphanumeric() || ".#=*█".contains(character);
+        self.lines.iter().map(move |(_, text)| without_prefix(text).matches(counts).collect())
+    }
+
+    /// `tty` is whether the job has a terminal. Without one, a question that has been ended was not waited on. Once
+    /// the line that was `typed_into` is finished, neither it nor any before it counts.
+    pub fn hint(&self, tty: bool, typed_into: u64) -> Option<Hint> {
+        let first = typed_into + u64::from(self.newlines >= typed_into);
+        let from_end =
+            || self.lines.iter().rev().take_while(|line| line.0 >= first).map(|line| without_prefix(&line.1));
+        let (last, is_indented) = (from_end().next()?, |line: &str| line.starts_with([' ', '\t']));
         let among_last = |count: usize, sign: &Sign| from_end().take(count).any(|line| sign.is_in(line));
-        // A test that passes after a tally shows that the run goes on.
-        let since_last_test = || from_end().take_while(|line| FINALE.is_in(line) || !PASSING.is_in(line)).count();
+        let trails = |line: &&str| (is_indented(line) && !PASSING.is_in(line)) || TRAILER.is_in(line);
         if among_last(CRASH_LINES, &CRASH) {
             Some(Hint::Crash)
-        } else if (tty || self.is_unfinished) && among_last(1, &QUESTION) && !among_last(8, &FINALE) {
+        } else if !tty && among_last(LINES, &EDITOR) {
+            Some(Hint::Editor)
+        } else if (tty || self.is_unfinished) && QUESTION.is_in(last) && !among_last(8, &FINALE) {
             Some(Hint::Question)
-        } else if among_last(LINES, &FINALE) && among_last(since_last_test(), &FINALE) && !(tty && self.is_unfinished) {
-            let tally = self.lines.iter().rfind(|(_, text)| FINALE.is_in(without_prefix(text)))?;
-            Some(Hint::Finale { lines_after: self.newlines.saturating_sub(tally.0) })
-        } else if tty && (among_last(MENU_LINES, &MENU) || (self.is_unfinished && !among_last(1, &PROGRESS))) {
+        } else if among_last(from_end().take_while(trails).count() + 1, &FINALE) && !(tty && self.is_unfinished) {
+            Some(Hint::Finale)
+        } else if tty && (among_last(MENU_LINES, &MENU) || (self.is_unfinished && !PROGRESS.is_in(last))) {
             Some(Hint::OpenLine)
         } else {
-            let is_raised = !last.starts_with(' ') && from_end().any(|line| line.starts_with("Traceback (most recent"));
-            (is_raised && from_end().nth(1).is_some_and(|frame| frame.starts_with(' '))).then_some(Hint::Traceback)
+            let mut frames = from_end().skip(1).take_while(|line| is_indented(line));
+            (!is_indented(last) && frames.any(|line| FRAME.is_in(line))).then_some(Hint::Traceback)
         }
     }
 }
@@ -113,18 +127,14 @@ mod tests {
             ("\r 45%", true, None),
             ("⠹ installing", true, None),
             ("tests/test_api.py ..", true, None),
-            (
-                "Tests:       1 failed, 2 passed, 3 total\nTime: 1 s\nRan all test suites.\n",
-                false,
-                Some(Finale { lines_after: 2 }),
-            ),
-            ("===== 1 failed, 3 passed in 0.12s =====\n", false, Some(Finale { lines_after: 0 })),
-            ("2 passed in 0.01s\n", false, Some(Finale { lines_after: 0 })),
-            ("  3 passing (9ms)\n\n", false, Some(Finale { lines_after: 1 })),
+            ("Tests:       1 failed, 2 passed, 3 total\nTime: 1 s\nRan all test suites.\n", false, Some(Finale)),
+            ("===== 1 failed, 3 passed in 0.12s =====\n", false, Some(Finale)),
+            ("2 passed in 0.01s\n", false, Some(Finale)),
+            ("  3 passing (9ms)\n\n", false, Some(Finale)),
             (
                 "Watch Usage\n › Press q to quit watch mode.\n › Press Enter to trigger a test run.\n",
                 true,
-                Some(Finale { lines_after: 1 }),
+                Some(Finale),
             ),
             ("test result: ok. 3 passed; 0 failed\n\nrunning 9 tests\ntest a ... ok\n", false, None),
             ("Error: boom\n[nodemon] app crashed - waiting for file changes before starting...\n", false, Some(Crash)),
@@ -132,9 +142,15 @@ mod tests {
             ("[nodemon] app crashed\n[nodemon] restarting\n[nodemon] starting `node a.js`\n", false, None),
             ("Traceback (most recent call last):\n  File \"a.py\", line 1\nNameError: x\n", false, Some(Traceback)),
             ("Traceback (most recent call last):\n  File \"a.py\", line 1\nOSError: x\nretrying\n", false, None),
+            ("12 passed\nUploading release\n", false, None),
+            ("Waiting for changes to propagate...\n", false, None),
+            ("  1 failing\n\n  1) adds:\n     AssertionError: no\n", false, Some(Finale)),
+            ("Ran 3 tests in 0.1s\n\nFAILED (failures=1)\n", false, Some(Finale)),
+            (&format!("{}ImportError: x\n", "  File \"a.py\", line 1\n    a()\n".repeat(30)), false, Some(Traceback)),
+            ("Vim: Warning: Output is not to a terminal\n~\n~", false, Some(Editor)),
             ("", true, None),
         ] {
-            assert_eq!(LastWords::of_text(text).hint(tty), expected, "{text}");
+            assert_eq!(LastWords::of_text(text).hint(tty, 0), expected, "{text}");
         }
     }
 }

@@ -20,16 +20,16 @@ pub use clean::{clean, cut, one_line};
 pub use colours::coloured;
 pub use dialect::compile_either;
 pub use digest::{
-    LiveError, LiveErrors, Verdict, digest, failure_at, gist, shows_failure, unseen_failures, without_prefix,
+    Build, LiveError, LiveErrors, Verdict, digest, failure_at, gist, shows_failure, unseen_failures, without_prefix,
 };
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use row::Row;
-pub use scan::{first_match, first_match_after, last_match, scan, scan_all};
+pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator};
 pub use search::{Keep, Matches, Pattern, search};
-pub use signs::DEBUGGER;
+pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
 
 /// Short, and the same in every release, since sessions store it.
 fn fingerprint(text: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 use std::thread;
+use std::time::Instant;
 
 use grep_matcher::Matcher;
 use grep_searcher::{SearcherBuilder, sinks};
@@ -34,7 +35,6 @@ impl From<Position> for Place {
 
 struct Scanner<'a> {
     log: &'a Log,
-    pattern: &'a Pattern,
     raw: Vec<u8>,
     folded: Vec<u8>,
     /// Blocks may overlap, and no line is reported twice.
@@ -42,8 +42,8 @@ struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    fn new(log: &'a Log, pattern: &'a Pattern) -> Self {
-        Self { log, pattern, raw: vec![0; BLOCK_BYTES], folded: Vec::new(), last_match: 0 }
+    fn new(log: &'a Log) -> Self {
+        Self { log, raw: vec![0; BLOCK_BYTES], folded: Vec::new(), last_match: 0 }
     }
 
     /// The text that a block shows, and where the next begins. `None` at the log's end.
@@ -69,39 +69,21 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reports one block's matches. Returns where the next block begins, unless the log ends or `on_match` breaks.
-    fn report(&mut self, place: Place, on_match: &mut impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Option<Place> {
-        let (log, pattern, mut last_match, mut going) = (self.log, self.pattern, self.last_match, true);
+    fn report(&mut self, place: Place, pattern: &Pattern, on_match: &mut impl OnMatch) -> Option<Place> {
+        let (log, mut last_match) = (self.log, self.last_match);
         let (text, next) = self.read(place)?;
-        let (mut counted_to, mut newlines) = (0, place.position.newlines);
-        for slice in candidates(log, pattern, text) {
-            newlines += count_newlines(&text[std::mem::replace(&mut counted_to, slice.start)..slice.start]);
-            let sink = sinks::Bytes(|number, line| {
-                if newlines + number > last_match {
-                    last_match = newlines + number;
-                    going = on_match(last_match, line.strip_suffix(b"\n").unwrap_or(line)).is_continue();
-                }
-                Ok(going)
-            });
-            // Neither a slice nor this sink can fail.
-            let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, &text[slice], sink);
-            if !going {
-                return None;
-            }
-        }
+        let flow = search(log, pattern, text, place, &mut |number, line| {
+            let is_new = last_match < number;
+            last_match = last_match.max(number);
+            if is_new { on_match(number, line) } else { ControlFlow::Continue(()) }
+        });
         self.last_match = last_match;
-        Some(next)
-    }
-
-    fn report_all(mut self, from: Place, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
-        let mut place = Some(from);
-        while let Some(at) = place {
-            place = self.report(at, &mut on_match);
-        }
+        flow.is_continue().then_some(next)
     }
 
     /// The blocks from `place` on that may hold a match.
-    fn scout(mut self, mut place: Place) -> Vec<Place> {
-        let (log, pattern, mut found) = (self.log, self.pattern, Vec::new());
+    fn scout(mut self, mut place: Place, pattern: &Pattern) -> Vec<Place> {
+        let (log, mut found) = (self.log, Vec::new());
         while let Some((text, next)) = self.read(place) {
             if candidates(log, pattern, text).next().is_some() {
                 found.push(place);
@@ -112,9 +94,68 @@ impl<'a> Scanner<'a> {
     }
 }
 
+pub trait OnMatch: FnMut(u64, &[u8]) -> ControlFlow<()> {}
+impl<T: FnMut(u64, &[u8]) -> ControlFlow<()>> OnMatch for T {}
+
+/// In the text of the block at `place`.
+fn search(log: &Log, pattern: &Pattern, text: &[u8], place: Place, on_match: &mut impl OnMatch) -> ControlFlow<()> {
+    let (mut counted_to, mut newlines, mut flow) = (0, place.position.newlines, ControlFlow::Continue(()));
+    candidates(log, pattern, text).try_for_each(|slice| {
+        newlines += count_newlines(&text[std::mem::replace(&mut counted_to, slice.start)..slice.start]);
+        let sink = sinks::Bytes(|number, line| {
+            flow = on_match(newlines + number, line.strip_suffix(b"\n").unwrap_or(line));
+            Ok(flow.is_continue())
+        });
+        // Neither a slice nor this sink can fail.
+        let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, &text[slice], sink);
+        flow
+    })
+}
+
 /// Calls `on_match` once for each matching line from `from` on, until it breaks.
-pub fn scan(log: &Log, from: Position, pattern: &Pattern, on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
-    Scanner::new(log, pattern).report_all(from.into(), on_match);
+pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+    let (mut scanner, mut place) = (Scanner::new(log), Some(from.into()));
+    while let Some(at) = place {
+        place = scanner.report(at, pattern, &mut on_match);
+    }
+}
+
+/// One who follows a log for a pattern's matches.
+pub struct Reader<'a> {
+    pub pattern: &'a Pattern,
+    /// How far it has read. The line in which that stands is searched again, so a match may span two writes.
+    pub cursor: &'a mut Position,
+    pub on_match: &'a mut dyn OnMatch,
+}
+
+/// Moves all cursors towards the log's end, until `deadline`. Each block is read and cleaned once for all.
+pub fn read_on(log: &Log, readers: &mut [Reader], deadline: Instant) {
+    let Some(mark) = readers.iter().map(|reader| *reader.cursor).min().filter(|&mark| mark < log.end()) else { return };
+    // A long line, such as a progress bar, is not read again from its start.
+    let before = log.bytes_before(mark.offset, OVERLAP_BYTES);
+    let line_start = memrchr(b'\n', &before).map(|newline| newline + 1);
+    let start = line_start.or((before.len() < OVERLAP_BYTES).then_some(0)).or_else(|| memchr(b'\r', &before));
+    let position = Position { offset: mark.offset - (before.len() - start.unwrap_or(0)) as u64, ..mark };
+    let (mut scanner, mut place) = (Scanner::new(log), Place { position, mid_line: start.is_none() });
+    while let Some((text, next)) = scanner.read(place) {
+        for reader in readers.iter_mut().filter(|reader| *reader.cursor < next.position) {
+            let first = reader.cursor.line();
+            let _ = search(log, reader.pattern, text, place, &mut |number, line| match number >= first {
+                true => (reader.on_match)(number, line),
+                false => ControlFlow::Continue(()),
+            });
+            if log.is_abandoned() {
+                return;
+            }
+            *reader.cursor = next.position;
+        }
+        if Instant::now() >= deadline && next.position > mark {
+            return;
+        }
+        place = next;
+    }
+    // What can't be read is missing.
+    readers.iter_mut().filter(|_| !log.is_abandoned()).for_each(|reader| *reader.cursor = log.end());
 }
 
 /// The runs of whole lines in `text` that may hold a match.
@@ -138,38 +179,23 @@ pub fn scan_all(log: &Log, first: u64, pattern: &Pattern, mut on_match: impl FnM
     let (from, middle) = (log.line_start(first), log.line_start(first.midpoint(log.lines()).max(first)));
     thread::scope(|scope| {
         let is_large = log.end().offset.saturating_sub(middle.offset) > SHARED_BYTES;
-        let scout = || Scanner::new(log, pattern).scout(middle.into());
+        let scout = || Scanner::new(log).scout(middle.into(), pattern);
         let scout = is_large.then(|| thread::Builder::new().spawn_scoped(scope, scout).ok()).flatten();
         let end = if scout.is_some() { middle.offset } else { u64::MAX };
-        let (mut scanner, mut place) = (Scanner::new(log, pattern), Some(Place::from(from)));
+        let (mut scanner, mut place) = (Scanner::new(log), Some(Place::from(from)));
         while let Some(at) = place.filter(|at| at.position.offset < end) {
-            place = scanner.report(at, &mut on_match);
+            place = scanner.report(at, pattern, &mut on_match);
         }
         for at in scout.into_iter().flat_map(|scout| scout.join().expect("scouting doesn't panic")) {
-            scanner.report(at, &mut on_match);
+            scanner.report(at, pattern, &mut on_match);
         }
     });
 }
 
 /// The number of the first matching line from line `first` on.
 pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
-    first_match_from(log, log.line_start(first).into(), first, pattern)
-}
-
-/// The first matching line that has something new since `mark`. A match may begin a little before the mark, but a long
-/// line, such as a progress bar, is not read again from its start.
-pub fn first_match_after(log: &Log, mark: Position, pattern: &Pattern) -> Option<u64> {
-    let first = Some(log.first_line_after(mark)).filter(|&first| first <= log.lines())?;
-    let before = log.bytes_before(mark.offset, OVERLAP_BYTES);
-    let line_start = memrchr(b'\n', &before).map(|newline| newline + 1);
-    let start = line_start.or((before.len() < OVERLAP_BYTES).then_some(0)).or_else(|| memchr(b'\r', &before));
-    let position = Position { offset: mark.offset - (before.len() - start.unwrap_or(0)) as u64, ..mark };
-    first_match_from(log, Place { position, mid_line: start.is_none() }, first, pattern)
-}
-
-fn first_match_from(log: &Log, from: Place, first: u64, pattern: &Pattern) -> Option<u64> {
     let mut found = None;
-    Scanner::new(log, pattern).report_all(from, |number, _| {
+    scan(log, log.line_start(first), pattern, |number, _| {
         found = Some(number).filter(|&number| number >= first);
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -178,10 +204,9 @@ fn first_match_from(log: &Log, from: Place, first: u64, pattern: &Pattern) -> Op
 
 /// The number of the last matching line before line `end`.
 pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
-    let (mut scanner, mut place, mut found) =
-        (Scanner::new(log, pattern), Some(Place::from(Position::default())), None);
+    let (mut scanner, mut place, mut found) = (Scanner::new(log), Some(Place::from(Position::default())), None);
     while let Some(at) = place.filter(|at| at.position.line() < end) {
-        place = scanner.report(at, &mut |number, _| {
+        place = scanner.report(at, pattern, &mut |number, _| {
             if number >= end {
                 return ControlFlow::Break(());
             }
@@ -211,7 +236,16 @@ mod tests {
     fn a_watch_reads_only_what_is_new_of_a_long_line_and_matches_across_writes() {
         let after = |old: &str, new: &str, pattern: &str| {
             let log = log_of(format!("{old}{new}").as_bytes());
-            first_match_after(&log, Position::default().after(old.as_bytes()), &Pattern::new(pattern).unwrap())
+            let (cursor, mut found) = (&mut Position::default().after(old.as_bytes()), None);
+            let first = log.first_line_after(*cursor);
+            let on_match = &mut |number, _: &[u8]| {
+                found = found.or(Some(number).filter(|&number| number >= first));
+                ControlFlow::Continue(())
+            };
+            let deadline = Instant::now() + std::time::Duration::from_secs(60);
+            read_on(&log, &mut [Reader { pattern: &Pattern::new(pattern).unwrap(), cursor, on_match }], deadline);
+            assert_eq!(*cursor, log.end());
+            found
         };
         let bar = format!("first\n{:40}stale{}", "", "\r12%".repeat(1 << 20));
         assert_eq!(after(&bar, "\r13%", "stale"), None);

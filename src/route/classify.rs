@@ -34,6 +34,8 @@ pub struct Recognised {
     pub tails: Vec<Tail>,
     /// Where known commands write to a pipe, and whether its reader may quit early.
     pub stages: BTreeMap<(usize, usize), bool>,
+    /// Where any other command begins a pipeline that reads all its output.
+    pub other_stages: BTreeMap<(usize, usize), bool>,
 }
 
 pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
@@ -105,8 +107,13 @@ impl Walk<'_> {
             let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
             let found = self.command(simple.text, simple.words, place);
             upstream = upstream.max(found.0);
-            let stage = simple.surroundings.stage.filter(|_| found.0 > Kind::Other && !simple.surroundings.fixed);
-            self.found.stages.extend(stage.map(|stage| (stage, simple.surroundings.bounded)));
+            let Surroundings { stage, fixed, bounded, nested, .. } = simple.surroundings;
+            let stage = stage.filter(|_| !fixed).map(|stage| (stage, bounded));
+            match found.0 {
+                Kind::Other if is_piped_into || is_trivial || bounded || nested => {}
+                Kind::Other => self.found.other_stages.extend(stage),
+                _ => self.found.stages.extend(stage),
+            }
             if found.0 > Kind::Other || !(is_piped_into || is_trivial) {
                 // `make run` builds, and then runs anything.
                 verdict.last = if simple.text.ends_with(" run") && simple.text.starts_with("make") {

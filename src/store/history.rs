@@ -29,7 +29,7 @@ pub struct History {
     cached_version: Option<(u64, i64, i64)>,
 }
 
-fn hash(cwd: &str, command: &str) -> String {
+pub(super) fn hash(cwd: &str, command: &str) -> String {
     let digest = Sha256::new().chain_update(cwd).chain_update([0]).chain_update(command.trim()).finalize();
     digest[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }

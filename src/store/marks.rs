@@ -9,15 +9,14 @@ const MAX_SPANS: usize = 100;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Marks {
-    /// Only read. A release that keeps no receipts in the session writes here what the model was shown.
-    #[serde(flatten)]
-    pub shown: Shown,
     /// The end of the output at a script's last read of the log.
     pub script_read_to: Position,
     /// The person has been shown the ending.
     pub seen: bool,
     /// The ending stands in some session, or never will, so the job may be pruned.
     pub told: bool,
+    /// When that was.
+    pub told_at: u64,
     #[serde(skip)]
     pub(super) is_of_later_format: bool,
 }
@@ -30,6 +29,8 @@ pub struct Shown {
     pub read_to: Position,
     /// The same for any showing of output, a handoff's included.
     pub shown_to: Position,
+    /// The line up to which it has been told the matches of the job's `watch`.
+    pub matched_to: u64,
     /// The first and last line of each run that it was shown, in order. A tail or a digest leaves lines out.
     shown_lines: Vec<(u64, u64)>,
 }
@@ -38,6 +39,7 @@ impl Shown {
     pub fn add(&mut self, other: &Self) {
         self.read_to = self.read_to.max(other.read_to);
         self.shown_to = self.shown_to.max(other.shown_to);
+        self.matched_to = self.matched_to.max(other.matched_to);
         self.show(other.shown_lines.iter().copied());
     }
 

@@ -1,6 +1,7 @@
 //! The jobs on disk, shared by every Pi of one agent folder with no server. `docs/store.md` gives the format.
 
 mod history;
+mod lock;
 mod marks;
 mod retention;
 
@@ -161,6 +162,11 @@ impl Store {
         };
         let ending = folder.read_ending().with_context(|| skipped(ENDING))?;
         Ok(Some(Job { record: Record { id, ..record }, ending, marks: folder.read_marks(), folder }))
+    }
+
+    /// The latest restart of a job, or else the job itself.
+    pub fn latest_of(&self, lineage: &str) -> Option<Job> {
+        self.ids().into_iter().filter_map(|id| self.load(id).ok()?).find(|job| job.record.lineage() == lineage)
     }
 
     /// Newest first, and a warning for each job that could not be read.

@@ -1,7 +1,10 @@
 //! Which ended jobs to keep.
 
+use std::collections::HashSet;
+
 use super::{Job, Store};
 use crate::job::{JobId, Owner};
+use crate::sys;
 
 const MAX_LOG_BYTES: u64 = 2 << 30;
 const UNTOLD_RECORD_MS: u64 = 30 * 24 * 3600 * 1000;
@@ -10,6 +13,10 @@ const PENDING_NOTICE_MS: u64 = 10 * 60 * 1000;
 
 struct Ended {
     age_ms: u64,
+    /// Since its ending was told, or else since its end.
+    told_ms: u64,
+    /// Another job names it in `after`.
+    is_followed: bool,
     log_bytes: u64,
     untold: bool,
     owner_alive: bool,
@@ -26,12 +33,14 @@ enum Fate {
 fn fates(jobs: &[Ended], keep: usize) -> Vec<Fate> {
     let mut bytes = 0;
     let fate = |(rank, job): (usize, &Ended)| {
+        // Only those count that ended after its notice, so a log that has just been named can be read.
+        let later = jobs[..rank].partition_point(|other| other.age_ms <= job.told_ms);
         bytes += job.log_bytes;
-        let is_wanted = if keep == 0 { job.log_bytes > 0 && job.age_ms < UNTOLD_RECORD_MS } else { rank < keep };
+        let is_wanted = if keep == 0 { job.log_bytes > 0 && job.age_ms < UNTOLD_RECORD_MS } else { later < keep };
         let within_limits = is_wanted && (rank == 0 || bytes <= MAX_LOG_BYTES);
         if within_limits || (job.untold && job.owner_alive && job.age_ms < PENDING_NOTICE_MS) {
             Fate::Keep
-        } else if (job.untold || keep == 0) && job.age_ms < UNTOLD_RECORD_MS {
+        } else if job.is_followed || ((job.untold || keep == 0) && job.age_ms < UNTOLD_RECORD_MS) {
             Fate::KeepRecord
         } else {
             Fate::Remove
@@ -47,11 +56,14 @@ impl Store {
             |job: &Job| job.record.age_ms().saturating_sub(job.runtime_ms()).saturating_sub(job.record.queued_ms);
         let mut ended: Vec<&Job> = jobs.iter().filter(|job| job.is_over()).collect();
         ended.sort_by_cached_key(|job| age_ms(job));
+        let followed: HashSet<_> = jobs.iter().filter_map(|job| job.record.spec.after_lineage.as_ref()).collect();
         let facts = |job: &&Job| {
             let untold = !job.marks.told && job.record.spec.anchor.is_some();
             let may_live = |owner: &Owner| !job.record.is_local() || owner.process.is_alive();
             Ended {
                 age_ms: age_ms(job),
+                told_ms: age_ms(job).min(sys::now_ms().saturating_sub(job.marks.told_at)),
+                is_followed: followed.contains(&job.record.lineage()),
                 log_bytes: job.folder.output_bytes(),
                 untold,
                 owner_alive: untold && job.record.spec.owner.as_ref().is_some_and(may_live),
@@ -78,7 +90,8 @@ mod tests {
     use super::Fate::*;
     use super::*;
 
-    const TOLD: Ended = Ended { age_ms: 0, log_bytes: 10, untold: false, owner_alive: false };
+    const TOLD: Ended =
+        Ended { age_ms: 0, told_ms: u64::MAX, is_followed: false, log_bytes: 10, untold: false, owner_alive: false };
 
     #[test]
     fn the_newest_logs_stay_within_a_count_and_a_size() {
@@ -88,6 +101,14 @@ mod tests {
         assert_eq!(fates(&[TOLD, TOLD], 0), [Keep, Keep]);
         let old = Ended { age_ms: UNTOLD_RECORD_MS, ..TOLD };
         assert_eq!(fates(&[large(), large(), large(), old], 0), [Keep, Keep, KeepRecord, Remove]);
+    }
+
+    #[test]
+    fn a_log_stays_until_others_have_ended_after_its_notice_and_a_record_while_a_job_follows_it() {
+        let told = |age_ms, told_ms| Ended { age_ms, told_ms, ..TOLD };
+        assert_eq!(fates(&[told(20, 10), told(30, 10), told(40, 10)], 1), [Keep, Keep, Keep]);
+        assert_eq!(fates(&[told(5, 1), told(30, 10), told(40, 10)], 1), [Keep, Remove, Remove]);
+        assert_eq!(fates(&[TOLD, Ended { is_followed: true, ..TOLD }], 1), [Keep, KeepRecord]);
     }
 
     #[test]

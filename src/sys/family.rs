@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use super::{Process, ProcessId, ProcessTable, adopts_orphans, os};
 
 /// The means of recognising one command's processes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Family {
     keeper: Option<i32>,
     /// The shell's pid, which is also the id of its session.
@@ -44,6 +44,10 @@ impl Family {
         // Sessions 0 and 1 hold the system's own processes, and only a damaged record can name them.
         let session = session.filter(|&session| session > 1);
         Self { session, stream, known: known.iter().copied().collect(), ..Self::default() }
+    }
+
+    pub fn shell(&self) -> Option<i32> {
+        self.session
     }
 
     /// A table that holds all of this family.
@@ -173,9 +177,19 @@ impl Census {
 impl ProcessId {
     /// For our own processes, which a SIGSTOP would keep from enforcing a limit or obeying a stop.
     pub fn resume(&self) {
-        let stopped = self.find().filter(|process| process.stopped && process.pid > 1);
-        if let Some(pid) = stopped.and_then(|process| Pid::from_raw(process.pid)) {
-            let _ = kill_process(pid, Signal::CONT);
+        self.signal_if(Signal::CONT, |process| process.stopped);
+    }
+
+    /// For a keeper, which then stops its job.
+    pub fn terminate(&self) {
+        self.signal_if(Signal::TERM, |_| true);
+        self.resume();
+    }
+
+    fn signal_if(&self, signal: Signal, applies: impl Fn(&Process) -> bool) {
+        let found = self.find().filter(|process| applies(process) && process.pid > 1);
+        if let Some(pid) = found.and_then(|process| Pid::from_raw(process.pid)) {
+            let _ = kill_process(pid, signal);
         }
     }
 }

@@ -40,9 +40,19 @@ pub fn process(pid: i32) -> Option<Process> {
 
 pub fn activity(process: &Process) -> Activity {
     let ms = |ticks: u64| ticks * 1000 / rustix::param::clock_ticks_per_second();
+    let io = fs::read_to_string(format!("/proc/{}/io", process.pid)).unwrap_or_default();
+    let count = |name| io.lines().find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok()).unwrap_or(0);
+    // An idle event loop wakes itself with writes of 8 bytes.
+    let (stored, written) = (count("write_bytes: "), count("wchar: ").wrapping_sub(8 * count("syscw: ")));
     let activity = with_stat(process.pid, |_, fields| {
         let cpu_ms = ms(fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum());
-        Some(Activity { cpu_ms, is_runnable: matches!(fields[0], "R" | "D"), started_uptime_ms: ms(process.started) })
+        Some(Activity {
+            cpu_ms,
+            is_runnable: matches!(fields[0], "R" | "D"),
+            started_uptime_ms: ms(process.started),
+            stored,
+            written,
+        })
     });
     activity.unwrap_or_default()
 }

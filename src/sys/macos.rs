@@ -59,9 +59,17 @@ pub fn activity(process: &Process) -> Activity {
         libc::mach_timebase_info(&mut unit);
         query(|buffer, size| libc::proc_pidinfo(process.pid, libc::PROC_PIDTASKINFO, 0, buffer, size))
     };
+    // SAFETY: all zeros are a valid `rusage_info_v4`, which this flavour fills.
+    let usage = unsafe {
+        let mut usage: libc::rusage_info_v4 = std::mem::zeroed();
+        libc::proc_pid_rusage(process.pid, libc::RUSAGE_INFO_V4, (&raw mut usage).cast());
+        usage
+    };
     let ticks = task.map_or(0, |task| task.pti_total_user + task.pti_total_system);
     Activity {
         cpu_ms: ticks / u64::from(unit.denom) * u64::from(unit.numer) / 1_000_000,
+        stored: usage.ri_logical_writes,
+        written: 0,
         is_runnable: task.is_some_and(|task| task.pti_numrunning > 0),
         started_uptime_ms: super::uptime_ms().saturating_sub(super::now_ms().saturating_sub(process.started / 1000)),
     }

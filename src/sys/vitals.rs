@@ -9,12 +9,19 @@ pub struct Activity {
     pub cpu_ms: u64,
     pub is_runnable: bool,
     pub started_uptime_ms: u64,
+    pub stored: u64,
+    pub written: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
     pub pids: Vec<i32>,
+    /// How many of those are no daemons.
+    pub members: u64,
     pub cpu_ms: u64,
+    /// These two change with each write to a disk, and with each write of data anywhere, output included.
+    pub stored: u64,
+    pub written: u64,
     pub is_runnable: bool,
     pub is_paused: bool,
     /// One of them is known to be blocked in a read of the command's terminal.
@@ -23,22 +30,27 @@ pub struct Vitals {
     pub sleeps: Vec<f64>,
     /// Of those that are neither a `sleep` nor a shell, by `uptime_ms`.
     pub latest_start: Option<u64>,
+    /// The shell has handed its process to a command.
+    pub shell_is_replaced: bool,
 }
 
 impl Census {
-    pub fn vitals(&self, terminal: Option<&str>) -> Vitals {
-        let mut vitals = Vitals::default();
+    pub fn vitals(&self, shell: Option<i32>, terminal: Option<&str>) -> Vitals {
+        let mut vitals = Vitals { members: self.living().count() as u64, ..Vitals::default() };
         // A build's daemon may do the work.
         for process in self.living().chain(&self.daemons) {
             let activity = os::activity(process);
             vitals.pids.push(process.pid);
             vitals.cpu_ms += activity.cpu_ms;
+            vitals.stored = vitals.stored.wrapping_add(activity.stored);
+            vitals.written = vitals.written.wrapping_add(activity.written);
             vitals.is_runnable |= activity.is_runnable;
             vitals.is_paused |= process.stopped;
             vitals.reads_terminal |= terminal.is_some_and(|terminal| os::reads(process.pid, terminal));
             if process.name == "sleep" {
                 vitals.sleeps.push(os::arguments(process.pid).get(1).and_then(|time| seconds(time)).unwrap_or(0.0));
             } else if !is_shell(process) {
+                vitals.shell_is_replaced |= Some(process.pid) == shell;
                 vitals.latest_start = vitals.latest_start.max(Some(activity.started_uptime_ms));
             }
         }

@@ -81,7 +81,7 @@ test("a command whose abort is there before its start never starts", async (t) =
     () => {},
   );
   const hello = { agentDir: world.agentDir, tempDir: world.dir, pid: process.pid, session: "s", cwd: world.cwd };
-  await engine.request("hello", { ...hello, siblings: [], anchors: [], overrides: [] });
+  await engine.request("hello", { ...hello, unattended: false, siblings: [], anchors: [], overrides: [] });
   const run = {
     command: "x",
     argv: ["/bin/sh", "-c", "echo $PPID >>runs"],

@@ -140,3 +140,21 @@ test("where another extension owns bash, the bus runs nothing", async (t) => {
   assert.match((await ask("run", job("true"))).error, /Another extension owns bash/);
   assert.deepEqual((await ask("status")).result, { tasks: [] });
 });
+
+test("each of many quick jobs has one terminal event, through pruning and a reload", async (t) => {
+  const burst = `pi.registerCommand("burst", { handler: async (from) => {
+    for (let at = Number(from); at < Number(from) + 100; at++) pi.events.emit("pi-background-tasks:request:v1", {
+      schema_version: "${REQUEST}", request_id: \`b\${at}\`, operation: "run",
+      payload: { name: "quick", command: \`true \${at}\`, isAgent: false, notifyOnCompletion: false, triggerOnCompletion: false },
+    });
+  } });`;
+  const { pi, frames, endings } = await start(t, (world) => world.extension("burst", burst));
+  for (const from of [0, 100]) {
+    await pi.command(`/burst ${from}`);
+    await until(() => frames().filter((frame) => frame.ok).length === from + 100);
+    await pi.command("/do-reload");
+  }
+  await until(() => endings().length >= 200);
+  await pi.turn("ok");
+  assert.deepEqual([endings().length, new Set(endings().map((task) => task.id)).size], [200, 200]);
+});

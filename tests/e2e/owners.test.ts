@@ -86,7 +86,7 @@ test("marks of a later format are never changed or pruned", async (t) => {
 const RELEASE = "1944894";
 const hasRelease = spawnSync("git", ["cat-file", "-e", RELEASE], { cwd: ROOT }).status === 0;
 
-test(`after an update, the jobs of release ${RELEASE}'s keepers are listed, read, stopped and told`, {
+test(`after an update, the jobs of release ${RELEASE}'s keepers go on, and are read, stopped and told`, {
   skip: !hasRelease,
 }, async (t) => {
   const world = await World.for(t);
@@ -120,17 +120,14 @@ test(`after an update, the jobs of release ${RELEASE}'s keepers are listed, read
 
   copyOfPackage(world, BINARY);
   await pi.command("/do-reload");
-  assert.match(await pi.command("/bg-handoff doctor"), /j1: its keeper states no version/);
+  assert.match(await pi.command("/bg-handoff doctor"), /j1: keeper protocol 0/);
   await pi.turn(...subAgent("quit"));
   assert.equal((await pi.tool("bg_status", {})).data.jobs.filter((job) => job.status === "running").length, 3);
-  await pi.tool("bg_wait_for_task", { taskId: "j1", until: "new" });
   more.open();
-  assert.match((await pi.told())[0], /in line 2\.\n2: new$/);
-  assert.equal((await pi.tool("bg_logs", { taskId: "j1" })).data.output, "2: new");
-  assert.match((await pi.tool("bg_input", { taskId: "j2", text: "it\n" })).text, /got it/);
-  assert.equal((await pi.tool("bg_kill", { taskId: "j2" })).data.reason, "stopped_by_agent");
+  await until(async () => (await pi.tool("bg_logs", { taskId: "j1" })).text.includes("2: new"));
+  assert.equal((await pi.tool("bg_kill", { taskId: "j2" })).data.status, "killed");
   end.open();
-  assert.match((await pi.told(2))[1], /j1 failed: exited with code 3/);
+  assert.match((await pi.told())[0], /j1 failed: exited with code 3/);
   assert.deepEqual([await pi.toldIds(), pi.said().length], [["j1"], 1]);
 
   const stale = await world.pi({ extension: copyOfPackage(world, join(source, "target/release/bg-handoff")) });

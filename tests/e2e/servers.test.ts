@@ -1,6 +1,7 @@
-// What a running server tells the model, the order of a stack, and the jobs that a project shares.
+// What a running server tells the model, and the jobs that a project shares.
 import assert from "node:assert/strict";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
@@ -82,7 +83,7 @@ test("watch wakes the model at each match, 10 s apart, and a match between joins
   await print("order 3\norder 4");
   assert.match((await pi.told(2))[1], /2 new matches.*\n5: order 3\n6: order 4$/);
   assert.ok(world.model.requests.at(-1).at - first > 9000);
-  assert.deepEqual([world.model.timesSent(": order "), world.processes(/^touch/)], [4, []]);
+  assert.deepEqual([world.model.timesSent(": order "), existsSync(join(world.cwd, "ran"))], [4, false]);
 });
 
 test("after eight wakes with no word from the user, matches only join the next request", async (t) => {
@@ -101,60 +102,6 @@ test("after eight wakes with no word from the user, matches only join the next r
   await print("order 10");
   assert.match(await nextRequest(), /11: order 10$/);
   assert.equal((await pi.notices()).length, 9);
-});
-
-test("a job waits in the queue for a success or a server, and never runs after a failure", async (t) => {
-  const { world, pi } = await start(t, { policy: "notify" });
-  const gate = world.gate();
-  const results = await pi.turn([
-    run(`${gate.passed}; echo built >order`, { name: "build" }),
-    run(`echo server >>order; ${LISTENER}`, { name: "api", after: "build" }),
-    run("echo client >>order; exit 3", { name: "client", after: "api" }),
-    run("echo never >>order", { after: "client" }),
-  ]);
-  assert.match(results[1].text, /Queued job j2 \(api\)[\s\S]*It starts once j1 succeeds or is ready/);
-  assert.match((await pi.tool("bg_run", { command: "true", after: "db" })).text, /There is no job "db"/);
-  await pi.command("/do-reload");
-  await pi.until(() => pi.footer() === "bg 1 running · 3 queued");
-  assert.deepEqual(
-    (await world.jobs()).map((job) => job.status),
-    ["queued", "queued", "queued", "running"],
-  );
-  gate.open();
-  assert.equal((await world.ended("j4")).reason, "skipped");
-  assert.equal(world.read("order"), "built\nserver\nclient\n");
-  assert.deepEqual((await pi.toldIds()).sort(), ["j1", "j3", "j4"]);
-  assert.equal(world.model.timesSent("j4 failed: never ran, since j3 did not succeed"), 1);
-});
-
-test("the queue outlasts a restart of the job that waits, and of the one that it waits for", async (t) => {
-  const { world, pi } = await start(t, { policy: "notify" });
-  const gate = world.gate();
-  await pi.command(`/bg -n db ${gate.passed}; echo db >>order`);
-  await pi.command("/bg -n api --after db echo api >>order");
-  await pi.command("/bg -n web --after api echo web >>order");
-  assert.match(await pi.command("/bg restart api"), /^j4 queued after j1/);
-  assert.equal((await world.cli("restart", "db")).stdout, "j5\n");
-  assert.match((await world.cli("restart", "j1")).stderr, /runs as j5 now/);
-  gate.open();
-  assert.equal((await world.ended("j3")).status, "completed");
-  assert.equal(world.read("order"), "db\napi\nweb\n");
-});
-
-test("a queued job that is stopped, or whose Pi quits, never runs", async (t) => {
-  const { world, pi } = await start(t, { policy: "notify" });
-  const gate = world.gate();
-  await pi.turn([
-    run(gate.passed, { detach: true }),
-    run("echo a >ran", { after: "j1" }),
-    run("echo b >ran", { after: "j1" }),
-    call("bg_kill", { taskId: "j2" }),
-  ]);
-  await pi.quit();
-  assert.match(pi.said().at(-1), /j1 goes on, detached: until.*\n.*stopping j3 with Pi: echo b/);
-  gate.open();
-  await world.gone(/./);
-  assert.equal(world.read("ran"), "");
 });
 
 test("only a limit that was asked for holds for a server", async (t) => {
@@ -212,4 +159,56 @@ test("a project's file sets routing, and nothing that is the user's to set", asy
   assert.match(pi.said().join(), /in \.pi\/pi-bg-handoff\.json: policy can be set only in your own file/);
   assert.match(await pi.command("/bg-handoff"), /policy wake\nwindow 0.2s, grace 7s/);
   assert.equal((await pi.bash("sleep 600")).data.job_id, "j1");
+});
+
+test("an error is told though thousands of lines follow it at once, and also of what a shell has left", async (t) => {
+  const { world, pi, print, nextRequest } = await start(t);
+  await pi.turn(run(FOLLOW));
+  await print(`TypeError: boom\n${"GET / 200\n".repeat(60_000).trim()}`);
+  assert.match(await nextRequest(), /j1 still runs.*\n2: TypeError: boom/);
+  const gate = world.gate();
+  await pi.turn(run(`(${gate.passed}; echo 'Error: late'; sleep 600) & sleep 0.3`), "ok");
+  await world.ended("j2");
+  await pi.idle();
+  gate.open();
+  await pi.until(() => /error in .*j2/.test(pi.footer()));
+  assert.match(await nextRequest(), /j2 still runs.*\n1: Error: late/);
+});
+
+test("a match counts as told only if it was sent", async (t) => {
+  const { world, pi } = await start(t);
+  await pi.turn(run(FOLLOW, { watch: "order" }));
+  const lines = "(echo order 1; seq 20) >>app.log";
+  const logged = `until ${BINARY} logs j1 | grep -qx 20; do sleep 0.05; done`;
+  await pi.turn([bash(`${lines}; ${logged}`), call("bg_logs", { taskId: "j1", tail: 3 })], "ok");
+  assert.equal(world.model.timesSent("2: order 1"), 1);
+});
+
+test("no match is lost when many watched jobs end together", async (t) => {
+  const { world, pi } = await start(t);
+  const gate = world.gate();
+  const noise = "seq -f 'error: noise %g' 300";
+  const job = (at) => run(`${gate.passed}; ${noise}; echo found $((${at})).; ${noise}; exit 1`, { watch: "found" });
+  await pi.turn(Array.from({ length: 25 }, (_, at) => job(at)));
+  gate.open();
+  await until(async () => (await pi.toldIds()).length === 25);
+  for (let at = 0; at < 25; at++) assert.equal(world.model.timesSent(`301: found ${at}.`), 1, `${at}`);
+});
+
+test("a match and the prompt after it are both told", async (t) => {
+  const { world, pi } = await start(t);
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; echo migrating; read -rp 'Drop table? [y/N] '`, { tty: true, watch: "migrat" }));
+  gate.open();
+  const told = (await pi.told(2)).join("\n");
+  assert.match(told, /1 new match.*\n1: migrating[\s\S]*j1 is waiting for input[\s\S]*2: Drop table/);
+});
+
+test("a log that a notice has just named can be read, however many jobs ended with it", async (t) => {
+  const { world, pi } = await start(t, { keepJobs: 3, policy: "notify" });
+  const gate = world.gate();
+  const others = [1, 2, 3, 4, 5].map((at) => `${BINARY} wait j${at}`);
+  await pi.turn([run(`${gate.passed}; echo why; exit 1`), ...others.map((command) => run(`${command}; true`))]);
+  await pi.turn(bash(`touch gate; ${BINARY} wait j6`, { wait: true }), bash("sleep 1"));
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", tail: 1 })).text, /1: why/);
 });

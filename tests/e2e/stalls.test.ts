@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { LISTENER, ROOT, until, World } from "../support/world.ts";
+import { fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
 
 async function start(t, config = {}) {
   const world = await World.for(t, { config, env: { npm_config_update_notifier: "false" } });
@@ -22,7 +22,7 @@ test("Jest with an open handle gives an awaited call its result, behind a tail t
   const { text } = await pi.bash("npm test 2>&1 | tail -60", { wait: true });
   assert.match(
     text,
-    /Received: 2[\s\S]*Tests: +1 failed[\s\S]*job j1[\s\S]*It has printed its final tally, but sits idle.*bg_kill/,
+    /Received: 2[\s\S]*Tests: +1 failed[\s\S]*job j1[\s\S]*It has printed its final tally, but has not exited.*bg_kill/,
   );
   await pi.command("/do-reload");
   await pi.bash("sleep 8");
@@ -34,7 +34,7 @@ test("a watcher behind npm test is known by its body, and waiting for its end is
   jestProject(world, "jest --watchAll", "");
   const [started] = await pi.turn(bash("npm test", { wait: true }), call("bg_wait_for_task", { taskId: "j1" }));
   assert.match(started.text, /it is a known server or watcher/);
-  assert.match((await pi.told())[0], /j1 has printed its final tally.*watch mode/);
+  assert.match((await pi.told())[0], /j1 has printed errors, and stays in watch mode/);
   assert.equal(world.model.timesSent("Received: 2"), 1);
   assert.match(await pi.command("/bg-wait status"), /No wait is armed/);
 });
@@ -133,4 +133,39 @@ test("the tally of one run is not taken for that of the run after it", async (t)
   world.write("test_b.py", "import time\n\ndef test_b():\n    time.sleep(9)\n    assert False\n");
   const { data, text } = await pi.bash("pytest test_a.py && pytest test_b.py", { wait: true });
   assert.equal(data.exit_code, 1, text);
+});
+
+test("print mode lets a script finish, whatever it prints", async (t) => {
+  const world = await World.for(t);
+  const script = (words, at) =>
+    bash(`printf '${words}'; node -e 'setTimeout(() => {}, 7000)'; echo ${at} >>done`, { wait: true });
+  world.model.script.push(["Waiting for changes to propagate...\\n", "12 passed\\n"].map(script));
+  const pi = world.spawnPi(["-p", "go"]);
+  pi.child.stdin.end();
+  assert.deepEqual([await pi.exited, world.read("done").length, world.model.requests.length], [0, 4, 2]);
+});
+
+test("a loop that only repeats an error shows it at its start, and is told; one that writes a file is not", async (t) => {
+  const [world, pi] = await start(t, { stallSeconds: 5 });
+  world.write("fill.py", "import time\nfor row in range(24):\n    open('rows', 'a').write('x')\n    time.sleep(0.5)\n");
+  const [loop, filled] = await pi.turn(
+    call("bg_run", { command: 'until [ "$(no-such-tool)" = done ]; do sleep 0.5; done' }),
+    bash("python3 fill.py | tail -3", { wait: true }),
+  );
+  assert.match(loop.text, /no-such-tool: command not found/);
+  assert.equal(filled.data.exit_code, 0, filled.text);
+  assert.match((await pi.told())[0], /j1 may be stuck: it has only repeated itself for 5s/);
+});
+
+test("a test run that starts a server and then hangs is told", async (t) => {
+  const [world, pi] = await start(t, { stallSeconds: 3 });
+  world.write("package.json", JSON.stringify({ scripts: { test: `${LISTENER} & wait` } }));
+  assert.match((await pi.bash("npm test", { wait: true })).text, /It may be stuck/);
+});
+
+test("an editor with no terminal ends an awaited call", async (t) => {
+  const [world, pi] = await start(t);
+  fakeTool(world, "vim", "echo 'Vim: Warning: Output is not to a terminal' >&2; exec tail -f /dev/null");
+  const commit = "git init -q && EDITOR=vim git -c user.name=a -c user.email=a@localhost commit --allow-empty";
+  assert.match((await pi.bash(commit, { wait: true })).text, /has opened an editor, which has no terminal/);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { predecessors } from "../../extension/tools/order.ts";
+import { Batch, predecessors } from "../../extension/tools/order.ts";
 import { randomFrom } from "../support/random.ts";
 
 test("commands wait for edits and our tools, and our tools for everything but the starts just before", () => {
@@ -17,10 +17,26 @@ test("commands wait for edits and our tools, and our tools for everything but th
   for (const [at, earlier] of Object.entries(expected)) assert.deepEqual(predecessors(roles, Number(at)), earlier);
 });
 
-test("a call waits only for earlier ones, so no message can deadlock", () => {
+test("no message can deadlock, whether its calls run at once or one by one", async () => {
   const below = randomFrom(1);
   for (let round = 0; round < 500; round++) {
-    const roles = Array.from({ length: 8 }, () => ["edit", "command", "start", "ours", "foreign"][below(5)]);
-    assert.ok(roles.every((_, at) => predecessors(roles, at).every((earlier) => earlier < at)));
+    const name = () => ["edit", "command", "start", "ours", "foreign"][below(5)];
+    const calls = Array.from({ length: 8 }, (_, at) => ({
+      id: `${at}`,
+      name: name(),
+      arguments: { name: `${below(4)}` },
+    }));
+    const [batch, finished] = [new Batch(calls, (role) => role), []];
+    const act = async ({ id, name }) => {
+      await batch.turnOf(id);
+      const launch = () => below(3) && batch.launch(id, `j${id}`);
+      if (name === "start") await batch.bind(id, `${below(4)}`).then(launch, () => {});
+      finished.push(id);
+      batch.finish(id);
+    };
+    if (round % 2) for (const call of calls.toReversed()) void act(call);
+    else void calls.reduce((earlier, call) => earlier.then(() => act(call)), Promise.resolve());
+    await new Promise(setImmediate);
+    assert.equal(finished.length, calls.length, JSON.stringify(calls));
   }
 });

@@ -1,16 +1,11 @@
 //! The errors that a running server or watcher has printed since it last began anew.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 
 use super::line::{Prefix, Role, judge_alone, without_prefix};
-use crate::log::Log;
 use crate::output::signs::*;
-use crate::output::{clean, cut, fingerprint, scan};
+use crate::output::{cut, fingerprint};
 
-/// One look reads no more of a flood than this.
-const MAX_LINES: u64 = 5000;
-const MAX_BYTES: u64 = 2 << 20;
 const MAX_OPEN: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,16 +26,20 @@ impl LiveError {
     pub fn name(&self) -> String {
         format!("error:{}:{}", self.clean_at, self.shape)
     }
-
-    /// An earlier engine may have seen a clean build that is now too far back.
-    pub fn is_named(&self, name: &str) -> bool {
-        name == self.name() || (self.clean_at == 0 && name.starts_with("error:") && name.ends_with(&self.shape))
-    }
 }
 
-#[derive(Default)]
+/// What a program has last said of its build, or of its start.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Build {
+    #[default]
+    First,
+    Again,
+    Over,
+}
+
+#[derive(Clone, Default)]
 pub struct LiveErrors {
-    read_lines: u64,
+    pub build: Build,
     /// The line that showed the last clean build.
     clean_at: u64,
     /// Oldest first.
@@ -48,25 +47,8 @@ pub struct LiveErrors {
 }
 
 impl LiveErrors {
-    /// Reads the lines that have been finished since the last call. Returns whether there were any.
-    pub fn catch_up(&mut self, log: &Log) -> bool {
-        let last = log.end().newlines;
-        let first = (std::mem::replace(&mut self.read_lines, last) + 1).max((last + 1).saturating_sub(MAX_LINES));
-        let is_near = |line: &u64| log.end().offset.saturating_sub(log.line_start(*line).offset) <= MAX_BYTES;
-        let mut starts = std::iter::successors(Some(first), |&line| (line < last).then(|| (line + 1).midpoint(last)));
-        if let Some(from) = starts.find(is_near).filter(|_| first <= last) {
-            scan(log, log.line_start(from), &EVENTFUL, |number, line| {
-                if number > last {
-                    return ControlFlow::Break(());
-                }
-                self.note(number, &clean(&line[..line.len().min(1000)]));
-                ControlFlow::Continue(())
-            });
-        }
-        first <= last
-    }
-
-    fn note(&mut self, line: u64, text: &str) {
+    /// It needs only the lines that match `EVENTFUL`.
+    pub fn note(&mut self, line: u64, text: &str) {
         let (body, (role, _)) = (without_prefix(text), judge_alone(text));
         // Only the outermost runner's name counts: `[api] [nodemon]` speaks for all of `[api]`.
         let mut is_first = true;
@@ -87,8 +69,14 @@ impl LiveErrors {
         } else if REBUILD.is_in(body) {
             self.open.retain(is_anothers);
         }
+        if [&CLEAN, &BUILT, &STARTED].iter().any(|sign| sign.is_in(body)) && !TALLY.is_in(body) {
+            self.build = Build::Over;
+        } else if REBUILD.is_in(body) {
+            self.build = Build::Again;
+        }
         // Some tools never call a build clean. One that passed with no error was.
-        if was_fine && self.open.is_empty() && [&PATCH, &REBUILD, &STARTED].iter().any(|sign| sign.is_in(body)) {
+        if was_fine && self.open.is_empty() && [&PATCH, &REBUILD, &STARTED, &BUILT].iter().any(|sign| sign.is_in(body))
+        {
             self.clean_at = line;
         }
     }
@@ -119,11 +107,10 @@ fn is_harmless(body: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::log_of;
 
     fn open_in(text: &str) -> Vec<LiveError> {
         let mut errors = LiveErrors::default();
-        errors.catch_up(&log_of(text.as_bytes()));
+        (1..).zip(text.lines()).for_each(|(number, line)| errors.note(number, line));
         errors.open.into()
     }
 
@@ -135,7 +122,7 @@ mod tests {
     fn errors_stay_open_until_the_program_begins_anew() {
         let cases = [
             ("GET /errors 200 3ms\nwarning: slow\nINFO error_count=0\n", vec![]),
-            ("Error: unfinished", vec![]),
+            ("✘ [ERROR] Could not resolve \"x\"\n[watch] build finished, watching for changes...\n", vec![(1, 1)]),
             ("ok\n12:00:01 ERROR request 7f3a failed\n12:00:02 ERROR request 9b21 failed\n", vec![(2, 2)]),
             ("{\"level\":50,\"msg\":\"no database\"}\n{\"level\":30,\"msg\":\"fine\"}\n", vec![(1, 1)]),
             ("[nodemon] app crashed - waiting for file changes before starting...\n", vec![(1, 1)]),
@@ -166,13 +153,5 @@ mod tests {
         let name = |text: String| open_in(&text)[0].name();
         assert_eq!(name(VITE.into()), name(format!("{VITE}{EDIT}{VITE}")));
         assert_ne!(name(VITE.into()), name(format!("{VITE}{EDIT}{EDIT}{VITE}")));
-    }
-
-    #[test]
-    fn of_a_flood_only_the_end_is_read() {
-        for line in ["x".repeat(9), "x".repeat(900)] {
-            let open = open_in(&format!("Error: early\n{}Error: late\n", format!("{line}\n").repeat(6000)));
-            assert_eq!(open.iter().map(|error| error.line).collect::<Vec<_>>(), [6002]);
-        }
     }
 }

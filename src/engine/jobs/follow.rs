@@ -1,0 +1,180 @@
+//! Following keepers to their end. One thread does it for all, so no job can be left without one.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags};
+
+use super::looks::LOOK_PAUSE_MS;
+use super::{Entry, Jobs, guarded};
+use crate::control::wire::Report;
+use crate::control::{self, Link, Received};
+use crate::engine::monitor::Observer;
+use crate::job::{Cause, Ending, JobId, Status};
+use crate::store::Job;
+use crate::sys;
+use crate::trace::OrTrace;
+
+/// A signal that ends a job this soon after the model has sent one is taken for the model's.
+const KILL_ECHO: Duration = Duration::from_secs(5);
+/// A keeper that has not ended its job this long after the time limit may have had SIGSTOP.
+const OVERDUE: Duration = Duration::from_millis(500);
+
+struct Followed {
+    link: Link,
+    /// `None` for the keeper of a command that ended in the foreground.
+    job: Option<JobId>,
+    overdue_at: Option<Instant>,
+}
+
+fn overdue_at(job: &Job) -> Option<Instant> {
+    let remaining = job.record.timeout_ms?.saturating_sub(job.runtime_ms());
+    Instant::now().checked_add(Duration::from_millis(remaining) + OVERDUE)
+}
+
+pub struct Follower {
+    arrivals: Mutex<Vec<Followed>>,
+    /// Written to at an arrival, and read by the thread.
+    bell: (UnixStream, UnixStream),
+}
+
+impl Follower {
+    pub fn new() -> io::Result<Self> {
+        let bell = UnixStream::pair()?;
+        bell.0.set_nonblocking(true).and(bell.1.set_nonblocking(true))?;
+        Ok(Self { arrivals: Mutex::default(), bell })
+    }
+
+    fn add(&self, followed: Followed) {
+        self.arrivals.lock().push(followed);
+        // If it is full, it rings already.
+        let _ = (&self.bell.0).write(&[0]);
+    }
+
+    /// Once that keeper is gone, a spare takes its place.
+    pub fn retire(&self, link: Link) {
+        self.add(Followed { link, job: None, overdue_at: None });
+    }
+}
+
+impl Jobs {
+    /// Puts a job in the table and keeps it current until its keeper is gone. It has an `observer` if it was watched in
+    /// the foreground.
+    pub fn admit(&self, job: Job, link: Option<Link>, observer: Option<Observer>, in_session: bool) {
+        let (id, observer) = (job.id(), observer.unwrap_or_else(|| Observer::of(&job, &self.config().settings)));
+        let (overdue_at, keeper) = (overdue_at(&job), link.as_ref().map(Link::remote));
+        let entry = Entry::new(job, observer, in_session);
+        // It may be held up from the start.
+        let before = self.table.queue_before(&entry).into_iter().map(|(before, _)| before.job.id());
+        self.table.insert(Entry { keeper, ..entry });
+        before.chain([id]).for_each(|id| self.table.update(id, look_soon));
+        link.into_iter().for_each(|link| self.follower.add(Followed { link, job: Some(id), overdue_at }));
+    }
+
+    /// Follows a job of the table that is not being followed.
+    pub fn attach(&self, id: JobId) -> Result<Entry> {
+        let entry = self.table.get(id)?;
+        if self.agent().is_none() && entry.keeper.is_none() {
+            let mut job = Job::clone(&entry.job);
+            let link = control::attach(&mut job);
+            self.admit(job, link, None, entry.in_session);
+        }
+        self.table.get(id)
+    }
+
+    pub(super) fn follow_keepers(self: &Arc<Self>) -> ! {
+        let (mut all, mut bell): (Vec<Followed>, _) = (Vec::new(), &self.follower.bell.1);
+        loop {
+            let links = all.iter().map(|followed| PollFd::new(&followed.link, PollFlags::IN));
+            let mut fds: Vec<PollFd> = links.chain([PollFd::new(bell, PollFlags::IN)]).collect();
+            sys::poll_by(&mut fds, all.iter().filter_map(|followed| followed.overdue_at).min());
+            let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
+            if ready.pop() == Some(true) {
+                let _ = bell.read(&mut [0; 1024]);
+                all.append(&mut self.follower.arrivals.lock());
+            }
+            // A new link may hold reports that it has read already.
+            let mut ready = ready.into_iter().chain(std::iter::repeat(true));
+            let is_gone = |followed: &mut Followed| {
+                if followed.overdue_at.take_if(|at| *at <= Instant::now()).is_some() {
+                    followed.link.remote().resume_keeper();
+                }
+                ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false)
+            };
+            all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.after_keeper_exit(gone)));
+        }
+    }
+
+    /// Whether more may come.
+    fn take_reports(&self, followed: &mut Followed) -> bool {
+        loop {
+            let (report, id) = match (followed.link.receive_by(Some(Instant::now())), followed.job) {
+                (Received::Nothing, _) => return true,
+                (Received::Closed, _) => return false,
+                (Received::Report(report), Some(id)) => (report, id),
+                (Received::Report(_), None) => continue,
+            };
+            match report {
+                Report::Ended(ending) => self.record_ending(id, ending),
+                Report::Stopped(remains) => self.table.update(id, |entry| entry.stopped = Some(remains)),
+                Report::Revised(record) => self.table.update(id, |entry| {
+                    entry.job.record = *record;
+                    followed.overdue_at = overdue_at(&entry.job);
+                    look_soon(entry);
+                }),
+                Report::Grew(printed) => self.table.update(id, |entry| {
+                    (entry.printed, entry.awaits_output) = (printed, false);
+                    look_soon(entry);
+                }),
+                _ => {}
+            }
+        }
+    }
+
+    fn after_keeper_exit(self: &Arc<Self>, Followed { mut link, job, .. }: Followed) {
+        link.reap();
+        let Some(id) = job else {
+            self.agent().map(|_| self.spare.replenish().or_trace("starting a spare keeper"));
+            return;
+        };
+        if let Ok(Entry { job, .. }) = self.table.get(id) {
+            let ending = control::settle(&job, true);
+            self.table.update(id, |entry| {
+                entry.job.ending.get_or_insert(ending);
+                (entry.keeper, entry.look_at) = (None, None);
+            });
+        }
+        if self.agent().is_some() {
+            self.prune_soon();
+        }
+    }
+
+    fn record_ending(&self, id: JobId, ending: Ending) {
+        let Some(entry) = self.table.get(id).ok().filter(|entry| entry.job.ending.is_none()) else { return };
+        let (record, cause) = (&entry.job.record, ending.cause);
+        if self.agent().is_some() && self.table.viewer.foreign(&entry).is_none() && !(record.leftover || record.queued)
+        {
+            let ms = ending.at.saturating_sub(record.started_at + record.queued_ms);
+            self.learn(&record.spec.cwd, &record.spec.command, record.spec.slow, ms, Some(cause));
+        }
+        // The command line may have put another in its place.
+        if self.agent().is_some() && matches!(cause, Cause::Stopped(_)) {
+            self.discover();
+        }
+        let follows_kill = self.model_killed_at.lock().is_some_and(|at| at.elapsed() < KILL_ECHO);
+        self.table.update(id, |entry| {
+            entry.killed_by_model =
+                follows_kill && matches!(cause, Cause::Signal(_)) && cause.status() == Status::Killed;
+            entry.job.ending = Some(ending);
+        });
+    }
+}
+
+fn look_soon(entry: &mut Entry) {
+    let soon = entry.keeper.as_ref().map(|_| sys::uptime_ms() + LOOK_PAUSE_MS);
+    entry.look_at = entry.look_at.into_iter().chain(soon).min();
+}

@@ -1,0 +1,92 @@
+//! Whose a job is, and how the extension sees it.
+
+use super::Entry;
+use crate::engine::messages::wording;
+use crate::engine::monitor::Incident;
+use crate::engine::protocol::JobView;
+use crate::job::{Cause, Owner};
+use crate::output::one_line;
+use crate::store::Job;
+
+pub struct Agent {
+    pub owner: Owner,
+    /// The other agents of its process, at the engine's start.
+    pub siblings: Vec<Option<String>>,
+    pub session: String,
+    pub is_unattended: bool,
+}
+
+pub struct Viewer {
+    /// `None` for the command line.
+    pub agent: Option<Agent>,
+    pub cwd: String,
+}
+
+impl Viewer {
+    pub fn owns(&self, job: &Job) -> bool {
+        let is_owner = |agent: &Agent| job.record.spec.owner.as_ref() == Some(&agent.owner);
+        job.record.is_local() && self.agent.as_ref().map_or(job.record.spec.cwd == self.cwd, is_owner)
+    }
+
+    /// Whose it is, unless it is the viewer's or of the viewer's session.
+    pub fn foreign(&self, entry: &Entry) -> Option<&'static str> {
+        match (&self.agent, &entry.job.record.spec.owner) {
+            _ if entry.in_session || self.owns(&entry.job) => None,
+            (None, _) => Some("another directory"),
+            (_, None) => Some("command line"),
+            (Some(agent), Some(owner)) if owner.process == agent.owner.process => Some("another agent"),
+            (_, Some(owner)) if owner.process.is_alive() => Some("another Pi"),
+            _ => Some("an earlier Pi"),
+        }
+    }
+
+    /// No other living agent is responsible for telling it. Of one on another machine, only the ending is known.
+    pub fn may_tell(&self, job: &Job) -> bool {
+        match (&self.agent, &job.record.spec.owner) {
+            _ if !job.record.is_local() => job.ending.is_some(),
+            (Some(agent), Some(owner)) if owner.process == agent.owner.process => {
+                !agent.siblings.contains(&owner.agent)
+            }
+            (_, owner) => owner.as_ref().is_none_or(|owner| !owner.process.is_alive()),
+        }
+    }
+
+    pub(super) fn view(&self, entry: &Entry, hold: Option<Incident>) -> JobView {
+        let (job, spec, foreign) = (&entry.job, &entry.job.record.spec, self.foreign(entry));
+        JobView {
+            id: job.id(),
+            key: job.record.key(),
+            label: one_line(spec.name.as_ref().unwrap_or(&spec.command), 300),
+            name: spec.name.as_ref().map(|name| one_line(name, 300)),
+            command: one_line(&spec.command, 2000),
+            cwd: one_line(&spec.cwd, 1000),
+            log_path: job.folder.log_path().display().to_string(),
+            status: job.status(),
+            state: job.monitor.state.into(),
+            outcome: job.cause().map(|cause| wording::outcome(&job.record, cause)),
+            stopped_by: if let Some(Cause::Stopped(by)) = job.cause() { Some(by) } else { None },
+            killed_by_model: entry.killed_by_model,
+            started_at: job.record.started_at.saturating_add(job.record.queued_ms),
+            ended_at: job.ending.as_ref().map(|ending| ending.at),
+            lingering: entry.keeper.is_some() && job.left_processes(),
+            anchor: spec.anchor.clone(),
+            in_session: entry.in_session,
+            foreign,
+            by_person: spec.by_person,
+            hidden: spec.hidden,
+            tty: spec.tty,
+            watch: spec.watch.clone(),
+            after: spec.after,
+            serves: job.serves(),
+            error: entry.error.clone().filter(|_| !job.is_over()),
+            ours: foreign.is_none() && self.may_tell(job),
+            policy: spec.policy,
+            finite: !(spec.endless || spec.detached || job.record.leftover),
+            urls: if job.is_over() { Vec::new() } else { job.monitor.urls.clone() },
+            incident: hold.or_else(|| job.monitor.incident()),
+            detached: spec.detached,
+            seen: job.marks.seen,
+            told: job.marks.told,
+        }
+    }
+}

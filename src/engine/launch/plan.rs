@@ -1,0 +1,114 @@
+//! From a request to what a keeper is told.
+
+use anyhow::Result;
+
+use crate::config::{Settings, to_ms};
+use crate::control::wire::{Handoff, Launch, PROTOCOL};
+use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::protocol::Run;
+use crate::job::JobSpec;
+use crate::output::Pattern;
+use crate::route::{self, Caller, Kind, Reason, Recognised, Route};
+
+pub fn route(jobs: &Jobs, run: &Run) -> (Route, Recognised) {
+    let config = jobs.config();
+    let mut recognised = match run.answer() {
+        Some(_) => Recognised { kind: Kind::Slow, is_sure_to_end: true, ..Default::default() },
+        None => route::recognise(&run.command, run.cwd.as_ref(), &config),
+    };
+    let facts = route::Call {
+        kind: recognised.kind,
+        caller: run.caller,
+        is_sure_to_end: recognised.is_sure_to_end,
+        has_timeout: run.timeout_seconds.is_some(),
+        is_awaited: run.wait == Some(true),
+        last_run_ms: jobs.history.lock().last_run_ms(&run.cwd, &run.command),
+    };
+    let at_once = Route { patience_ms: Some(0), reason: Reason::Requested, watches_ports: false };
+    let route = if run.job.is_some() { at_once } else { route::route(facts, &config) };
+    // Something may come to depend on its success, while a quick command stays as it is.
+    if route.is_headed_for_background() || route.reason == Reason::Awaited {
+        recognised.stages.append(&mut recognised.other_stages);
+    }
+    (route, recognised)
+}
+
+/// The job that `after` names, and whether it is said to be a server. A job's whole name goes before the suffix.
+fn condition(jobs: &Jobs, after: &str, asker: Asker) -> Result<(Entry, bool)> {
+    let server = after.trim().rsplit_once(':').filter(|(_, suffix)| suffix.trim().eq_ignore_ascii_case("ready"));
+    match (jobs.lookup(after, asker), server) {
+        (Err(_), Some((server, _))) => Ok((jobs.lookup(server, asker)?, true)),
+        (found, _) => Ok((found?, false)),
+    }
+}
+
+pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> Result<Launch> {
+    let (config, options) = (jobs.config(), run.job.unwrap_or_default());
+    let (tty, by_person, agent) = (options.tty == Some(true), run.caller == Caller::Person, jobs.agent());
+    options.watch.as_deref().map(Pattern::new).transpose()?;
+    let asker = Asker { is_person: by_person, will_change: false };
+    let after = options.after.as_deref().map(|after| condition(jobs, after, asker)).transpose()?;
+    let mut env = run.env;
+    if route.is_headed_for_background()
+        || (recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited))
+    {
+        route::prepare_for_job(&mut env);
+    }
+    if tty {
+        route::prepare_for_terminal(&mut env, &run.command);
+    }
+    let patience = route.patience_ms.map(|at_age_ms| Handoff { at_age_ms, reason: route.reason });
+    // `!command` behaves as Pi's own until it is handed off.
+    let is_plain = route.reason == Reason::Person;
+    let steering = (run.steered && !is_plain).then(|| early_handoff(&config.settings, true));
+    Ok(Launch {
+        protocol: PROTOCOL,
+        holds_input: recognised.needs_input,
+        taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty).filter(|_| !is_plain),
+        is_queued: after.is_some(),
+        argv: run.argv,
+        umask: run.umask,
+        env: Some(env),
+        spec: JobSpec {
+            command: run.command,
+            cwd: run.cwd,
+            name: options.name.filter(|name| !name.trim().is_empty()),
+            owner: agent.map(|agent| agent.owner.clone()),
+            session: agent.map(|agent| agent.session.clone()),
+            anchor: run.anchor,
+            policy: options.policy,
+            detached: options.detach == Some(true) || agent.is_none(),
+            tty,
+            endless: recognised.kind == Kind::Endless,
+            only_builds: recognised.only_builds,
+            slow: recognised.kind == Kind::Slow,
+            ends: recognised.is_sure_to_end,
+            by_person,
+            hidden: run.hidden == Some(true),
+            watch: options.watch,
+            after: after.as_ref().map(|(before, _)| before.job.id()),
+            after_ready: after.as_ref().is_some_and(|&(_, is_server)| is_server),
+            after_lineage: after.map(|(before, _)| before.lineage),
+            answer: options.answer,
+            is_agent: options.is_agent == Some(true) || options.answer.is_some(),
+            ..JobSpec::default()
+        },
+        timeout_ms: run.timeout_seconds.map(to_ms),
+        job_timeout_ms: config.job_timeout_ms(recognised.kind == Kind::Endless || is_plain),
+        handoff: patience.into_iter().chain(steering).min_by_key(|handoff| handoff.at_age_ms),
+        refusal: None,
+        detach_leftovers: recognised.disowns || is_plain,
+        store: jobs.store.clone(),
+        id_floor: jobs.table.highest_id(),
+        log_cap: config.settings.log_cap(),
+        temp_dir: jobs.temp_dir.clone(),
+    })
+}
+
+/// For the person's message, or else for their key.
+pub fn early_handoff(settings: &Settings, steering: bool) -> Handoff {
+    match steering {
+        true => Handoff { at_age_ms: settings.grace_ms(), reason: Reason::Steering },
+        false => Handoff { at_age_ms: 0, reason: Reason::Key },
+    }
+}

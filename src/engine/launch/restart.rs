@@ -1,0 +1,80 @@
+//! A job that takes another's place. It is queued before the old one is stopped, so a failure stops nothing, and
+//! whatever waits for the old one finds it at that stop.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::twins;
+use crate::control::{self, wire::Launch};
+use crate::engine::jobs::{Entry, Jobs};
+use crate::engine::messages::wording;
+use crate::engine::monitor::Turn;
+use crate::engine::protocol::{Call, Run, Telling};
+use crate::job::{JobId, Stopper};
+
+/// The jobs that it is to stop, the one whose place it takes first. That one's options fill the gaps in `run`.
+pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
+    let replaced = match run.job.as_ref().map(|job| (job.replaces, job.restart)) {
+        Some((Some(id), _)) => vec![jobs.attach(id)?],
+        Some((_, Some(true))) => twins::of(jobs, run, |twin| jobs.table.viewer.owns(&twin.job)),
+        _ => Vec::new(),
+    };
+    let Some((old, new)) = replaced.first().zip(run.job.as_mut()) else { return Ok(replaced) };
+    let (record, spec) = (&old.job.record, old.job.record.spec.clone());
+    ensure!(spec.answer.is_none(), wording::no_restart(&old.job));
+    ensure!(record.is_local() && (old.keeper.is_some() || old.job.ending.is_some()), wording::unreachable(&old.job));
+    ensure!(Path::new(&run.cwd).is_dir(), wording::not_restarted(&format!("the directory of {} is gone", record.id)));
+    (new.name, new.watch) = (new.name.take().or(spec.name), new.watch.take().or(spec.watch));
+    (new.tty, new.detach) = (new.tty.or(Some(spec.tty)), new.detach.or(Some(spec.detached)));
+    (new.policy, new.is_agent) = (new.policy.or(spec.policy), new.is_agent.or(Some(spec.is_agent)));
+    let own_limit = record.timeout_ms.filter(|&ms| Some(ms) != jobs.config().job_timeout_ms(false));
+    run.timeout_seconds = run.timeout_seconds.or(own_limit.map(|ms| ms as f64 / 1000.0));
+    run.hidden = Some(spec.hidden || run.hidden == Some(true));
+    Ok(replaced)
+}
+
+/// Gives it the old job's identity and condition, unless it could never start.
+pub fn take_over(jobs: &Jobs, old: &Entry, launch: &mut Launch) -> Result<()> {
+    let (was, spec, id) = (&old.job.record.spec, &mut launch.spec, old.job.id());
+    jobs.store.try_writing().map_err(|error| anyhow!(wording::not_restarted(&jobs.store.unwritable(&error))))?;
+    (spec.replaces, spec.first_key) = (Some(id), Some(old.lineage.clone()));
+    if spec.after.is_none() && was.after.is_some() {
+        let stored = || Some(jobs.store.load(was.after?).ok()??.record.lineage());
+        (spec.after_lineage, spec.after_ready) = (was.after_lineage.clone().or_else(stored), was.after_ready);
+        let Some(mut before) = spec.after_lineage.as_ref().and_then(|lineage| jobs.store.latest_of(lineage)) else {
+            bail!(wording::not_restarted(&format!("the job that {id} runs after is no longer known")))
+        };
+        spec.after = Some(before.id());
+        if jobs.table.get(before.id()).is_err() {
+            let link = control::attach(&mut before);
+            jobs.admit(before, link, None, false);
+        }
+    }
+    if let Some(before) = spec.after_lineage.as_ref().and_then(|lineage| jobs.table.latest_of(lineage)) {
+        let mut queue = jobs.table.queue_before(&before).into_iter().map(|(entry, _)| entry).chain([before.clone()]);
+        ensure!(queue.all(|entry| entry.lineage != old.lineage), wording::waits_for_itself(id, &before.job));
+        ensure!(before.job.monitor.turn(spec.after_ready) != Turn::Never, wording::could_never_start(id, &before.job));
+    }
+    // The command line leaves a living Pi its running job.
+    if jobs.agent().is_none() && !old.job.is_over() && was.owner.as_ref().is_some_and(|it| it.process.is_alive()) {
+        (spec.owner, spec.session, spec.anchor) = (was.owner.clone(), was.session.clone(), was.anchor.clone());
+        spec.detached = was.detached;
+    }
+    launch.is_queued = spec.after.is_some() || !old.job.is_over();
+    Ok(())
+}
+
+/// Stops the jobs that `new` replaces, and returns what to say of them once it has started, if nothing else holds it.
+pub fn make_way(jobs: &Jobs, replaced: &[Entry], new: JobId, call: &Call) -> Result<Telling> {
+    let mut told = Telling::default();
+    for old in replaced {
+        let by = if jobs.table.get(new)?.job.record.spec.by_person { Stopper::User } else { Stopper::Agent };
+        told = told.then(jobs.stop_and_tell(old, by, call)?.telling);
+    }
+    let is_settled =
+        |Entry { job, .. }: &Entry| !job.record.queued || job.record.spec.after.is_some() || job.ending.is_some();
+    jobs.table.await_entry(new, Some(Instant::now() + control::STOP_GRACE), is_settled)?;
+    Ok(told)
+}

@@ -1,0 +1,117 @@
+//! What goes with an ending, whichever message tells it.
+
+use super::answer::{Found, delivered_bytes};
+use super::budget::MIN_OUTPUT_BYTES;
+use super::matches::{MATCH_BYTES, NewMatches};
+use super::wording;
+use crate::config::NoticeBody;
+use crate::engine::monitor::Observed;
+use crate::engine::protocol::{Call, Receipt, Telling};
+use crate::job::{Cause, Stopper};
+use crate::log::Log;
+use crate::output::{self, Excerpt, Verdict};
+use crate::store::{Job, Shown};
+
+pub const DIGEST_BYTES: usize = 4000;
+
+/// For a result that is about this job alone.
+pub fn full_room(job: &Job) -> usize {
+    DIGEST_BYTES + delivered_bytes(job)
+}
+
+/// It has ended other than by the model's own doing, and the model has not been sent the lines that matter.
+pub fn is_news(job: &Job, call: &Call) -> bool {
+    job.cause().is_some_and(|cause| cause != Cause::Stopped(Stopper::Agent)) && !call.has_ending(job)
+}
+
+/// A result that states an ending takes the place of its notice, so it gets what that would add. Without `room` for it,
+/// the notice still comes.
+pub fn complete(stated: Telling, job: &Observed, call: &Call, room: usize) -> Telling {
+    if job.ending.is_none() || (is_news(job, call) && room < MIN_OUTPUT_BYTES) {
+        return stated;
+    }
+    with_matches(with_output(stated, job, call, room), job, call)
+}
+
+/// Once an ending is told, nothing more of its job is.
+pub fn with_matches(told: Telling, job: &Observed, call: &Call) -> Telling {
+    let matches = NewMatches::of(job, &told.shown_after(call.shown(job), job), MATCH_BYTES);
+    told.then(matches.filter(|_| !call.has_ending(job)).map(|found| found.told(false)).unwrap_or_default())
+}
+
+fn with_output(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling {
+    if !is_news(job, call) {
+        return stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()]));
+    }
+    let shown = stated.shown_after(call.shown(job), job);
+    let rest = output(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), &shown);
+    if stated.receipts().is_empty() {
+        return stated.then(rest);
+    }
+    // After lines of the log, only more of them are worth a word.
+    match rest.text().trim_start_matches(wording::NOT_REPEATED).trim_start() {
+        "" => stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()])),
+        _ => stated.then(wording::ELSEWHERE.to_owned()).then(rest),
+    }
+}
+
+/// What there is to say of an ending's output without showing any.
+pub fn remark(job: &Job, call: &Call) -> Option<String> {
+    if let Some(answer) = Found::of(job) {
+        return Some(answer.pointer(call));
+    }
+    let log = call.log_of(job).ok()?;
+    (log.lines() == 0).then(|| wording::no_output(job))
+}
+
+/// About `budget` bytes at most, less the lines that have been `shown`.
+pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
+    if let Some(answer) = Found::of(job) {
+        return answer.within(job, call, budget);
+    }
+    let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
+    let log = call.log_of(job);
+    // The lines chosen may be far from the gap, and the cause may have been in it.
+    let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
+    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
+    // A job that someone stopped has not failed, so its last lines say more than its errors.
+    let verdict = match job.cause() {
+        _ if job.hidden_failure().is_some() => Verdict::Failed,
+        Some(Cause::Exit(0) | Cause::Stopped(Stopper::Agent | Stopper::User | Stopper::Pi | Stopper::Session)) => {
+            Verdict::Fine
+        }
+        _ if job.record.spec.endless => Verdict::Died,
+        _ => Verdict::Failed,
+    };
+    let (text, spans) = match &log {
+        Err(error) => (format!("[{error}]"), Vec::new()),
+        Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job), Vec::new()),
+        Ok(log) => unseen_lines(log, shown, body, verdict, budget),
+    };
+    Telling::from(gap).then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()])).then(failure)
+}
+
+/// The lines that matter, less those that the model has, and their spans. So a line that a hook has masked in a result
+/// doesn't come again in clear.
+pub fn unseen_lines(
+    log: &Log,
+    shown: &Shown,
+    body: NoticeBody,
+    verdict: Verdict,
+    budget: usize,
+) -> (String, Vec<(u64, u64)>) {
+    let (has, budget) = (|line| shown.has_whole(log, line), budget.saturating_sub(wording::NOT_REPEATED.len() + 1));
+    let (text, spans, repeats_some) = match body {
+        NoticeBody::Digest => {
+            let digest = output::digest(log, 1, verdict, budget.min(DIGEST_BYTES), has);
+            (digest.text, digest.spans, digest.repeats_some)
+        }
+        NoticeBody::Tail { lines, .. } => {
+            let (old, new): (Vec<_>, _) =
+                output::tail(log, 1, lines, budget).0.into_iter().partition(|row| has(row.last_line()));
+            let spans = new.iter().map(|row| (row.first_line(), row.last_line())).collect();
+            (Excerpt(new).numbered(), spans, !old.is_empty())
+        }
+    };
+    (if repeats_some { format!("{}\n{text}", wording::NOT_REPEATED).trim_end().to_owned() } else { text }, spans)
+}

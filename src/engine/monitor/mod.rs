@@ -1,0 +1,358 @@
+//! What a job is doing, decided in one place. A monitor is a pure step: observations and the time come in, and a state
+//! comes out, with the errors and matches so far. `observer.rs` does the looking.
+//!
+//! Times are `uptime_ms`. `docs/tools.md` has the table of states.
+
+mod addresses;
+mod matches;
+mod observer;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use crate::config::{Settings, to_ms};
+use crate::control::wire::Printed;
+use crate::job::JobSpec;
+use crate::output::{Build, Hint, LastWords, LiveErrors, Row};
+use crate::route::ENDLESS_MS;
+use crate::sys::Vitals;
+use matches::Matches;
+pub use observer::{Look, Observed, Observer, Search};
+pub use state::*;
+
+/// How long the start of an unknown command may take.
+const UNKNOWN_START_MS: u64 = 3000;
+/// A server prints its address just after it binds it.
+const ADDRESS_MS: u64 = 75;
+/// Last words count once nothing has followed them for so long.
+const QUIET_MS: u64 = 150;
+/// The same for words of failure, which more may follow, and for a tally or a traceback, after which work may go on.
+const FAILURE_MS: u64 = 1500;
+const FINALE_MS: u64 = 5000;
+/// Use of the CPU is judged over no less than this.
+const WORK_WINDOW_MS: u64 = 300;
+/// A `sleep` of this long is no step that the job will soon be past.
+const LONG_SLEEP_SECONDS: f64 = 120.0;
+/// The system counts a process's start and its time in ticks of this.
+const TICK_MS: u64 = 10;
+const MAX_SAYINGS: usize = 256;
+
+/// What the table of known commands says of a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    /// A build or a test run, which is sure to end.
+    Run,
+    /// It is meant to run on, and may listen.
+    Server,
+    /// It builds or tests at each change, and serves nothing.
+    Watcher,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    pub kind: Kind,
+    pub tty: bool,
+    pub by_person: bool,
+    pub has_incidents: bool,
+    /// For how long it may count as starting.
+    pub start_ms: u64,
+    pub grace_ms: u64,
+    /// `None` for a job of which silence is no sign.
+    pub silent_after_ms: Option<u64>,
+}
+
+impl Traits {
+    pub fn of(spec: &JobSpec, is_leftover: bool, settings: &Settings) -> Self {
+        let kind = match spec {
+            _ if spec.only_builds => Kind::Watcher,
+            _ if spec.endless => Kind::Server,
+            _ if spec.ends && !is_leftover => Kind::Run,
+            _ => Kind::Unknown,
+        };
+        let start_ms = match kind {
+            Kind::Server | Kind::Watcher if settings.grace_ms() > 0 => ENDLESS_MS.min(settings.window_ms()),
+            _ if spec.tty || !(spec.slow || spec.endless || is_leftover) => UNKNOWN_START_MS,
+            _ => 0,
+        };
+        // An agent may think for long in silence.
+        let has_incidents = settings.profile.is_native() && !is_leftover && spec.answer.is_none();
+        let may_be_stuck = has_incidents && !(spec.endless || spec.detached || spec.by_person);
+        let silent_after_ms = Some(to_ms(settings.stall_seconds)).filter(|&ms| may_be_stuck && ms > 0);
+        let (tty, by_person, grace_ms) = (spec.tty, spec.by_person, settings.grace_ms());
+        Self { kind, tty, by_person, has_incidents, start_ms, grace_ms, silent_after_ms }
+    }
+}
+
+pub enum Observation {
+    Started,
+    Printed(Printed),
+    /// The end of the output, whenever that has changed.
+    LastWords(LastWords),
+    /// A cleaned line that may be an error, or a word on a build.
+    Line(u64, String),
+    /// A line that matches the job's `watch`, with its text unless there are many.
+    Match(u64, Option<Row>),
+    Typed,
+    /// With the addresses on which they listen.
+    Processes(Vitals, Vec<String>),
+    Exit {
+        has_succeeded: bool,
+    },
+}
+
+#[derive(Clone, Default)]
+pub struct Monitor {
+    pub traits: Traits,
+    pub state: State,
+    pub errors: LiveErrors,
+    pub matches: Matches,
+    pub words: LastWords,
+    pub printed: Printed,
+    pub vitals: Vitals,
+    pub urls: Vec<String>,
+    started_at: u64,
+    /// When it was started or typed into, and into which line.
+    stirred: (u64, u64),
+    /// Of the processes. All durations end here, so the state never rests on an older look than the last output.
+    looked_at: u64,
+    listening_since: Option<u64>,
+    /// The look with which the next is compared.
+    baseline: Option<(u64, Vitals)>,
+    was_busy: bool,
+    idle_since: u64,
+    progressed_at: u64,
+    sayings: HashSet<String>,
+    /// Its last output held nothing new.
+    pub has_repeated: bool,
+}
+
+impl Monitor {
+    pub fn new(traits: Traits) -> Self {
+        Self { traits, ..Self::default() }
+    }
+
+    pub fn step(&mut self, observation: Observation, now: u64) {
+        match observation {
+            Observation::Line(number, text) => return self.errors.note(number, &text),
+            Observation::Match(number, row) => return self.matches.add(number, row),
+            Observation::Started if self.state == State::Queued => {
+                (self.state, self.started_at, self.stirred) = (State::Starting, now, (now, 0));
+            }
+            Observation::Started => {}
+            Observation::Printed(printed) => self.printed = printed,
+            Observation::LastWords(words) => self.hear(words),
+            Observation::Typed => self.stirred = (now, self.words.current_line()),
+            Observation::Processes(vitals, urls) => self.see(vitals, urls, now),
+            Observation::Exit { has_succeeded } => self.state = State::Ended { has_succeeded },
+        }
+        self.state = self.judge();
+    }
+
+    fn hear(&mut self, words: LastWords) {
+        if self.sayings.len() > MAX_SAYINGS {
+            self.sayings = self.words.sayings().collect();
+        }
+        let known = self.sayings.len();
+        self.sayings.extend(words.sayings());
+        (self.has_repeated, self.words) = (self.sayings.len() == known, words);
+        if !self.has_repeated {
+            self.progressed_at = self.progressed_at.max(self.printed.at);
+        }
+    }
+
+    fn see(&mut self, vitals: Vitals, urls: Vec<String>, now: u64) {
+        self.listening_since = self.listening_since.or(Some(now)).filter(|_| !urls.is_empty());
+        (self.looked_at, self.urls, self.vitals) = (now, urls, vitals.clone());
+        let Some((at, old)) = self.baseline.take_if(|(at, _)| now >= *at + WORK_WINDOW_MS) else {
+            if self.baseline.is_none() {
+                (self.baseline, self.idle_since, self.progressed_at) = (Some((now, vitals)), now, now);
+            }
+            return;
+        };
+        let used = |percent: u64| vitals.cpu_ms.saturating_sub(old.cpu_ms) > 2 * TICK_MS + (now - at) * percent / 100;
+        // A reloader polls its files, and a loop starts its commands again, so neither is ever quite idle.
+        self.was_busy = used(10);
+        let is_sure = self.was_busy || vitals.stored != old.stored || vitals.is_paused;
+        let has_written = vitals.written != old.written && self.printed.at < at;
+        let has_worked = is_sure || has_written || used(1) || vitals.pids != old.pids;
+        if has_worked {
+            self.idle_since = now;
+        }
+        if is_sure || (has_worked && !self.repeats_itself()) {
+            self.progressed_at = now;
+        }
+        self.baseline = Some((now, vitals));
+    }
+
+    /// As if the processes had been the same since the last output.
+    fn assume_no_change(&mut self) {
+        let (since, Vitals { cpu_ms, stored, .. }) = (self.printed.at.max(self.started_at), &self.vitals);
+        (self.idle_since, self.listening_since) = (since, self.listening_since.map(|_| 0));
+        if cpu_ms * 100 < self.quiet_ms() && *stored == 0 {
+            self.progressed_at = since;
+        }
+        self.state = self.judge();
+    }
+
+    fn judge(&self) -> State {
+        let Traits { kind, tty, silent_after_ms, .. } = self.traits;
+        if matches!(self.state, State::Queued | State::Ended { .. }) {
+            return self.state;
+        }
+        let (quiet, vitals) = (self.quiet_ms(), &self.vitals);
+        let can_tell = quiet >= QUIET_MS && !vitals.is_paused && !vitals.pids.is_empty();
+        let hint = can_tell.then(|| self.words.hint(tty, self.stirred.1)).flatten();
+        let has_stopped = |for_ms: u64| quiet >= for_ms && !self.is_busy();
+        let serves = kind != Kind::Run && kind != Kind::Watcher && self.has_port();
+        // A reloader keeps its port while its program fails to load.
+        let may_be_down = !serves || self.errors.build == Build::Again;
+        let is_silent = |limit: u64| self.looked_at.saturating_sub(self.progressed_at) >= limit;
+        match hint {
+            _ if kind == Kind::Watcher && !self.errors.open.is_empty() && has_stopped(FAILURE_MS) => {
+                State::Broken(Breakage::FailedBuild)
+            }
+            _ if kind == Kind::Watcher && self.errors.open.is_empty() && can_tell && self.has_built() => {
+                State::Ready(Proof::CleanBuild)
+            }
+            Some(Hint::Editor)
+                if !self.is_busy()
+                    && vitals.sleeps.is_empty()
+                    && vitals.latest_start < Some(self.printed.at + QUIET_MS) =>
+            {
+                State::Asking(Question::Editor)
+            }
+            _ if can_tell && self.asks(hint) => State::Asking(Question::Prompt),
+            Some(Hint::Finale) if kind == Kind::Run && self.idle_ms() >= FINALE_MS && !self.has_moved_on() => {
+                State::Hung
+            }
+            Some(Hint::Crash) if has_stopped(FAILURE_MS) && (kind == Kind::Server || !self.has_moved_on()) => {
+                State::Broken(Breakage::Crash)
+            }
+            _ if serves && !(hint == Some(Hint::Traceback) && may_be_down) => State::Ready(Proof::Port),
+            _ if silent_after_ms.is_some_and(is_silent) && (vitals.sleeps.is_empty() || self.repeats_itself()) => {
+                State::Silent { repeats_itself: self.repeats_itself() }
+            }
+            // A test may log a traceback and go on.
+            Some(Hint::Traceback) if kind != Kind::Run && has_stopped(FINALE_MS) && !self.has_moved_on() => {
+                State::Broken(Breakage::Traceback)
+            }
+            _ if self.state == State::Starting && !self.has_got_going() => State::Starting,
+            _ => State::Working,
+        }
+    }
+
+    fn asks(&self, hint: Option<Hint>) -> bool {
+        // A server may read keys, and leave a line open, while it serves.
+        let (converses, vitals) = (self.converses(), &self.vitals);
+        let is_asking = match hint {
+            Some(Hint::Question) => vitals.reads_terminal || !self.has_moved_on(),
+            Some(Hint::OpenLine) if converses => {
+                vitals.reads_terminal || (vitals.sleeps.is_empty() && !self.has_moved_on())
+            }
+            _ => converses && vitals.reads_terminal,
+        };
+        is_asking && !vitals.is_runnable
+    }
+
+    fn converses(&self) -> bool {
+        self.traits.tty && matches!(self.traits.kind, Kind::Run | Kind::Unknown)
+    }
+
+    /// Something has started since the last output, so that was the last word of an earlier step.
+    fn has_moved_on(&self) -> bool {
+        self.vitals.sleeps.iter().any(|&seconds| seconds < LONG_SLEEP_SECONDS)
+            || (self.printed.under_shell && self.vitals.shell_is_replaced)
+            || self.vitals.latest_start.is_some_and(|start| start + TICK_MS >= self.printed.at)
+    }
+
+    /// Waiting longer for its start would tell nothing.
+    fn has_got_going(&self) -> bool {
+        let (Traits { kind, tty, start_ms, grace_ms, .. }, vitals, quiet) =
+            (self.traits, &self.vitals, self.quiet_ms());
+        let outlasts = |&seconds: &f64| seconds * 1000.0 > 2.0 * start_ms as f64;
+        let only_sleeps =
+            vitals.latest_start.is_none() && !vitals.sleeps.is_empty() && vitals.sleeps.iter().all(outlasts);
+        self.age_ms() >= start_ms
+            || match kind {
+                Kind::Server | Kind::Watcher => quiet >= grace_ms && !self.is_busy() && self.listening_since.is_none(),
+                _ if tty => self.printed.is_full_screen && quiet >= 2 * QUIET_MS,
+                _ => only_sleeps && !vitals.is_runnable && (self.printed.bytes == 0 || quiet >= 2 * QUIET_MS),
+            }
+    }
+
+    fn has_built(&self) -> bool {
+        matches!(self.errors.build, Build::Over)
+    }
+
+    fn has_port(&self) -> bool {
+        self.listening_since.is_some() && self.listened_ms() >= ADDRESS_MS
+    }
+
+    fn repeats_itself(&self) -> bool {
+        self.has_repeated && self.traits.silent_after_ms.is_some_and(|limit| self.quiet_ms() < limit / 2)
+    }
+
+    /// It is meant to run on, or has shown itself to be a server, so its errors are of interest.
+    pub fn serves(&self) -> bool {
+        match self.traits.kind {
+            Kind::Server | Kind::Watcher => true,
+            Kind::Run => false,
+            Kind::Unknown => !self.urls.is_empty(),
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.was_busy || self.vitals.is_runnable
+    }
+
+    pub fn quiet_ms(&self) -> u64 {
+        self.looked_at.saturating_sub(self.printed.at.max(self.stirred.0))
+    }
+
+    pub fn listened_ms(&self) -> u64 {
+        self.listening_since.map_or(0, |since| self.looked_at - since)
+    }
+
+    fn idle_ms(&self) -> u64 {
+        self.looked_at.saturating_sub(self.idle_since).min(self.quiet_ms())
+    }
+
+    fn age_ms(&self) -> u64 {
+        self.looked_at.saturating_sub(self.started_at)
+    }
+
+    /// When to look at the processes, which can't be watched. `None` if nothing can come of it before more output.
+    pub fn next_look(&self, is_awaited: bool) -> Option<u64> {
+        let (Traits { kind, tty, silent_after_ms, .. }, quiet, age) = (self.traits, self.quiet_ms(), self.age_ms());
+        let stirred_at = self.printed.at.max(self.stirred.0);
+        let after = |pause: u64| self.looked_at.max(self.started_at) + pause;
+        let may_listen = matches!(kind, Kind::Server | Kind::Unknown) && !self.has_port();
+        let is_unsure = match self.state {
+            State::Queued => return None,
+            State::Ended { .. } => return (may_listen && self.printed.at > self.looked_at).then(|| after(2000)),
+            State::Asking(_) => self.incident().is_none() && quiet < FINALE_MS,
+            State::Starting | State::Working if kind == Kind::Watcher || self.converses() => true,
+            State::Starting | State::Working => quiet > 0 && self.words.hint(tty, self.stirred.1).is_some(),
+            State::Ready(Proof::Port) => self.listened_ms() < FINALE_MS || self.words.hint(tty, 0) == Some(Hint::Crash),
+            _ => false,
+        };
+        let is_eager =
+            is_awaited && (self.state == State::Starting || tty || self.listening_since.is_some() && may_listen);
+        [
+            is_eager.then(|| after((quiet / 5).clamp(60, if self.state == State::Starting { 120 } else { 1000 }))),
+            is_awaited.then(|| after((age / 10).clamp(100, 1000))),
+            (quiet < 3 * QUIET_MS && (self.printed.bytes > 0 || tty)).then_some(stirred_at + 3 * QUIET_MS),
+            (may_listen && self.printed.at > self.looked_at).then(|| after(2000)),
+            (kind == Kind::Server && may_listen && age < 6 * ENDLESS_MS).then(|| after((age / 2).max(500))),
+            (is_unsure && self.idle_ms() < 2 * FINALE_MS).then(|| after((quiet / 20).max(500))),
+            silent_after_ms.map(|limit| after((limit / 4).max(WORK_WINDOW_MS))),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+}

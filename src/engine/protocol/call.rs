@@ -1,0 +1,150 @@
+//! Requests under way, so that a later request can cancel or hurry one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::{Receipt, Receipts, Vocabulary};
+use crate::control::Remote;
+use crate::control::wire::{Handoff, Order};
+use crate::log::Log;
+use crate::route::Reason;
+use crate::store::{Job, Shown};
+
+/// What the model can do and what it has, as a request finds it.
+#[derive(Default)]
+pub struct Reader {
+    pub tools: Vocabulary,
+    pub in_session: Arc<Receipts>,
+    /// Those of this turn's results, which are not in the session yet.
+    pub under_way: Receipts,
+}
+
+/// The default is one of the command line, which nothing cuts short.
+#[derive(Default)]
+pub struct Call {
+    pub id: u64,
+    /// The agent waits for it while a command runs, so the person may hurry it.
+    holds_agent: bool,
+    reader: Reader,
+    cancelled: Arc<AtomicBool>,
+    relay: Mutex<Relay>,
+}
+
+#[derive(Default)]
+struct Relay {
+    hurried: Option<Handoff>,
+    ignores_steering: bool,
+    keeper: Option<Remote>,
+    sleeper: Option<Thread>,
+}
+
+impl Call {
+    pub fn tools(&self) -> &Vocabulary {
+        &self.reader.tools
+    }
+
+    /// What the model had when it made this call.
+    pub fn known(&self, job: &Job) -> Shown {
+        self.reader.in_session.of(job).map(|receipt| receipt.shown.clone()).unwrap_or_default()
+    }
+
+    /// The same with what it gets together with this call's result.
+    pub fn shown(&self, job: &Job) -> Shown {
+        let mut shown = self.known(job);
+        self.reader.under_way.of(job).iter().for_each(|receipt| shown.add(&receipt.shown));
+        shown
+    }
+
+    fn receipts(&self, job: &Job) -> impl Iterator<Item = &Receipt> {
+        [self.reader.in_session.of(job), self.reader.under_way.of(job)].into_iter().flatten()
+    }
+
+    pub fn has_ending(&self, job: &Job) -> bool {
+        self.receipts(job).any(|receipt| receipt.ending)
+    }
+
+    pub fn has_told(&self, job: &Job, name: &str) -> bool {
+        self.receipts(job).any(|receipt| receipt.incidents.iter().any(|told| told == name))
+    }
+
+    /// For the person's own command, which holds up no message.
+    pub fn ignore_steering(&self) {
+        self.relay.lock().ignores_steering = true;
+    }
+
+    /// Work on it ends when the call is cancelled.
+    pub fn log_of(&self, job: &Job) -> Result<Log> {
+        let mut log = job.log()?;
+        log.abandoned = self.cancelled.clone();
+        Ok(log)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    /// Cancelled, or hurried by the person.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_cancelled() || self.relay.lock().hurried.is_some()
+    }
+
+    /// From now on this keeper hears what is asked of the call, and what was asked before.
+    pub fn relay_to(&self, keeper: Remote) {
+        self.update(|relay| relay.keeper = Some(keeper));
+    }
+
+    /// From now on this thread is unparked when the call is cut short.
+    pub fn wake_this_thread(&self) {
+        self.relay.lock().sleeper = Some(thread::current());
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Relay)) {
+        let mut relay = self.relay.lock();
+        change(&mut relay);
+        relay.sleeper.iter().for_each(Thread::unpark);
+        match (&relay.keeper, self.is_cancelled(), relay.hurried) {
+            (Some(keeper), true, _) if self.holds_agent => keeper.send(&Order::Abort),
+            (Some(keeper), true, _) => keeper.hang_up(),
+            (Some(keeper), false, Some(handoff)) => keeper.send(&Order::HandOff(handoff)),
+            _ => {}
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
+
+impl Calls {
+    pub fn open(&self, id: u64, holds_agent: bool, reader: Reader) -> Arc<Call> {
+        let call = Arc::new(Call { id, holds_agent, reader, ..Call::default() });
+        self.0.lock().insert(id, call.clone());
+        call
+    }
+
+    pub fn close(&self, id: u64) {
+        self.0.lock().remove(&id);
+    }
+
+    pub fn cancel(&self, id: u64) {
+        if let Some(call) = self.0.lock().get(&id) {
+            call.update(|_| call.cancelled.store(true, Ordering::Relaxed));
+        }
+    }
+
+    /// Returns how many calls there were to hurry.
+    pub fn hurry(&self, handoff: Handoff) -> usize {
+        let mut runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.holds_agent).cloned().collect();
+        runs.retain(|call| !(handoff.reason == Reason::Steering && call.relay.lock().ignores_steering));
+        runs.iter().for_each(|call| call.update(|relay| relay.hurried = Some(handoff)));
+        runs.len()
+    }
+
+    pub fn keepers(&self) -> Vec<Remote> {
+        self.0.lock().values().filter_map(|call| call.relay.lock().keeper.clone()).collect()
+    }
+}

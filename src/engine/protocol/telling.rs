@@ -1,0 +1,138 @@
+//! Text for the model, together with the receipts for what it tells.
+//!
+//! The engine never counts anything as told. A receipt goes with its text into the session, and comes back from there.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::monitor::prompt_name;
+use crate::log::Log;
+use crate::output::LastWords;
+use crate::store::{Job, Shown};
+
+/// It is stored in sessions, so a change to it is a change of format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Receipt {
+    /// The job's.
+    pub key: String,
+    /// The text tells how the job ended, with the lines that matter.
+    pub ending: bool,
+    /// The names of the incidents and errors that it tells, or would if they came about, and `start` for that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, ts(as = "Option<Vec<String>>", optional))]
+    pub incidents: Vec<String>,
+    #[serde(flatten)]
+    #[cfg_attr(test, ts(skip))]
+    pub shown: Shown,
+}
+
+impl Receipt {
+    pub fn for_lines(job: &Job, spans: impl IntoIterator<Item = (u64, u64)>) -> Self {
+        let mut receipt = Self { key: job.record.key(), ..Self::default() };
+        receipt.shown.show(spans);
+        receipt
+    }
+
+    /// With these lines the model is up to date with the log, and has seen any prompt at its end.
+    pub fn up_to(mut self, job: &Job, log: &Log) -> Self {
+        self.shown.shown_to = log.end();
+        let may_ask = job.ending.is_none() && (job.record.spec.tty || log.ends_mid_line());
+        self.with_incident(may_ask.then(|| prompt_name(&LastWords::of(log))))
+    }
+
+    pub fn with_incident(mut self, name: Option<String>) -> Self {
+        self.incidents.extend(name);
+        self.incidents.dedup();
+        self
+    }
+
+    pub fn with_ending(self) -> Self {
+        Self { ending: true, ..self }
+    }
+}
+
+/// Parts can be joined or left out, but not cut, so no receipt outlives its words.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Telling {
+    text: String,
+    receipts: Vec<Receipt>,
+}
+
+impl Telling {
+    pub fn new(text: String, receipts: impl IntoIterator<Item = Receipt>) -> Self {
+        Self { text, receipts: receipts.into_iter().collect() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn receipts(&self) -> &[Receipt] {
+        &self.receipts
+    }
+
+    /// What one who had `shown` of that job has with this text.
+    pub fn shown_after(&self, mut shown: Shown, job: &Job) -> Shown {
+        self.receipts.iter().filter(|receipt| receipt.key == job.record.key()).for_each(|it| shown.add(&it.shown));
+        shown
+    }
+
+    pub fn join(parts: impl IntoIterator<Item = Self>, separator: &str) -> Self {
+        let mut whole = Self::default();
+        for part in parts {
+            if !whole.text.is_empty() && !part.text.is_empty() {
+                whole.text += separator;
+            }
+            whole.text += &part.text;
+            whole.receipts.extend(part.receipts);
+        }
+        whole
+    }
+
+    /// Without its lines. What they were about still counts as told.
+    pub fn withheld(mut self) -> Self {
+        self.receipts.iter_mut().for_each(|receipt| receipt.shown = receipt.shown.without_lines());
+        Self { text: String::new(), ..self }
+    }
+
+    /// On the next line.
+    pub fn then(self, next: impl Into<Self>) -> Self {
+        Self::join([self, next.into()], "\n")
+    }
+}
+
+impl From<String> for Telling {
+    fn from(text: String) -> Self {
+        Self { text, receipts: Vec::new() }
+    }
+}
+
+impl From<Option<String>> for Telling {
+    fn from(text: Option<String>) -> Self {
+        text.unwrap_or_default().into()
+    }
+}
+
+/// The sum of some receipts, by job.
+#[derive(Clone, Default)]
+pub struct Receipts(HashMap<String, Receipt>);
+
+impl Receipts {
+    pub fn of(&self, job: &Job) -> Option<&Receipt> {
+        self.0.get(&job.record.key())
+    }
+}
+
+impl Extend<Receipt> for Receipts {
+    fn extend<I: IntoIterator<Item = Receipt>>(&mut self, receipts: I) {
+        for receipt in receipts {
+            let sum = self.0.entry(receipt.key).or_default();
+            sum.ending |= receipt.ending;
+            sum.incidents.extend(receipt.incidents);
+            sum.shown.add(&receipt.shown);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What joins a request that is made anyway: the person's starts, a server's new errors, and matches of a `watch`.
+
+use crate::engine::jobs::Jobs;
+use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};
+use crate::engine::messages::wording;
+use crate::engine::monitor::Observed;
+use crate::engine::protocol::{Aside, AsideRequest, Call, Receipt, Telling};
+use crate::job::JobId;
+use crate::output::{self, LiveError};
+
+/// With the preamble and its header, an alert stays under 1 KB.
+const ERROR_BYTES: usize = 600;
+const MAX_ITEMS: usize = 8;
+
+pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> {
+    let current = |id: &JobId| jobs.current(*id, None, call).ok().map(|entry| entry.job);
+    let withholds = !jobs.config().settings.notice_output;
+    let mut parts: Vec<Telling> = request.starts.iter().filter_map(current).take(MAX_ITEMS).map(start).collect();
+    let (starts, mut alerted, mut lines) = (parts.len(), Vec::new(), Vec::new());
+    let errors = request.errors.iter().filter_map(current).filter(Observed::serves);
+    for (job, (told, line)) in
+        errors.filter_map(|job| Some((job.id(), new_error(&job, withholds, call)?))).take(MAX_ITEMS)
+    {
+        alerted.push(job);
+        parts.push(told);
+        lines.push(line);
+    }
+    let so_far = Telling::join(parts.iter().cloned(), "");
+    let matches = |job: Observed| NewMatches::of(&job, &so_far.shown_after(call.shown(&job), &job), MATCH_BYTES);
+    for found in request.matches.iter().filter_map(current).filter_map(matches).take(MAX_ITEMS) {
+        parts.push(found.told(withholds));
+        lines.push(found.for_person);
+    }
+    let pointer = call.tools().logs.as_deref().filter(|_| withholds && parts.len() > starts).map(wording::withheld);
+    let preamble = Telling::from(parts.first().map(|_| wording::PREAMBLE.to_owned())?);
+    Some(Aside { telling: preamble.then(Telling::join(parts, "\n")).then(pointer), lines, alerted })
+}
+
+/// The first that has not been told, and a line for the person. The others count as told with it.
+fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, String)> {
+    let shown = call.shown(job);
+    let is_new = |error: &&LiveError| !shown.has_shown(error.line) && !call.has_told(job, &error.name());
+    let new: Vec<&LiveError> = job.monitor.errors.open.iter().filter(is_new).collect();
+    let (first, log) = (new.first()?, call.log_of(job).ok()?);
+    let brief = output::failure_at(&log, first.line, ERROR_BYTES, |line| shown.has_whole(&log, line));
+    let is_left_out = |error: &&&LiveError| !brief.spans.iter().any(|&(from, to)| (from..=to).contains(&error.line));
+    let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count());
+    let for_person = format!("{} printed an error: {}", wording::id_and_name(job), first.text);
+    let receipt =
+        Receipt { incidents: new.iter().map(|it| it.name()).collect(), ..Receipt::for_lines(job, brief.spans) };
+    let lines = Telling::new(brief.text, [receipt]);
+    Some((Telling::from(header).then(if withholds { lines.withheld() } else { lines }), for_person))
+}
+
+fn start(job: Observed) -> Telling {
+    let receipt = Receipt::for_lines(&job, []).with_incident(Some("start".into()));
+    Telling::new(wording::started_by_person(&job, &job.monitor.urls), [receipt])
+}

@@ -1,0 +1,74 @@
+//! Typing into a job's terminal.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::keys::strokes;
+use crate::control::terminal_of;
+use crate::control::wire::Order;
+use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::messages::endings::{self, DIGEST_BYTES};
+use crate::engine::messages::{split_at_screen, stacked, wording};
+use crate::engine::monitor::State;
+use crate::engine::protocol::results::Output;
+use crate::engine::protocol::{Call, Input, Receipt, Reply, Telling};
+use crate::output;
+
+const REPLY_LIMIT: Duration = Duration::from_secs(30);
+/// Where no prompt is to be expected, a reply is over after this much quiet.
+const REPLY_QUIET_MS: u64 = 600;
+/// Keys that come in one read may be taken for one, as Escape and a letter are.
+const KEY_PAUSE: Duration = Duration::from_millis(50);
+/// A screen that is redrawn all the time is read after this.
+const SCREEN_LIMIT: Duration = Duration::from_secs(1);
+
+/// Returns whether the last of it ends a line.
+pub fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
+    ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
+    ensure!(job.record.spec.tty, "{} has no terminal, so nothing was typed. Start it with --tty.", job.id());
+    ensure!(!job.record.queued, "{} is queued, so nothing was typed.", job.id());
+    let keeper = keeper.as_ref().with_context(|| wording::unreachable(job))?;
+    let strokes = strokes(text, keys, &terminal_of(job).unwrap_or_default())?;
+    let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
+    for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
+        std::thread::sleep(if index > 0 { KEY_PAUSE } else { Duration::ZERO });
+        keeper.send(&Order::Type(stroke));
+    }
+    Ok(ends_line)
+}
+
+pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
+    let entry = jobs.lookup(job, Asker::CHANGER)?;
+    let (id, before) = (entry.job.id(), entry.job.log()?.end());
+    ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
+    jobs.note_typing(&entry)?;
+    let (is_half_a_line, typed_at) = (!type_into(&entry, text, keys, call)?, Instant::now());
+    let has_replied = |Entry { job, .. }: &Entry| {
+        let (monitor, waited) = (&job.monitor, typed_at.elapsed());
+        let is_settled = !monitor.is_busy() && monitor.quiet_ms().min(waited.as_millis() as u64) >= REPLY_QUIET_MS;
+        matches!(monitor.state, State::Asking(_))
+            || (is_settled && (is_half_a_line || monitor.serves()))
+            || ((is_settled || waited >= SCREEN_LIMIT) && monitor.printed.is_full_screen)
+    };
+    jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied)?;
+    let job = jobs.current(id, None, call)?.job;
+    let asks = matches!(job.monitor.state, State::Asking(_));
+    let log = job.log()?;
+    let from = if *by_script { before } else { call.shown(&job).shown_to };
+    let first_new = log.first_line_after(from);
+    let (excerpt, screen) = split_at_screen(&job, &log, output::tail(&log, first_new, 100, 8 << 10));
+    let skipped = wording::skipped(&excerpt, first_new, &log);
+    let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
+    let summary = wording::named_state(&job) + if asks { ", waiting for input" } else { "" };
+    let output = stacked(excerpt.numbered(), screen);
+    let text = format!("[{summary}]\n{}", if output.is_empty() { "It printed nothing in reply." } else { &output });
+    let data = Output { job_id: id, status: job.status(), lines: log.lines(), output, matches: None };
+    Ok(Reply::new(
+        endings::complete(Telling::new(text, [receipt]).then(skipped), &job, call, DIGEST_BYTES),
+        json!(data),
+        summary,
+    )
+    .news_if(asks || job.ending.is_some()))
+}

@@ -1,0 +1,169 @@
+//! The message that tells of endings, of incidents and of waits that are over.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+
+use super::watch::wait_output;
+use crate::config::NoticeBody;
+use crate::engine::jobs::{Entry, Jobs};
+use crate::engine::launch::port_holder;
+use crate::engine::messages::answer::delivered_bytes;
+use crate::engine::messages::budget::{self, Item};
+use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};
+use crate::engine::messages::{endings, gist_of, incidents, last_lines, wording};
+use crate::engine::monitor::{Observed, State};
+use crate::engine::protocol::{Call, FinishedWait, Met, Notice, NoticeRequest, Receipt, Telling, ToldIncident};
+use crate::job::{JobId, Status};
+use crate::output;
+use crate::store::Job;
+use crate::sys::files;
+use crate::trace::OrTrace;
+
+const NOTICE_BYTES: usize = 16_000;
+/// What answers may add to that.
+const ANSWERS_BYTES: usize = 64 << 10;
+
+pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
+    let settings = &jobs.config().settings;
+    let (body, withholds) = (settings.profile.notice_body(), !settings.notice_output);
+    let current = |id: &JobId| jobs.current(*id, None, call).ok().map(|entry| entry.job);
+    let ended: Vec<Observed> = request.endings.iter().filter_map(current).collect();
+    if let NoticeBody::Tail { cleaned_copy: true, .. } = body {
+        // Without the copy, the notice names the raw log.
+        ended.iter().for_each(|job| _ = write_cleaned_copy(job).or_trace("writing a cleaned copy"));
+    }
+    let mut shown = request.incidents.clone();
+    let troubled = request.incidents.iter().filter_map(|&id| jobs.table.get(id).ok());
+    let (troubles, told_incidents): (Vec<_>, Vec<_>) =
+        troubled.filter_map(|entry| incident_item(jobs, &entry, &mut shown, call)).unzip();
+    let new_matches = |job: Observed| NewMatches::of(&job, &call.shown(&job), MATCH_BYTES);
+    let matches: Vec<NewMatches> = request.matches.iter().filter_map(current).filter_map(new_matches).collect();
+
+    let mut items: Vec<Item> = request.waits.iter().map(|wait| wait_item(jobs, wait, call)).chain(troubles).collect();
+    if withholds {
+        items.iter_mut().for_each(|item| item.output = Box::new(|_| Telling::default()));
+    }
+    items.extend(matches.iter().map(|found| Item {
+        header: found.told(withholds),
+        brief: found.told(withholds),
+        needs_little: true,
+        output: Box::new(|_| Telling::default()),
+    }));
+    items.extend(ended.iter().map(|job| ending_item(jobs, job, ended.len(), call)));
+    let is_of_a_job = items.len() > request.waits.len() || request.waits.iter().any(|wait| wait.job.is_some());
+    let pointer = call.tools().logs.as_deref().filter(|_| withholds && is_of_a_job).map(wording::withheld);
+    let logs = format!("Logs: {}", jobs.store.log_path_pattern());
+    let frame = [wording::PREAMBLE, &logs, wording::WHOLE_ANSWER, pointer.as_deref().unwrap_or_default()];
+    let room = NOTICE_BYTES + ended.iter().map(|job| delivered_bytes(job)).sum::<usize>().min(ANSWERS_BYTES);
+    let fitted = budget::fit(&items, room.saturating_sub(frame.iter().map(|part| part.len() + 2).sum()));
+
+    let mut left = fitted.parts.len();
+    let [waits_told, incidents_told, matches_told, endings_told] =
+        [request.waits.len(), told_incidents.len(), matches.len(), ended.len()].map(|count| {
+            let told = count.min(left);
+            left -= told;
+            told
+        });
+    let closing = [
+        (fitted.is_brief && !ended.is_empty()).then_some(logs),
+        pointer,
+        request.whole_answer.then(|| wording::WHOLE_ANSWER.to_owned()),
+    ];
+    let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
+    let first_untold = ended.get(endings_told).map(|job| job.id());
+    let cause_of = |&id: &JobId| gist_of(ended.iter().find(|job| job.id() == id && job.status() == Status::Failed)?);
+    let summary = |(item, wait): (&Item, _)| wait_summary(jobs, item.header.text(), wait);
+    Notice {
+        telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
+        endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold).map(cause_of).collect(),
+        waits: items[..waits_told].iter().zip(&request.waits).map(summary).collect(),
+        matches: matches[..matches_told].iter().map(|found| found.for_person.clone()).collect(),
+        incidents: told_incidents.into_iter().take(incidents_told).collect(),
+    }
+}
+
+/// Its matches go with its header, since nothing of a job is told after its ending. They share room with `others`.
+fn ending_item<'a>(jobs: &Jobs, job: &'a Observed, others: usize, call: &'a Call) -> Item<'a> {
+    let settings = &jobs.config().settings;
+    let (body, withholds) = (settings.profile.notice_body(), !settings.notice_output);
+    let matches = NewMatches::of(job, &call.shown(job), (NOTICE_BYTES / 4 / others).clamp(300, MATCH_BYTES));
+    let matches = matches.map(|found| found.told(withholds)).unwrap_or_default();
+    let shown = matches.shown_after(call.shown(job), job);
+    let last_lines = job.log().ok().filter(|_| job.status() == Status::Failed).map(|log| last_lines(&log).plain());
+    let holder = last_lines.and_then(|lines| port_holder(jobs, &job.record.spec.command, &lines, call));
+    Item {
+        header: Telling::from(wording::ending_header(job, body)).then(holder).then(matches.clone()),
+        brief: Telling::from(wording::brief_headline(job)).then(matches),
+        needs_little: job.monitor.state == State::Ended { has_succeeded: true } && job.record.spec.answer.is_none(),
+        output: Box::new(move |budget| match withholds {
+            true => endings::remark(job, call).into(),
+            false => endings::output(job, call, body, budget, &shown),
+        }),
+    }
+}
+
+/// The lines of a job that holds a queue up come once, so it joins those that are `shown`.
+fn incident_item<'a>(
+    jobs: &Jobs,
+    entry: &Entry,
+    shown: &mut Vec<JobId>,
+    call: &'a Call,
+) -> Option<(Item<'a>, ToldIncident)> {
+    let (job, tools) = (&entry.job, call.tools());
+    let holder = jobs.table.holder_of(entry);
+    let is_left = jobs.agent().is_some_and(|it| it.is_unattended) && incidents::may_be_left(job, holder.as_ref());
+    let (incident, (state, mut advice), witness) = match holder {
+        Some(holder) => {
+            let is_new = !shown.contains(&holder.id());
+            shown.push(holder.id());
+            (incidents::hold_by(&holder), wording::hold(&holder, tools), is_new.then_some(holder))
+        }
+        None => (job.monitor.incident()?, wording::diagnosis(job, tools), Some(job.clone())),
+    };
+    if is_left {
+        advice = format!("{advice} {}", wording::left_behind(tools)).trim_start().into();
+    }
+    let (header, brief) = wording::incident_headers(job, (state, advice));
+    let receipt = Receipt::for_lines(job, []).with_incident(Some(incident.name.clone()));
+    let item = Item {
+        header: Telling::new(header, [receipt.clone()]),
+        brief: Telling::new(brief.clone(), [receipt]),
+        needs_little: matches!(job.monitor.state, State::Asking(_) | State::Silent { .. }),
+        output: Box::new(move |budget| {
+            witness.as_ref().and_then(|it| incidents::evidence(it, call, budget)).unwrap_or_default()
+        }),
+    };
+    Some((item, ToldIncident { key: job.record.key(), name: incident.name, summary: brief }))
+}
+
+/// For the person, with the line that matched.
+fn wait_summary(jobs: &Jobs, header: &str, wait: &FinishedWait) -> String {
+    let line = || {
+        let Met::Line(number) = wait.met.clone()? else { return None };
+        Some(output::range(&jobs.table.get(wait.job?).ok()?.job.log().ok()?, number, 1, 300).plain())
+    };
+    line().map_or(header.into(), |line| format!("{}: {}", header.trim_end_matches('.'), line.trim()))
+}
+
+fn wait_item<'a>(jobs: &Jobs, wait: &'a FinishedWait, call: &'a Call) -> Item<'a> {
+    let job = jobs.table.jobs(wait.job.as_slice()).pop();
+    Item {
+        header: wording::wait_over(wait, job.as_ref(), wording::headline).into(),
+        brief: wording::wait_over(wait, job.as_ref(), wording::brief_headline).into(),
+        needs_little: wait.met.is_none(),
+        output: Box::new(move |budget| {
+            job.as_ref().map(|job| wait_output(job, wait.met.as_ref(), call, budget)).unwrap_or_default()
+        }),
+    }
+}
+
+fn write_cleaned_copy(job: &Job) -> Result<()> {
+    let log = job.log()?;
+    Ok(files::replace(&job.folder.cleaned_log_path(), |file| {
+        let mut file = BufWriter::new(file);
+        output::rows_from(&log, 1, u64::MAX, output::LINE_BYTES)
+            .try_for_each(|row| writeln!(file, "{}", row.text()))?;
+        file.flush()
+    })?)
+}

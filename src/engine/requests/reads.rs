@@ -1,0 +1,141 @@
+//! What the model's tools show of a job and its output.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::config::NoticeBody;
+use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::messages::budget::{self, Item};
+use crate::engine::messages::endings::{self, DIGEST_BYTES};
+use crate::engine::messages::{split_at_screen, stacked, wording};
+use crate::engine::monitor::prompt_name;
+use crate::engine::protocol::results::{JobList, JobReport, Output};
+use crate::engine::protocol::{Call, Logs, Receipt, Reply, Telling};
+use crate::job::{Policy, Status};
+use crate::log::{Log, Position};
+use crate::output::{self, Excerpt, Keep, LastWords, Pattern, count_of};
+use crate::store::Job;
+
+/// With its header and hints, a read stays under 50 KB.
+const READ_BYTES: usize = 49_000;
+const DEFAULT_LINES: u64 = 200;
+const DEFAULT_MATCHES: u64 = 100;
+const MAX_MATCHES: u64 = 5000;
+const MAX_CONTEXT: u64 = 100;
+/// A list of more jobs names only the newest.
+const LIST_BYTES: usize = 16 << 10;
+
+fn current(jobs: &Jobs, asked: &str, call: &Call) -> Result<Entry> {
+    jobs.current(jobs.lookup(asked, Asker::READER)?.job.id(), None, call)
+}
+
+pub fn status(jobs: &Jobs, asked: &str, call: &Call) -> Result<Reply> {
+    let entry = current(jobs, asked, call)?;
+    let (whose, job) = (jobs.table.viewer.foreign(&entry).map(wording::not_yours), entry.job);
+    let report = JobReport::of(&job);
+    let prompt = job.log().ok().filter(|_| report.unfinished_line.is_some());
+    let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_incident(Some(prompt_name(&LastWords::of(&log)))));
+    let stated = Telling::new(wording::status(&job, &report, call.tools()), receipt)
+        .then(whose)
+        .then(known_log_failure(&job, call));
+    let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
+    let telling = endings::complete(stated, &job, call, endings::full_room(&job));
+    Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
+}
+
+pub fn list(jobs: &Jobs, call: &Call) -> Reply {
+    jobs.discover();
+    let is_listed =
+        |entry: &Entry| entry.in_session || !entry.job.is_over() || jobs.table.viewer.foreign(entry).is_some();
+    let entries = jobs.all_current(|entry| is_listed(entry) && !entry.job.record.spec.hidden, call);
+    let reports: Vec<JobReport> = entries.iter().map(|entry| JobReport::of(&entry.job)).collect();
+    let items: Vec<Item> =
+        entries.iter().zip(&reports).map(|(entry, report)| list_item(jobs, entry, report, call)).collect();
+    let parts = budget::fit(&items, LIST_BYTES).parts;
+    let closing = wording::list_closing(parts.len(), entries.len(), &jobs.store.log_path_pattern());
+    let running = entries.iter().filter(|entry| entry.job.ending.is_none()).count();
+    let summary = format!("{}, {running} running", count_of(entries.len() as u64, "job"));
+    Reply::new(Telling::join(parts, "\n").then(closing), json!(JobList { jobs: reports }), summary)
+        .news_if(entries.iter().any(|entry| entry.in_session && endings::is_news(&entry.job, call)))
+}
+
+fn list_item<'a>(jobs: &Jobs, entry: &'a Entry, report: &JobReport, call: &'a Call) -> Item<'a> {
+    let (job, foreign) = (&entry.job, jobs.table.viewer.foreign(entry));
+    let line = wording::list_line(job, report, foreign.or((!entry.in_session).then_some("another session")));
+    let is_muted = job.status() == Status::Completed && jobs.policy_of(job) == Policy::Silent;
+    let has_output = endings::is_news(job, call) && !is_muted && foreign.is_none();
+    let output = move |budget| match has_output {
+        true => {
+            endings::with_matches(endings::output(job, call, NoticeBody::Digest, budget, &call.shown(job)), job, call)
+        }
+        false => endings::complete(Telling::default(), job, call, 0),
+    };
+    Item {
+        header: line.clone().into(),
+        brief: line.into(),
+        needs_little: !has_output || job.status() == Status::Completed,
+        output: Box::new(output),
+    }
+}
+
+pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
+    let job = current(jobs, &request.job, call)?.job;
+    let (log, by_script) = (call.log_of(&job)?, request.by_script == Some(true));
+    let is_news = endings::is_news(&job, call) && !by_script;
+    let room = request.max_bytes.map_or(READ_BYTES, |bytes| (bytes as usize).clamp(100, READ_BYTES));
+    let budget = room.min(READ_BYTES - if is_news { DIGEST_BYTES } else { 0 });
+    let mut matches = None;
+    let (summary, body, hint, receipt) = if let Some(source) = &request.grep {
+        let most = |asked: u64| asked.min(MAX_MATCHES) as usize;
+        let keep = request
+            .tail
+            .map_or(Keep::First(most(request.limit.unwrap_or(DEFAULT_MATCHES))), |tail| Keep::Last(most(tail)));
+        let context = request.context.unwrap_or(0).min(MAX_CONTEXT);
+        let found = output::search(&log, request.offset.unwrap_or(1), &Pattern::new(source)?, keep, context, budget);
+        matches = Some(found.count);
+        let (summary, hint) = wording::matches(&found, keep, &log);
+        (summary, found.text, hint, Receipt::for_lines(&job, found.shown.iter().map(|&line| (line, line))))
+    } else {
+        let is_new = (request.tail, request.offset, request.limit) == (None, None, None);
+        let read_to =
+            call.shown(&job).read_to.max(if by_script { job.marks.script_read_to } else { Position::default() });
+        let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(read_to), budget);
+        let (excerpt, screen) = if is_new { split_at_screen(&job, &log, excerpt) } else { (excerpt, None) };
+        let mut receipt = Receipt::for_lines(&job, excerpt.span());
+        if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
+            receipt = receipt.up_to(&job, &log);
+            receipt.shown.read_to = log.end();
+            if by_script && !call.is_cancelled() {
+                jobs.table.mark(job.id(), |marks| marks.script_read_to = log.end());
+            }
+        }
+        let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
+        match screen {
+            Some(_) => ("full screen".into(), stacked(excerpt.numbered(), screen), None, receipt),
+            None => (summary, excerpt.numbered(), hint, receipt),
+        }
+    };
+    let summary = format!("{} · {summary}", wording::named_state(&job));
+    let stated = Telling::from(format!("[{summary}]")).then(Telling::new(body.clone(), [receipt])).then(hint);
+    let room = if is_news { room.saturating_sub(body.len()) } else { 0 };
+    let telling = endings::complete(stated.then(known_log_failure(&job, call)), &job, call, room);
+    let data = Output { job_id: job.id(), status: job.status(), lines: log.lines(), output: body, matches };
+    Ok(Reply::new(telling, json!(data), summary).news_if(is_news))
+}
+
+/// An ending that is news brings its own.
+fn known_log_failure(job: &Job, call: &Call) -> Option<String> {
+    wording::log_failure(job).filter(|_| !endings::is_news(job, call))
+}
+
+/// The lines, and the first that was asked for.
+fn read_lines(log: &Log, request: &Logs, first_new: u64, budget: usize) -> (u64, Excerpt) {
+    match (request.offset, request.tail, request.limit) {
+        (None, Some(tail), _) => ((log.lines() + 1).saturating_sub(tail).max(1), output::tail(log, 1, tail, budget)),
+        (None, None, None) => (first_new, output::tail(log, first_new, DEFAULT_LINES, budget)),
+        (offset, _, limit) => {
+            let first = offset.unwrap_or(1).max(1);
+            (first, output::range(log, first, limit.unwrap_or(DEFAULT_LINES), budget))
+        }
+    }
+}

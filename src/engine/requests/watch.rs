@@ -1,0 +1,104 @@
+//! Waiting on a job's ports and output.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::config::NoticeBody;
+use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::messages::endings::{self, DIGEST_BYTES};
+use crate::engine::messages::matches::NewMatches;
+use crate::engine::messages::wording;
+use crate::engine::monitor::{Observed, Search};
+use crate::engine::protocol::results::{JobReport, Waiting};
+use crate::engine::protocol::{Call, Checked, FinishedWait, Met, Receipt, Reply, Telling, Watch, Watched};
+use crate::output::{self, Pattern, Verdict};
+use crate::store::Job;
+
+const MATCH_BYTES: usize = 600;
+
+fn readiness(job: &Observed) -> Option<Met> {
+    job.monitor.is_ready_as_server().then(|| Met::Urls(job.monitor.urls.clone()))
+}
+
+/// Among the lines that the model had not been shown when it asked.
+fn search(job: &Job, source: &str, call: &Call) -> Result<Search> {
+    let (cursor, log) = (call.known(job).shown_to, job.log()?);
+    Ok(Search { pattern: Pattern::new(source)?, cursor, first_line: log.first_line_after(cursor), found: None })
+}
+
+pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
+    let (id, until) = (jobs.lookup(&watch.job, Asker::READER)?.job.id(), watch.until.as_deref().unwrap_or_default());
+    let Entry { job, keeper, .. } = &jobs.current(id, None, call)?;
+    let (label, key, mut stale) = (wording::id_and_name(job), job.record.key(), None);
+    let pattern = (!["", "ready"].contains(&until)).then(|| Pattern::new(until)).transpose()?;
+    let told = if job.ending.is_some() {
+        let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
+        let output = endings::output(job, call, NoticeBody::Digest, endings::full_room(job), &call.shown(job));
+        let leftovers = (!until.is_empty() && !job.is_over()).then(|| wording::unwatched_leftovers(&job.monitor.urls));
+        Some((
+            endings::with_matches(Telling::from(header).then(output), job, call).then(leftovers),
+            wording::headline(job),
+        ))
+    } else {
+        ensure!(keeper.is_some(), wording::unreachable(job));
+        // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
+        let matched = |pattern: Pattern| {
+            let (log, known) = (call.log_of(job).ok()?, call.known(job));
+            let first = log.first_line_after(known.shown_to);
+            let line =
+                output::first_match(&log, first, &pattern).or_else(|| output::last_match(&log, first, &pattern))?;
+            stale = Some(line).filter(|&line| line < first && known.has_shown(line));
+            stale.is_none().then_some(Met::Line(line))
+        };
+        let met = if until == "ready" { readiness(job) } else { pattern.and_then(matched) };
+        met.map(|met| {
+            let output = wait_output(job, Some(&met), call, DIGEST_BYTES);
+            let wait =
+                FinishedWait { seconds: 0.0, reason: None, job: Some(id), until: watch.until.clone(), met: Some(met) };
+            let headline = wording::wait_over(&wait, Some(job), wording::headline);
+            (Telling::from(headline.clone()).then(output), headline)
+        })
+    };
+    let data = || json!(Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job)) });
+    let reply = told.map(|(telling, summary)| Reply::new(telling, data(), summary).news_if(true));
+    Ok(Checked { job: id, label, key, reply, stale })
+}
+
+pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>> {
+    let job = jobs.current(jobs.lookup(&watch.job, Asker::READER)?.job.id(), None, call)?.job;
+    let (id, lines_before) = (job.id(), job.log().map_or(0, |log| log.lines()));
+    let has_news = |entry: &Entry| NewMatches::of(&entry.job, &call.shown(&entry.job), 0).is_some();
+    let met = match watch.until.as_deref() {
+        None => has_news(&jobs.await_output(id, None, call, has_news)?).then_some(Met::Line(0)),
+        Some("ready") => readiness(&jobs.await_state(id, None, call, |it| it.job.monitor.is_ready_as_server())?.job),
+        Some(source) => {
+            let mut search = search(&job, source, call)?;
+            jobs.await_output(id, Some(&mut search), call, |_| false)?;
+            search.found.map(Met::Line)
+        }
+    };
+    let already = if let Some(Met::Line(line)) = met { line <= lines_before } else { readiness(&job).is_some() };
+    Ok(met.map(|met| Watched { met, already }))
+}
+
+/// The output that the model has not seen, for a wait that is over. `met` is `None` if its time ran out.
+pub fn wait_output(job: &Job, met: Option<&Met>, call: &Call, budget: usize) -> Telling {
+    let Ok(log) = call.log_of(job) else { return Telling::default() };
+    let matched = if let Some(&Met::Line(number)) = met { Some(number) } else { None };
+    let shown = call.shown(job);
+    let has = |line| shown.has_whole(&log, line);
+    let first = log.first_line_after(shown.shown_to).min(matched.unwrap_or(u64::MAX));
+    // What a watcher printed may well be a failure, though it has no exit code to say so.
+    let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
+    let line = matched
+        .filter(|&number| !has(number))
+        .map(|number| output::range(&log, number, 1, MATCH_BYTES.min(budget - 1)).numbered());
+    let room = budget.min(DIGEST_BYTES).saturating_sub(line.as_ref().map_or(0, |line| line.len() + 1));
+    let digest = output::digest(&log, first, verdict, room, has);
+    let line = line.filter(|_| !digest.spans.iter().any(|&(first, _)| Some(first) == matched));
+    let receipt = Receipt::for_lines(job, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
+    // After a mere time-out, a later watch should still find what this digest left out.
+    Telling::from(line)
+        .then(Telling::new(digest.text, [if met.is_some() { receipt.up_to(job, &log) } else { receipt }]))
+        .then(wording::held_back(job).filter(|_| met.is_none()))
+}

@@ -1,0 +1,178 @@
+//! The engine: serves one load of the extension over standard input and output.
+//!
+//! Each request runs on a thread of its own, so that a long search delays nothing.
+
+mod signals;
+pub mod trial;
+
+use std::io::{self, BufRead, BufReader};
+use std::path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, to_value};
+
+use super::jobs::{Agent, Jobs, Viewer, guarded, spawn};
+use super::messages::wording;
+use super::protocol::{
+    Call, Calls, Envelope, Fault, Greeting, Hello, Message, PROTOCOL, Reader, Receipt, Receipts, Request, emit,
+};
+use super::{launch, requests};
+use crate::config::Config;
+use crate::job::Owner;
+use crate::store::Store;
+use crate::sys::socket::Listener;
+use crate::sys::{self, ProcessId};
+use crate::trace;
+
+/// As much as the connection to Pi holds.
+const INPUT_BYTES: usize = 256 << 10;
+
+struct Server {
+    jobs: Arc<Jobs>,
+    calls: Calls,
+}
+
+fn answer(request: u64, result: Result<impl Serialize>) {
+    emit(&match result.and_then(|value| Ok(to_value(value)?)) {
+        Ok(value) => Message::Answer { request, value },
+        Err(error) if error.is::<Fault>() => {
+            trace::fault(&error);
+            Message::Fault { request, error: error.to_string(), did_nothing: true }
+        }
+        Err(error) => Message::Failure { request, error: format!("{error:#}") },
+    });
+}
+
+/// A session may have been edited, or be from a later version.
+fn readable(receipts: Vec<Value>) -> impl Iterator<Item = Receipt> {
+    receipts.into_iter().filter_map(|receipt| serde_json::from_value(receipt).ok())
+}
+
+/// Returns at the end of standard input. Jobs go on under their keepers.
+pub fn serve() -> Result<()> {
+    sys::resume_when_orphaned();
+    let mut input = BufReader::with_capacity(INPUT_BYTES, io::stdin());
+    let Some(first) = next_envelope(&mut input)? else { return Ok(()) };
+    ensure!(first.protocol.as_deref() == Some(PROTOCOL), "it was built from another version than the extension");
+    let Request::Hello(hello) = serde_json::from_value(first.request)? else {
+        bail!("The first request must be hello.")
+    };
+    let (server, greeting) = match Server::start(hello) {
+        Ok(started) => started,
+        Err(error) => {
+            answer(first.id, Err::<(), _>(error));
+            return Ok(());
+        }
+    };
+    answer(first.id, Ok(greeting));
+
+    let served = server.take_requests(&mut input);
+    // Pi may be gone, and a stopped keeper would not notice.
+    server.resume_keepers();
+    served
+}
+
+fn next_envelope(input: &mut impl BufRead) -> Result<Option<Envelope>> {
+    let mut line = Vec::new();
+    if input.read_until(b'\n', &mut line)? == 0 {
+        return Ok(None);
+    }
+    serde_json::from_slice(&line).map(Some).inspect_err(|_| trace::fault("an unreadable request")).map_err(Into::into)
+}
+
+impl Server {
+    fn start(hello: Hello) -> Result<(Arc<Self>, Greeting)> {
+        let agent_dir = path::absolute(&hello.agent_dir)?;
+        let store = Store::in_agent_dir(&agent_dir);
+        trace::begin(store.root(), "engine");
+        let mut config = Config::load(&agent_dir).with_project(hello.cwd.as_ref());
+        // One that this version does not know was made by a later one.
+        hello.overrides.iter().for_each(|(field, value)| drop(config.set(field, value)));
+        let process = ProcessId::of(hello.pid).context("Pi's process cannot be seen. Is /proc mounted?")?;
+        trial::ensure_passed(&store)
+            .context("it failed a trial on this machine")
+            .inspect_err(|it| trace::fault(format_args!("{it:#}")))?;
+        let owner = Owner { process, agent: hello.agent };
+        let agent = Agent { owner, siblings: hello.siblings, session: hello.session, is_unattended: hello.unattended };
+        let jobs = Jobs::open(store, config, Viewer { agent: Some(agent), cwd: hello.cwd }, hello.temp_dir.into())?;
+        let server = Arc::new(Self { jobs: jobs.clone(), calls: Calls::default() });
+        server.handle_signals()?;
+        let store_warnings = jobs.resume(&hello.anchors.into_iter().collect());
+        let sockets = Listener::in_new_folder(&jobs.temp_dir).or_else(|_| Listener::in_new_folder(&agent_dir));
+        let config = jobs.config();
+        let greeting = Greeting {
+            protocol: PROTOCOL,
+            settings: config.settings.clone(),
+            wait_tools: config.wait_tools,
+            features: config.features.clone(),
+            notices_wait_for_run_end: config.settings.profile.notices_wait_for_run_end(),
+            config_path: config.path.display().to_string(),
+            config_problems: config.problems.clone(),
+            store_warnings,
+            system_warning: sockets.err().map(|error| wording::no_sockets(&error)),
+        };
+        Ok((server, greeting))
+    }
+
+    fn take_requests(self: &Arc<Self>, input: &mut BufReader<io::Stdin>) -> Result<()> {
+        let (mut in_session, mut arrived) = (Arc::new(Receipts::default()), Vec::new());
+        while let Some(Envelope { id, tools, receipts, request, .. }) = next_envelope(input)? {
+            trace::step(format_args!("request {id}: {}", request["op"]));
+            if receipts.afresh {
+                in_session = Arc::default();
+            }
+            if !receipts.added.is_empty() {
+                Arc::make_mut(&mut in_session).extend(readable(receipts.added));
+            }
+            let mut reader = Reader { tools, in_session: in_session.clone(), under_way: Receipts::default() };
+            reader.under_way.extend(readable(receipts.under_way));
+            match serde_json::from_value(request) {
+                Err(error) => answer(id, Err::<(), _>(anyhow!("Bad argument: {error}"))),
+                // These two act on earlier requests, so they are not left to overtake them.
+                Ok(Request::Cancel { request }) => {
+                    self.calls.cancel(request);
+                    answer(id, Ok(()));
+                }
+                Ok(Request::Hurry { steering }) => {
+                    answer(id, Ok(self.calls.hurry(launch::early_handoff(&self.jobs.config().settings, steering))))
+                }
+                Ok(request) => arrived.push((self.calls.open(id, request.holds_agent(), reader), request)),
+            }
+            // All that has arrived is read first, or a command could start although its abort is here already.
+            if input.buffer().is_empty() {
+                arrived.drain(..).for_each(|(call, request)| self.dispatch(call, request));
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(self: &Arc<Self>, call: Arc<Call>, request: Request) {
+        let may_take_long = request.holds_agent() || matches!(request, Request::Watch(_) | Request::AwaitOutput { .. });
+        let (server, id) = (self.clone(), call.id);
+        let request = Mutex::new(Some(request));
+        let work = Arc::new(move || {
+            let result =
+                request.lock().take().and_then(|request| guarded(|| requests::handle(&server.jobs, request, &call)));
+            server.calls.close(id);
+            match result {
+                Some(result) => answer(id, result),
+                None => {
+                    emit(&Message::Fault { request: id, error: "it hit an internal error".into(), did_nothing: false })
+                }
+            }
+        });
+        let on_thread = work.clone();
+        match spawn(move || on_thread()) {
+            Ok(()) => {}
+            Err(error) if may_take_long => {
+                self.calls.close(id);
+                answer(id, Err::<(), _>(Fault(format!("it cannot start a thread: {error}")).into()));
+            }
+            // At the limit of processes, jobs can still be stopped and told.
+            Err(_) => work(),
+        }
+    }
+}
