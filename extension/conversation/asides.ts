@@ -41,7 +41,7 @@ export class Asides {
       starts: idsOf((job) => job.byPerson && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
       errors: idsOf((job) => job.serves && hub.policyOf(job) !== "silent" && mayAlert(job)),
       // Those of a job that has ended go with its notice, if it gets one.
-      matches: idsOf((job) => job.watch && (!job.endedAt || hub.policyOf(job) === "silent")),
+      matches: idsOf((job) => job.watches && (!job.endedAt || hub.policyOf(job) === "silent")),
     };
     if (Object.values(wanted).every((ids) => ids.length === 0)) return undefined;
     if (afterEdit && wanted.errors.length > 0) await delay(EDIT_GRACE_MS, undefined, { signal });

@@ -105,10 +105,8 @@ export class Notices {
       wholeAnswer: this.#hub.unattended,
     });
     const { matches, incidents: stalls } = notice;
-    if (endings.length + over.length + stalls.length + matches.length === 0) {
-      for (const { name } of matched) this.#matches.forget(name);
+    if (endings.length + over.length + stalls.length + matches.length === 0)
       throw new Error("There is nothing to tell any more.");
-    }
     const jobs = endings.slice(0, notice.endings.length).map((job, at) => {
       const [{ id, key, status, label }, cause] = [job, notice.endings[at] ?? undefined];
       return { id, key, status, label, outcome: job.outcome ?? "", runtimeMs: runtimeOf(job), cause };

@@ -173,7 +173,7 @@ export type Input = { job: string, text: string,
 keys: string, byScript: boolean, };
 export type Watch = { job: string, 
 /**
- * `"ready"`, or a regular expression. A `Watch` without it is for a new match of the job's own `watch`.
+ * `"ready"`, or a regular expression.
  */
 until?: string, };
 export type NoticeRequest = { endings: Array<JobId>, waits: Array<FinishedWait>, 
@@ -246,7 +246,11 @@ lingering: boolean, anchor: string | null, inSession: boolean,
 /**
  * Whose it is, if it only shares the project.
  */
-foreign: string | null, byPerson: boolean, hidden: boolean, tty: boolean, watch: string | null, after: JobId | null, 
+foreign: string | null, byPerson: boolean, hidden: boolean, tty: boolean, watches: boolean, 
+/**
+ * The last line that has matched its `watch`.
+ */
+lastMatch: number | null, after: JobId | null, 
 /**
  * It is meant to run on, so its errors are looked for.
  */
@@ -279,7 +283,15 @@ ending: boolean,
 /**
  * The names of the incidents and errors that it tells, or would if they came about, and `start` for that.
  */
-incidents?: Array<string>, };
+incidents?: Array<string>, 
+/**
+ * The line up to which it has been told the matches of the job's `watch`.
+ */
+matched_to?: number, 
+/**
+ * The first and last line of each run that it was shown, in order. A tail or a digest leaves lines out.
+ */
+shown_lines?: Array<[number, number]>, };
 export type Telling = { text: string, receipts: Array<Receipt>, };
 export type Reply = { telling: Telling, 
 /**

@@ -143,15 +143,9 @@ export class Order {
   /** What a start is to wait for: the job that it names, or else the one that it follows. */
   async conditionOf(callId: string, after: string | undefined): Promise<string | undefined> {
     const [bound, jobs] = [await this.batch.bind(callId, after), this.unfinishedBefore(callId)];
-    if (jobs.length > (bound ? 0 : 1) && !this.#leadsTo(bound, jobs)) throw notMade(jobs);
+    // A start of this message has been queued behind them itself.
+    if (bound === after && jobs.some((job) => job !== (after ?? jobs[0]))) throw notMade(jobs);
     return bound ?? jobs[0];
-  }
-
-  /** Whether a job that is queued after `after` waits for all of `jobs`. */
-  #leadsTo(after: string | null | undefined, jobs: string[]): boolean {
-    const job = this.#hub.jobs.get(after?.replace(/:ready$/, "") ?? "");
-    const rest = jobs.filter((id) => id !== job?.id);
-    return rest.length === 0 || (job?.status === "queued" && this.#leadsTo(job.after, rest));
   }
 
   ensureMayAct(callId: string, target?: string): void {

@@ -33,6 +33,12 @@ struct Arguments {
     command: Command,
 }
 
+#[derive(clap::Args)]
+struct Target {
+    /// The job, such as j3
+    id: String,
+}
+
 #[derive(Subcommand)]
 enum Command {
     /// List jobs, newest first
@@ -52,33 +58,18 @@ enum Command {
         pattern: String,
     },
     /// Watch a job live, and type into it if it has a terminal. Ctrl+] leaves
-    Attach {
-        /// The job, such as j3
-        id: String,
-    },
+    Attach(Target),
     /// Type standard input into a job that has a terminal
-    Send {
-        /// The job, such as j3
-        id: String,
-    },
+    Send(Target),
     /// Stop a job and start it again with this shell's environment, and print the new id
-    Restart {
-        /// The job, such as j3
-        id: String,
-    },
+    Restart(Target),
     /// Wait for a job's end, and exit with its code
     ///
     /// A job with no code of its own gives 128 + its signal, 124 if it timed out, 143 if it was stopped and 125
     /// otherwise.
-    Wait {
-        /// The job, such as j3
-        id: String,
-    },
+    Wait(Target),
     /// Stop a job and all its processes: SIGTERM, then SIGKILL after 3 seconds
-    Kill {
-        /// The job, such as j3
-        id: String,
-    },
+    Kill(Target),
     /// Start a detached job in this directory, and print its id
     Run {
         #[command(flatten)]
@@ -156,11 +147,13 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Ls { json, running } => jobs::list(&*quietly()?, json, running, out)?,
         Command::Search { pattern } => code = logs::search(&*quietly()?, &pattern, out)?,
         Command::Logs(options) => code = logs::print(&*quietly()?, &options, out)?,
-        Command::Attach { id } => attach::attach(find(&id, true)?.0)?,
-        Command::Send { id } => attach::send(find(&id, true)?.0)?,
-        Command::Restart { id } => find(&id, true).and_then(|(old, jobs)| start::restart(&jobs, old, out))?,
-        Command::Wait { id } => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
-        Command::Kill { id } => code = find(&id, true).and_then(|(entry, jobs)| jobs::kill(&jobs, entry, out))?,
+        Command::Attach(Target { id }) => attach::attach(find(&id, true)?.0)?,
+        Command::Send(Target { id }) => attach::send(find(&id, true)?.0)?,
+        Command::Restart(Target { id }) => find(&id, true).and_then(|(old, jobs)| start::restart(&jobs, old, out))?,
+        Command::Wait(Target { id }) => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
+        Command::Kill(Target { id }) => {
+            code = find(&id, true).and_then(|(entry, jobs)| jobs::kill(&jobs, entry, out))?
+        }
         Command::Run { options, command } => start::run(&*open(config()?)?, options, shell_line(command)?, out)?,
         Command::Gate { id } => code = u8::from(!engine::launch::gate::opens(&*quietly()?, id)?),
         Command::Explain { json, command } => explain::print(&store()?, &config()?, &shell_line(command)?, json, out)?,

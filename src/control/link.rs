@@ -4,7 +4,6 @@
 //! a signal stops it.
 
 use std::io::{self, Write};
-use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -56,11 +55,6 @@ impl Remote {
     /// Undoes a SIGSTOP.
     pub fn resume_keeper(&self) {
         self.0.keeper.iter().for_each(ProcessId::resume);
-    }
-
-    /// Ends a `receive` in another thread.
-    pub fn hang_up(&self) {
-        let _ = self.0.stream.shutdown(Shutdown::Both);
     }
 }
 

@@ -1,15 +1,9 @@
-//! What the extension and the command line do with jobs. Each part uses only those above it in this list.
-
-pub mod monitor;
-
-pub mod protocol;
-
-pub mod messages;
+//! What the extension and the command line do with jobs. `docs/architecture.md` says which part may use which.
 
 pub mod jobs;
-
 pub mod launch;
-
+pub mod messages;
+pub mod monitor;
+pub mod protocol;
 pub mod requests;
-
 pub mod server;

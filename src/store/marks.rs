@@ -24,14 +24,19 @@ pub struct Marks {
 /// What the model has of a job's output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Shown {
     /// The end of the output at its last read of the log.
+    #[cfg_attr(test, ts(skip))]
     pub read_to: Position,
     /// The same for any showing of output, a handoff's included.
+    #[cfg_attr(test, ts(skip))]
     pub shown_to: Position,
     /// The line up to which it has been told the matches of the job's `watch`.
+    #[cfg_attr(test, ts(as = "Option<u64>", optional))]
     pub matched_to: u64,
     /// The first and last line of each run that it was shown, in order. A tail or a digest leaves lines out.
+    #[cfg_attr(test, ts(as = "Option<Vec<(u64, u64)>>", optional))]
     shown_lines: Vec<(u64, u64)>,
 }
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 
-use super::looks::LOOK_PAUSE_MS;
+use super::looks::look_soon;
 use super::{Entry, Jobs, guarded};
 use crate::control::wire::Report;
 use crate::control::{self, Link, Received};
@@ -172,9 +172,4 @@ impl Jobs {
             entry.job.ending = Some(ending);
         });
     }
-}
-
-fn look_soon(entry: &mut Entry) {
-    let soon = entry.keeper.as_ref().map(|_| sys::uptime_ms() + LOOK_PAUSE_MS);
-    entry.look_at = entry.look_at.into_iter().chain(soon).min();
 }

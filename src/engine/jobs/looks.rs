@@ -8,20 +8,25 @@ use anyhow::Result;
 use super::table::park_until;
 use super::{Entry, Jobs, guarded};
 use crate::control::wire::Order;
-use crate::engine::monitor::{Kind, Look, Observation, Search};
+use crate::engine::monitor::{Kind, Look, Observation};
 use crate::engine::protocol::Call;
 use crate::job::JobId;
 use crate::sys::{self, ProcessTable};
 
 /// From output to the look at it, which keeps a flood at its speed.
-pub(super) const LOOK_PAUSE_MS: u64 = 500;
-/// The same where someone waits.
+const LOOK_PAUSE_MS: u64 = 500;
+/// The same where someone waits, or may be woken by a match.
 const WAITING_PAUSE: Duration = Duration::from_millis(30);
 /// For how long a request reads to catch up with a running job.
 const CATCH_UP: Duration = Duration::from_millis(300);
 
 fn instant_of(uptime_ms: u64) -> Instant {
     Instant::now() + Duration::from_millis(uptime_ms.saturating_sub(sys::uptime_ms()))
+}
+
+pub(super) fn look_soon(entry: &mut Entry) {
+    let pause = if entry.job.record.spec.watch.is_some() { WAITING_PAUSE.as_millis() as u64 } else { LOOK_PAUSE_MS };
+    entry.look_at = entry.look_at.into_iter().chain(entry.keeper.as_ref().map(|_| sys::uptime_ms() + pause)).min();
 }
 
 impl Jobs {
@@ -39,10 +44,10 @@ impl Jobs {
 
         let (monitor, mut orders) = (&observer.monitor, Vec::new());
         self.table.update_quietly(id, |now| {
-            let is_behind = !has_read_all || now.printed != entry.printed;
-            let look_at =
-                if is_behind { Some(sys::uptime_ms() + LOOK_PAUSE_MS) } else { monitor.next_look(is_awaited) };
-            now.look_at = look_at.filter(|_| now.keeper.is_some());
+            now.look_at = monitor.next_look(is_awaited).filter(|_| has_read_all && now.keeper.is_some());
+            if !has_read_all || now.printed != entry.printed {
+                look_soon(now);
+            }
             now.job.monitor = monitor.clone().into();
             let unseen = monitor.errors.open.iter().find(|error| error.line > now.error_seen_to);
             now.error = unseen.filter(|_| config.settings.alerts).map(|error| error.text.clone());
@@ -101,50 +106,40 @@ impl Jobs {
         id: JobId,
         deadline: Option<Instant>,
         call: &Call,
-        mut is_done: impl FnMut(&Entry) -> bool,
+        is_done: impl Fn(&Entry) -> bool,
     ) -> Result<Entry> {
-        self.wait(id, deadline, call, || {
-            let has_read_all = self.look(id, Look { is_awaited: true, ..Look::default() })?;
-            let entry = self.table.get(id)?;
-            let look_at = if has_read_all { entry.job.monitor.next_look(true) } else { Some(0) };
-            Ok((is_done(&entry), look_at))
-        })
+        let look = Look { is_awaited: true, ..Look::default() };
+        self.wait(id, look, deadline, call, |entry| entry.job.ending.is_some() || is_done(entry))
     }
 
-    /// The same for a state that only output changes, or for a `search` that has found its line.
-    pub fn await_output(
-        &self,
-        id: JobId,
-        mut search: Option<&mut Search>,
-        call: &Call,
-        mut is_done: impl FnMut(&Entry) -> bool,
-    ) -> Result<Entry> {
-        self.wait(id, None, call, || {
-            let has_read_all = self.look(id, Look { search: search.as_deref_mut(), ..Look::default() })?;
-            let has_found = search.as_ref().is_some_and(|search| search.found.is_some());
-            Ok((has_found || is_done(&self.table.get(id)?), (!has_read_all).then_some(0)))
-        })
+    /// Whether the output has grown past so many bytes. Returns once it has, or can't.
+    pub fn await_output(&self, id: JobId, past: u64, call: &Call) -> Result<bool> {
+        let has_grown = |entry: &Entry| entry.job.log().is_ok_and(|log| log.end().offset > past);
+        Ok(has_grown(&self.wait(id, Look::default(), None, call, has_grown)?))
     }
 
-    /// `look` says whether the wait is over, and when to look again unasked.
-    fn wait(
+    /// Takes that `look` again and again, also until its search has found a line or the job's keeper is gone.
+    pub fn wait(
         &self,
         id: JobId,
+        mut look: Look,
         deadline: Option<Instant>,
         call: &Call,
-        mut look: impl FnMut() -> Result<(bool, Option<u64>)>,
+        is_done: impl Fn(&Entry) -> bool,
     ) -> Result<Entry> {
         call.wake_this_thread();
         loop {
             self.table.wake_this_thread(id);
-            let ((is_done, look_at), entry, now) = (look()?, self.table.get(id)?, Instant::now());
-            let is_gone = entry.job.ending.is_some() || entry.keeper.is_none();
-            if is_done || is_gone || call.is_cut_short() || deadline.is_some_and(|at| at <= now) {
+            let has_read_all = self.look(id, Look { search: look.search.as_deref_mut(), ..look })?;
+            let (entry, now) = (self.table.get(id)?, Instant::now());
+            let is_over = entry.keeper.is_none() || call.is_cut_short() || deadline.is_some_and(|at| at <= now);
+            if is_over || is_done(&entry) || look.search.as_ref().is_some_and(|search| search.found.is_some()) {
                 return Ok(entry);
             }
-            park_until(look_at.map(instant_of).into_iter().chain(deadline).min());
-            if look_at != Some(0) {
-                self.table.await_entry(id, Some(now + WAITING_PAUSE), |entry| entry.job.ending.is_some())?;
+            if has_read_all {
+                let look_at = entry.job.monitor.next_look(true).filter(|_| look.is_awaited);
+                park_until(look_at.map(instant_of).into_iter().chain(deadline).min());
+                self.table.await_entry(id, Some(now + WAITING_PAUSE), |entry| entry.keeper.is_none())?;
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::route::{self, Caller, Kind, Reason, Recognised, Route};
 
 pub fn route(jobs: &Jobs, run: &Run) -> (Route, Recognised) {
     let config = jobs.config();
-    let mut recognised = match run.answer() {
+    let mut recognised = match run.job.as_ref().and_then(|job| job.answer) {
         Some(_) => Recognised { kind: Kind::Slow, is_sure_to_end: true, ..Default::default() },
         None => route::recognise(&run.command, run.cwd.as_ref(), &config),
     };

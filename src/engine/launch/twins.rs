@@ -32,7 +32,8 @@ pub fn key(cwd: &str, command: &str) -> (String, String) {
 /// Those of which some process still runs, newest first.
 pub fn of(jobs: &Jobs, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry> {
     let is_visible = |entry: &Entry| !entry.job.record.spec.hidden || run.caller == Caller::Person;
-    let mut twins = jobs.table.select(|it| run.answer().is_none() && is_visible(it) && !it.job.is_over() && counts(it));
+    let is_command = run.job.as_ref().is_none_or(|job| job.answer.is_none());
+    let mut twins = jobs.table.select(|it| is_command && is_visible(it) && !it.job.is_over() && counts(it));
     let own = (!twins.is_empty()).then(|| key(&run.cwd, &run.command));
     twins.retain(|twin| Some(key(&twin.job.record.spec.cwd, &twin.job.record.spec.command)) == own);
     twins

@@ -108,8 +108,7 @@ impl Call {
         change(&mut relay);
         relay.sleeper.iter().for_each(Thread::unpark);
         match (&relay.keeper, self.is_cancelled(), relay.hurried) {
-            (Some(keeper), true, _) if self.holds_agent => keeper.send(&Order::Abort),
-            (Some(keeper), true, _) => keeper.hang_up(),
+            (Some(keeper), true, _) => keeper.send(&Order::Abort),
             (Some(keeper), false, Some(handoff)) => keeper.send(&Order::HandOff(handoff)),
             _ => {}
         }

@@ -47,11 +47,13 @@ macro_rules! messages {
     (incoming { $($incoming:item)* } outgoing { $($outgoing:item)* }) => {
         $(
             #[derive(Clone, Debug, Deserialize)]
+            #[serde(rename_all = "camelCase")]
             #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
             $incoming
         )*
         $(
             #[derive(Clone, Debug, Serialize)]
+            #[serde(rename_all = "camelCase")]
             #[cfg_attr(test, derive(ts_rs::TS))]
             $outgoing
         )*
@@ -82,7 +84,7 @@ requests! {
     Detach { job: JobId } -> ();
     /// The job that an id or a name means. One that is to be changed must be named by its id, if it is another's.
     Lookup { job: String, by_person: bool, to_change: bool } -> JobId;
-    /// Brings the project's jobs and their addresses up to date, and gives a line for each of these.
+    /// Takes up the project's new jobs, and gives a line for each of these.
     Survey { jobs: Vec<JobId> } -> Vec<(JobId, String)>;
     Aside(AsideRequest) -> Option<Aside>;
     /// Answers when a new job listens, prompts or ends, with a result in place of its first.
@@ -164,7 +166,6 @@ pub struct Vocabulary {
 
 messages! {
     incoming {
-        #[serde(rename_all = "camelCase")]
         pub struct Hello {
             pub agent_dir: String,
             pub temp_dir: String,
@@ -183,7 +184,6 @@ messages! {
         }
 
         #[derive(Default)]
-        #[serde(rename_all = "camelCase")]
         pub struct Run {
             /// As the model wrote it.
             pub command: String,
@@ -217,7 +217,6 @@ messages! {
             /// The job to restart, whose options stand in for those that are absent.
             pub replaces: Option<JobId>,
             pub answer: Option<Delivery>,
-            #[serde(rename = "isAgent")]
             pub is_agent: Option<bool>,
         }
 
@@ -228,7 +227,6 @@ messages! {
             pub matches: Vec<JobId>,
         }
 
-        #[serde(rename_all = "camelCase")]
         pub struct Logs {
             pub job: String,
             pub tail: Option<u64>,
@@ -241,7 +239,6 @@ messages! {
             pub by_script: Option<bool>,
         }
 
-        #[serde(rename_all = "camelCase")]
         pub struct Input {
             pub job: String,
             pub text: String,
@@ -252,11 +249,10 @@ messages! {
 
         pub struct Watch {
             pub job: String,
-            /// `"ready"`, or a regular expression. A `Watch` without it is for a new match of the job's own `watch`.
+            /// `"ready"`, or a regular expression.
             pub until: Option<String>,
         }
 
-        #[serde(rename_all = "camelCase")]
         pub struct NoticeRequest {
             pub endings: Vec<JobId>,
             pub waits: Vec<FinishedWait>,
@@ -288,7 +284,6 @@ messages! {
     }
 
     outgoing {
-        #[serde(rename_all = "camelCase")]
         pub struct Greeting {
             pub protocol: &'static str,
             pub settings: Settings,
@@ -303,7 +298,6 @@ messages! {
 
         /// A job as the extension mirrors it. Its texts are safe to draw.
         #[derive(PartialEq)]
-        #[serde(rename_all = "camelCase")]
         pub struct JobView {
             pub id: JobId,
             pub key: String,
@@ -332,7 +326,9 @@ messages! {
             pub by_person: bool,
             pub hidden: bool,
             pub tty: bool,
-            pub watch: Option<String>,
+            pub watches: bool,
+            /// The last line that has matched its `watch`.
+            pub last_match: Option<u64>,
             pub after: Option<JobId>,
             /// It is meant to run on, so its errors are looked for.
             pub serves: bool,
@@ -351,7 +347,6 @@ messages! {
             pub told: bool,
         }
 
-        #[serde(rename_all = "camelCase")]
         pub struct Description {
             pub id: JobId,
             pub name: Option<String>,
@@ -365,7 +360,6 @@ messages! {
             pub timeout_seconds: Option<f64>,
         }
 
-        #[serde(rename_all = "camelCase")]
         pub struct Slice {
             pub text: String,
             pub bytes_read: usize,
@@ -388,7 +382,6 @@ messages! {
         }
 
         /// A tool's result.
-        #[serde(rename_all = "camelCase")]
         pub struct Reply {
             pub telling: Telling,
             /// The structured result.
@@ -401,7 +394,7 @@ messages! {
             pub is_news: bool,
         }
 
-        #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+        #[serde(tag = "kind", rename_all_fields = "camelCase")]
         pub enum RunOutcome {
             Job {
                 id: JobId,
@@ -460,7 +453,7 @@ messages! {
             pub bytes: u64,
         }
 
-        #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+        #[serde(tag = "type", rename_all_fields = "camelCase")]
         pub enum Message {
             Answer { request: u64, value: Value },
             /// The request can't be done as it was asked.
@@ -491,12 +484,6 @@ impl std::error::Error for Fault {}
 pub fn emit(message: &Message) {
     // If Pi is gone, the end of standard input says so.
     let _ = io::stdout().lock().write_all(&encode(message));
-}
-
-impl Run {
-    pub fn answer(&self) -> Option<Delivery> {
-        self.job.as_ref()?.answer
-    }
 }
 
 impl Reply {

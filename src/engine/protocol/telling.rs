@@ -24,7 +24,6 @@ pub struct Receipt {
     #[cfg_attr(test, ts(as = "Option<Vec<String>>", optional))]
     pub incidents: Vec<String>,
     #[serde(flatten)]
-    #[cfg_attr(test, ts(skip))]
     pub shown: Shown,
 }
 

@@ -55,7 +55,7 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
             to_value(describe::slice(&jobs.table.get(job)?.job, bytes, from_end)?)
         }
         Request::Detach { job } => to_value(detach(jobs, job)?),
-        Request::Survey { jobs: ids } => to_value(view::survey(jobs, &ids, call)),
+        Request::Survey { jobs: ids } => to_value(view::survey(jobs, &ids)),
         Request::Aside(request) => to_value(aside::aside(jobs, &request, call)),
         Request::Check(watch) => to_value(watch::check(jobs, &watch, call)?),
         Request::Watch(watch) => to_value(watch::watch(jobs, &watch, call)?),
@@ -70,7 +70,7 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
         Request::Find { job, text, from, backwards } => {
             to_value(view::find(&jobs.table.get(job)?.job, &text, from, backwards)?)
         }
-        Request::AwaitOutput { job, past } => to_value(view::await_output(jobs, job, past, call)?),
+        Request::AwaitOutput { job, past } => to_value(jobs.await_output(job, past, call)?),
         Request::Export { job, numbered } => to_value(view::export(&jobs.table.get(job)?.job, numbered)?),
         Request::Shutdown { reason } => {
             jobs.shut_down(reason);

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use crate::control::wire::{Order, Report};
-use crate::control::{self, Link};
+use crate::control;
 use crate::engine::jobs::Jobs;
 use crate::engine::messages::{gist_of, last_lines, wording};
 use crate::engine::protocol::{Call, View, ViewRequest};
@@ -31,9 +30,8 @@ pub fn view(job: &Job, request: &ViewRequest, call: &Call) -> Result<View> {
     Ok(View { rows, cursor: None, lines, bytes })
 }
 
-pub fn survey(jobs: &Jobs, ids: &[JobId], call: &Call) -> Vec<(JobId, String)> {
+pub fn survey(jobs: &Jobs, ids: &[JobId]) -> Vec<(JobId, String)> {
     jobs.discover();
-    jobs.all_current(|entry| !entry.job.is_over(), call);
     jobs.table.jobs(ids).iter().filter_map(|job| Some((job.id(), gist_of(job)?))).collect()
 }
 
@@ -54,17 +52,4 @@ pub fn export(job: &Job, numbered: bool) -> Result<String> {
         true => format!("{}\n{}", wording::headline(job), last_lines(&log).numbered()),
         false => wording::with_omission(&output::tail(&log, 1, u64::MAX, CLIPBOARD_BYTES)),
     })
-}
-
-/// Whether more output came. False once none can.
-pub fn await_output(jobs: &Jobs, id: JobId, past: u64, call: &Call) -> Result<bool> {
-    let job = jobs.table.get(id)?.job;
-    if let Ok(mut link) = Link::connect(&job) {
-        call.relay_to(link.remote());
-        link.remote().send(&Order::AwaitOutput(past));
-        if std::iter::from_fn(|| link.receive()).any(|report| matches!(report, Report::Grew(_))) {
-            return Ok(true);
-        }
-    }
-    Ok(job.log().is_ok_and(|log| log.end().offset > past))
 }

@@ -6,9 +6,8 @@ use serde_json::json;
 use crate::config::NoticeBody;
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
-use crate::engine::messages::matches::NewMatches;
 use crate::engine::messages::wording;
-use crate::engine::monitor::{Observed, Search};
+use crate::engine::monitor::{Look, Observed, Search};
 use crate::engine::protocol::results::{JobReport, Waiting};
 use crate::engine::protocol::{Call, Checked, FinishedWait, Met, Receipt, Reply, Telling, Watch, Watched};
 use crate::output::{self, Pattern, Verdict};
@@ -18,12 +17,6 @@ const MATCH_BYTES: usize = 600;
 
 fn readiness(job: &Observed) -> Option<Met> {
     job.monitor.is_ready_as_server().then(|| Met::Urls(job.monitor.urls.clone()))
-}
-
-/// Among the lines that the model had not been shown when it asked.
-fn search(job: &Job, source: &str, call: &Call) -> Result<Search> {
-    let (cursor, log) = (call.known(job).shown_to, job.log()?);
-    Ok(Search { pattern: Pattern::new(source)?, cursor, first_line: log.first_line_after(cursor), found: None })
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
@@ -66,19 +59,16 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
 
 pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>> {
     let job = jobs.current(jobs.lookup(&watch.job, Asker::READER)?.job.id(), None, call)?.job;
-    let (id, lines_before) = (job.id(), job.log().map_or(0, |log| log.lines()));
-    let has_news = |entry: &Entry| NewMatches::of(&entry.job, &call.shown(&entry.job), 0).is_some();
-    let met = match watch.until.as_deref() {
-        None => has_news(&jobs.await_output(id, None, call, has_news)?).then_some(Met::Line(0)),
-        Some("ready") => readiness(&jobs.await_state(id, None, call, |it| it.job.monitor.is_ready_as_server())?.job),
-        Some(source) => {
-            let mut search = search(&job, source, call)?;
-            jobs.await_output(id, Some(&mut search), call, |_| false)?;
-            search.found.map(Met::Line)
-        }
+    let (id, log) = (job.id(), job.log()?);
+    let Some(source) = watch.until.as_deref().filter(|&until| until != "ready") else {
+        let met = readiness(&jobs.await_state(id, None, call, |it| it.job.monitor.is_ready_as_server())?.job);
+        return Ok(met.map(|met| Watched { met, already: readiness(&job).is_some() }));
     };
-    let already = if let Some(Met::Line(line)) = met { line <= lines_before } else { readiness(&job).is_some() };
-    Ok(met.map(|met| Watched { met, already }))
+    // Among the lines that the model had not been shown when it asked.
+    let (cursor, pattern) = (call.known(&job).shown_to, Pattern::new(source)?);
+    let mut search = Search { pattern, cursor, first_line: log.first_line_after(cursor), found: None };
+    jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
+    Ok(search.found.map(|line| Watched { met: Met::Line(line), already: line <= log.lines() }))
 }
 
 /// The output that the model has not seen, for a wait that is over. `met` is `None` if its time ran out.
