@@ -9,7 +9,7 @@ use super::lifecycle::{Effect, Event, World};
 use super::taps::{TempPath, piped_failure};
 use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
 use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
-use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobSpec, Owner, Record};
+use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
 use crate::route::Reason;
 use crate::sys::{self, Machine, ProcessId};
@@ -23,9 +23,8 @@ impl Keeper {
     pub(super) fn apply(&mut self, effect: Effect) -> Option<Event> {
         trace::step(format_args!("{effect:?}"));
         match effect {
-            Effect::Claim => return Some(self.claim()),
-            Effect::Enqueue => return Some(self.enqueue()),
-            Effect::Spawn => return Some(self.spawn()),
+            Effect::Enqueue => return Some(self.enqueue().unwrap_or_else(Event::NotStarted)),
+            Effect::Spawn => return Some(self.spawn().unwrap_or_else(Event::NotStarted)),
             Effect::Decline(why) => {
                 self.claimed = None;
                 self.broadcast(&Report::NotStarted(why));
@@ -57,39 +56,38 @@ impl Keeper {
         None
     }
 
-    fn claim(&mut self) -> Event {
-        match ClaimedFolder::new(&self.launch) {
-            Ok(claimed) => self.claimed = Some(claimed),
-            Err(problem) => return Event::NotStarted(NotStarted::NoRoom(problem)),
-        }
-        Event::Claimed
+    fn claim(&mut self) -> Result<JobId, NotStarted> {
+        Ok(self.claimed.insert(ClaimedFolder::new(&self.launch).map_err(NotStarted::NoRoom)?).id)
     }
 
-    fn enqueue(&mut self) -> Event {
+    fn enqueue(&mut self) -> Result<Event, NotStarted> {
+        let id = self.claim()?;
         (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
-        match Processes::spawn_gate(&self.launch, self.claimed.as_ref().map(|claimed| claimed.id).unwrap_or_default()) {
-            Ok(gate) => self.processes = gate,
-            Err(error) => return Event::NotStarted(NotStarted::Fault(format!("it cannot start a process: {error}"))),
-        }
+        self.processes = Processes::spawn_gate(&self.launch, id)
+            .map_err(|error| NotStarted::Fault(format!("it cannot start a process: {error}")))?;
         // With no output yet, the move takes one step.
         match self.hand_off(Reason::Requested) {
-            Some(Event::BecameJob { timeout }) => Event::Queued { timeout },
+            Some(queued @ Event::BecameJob { .. }) => Ok(queued),
             outcome => {
                 self.processes.signal_to_stop(&[Signal::KILL]);
                 let problem = if let Some(Event::NotMoved(problem)) = outcome { problem } else { String::new() };
-                Event::NotStarted(NotStarted::NoRoom(problem))
+                Err(NotStarted::NoRoom(problem))
             }
         }
     }
 
-    fn spawn(&mut self) -> Event {
+    fn spawn(&mut self) -> Result<Event, NotStarted> {
+        let was_queued = self.job.is_some();
+        // A command that is asked for as a job doesn't start without a folder.
+        if !was_queued && self.launch.handoff.is_some_and(|handoff| handoff.reason == Reason::Requested) {
+            self.claim()?;
+        }
         self.tap_pipes();
         if let (Some(_), Some(claimed), Some(env)) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
             let log = claimed.folder.0.log_path();
             env.extend(log.parent().map(|folder| (FOLDER_VARIABLE.into(), folder.display().to_string())));
         }
         self.broadcast(&Report::Starting);
-        let was_queued = self.job.is_some();
         if !was_queued {
             (self.started_at, self.started_uptime_ms) = (sys::now_ms(), sys::uptime_ms());
         }
@@ -97,9 +95,9 @@ impl Keeper {
             Ok(processes) => std::mem::replace(&mut self.processes, processes).release_shell(),
             Err(NotStarted::Fault(problem) | NotStarted::Impossible(problem)) if was_queued => {
                 self.capture.append(format!("bg-handoff: {problem}\n").as_bytes());
-                return Event::NotStarted(NotStarted::Impossible(problem));
+                return Err(NotStarted::Impossible(problem));
             }
-            Err(why) => return Event::NotStarted(why),
+            Err(why) => return Err(why),
         }
         if was_queued {
             self.leave_queue();
@@ -109,7 +107,7 @@ impl Keeper {
         self.terminal = self.launch.spec.tty.then(|| Box::new(Terminal::new()));
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
-        Event::Spawned
+        Ok(Event::Spawned)
     }
 
     fn leave_queue(&mut self) {

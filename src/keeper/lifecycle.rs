@@ -18,15 +18,10 @@ const STOP_RECHECK: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Claimed,
-    /// It is a job, whose gate runs. The limit will count from its start.
-    Queued {
-        timeout: Option<Duration>,
-    },
     Spawned,
     Unlimit,
     NotStarted(NotStarted),
-    /// A limit that the command did not have before counts from its start.
+    /// A limit that the command did not have before counts from its start, which for a queued one is yet to come.
     BecameJob {
         timeout: Option<Duration>,
     },
@@ -40,9 +35,7 @@ pub enum Event {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// Takes a folder in the store. Answered by `Claimed` or `NotStarted`.
-    Claim,
-    /// Stores the job and starts its gate. Answered by `Queued` or `NotStarted`.
+    /// Stores the job and starts its gate. Answered by `BecameJob` or `NotStarted`.
     Enqueue,
     /// Answered by `Spawned` or `NotStarted`.
     Spawn,
@@ -120,13 +113,10 @@ impl Audience {
 
 #[derive(Clone, Debug)]
 pub enum Lifecycle {
-    /// A command that is asked for as a job doesn't start without a folder.
-    Claiming(Plan),
-    Enqueuing,
+    Starting(Plan),
     /// These two are jobs already, with the limit that they will have.
     Queued(Option<Duration>),
     Released(Option<Duration>),
-    Starting(Plan),
     Declined(NotStarted),
     Foreground {
         clock: Clock,
@@ -162,13 +152,6 @@ pub enum Lifecycle {
 use Lifecycle::*;
 
 impl Lifecycle {
-    pub fn new(plan: Plan) -> Self {
-        match plan.handoff {
-            Some(Handoff { reason: Reason::Requested, .. }) => Claiming(plan),
-            _ => Starting(plan),
-        }
-    }
-
     /// The caller waits for a result.
     pub fn is_in_foreground(&self) -> bool {
         matches!(self.audience(), Audience::Caller { .. })
@@ -176,9 +159,7 @@ impl Lifecycle {
 
     fn audience(&self) -> Audience {
         match self {
-            Claiming(_) | Enqueuing | Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => {
-                Audience::CALLER
-            }
+            Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
             Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
             Queued(_) | Released(_) | Job(_) => Audience::Job,
             Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
@@ -189,8 +170,7 @@ impl Lifecycle {
     pub fn handle(&mut self, event: Event, now: Instant) {
         let in_foreground = self.is_in_foreground();
         match (event, &mut *self) {
-            (Event::Claimed, &mut Claiming(plan)) => *self = if plan.has_gate { Enqueuing } else { Starting(plan) },
-            (Event::Queued { timeout }, Enqueuing) => *self = Queued(timeout),
+            (Event::BecameJob { timeout }, Starting(_)) => *self = Queued(timeout),
             (Event::ShellExited(Cause::Exit(0)), &mut Queued(timeout)) => *self = Released(timeout),
             (Event::ShellExited(_), Queued(_)) | (Event::NotStarted(_), Released(_)) => self.stop(Cause::Skipped, now),
             (Event::Spawned, &mut Released(timeout)) => {
@@ -202,14 +182,11 @@ impl Lifecycle {
                 let clock = Clock { started: now, deadline: None }.limited(timeout);
                 *self = Foreground { clock, handoff, refusal: None };
             }
-            (Event::NotStarted(why), Claiming(_) | Enqueuing | Starting(_)) => *self = Declined(why),
-            (Event::Abort | Event::Stop(_), Claiming(_) | Enqueuing | Starting(_)) => {
-                *self = Declined(NotStarted::Aborted)
+            (Event::NotStarted(why), Starting(_)) => *self = Declined(why),
+            (Event::Abort | Event::Stop(_), Starting(_)) => *self = Declined(NotStarted::Aborted),
+            (Event::HandOff(new), Starting(Plan { handoff, .. }) | Foreground { handoff, .. }) => {
+                *handoff = handoff.filter(|old| old.at_age_ms <= new.at_age_ms).or(Some(new))
             }
-            (
-                Event::HandOff(new),
-                Claiming(Plan { handoff, .. }) | Starting(Plan { handoff, .. }) | Foreground { handoff, .. },
-            ) => *handoff = handoff.filter(|old| old.at_age_ms <= new.at_age_ms).or(Some(new)),
 
             (Event::BecameJob { timeout }, Moving { clock, .. }) => *self = Job(clock.limited(timeout)),
             (Event::NotMoved(problem), &mut Moving { clock, reason }) => {
@@ -247,8 +224,7 @@ impl Lifecycle {
     pub fn step(&mut self, now: Instant, world: &mut impl World) -> Vec<Effect> {
         let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= now);
         let told = match self.clone() {
-            Claiming(_) => return vec![Effect::Claim],
-            Enqueuing => return vec![Effect::Enqueue],
+            Starting(Plan { has_gate: true, .. }) => return vec![Effect::Enqueue],
             Starting(_) | Released(_) => return vec![Effect::Spawn],
             Declined(why) => {
                 *self = Done;
@@ -297,8 +273,7 @@ impl Lifecycle {
     /// When `step` has something to do even if no event comes.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         match *self {
-            Claiming(_) | Enqueuing | Released(_) | Starting(_) | Declined(_) => Some(now),
-            Moving { .. } | MovingLeftovers(_) | Answering(..) => Some(now),
+            Starting(_) | Released(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) | Answering(..) => Some(now),
             Foreground { clock, handoff, .. } => {
                 clock.deadline.into_iter().chain(handoff.and_then(|handoff| clock.time_of(handoff))).min()
             }

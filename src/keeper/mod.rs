@@ -77,7 +77,7 @@ pub fn run() -> io::Result<()> {
     }
     let early_orders = reader.buffer().to_vec();
     let mut keeper = Keeper {
-        life: Lifecycle::new(Plan {
+        life: Lifecycle::Starting(Plan {
             timeout: launch.timeout_ms.map(Duration::from_millis),
             handoff: launch.handoff,
             has_gate: launch.is_queued,

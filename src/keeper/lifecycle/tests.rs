@@ -37,7 +37,7 @@ enum Disk {
 
 /// Each step is a time in milliseconds, an event, and whether any process is alive then.
 fn play_on(disk: Disk, plan: Plan, steps: &[(u64, Event, bool)]) -> Vec<Effect> {
-    let (start, mut life, mut effects) = (Instant::now(), Lifecycle::new(plan), Vec::new());
+    let (start, mut life, mut effects) = (Instant::now(), Starting(plan), Vec::new());
     for (ms, event, alive) in steps.iter().cloned() {
         let now = start + Duration::from_millis(ms);
         let mut answers = vec![event];
@@ -45,9 +45,10 @@ fn play_on(disk: Disk, plan: Plan, steps: &[(u64, Event, bool)]) -> Vec<Effect> 
             life.handle(event, now);
             for effect in life.step(now, &mut Processes { alive }) {
                 answers.extend(match (&effect, disk) {
-                    (Effect::Claim, Disk::Full) => Some(Event::NotStarted(NotStarted::NoRoom("full".into()))),
-                    (Effect::Claim, _) => Some(Event::Claimed),
-                    (Effect::Enqueue, _) => Some(Event::Queued { timeout: plan.timeout }),
+                    (Effect::Spawn, Disk::Full) if plan.handoff == Some(AS_JOB) => {
+                        Some(Event::NotStarted(NotStarted::NoRoom("full".into())))
+                    }
+                    (Effect::Enqueue, _) => Some(Event::BecameJob { timeout: plan.timeout }),
                     (Effect::Spawn, _) => Some(Event::Spawned),
                     (Effect::HandOff(_) | Effect::KeepLeftovers, _) => match disk {
                         Disk::SlowUntil(done) if ms < done => continue,
@@ -73,14 +74,14 @@ fn play(disk: Disk, timeout_ms: Option<u64>, steps: &[(u64, Event, bool)]) -> Ve
 fn a_command_that_is_aborted_or_has_no_folder_never_starts() {
     let plan = Plan { timeout: None, handoff: Some(AS_JOB), has_gate: false };
     assert_eq!(play_on(Disk::Quick, plan, &[(0, Event::Abort, false)]), [Effect::Decline(NotStarted::Aborted)]);
-    let refused = [Effect::Claim, Effect::Decline(NotStarted::NoRoom("full".into()))];
+    let refused = [Effect::Spawn, Effect::Decline(NotStarted::NoRoom("full".into()))];
     assert_eq!(play_on(Disk::Full, plan, &[(0, WAKE, false)]), refused);
 }
 
 #[test]
 fn a_queued_job_starts_only_if_its_gate_succeeds_and_its_limit_counts_from_then() {
     let plan = Plan { timeout: Some(Duration::from_secs(1)), handoff: Some(AS_JOB), has_gate: true };
-    let after_queueing = |steps: &[_]| play_on(Disk::Quick, plan, &[&[(0, WAKE, true)], steps].concat()).split_off(2);
+    let after_queueing = |steps: &[_]| play_on(Disk::Quick, plan, &[&[(0, WAKE, true)], steps].concat()).split_off(1);
     let opens = (5000, Event::ShellExited(Cause::Exit(0)), true);
     assert_eq!(after_queueing(&[(10, Event::Abort, true), opens.clone(), (5999, WAKE, true)]), [Effect::Spawn]);
     assert_eq!(after_queueing(&[opens.clone(), (6000, WAKE, true)]), [Effect::Spawn, Effect::Terminate]);
@@ -141,7 +142,7 @@ proptest! {
         let (declined, answers) = (count(|it| matches!(it, Effect::Decline(_))), count(|it| matches!(it, Effect::Answer(..))));
         let handoffs = stored(|it| matches!(it, Effect::HandOff(_)));
         prop_assert_eq!(declined + answers + handoffs, 1);
-        prop_assert_eq!(count(|it| *it == Effect::Spawn), 1 - declined);
+        prop_assert_eq!(count(|it| *it == Effect::Spawn), 1 - count(|it| *it == Effect::Decline(NotStarted::Aborted)));
         prop_assert_eq!(count(|it| matches!(it, Effect::EndJob(_))), handoffs + stored(|it| *it == Effect::KeepLeftovers));
         let is_finished = matches!(effects.last(), Some(Effect::Finish { .. } | Effect::Decline(_)));
         prop_assert!(is_finished);
