@@ -93,7 +93,7 @@ pub fn run() -> io::Result<()> {
         times: Times::default(),
         clients: vec![Client::new(reader.into_inner(), early_orders, true)],
         // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
-        signals: Signals::install()?,
+        signals: wakeups::catch_signals()?,
         owner: launch.spec.owner.as_ref().map(|owner| DeathWatch::on(owner.process)),
         leftover: None,
         claimed: None,
@@ -130,7 +130,7 @@ impl Keeper {
         if is_ready(Source::Output) {
             self.read_output(1);
         }
-        if is_ready(Source::Signals) && self.signals.drain() {
+        if is_ready(Source::Signals) && self.signals.pending().filter(|&signal| signal != libc::SIGCHLD).count() > 0 {
             self.life.handle(Event::Stop(Stopper::System), now);
             self.clients.retain(|_| !matches!(self.life, Lifecycle::Done));
         }
@@ -181,7 +181,7 @@ impl Keeper {
     fn wait(&self) -> Vec<Source> {
         let and_out = |pending: bool| if pending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let mut sources: Vec<(Source, BorrowedFd, PollFlags)> =
-            vec![(Source::Signals, self.signals.readable.as_fd(), PollFlags::IN)];
+            vec![(Source::Signals, self.signals.get_read().as_fd(), PollFlags::IN)];
         if let Some(output) = self.processes.output() {
             sources.push((
                 Source::Output,

@@ -1,41 +1,22 @@
 //! All that can wake the keeper besides output and clients.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::{backend::SignalDelivery, exfiltrator::SignalOnly};
 
 use crate::job::Cause;
 use crate::sys::{self, ProcessId};
 
-pub struct Signals {
-    pub readable: UnixStream,
-    terminated: Arc<AtomicBool>,
-}
+pub type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
-impl Signals {
-    pub fn install() -> io::Result<Self> {
-        let (readable, writable) = UnixStream::pair()?;
-        readable.set_nonblocking(true)?;
-        let terminated = Arc::new(AtomicBool::new(false));
-        for signal in [SIGHUP, SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, terminated.clone())?;
-        }
-        for signal in [SIGCHLD, SIGHUP, SIGINT, SIGTERM] {
-            signal_hook::low_level::pipe::register(signal, writable.try_clone()?)?;
-        }
-        Ok(Self { readable, terminated })
-    }
-
-    /// Whether the keeper has been asked to end since the last call.
-    pub fn drain(&mut self) -> bool {
-        let _ = self.readable.read_to_end(&mut Vec::new());
-        self.terminated.swap(false, Ordering::Relaxed)
-    }
+/// All but SIGCHLD ask the keeper to end.
+pub fn catch_signals() -> io::Result<Signals> {
+    let (readable, writable) = UnixStream::pair()?;
+    Signals::with_pipe(readable, writable, SignalOnly, [SIGCHLD, SIGHUP, SIGINT, SIGTERM])
 }
 
 /// Notices the death of a process that is not the keeper's child.
