@@ -12,7 +12,7 @@ pub fn log_of(bytes: &[u8]) -> Log {
     let mut writer = LogWriter::create(dir.path().join("log"), u64::MAX).unwrap();
     bytes.chunks(65536).for_each(|chunk| writer.append(chunk));
     writer.finish();
-    Log::open(writer.path()).unwrap()
+    Log::open(&writer.path).unwrap()
 }
 
 /// One that is stored nowhere, and has no process.

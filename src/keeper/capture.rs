@@ -23,7 +23,7 @@ const RING_BYTES: usize = 256 << 10;
 pub struct Capture {
     /// Output is read straight into it, so keeping the newest part costs no copy.
     ring: Vec<u8>,
-    end: Position,
+    pub end: Position,
     /// `None` once nobody needs a foreground result.
     text: Option<TextCount>,
     log: Destination,
@@ -84,14 +84,6 @@ impl Capture {
             temp_dir,
             cap,
         }
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.end.offset
-    }
-
-    pub fn end(&self) -> Position {
-        self.end
     }
 
     pub fn is_flooding(&self) -> bool {
@@ -191,7 +183,7 @@ impl Capture {
         let (path, error) = match &self.log {
             Destination::Memory => (None, None),
             Destination::Nowhere(problem) => (None, Some(problem.as_str())),
-            Destination::Log(log) => (log.problem().is_none().then(|| log.path().display().to_string()), log.problem()),
+            Destination::Log(log) => (log.problem().is_none().then(|| log.path.display().to_string()), log.problem()),
         };
         Snapshot {
             tail,
@@ -222,8 +214,12 @@ impl Capture {
         Some((format!("{head}\n\n[... {omitted} bytes omitted ...]\n\n{tail}"), true))
     }
 
-    pub fn stop_counting_text(&mut self) {
+    /// No result is needed any more, and the log is known as `path` from here on.
+    pub fn leave_foreground(&mut self, path: PathBuf) {
         self.text = None;
+        if let Destination::Log(log) = &mut self.log {
+            log.path = path;
+        }
     }
 
     /// Finishes a foreground command's file, and returns it. A part would pass for the whole, so none is left if
@@ -234,14 +230,16 @@ impl Capture {
         };
         log.finish();
         if is_wanted && log.problem().is_none() {
-            return Some(log.path().to_owned());
+            return Some(log.path);
         }
         log.remove();
         None
     }
 
-    pub fn writer(&mut self) -> Option<&mut LogWriter> {
-        if let Destination::Log(log) = &mut self.log { Some(log) } else { None }
+    pub fn finish_log(&mut self) {
+        if let Destination::Log(log) = &mut self.log {
+            log.finish();
+        }
     }
 
     /// Small enough for the block that is reserved for the ending.

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
 use super::taps::{TempPath, piped_failure};
-use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps, Terminal};
+use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
 use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
 use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
@@ -45,7 +45,7 @@ impl Keeper {
             Effect::Answer(cause, refusal) => self.answer(cause, refusal),
             Effect::EndJob(cause) => self.end_job(cause),
             Effect::Finish { was_stopped } => {
-                self.finish_log();
+                self.capture.finish_log();
                 if was_stopped {
                     let remains = self.processes.remains();
                     self.broadcast(&Report::Stopped(remains));
@@ -104,7 +104,7 @@ impl Keeper {
         }
         self.launch.env = None;
         self.printed.under_shell = true;
-        self.terminal = self.launch.spec.tty.then(|| Box::new(Terminal::new()));
+        self.terminal = self.launch.spec.tty.then(Box::default);
         self.progress_at = Instant::now() + FIRST_PROGRESS;
         self.broadcast(&Report::Started { shell: self.processes.shell_id, stream: self.processes.stream.clone() });
         Ok(Event::Spawned)
@@ -206,12 +206,9 @@ impl Keeper {
     }
 
     fn leave_foreground(&mut self) {
-        self.capture.stop_counting_text();
+        self.capture.leave_foreground(here().log_path());
         if let Some(mut own) = self.taps.as_mut().and_then(|taps| taps.own.take()) {
             own.close_temp_file(false);
-        }
-        if let Some(log) = self.capture.writer() {
-            log.rename_in_place(here().log_path());
         }
     }
 
@@ -254,7 +251,7 @@ impl Keeper {
     fn end_job(&mut self, cause: Cause) {
         self.read_output(DRAINING_READS);
         if !self.processes.has_members() {
-            self.finish_log();
+            self.capture.finish_log();
         } else if cause.exit_code().is_some() {
             let (left, detached) =
                 (self.processes.some_ids(), self.launch.spec.detached || self.launch.detach_leftovers);
@@ -271,12 +268,6 @@ impl Keeper {
         here().write_ending(&ending).or_trace("recording an ending");
         self.broadcast(&Report::Ended(ending.clone()));
         self.job.iter_mut().for_each(|job| job.ending = Some(ending.clone()));
-    }
-
-    fn finish_log(&mut self) {
-        if let Some(log) = self.capture.writer() {
-            log.finish();
-        }
     }
 
     pub(super) fn adopt(&mut self, heir: Owner) {

@@ -213,7 +213,7 @@ impl Keeper {
 
     fn read_output(&mut self, most_reads: usize) {
         for _ in 0..most_reads {
-            let (was_flooding, before) = (self.capture.is_flooding(), self.capture.end());
+            let (was_flooding, before) = (self.capture.is_flooding(), self.capture.end);
             let Some(mut output) = self.processes.output() else { return };
             let read = match &mut self.taps {
                 Some(taps) => taps.read(output, &mut self.capture),
@@ -240,16 +240,16 @@ impl Keeper {
         let (Printed { at: before, under_shell, .. }, at) = (self.printed, sys::uptime_ms());
         // Once a millisecond is enough, and keeps a flood at its speed.
         let under_shell = under_shell && (at == before || self.processes.is_still(&self.launch.argv[0]));
-        let is_full_screen = self.terminal.as_ref().is_some_and(|terminal| terminal.is_full_screen());
-        self.printed = Printed { bytes: self.capture.bytes(), at, under_shell, is_full_screen };
+        let is_full_screen = self.terminal.as_ref().is_some_and(|terminal| terminal.emulator.is_full_screen());
+        self.printed = Printed { bytes: self.capture.end.offset, at, under_shell, is_full_screen };
     }
 
     fn owes_progress(&self) -> bool {
-        self.life.is_in_foreground() && self.capture.bytes() > self.progress_bytes
+        self.life.is_in_foreground() && self.capture.end.offset > self.progress_bytes
     }
 
     fn report_output(&mut self, now: Instant) {
-        let bytes = self.capture.bytes();
+        let bytes = self.capture.end.offset;
         let printed = Printed { bytes, ..self.printed };
         if self.owes_progress() && self.progress_at <= now {
             self.progress_at = now + PROGRESS_INTERVAL;
@@ -306,12 +306,9 @@ impl Keeper {
                 }
             }
             Order::DescribeTerminal => {
-                let state = self
-                    .terminal
-                    .as_ref()
-                    .zip(self.processes.output())
-                    .map(|(terminal, device)| terminal.state(device));
-                client.send(&Report::Terminal(state.unwrap_or_default()));
+                let open = self.terminal.as_ref().zip(self.processes.output());
+                client
+                    .send(&Report::Terminal(open.map(|(terminal, device)| terminal.state(device)).unwrap_or_default()));
             }
             Order::Adopt(owner) => self.adopt(owner),
             Order::Unlimit => self.set_free(false),

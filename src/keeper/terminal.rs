@@ -14,24 +14,17 @@ use crate::trace::OrTrace;
 /// Answers to a program that reads none are dropped past this.
 const MAX_UNREAD_ANSWERS: usize = 4096;
 
+#[derive(Default)]
 pub struct Terminal {
-    emulator: Emulator,
+    pub emulator: Emulator,
     /// What the terminal has not taken yet.
     typed: Vec<u8>,
     line_bytes: usize,
 }
 
 impl Terminal {
-    pub fn new() -> Self {
-        Self { emulator: Emulator::new(0), typed: Vec::new(), line_bytes: 0 }
-    }
-
     pub fn is_behind(&self) -> bool {
         !self.typed.is_empty()
-    }
-
-    pub fn is_full_screen(&self) -> bool {
-        self.emulator.is_full_screen()
     }
 
     pub fn show(&mut self, output: &[u8]) {
@@ -66,8 +59,8 @@ impl Terminal {
         TerminalState {
             screen: self.emulator.is_full_screen().then(rows),
             coloured: self.emulator.coloured(),
-            has_application_arrows: self.emulator.has_application_arrows(),
-            takes_pastes: self.emulator.takes_pastes(),
+            has_application_arrows: self.emulator.screen().application_cursor(),
+            takes_pastes: self.emulator.screen().bracketed_paste(),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
             line_bytes: self.line_bytes,
             unread_bytes: self.typed.len(),

@@ -107,14 +107,14 @@ mod tests {
             let output = numbers(lines);
             let mut writer = LogWriter::create(dir.path().join("log"), cap).unwrap();
             output.chunks(write).for_each(|chunk| writer.append(chunk));
-            let running = check_numbers(&Log::open(writer.path()).unwrap());
+            let running = check_numbers(&Log::open(&writer.path).unwrap());
             writer.finish();
-            let log = Log::open(writer.path()).unwrap();
+            let log = Log::open(&writer.path).unwrap();
             let (kept, dropped) = check_numbers(&log);
             prop_assert!(running == (kept.clone(), dropped));
             prop_assert_eq!((kept[0], kept[kept.len() - 1], log.lines()), (1, lines, lines));
             prop_assert_eq!(kept.len() as u64 + dropped, lines);
-            let file = std::fs::read(writer.path()).unwrap();
+            let file = std::fs::read(&writer.path).unwrap();
             prop_assert!(file.len() as u64 <= cap + 1024);
             prop_assert!(output.len() as u64 > cap || file == output);
             for &number in kept.iter().step_by(9973) {
@@ -132,7 +132,7 @@ mod tests {
         writer.miss(Position { offset: 8, newlines: 4 }, "no space".into());
         writer.append(b"5\n6\n");
         writer.finish();
-        assert_eq!(check_numbers(&Log::open(writer.path()).unwrap()), (vec![1, 2, 5, 6], 2));
+        assert_eq!(check_numbers(&Log::open(&writer.path).unwrap()), (vec![1, 2, 5, 6], 2));
     }
 
     #[test]

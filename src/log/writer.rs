@@ -20,7 +20,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Never fails after it is made: what it can't write, it counts.
 #[derive(Default)]
 pub struct LogWriter {
-    path: PathBuf,
+    /// It may be set only to another way of writing the same path.
+    pub path: PathBuf,
     cap: u64,
     /// The start, then up to two segments. Never empty.
     pieces: Vec<Piece>,
@@ -39,10 +40,6 @@ pub struct LogWriter {
 impl LogWriter {
     pub fn create(path: PathBuf, cap: u64) -> io::Result<Self> {
         Ok(Self { sink: Some(files::create(&path)?), path, cap, pieces: vec![Piece::default()], ..Self::default() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn end(&self) -> Position {
@@ -196,11 +193,6 @@ impl LogWriter {
             }
         }
         Ok(true)
-    }
-
-    /// `path` is another way to write the present one.
-    pub fn rename_in_place(&mut self, path: PathBuf) {
-        self.path = path;
     }
 
     fn files(&self, log: &Path) -> Vec<PathBuf> {

@@ -19,6 +19,8 @@ use crate::sys::TERMINAL_ROWS;
 
 const HEIGHT: usize = TERMINAL_ROWS as usize;
 const MAX_REMEMBERED_LINES: usize = 2000;
+/// Room for the rows that one line of a log can scroll away.
+const SCROLLBACK: usize = 1000;
 const COLOURS: u64 = 1 << 24;
 
 fn redraws(raw: &[u8]) -> bool {
@@ -106,7 +108,13 @@ impl Fold<'_> {
         self.held.push_back(line);
         if moves {
             let (first, line_bytes) = (self.held[0].number, self.line_bytes);
-            let new = || Display { line_bytes, first, reached: first, ..Display::default() };
+            let new = || Display {
+                emulator: Emulator::new(SCROLLBACK),
+                line_bytes,
+                first,
+                reached: first,
+                ..Display::default()
+            };
             self.display.get_or_insert_with(new).since_redraw = 0;
         }
         let Some(display) = &mut self.display else { return self.release(HEIGHT) };

@@ -109,10 +109,9 @@ pub struct Emulator {
     scrollback: usize,
 }
 
-/// With room for the rows that one line of a log can scroll away.
 impl Default for Emulator {
     fn default() -> Self {
-        Self::new(1000)
+        Self::new(0)
     }
 }
 
@@ -123,10 +122,8 @@ impl Emulator {
 
     pub fn of_size(rows: u16, columns: u16, scrollback: usize) -> Self {
         let size = |length| NonZeroU16::new(length).unwrap_or(NonZeroU16::MIN);
-        Self {
-            parser: Parser::new_with_callbacks(size(rows), size(columns), scrollback, Answers::default()),
-            scrollback,
-        }
+        let parser = Parser::new_with_callbacks(size(rows), size(columns), scrollback, Answers::default());
+        Self { parser, scrollback }
     }
 
     /// Returns what the terminal answers. Output is untrusted, so a panic costs only the screen.
@@ -142,7 +139,7 @@ impl Emulator {
 
     /// What draws its screen on a real terminal, and sets how that sends arrows.
     pub fn picture(&self) -> Vec<u8> {
-        let arrows: &[u8] = if self.has_application_arrows() { b"\x1b[?1h" } else { b"\x1b[?1l" };
+        let arrows: &[u8] = if self.screen().application_cursor() { b"\x1b[?1h" } else { b"\x1b[?1l" };
         [self.parser.screen().contents_formatted().as_ref(), arrows].concat()
     }
 
@@ -150,12 +147,8 @@ impl Emulator {
         self.parser.screen().alternate_screen()
     }
 
-    pub fn has_application_arrows(&self) -> bool {
-        self.parser.screen().application_cursor()
-    }
-
-    pub fn takes_pastes(&self) -> bool {
-        self.parser.screen().bracketed_paste()
+    pub fn screen(&self) -> &Screen {
+        self.parser.screen()
     }
 
     pub fn coloured(&self) -> ColouredScreen {
