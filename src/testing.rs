@@ -20,7 +20,10 @@ pub fn job(id: u64, cause: Option<Cause>) -> Job {
     let record = include_str!("../tests/fixtures/store-1/bg-handoff/jobs/j1/job.json");
     let record = Record { id: JobId(id), started_at: 0, ..serde_json::from_str(record).unwrap() };
     let job = Job { record, ending: None, marks: Marks::default(), folder: Folder("/nonexistent".into()) };
-    Job { ending: cause.map(|cause| Ending { cause, ..job.ending_without_keeper(0) }), ..job }
+    Job {
+        ending: cause.map(|cause| Ending { at: 0, cause, remains: Default::default(), log_failure: None, piped: None }),
+        ..job
+    }
 }
 
 /// The same cases on every run.

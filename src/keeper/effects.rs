@@ -6,13 +6,13 @@ use rustix::process::Signal;
 
 use super::folder::{ClaimedFolder, here};
 use super::lifecycle::{Effect, Event, World};
-use super::taps::{TempPath, piped_failure};
+use super::taps::piped_failure;
 use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
 use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
 use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
 use crate::route::Reason;
-use crate::sys::{self, Machine, ProcessId};
+use crate::sys::{self, Machine, ProcessId, files::TempPath};
 use crate::trace::{self, OrTrace};
 
 /// Empties the widest pipe, and still ends if a leftover floods it.

@@ -23,13 +23,14 @@ use rustix::process::Signal;
 use crate::control::wire::{Launch, Order, PROTOCOL, Printed, Report};
 use crate::job::Stopper;
 use crate::log::Times;
-use crate::{sys, trace};
+use crate::sys::{self, files::TempPath};
+use crate::trace;
 use capture::Capture;
 use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
 use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
-use taps::{Taps, TempPath};
+use taps::Taps;
 use terminal::Terminal;
 use wakeups::{DeathWatch, Signals};
 

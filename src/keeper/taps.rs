@@ -9,7 +9,7 @@ use memchr::memchr_iter;
 
 use super::capture::Capture;
 use crate::job::Piped;
-use crate::sys::files;
+use crate::sys::files::{self, TempPath};
 
 /// If `tail` prints more than this, the log has those lines twice.
 const ECHO_BYTES: usize = 256 << 10;
@@ -24,14 +24,6 @@ struct Tap {
     writer: Option<File>,
     lines: usize,
     recent: Vec<u8>,
-}
-
-pub struct TempPath(pub PathBuf);
-
-impl Drop for TempPath {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }
 
 /// The first failure that piped commands have reported to the file. One that may only have been cut short comes last.

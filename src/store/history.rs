@@ -1,16 +1,14 @@
 //! How long commands took last time, by a hash of directory and command.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{LaterFormat, Store, read_versioned, write_versioned};
-use crate::sys::files;
+use super::{Store, read_versioned, write_versioned};
 
 const MAX_RUNS: usize = 2000;
 const LOCK_PATIENCE: Duration = Duration::from_millis(100);
@@ -22,7 +20,7 @@ struct Runs {
 }
 
 pub struct History {
-    root: PathBuf,
+    store: Store,
     lock_patience: Duration,
     cached: Runs,
     /// Tells whether another Pi has written since.
@@ -36,11 +34,11 @@ pub(super) fn hash(cwd: &str, command: &str) -> String {
 
 impl History {
     pub fn of(store: &Store) -> Self {
-        Self { root: store.root.clone(), lock_patience: LOCK_PATIENCE, cached: Runs::default(), cached_version: None }
+        Self { store: store.clone(), lock_patience: LOCK_PATIENCE, cached: Runs::default(), cached_version: None }
     }
 
     fn path(&self) -> PathBuf {
-        self.root.join("history.json")
+        self.store.root.join("history.json")
     }
 
     pub fn last_run_ms(&mut self, cwd: &str, command: &str) -> Option<u64> {
@@ -55,24 +53,16 @@ impl History {
     }
 
     /// Starts a damaged history afresh, and leaves one from a later version alone.
-    pub fn record(&mut self, cwd: &str, command: &str, ms: u64) -> Result<()> {
-        files::ensure_dir(&self.root)?;
-        let lock = files::open_private(&self.root.join("history.lock"), File::options().write(true).create(true))?;
+    pub fn record(&mut self, cwd: &str, command: &str, ms: u64) -> std::io::Result<()> {
         // A result waits for this. Where the lock is held or refused, the worst is that one run time is forgotten.
-        let give_up_at = Instant::now() + self.lock_patience;
-        while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < give_up_at {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        let Runs { mut runs } = match read_versioned(&self.path()) {
-            Err(error) if error.is::<LaterFormat>() => return Err(error),
-            read => read.ok().flatten().unwrap_or_default(),
-        };
+        let _lock = self.store.lock("history.lock", self.lock_patience, || false);
+        let Runs { mut runs } = read_versioned(&self.path()).ok().flatten().unwrap_or_default();
         let hash = hash(cwd, command);
         runs.retain(|(known, _)| *known != hash);
         runs.push((hash, ms));
         runs.drain(..runs.len().saturating_sub(MAX_RUNS));
         self.cached_version = None;
-        Ok(write_versioned(&self.path(), &Runs { runs })?)
+        write_versioned(&self.path(), &Runs { runs })
     }
 }
 
@@ -103,7 +93,7 @@ mod tests {
     fn the_oldest_run_makes_room() {
         let dir = tempfile::tempdir().unwrap();
         let mut history = History::of(&Store::in_agent_dir(dir.path()));
-        files::ensure_dir(&history.root).unwrap();
+        fs::create_dir_all(history.store.root()).unwrap();
         let runs = (0..MAX_RUNS).map(|n| (hash("/", &n.to_string()), 1)).collect();
         write_versioned(&history.path(), &Runs { runs }).unwrap();
         history.record("/", "new", 2).unwrap();

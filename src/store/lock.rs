@@ -1,24 +1,28 @@
-//! Makes the check for a twin and the start one step, across processes.
+//! Locks that hold across processes.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Store;
 use super::history::hash;
-use crate::sys::files;
+use crate::sys::files::{self, TempPath};
 
 /// Longer than a server stays in the foreground. A holder that takes more has been suspended.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub struct StartLock(PathBuf, #[expect(dead_code, reason = "closing it releases the lock")] File);
+/// Dropping it removes the file, and then releases it.
+pub type Lock = (TempPath, File);
 
 impl Store {
+    /// Makes the check for a twin and the start one step.
+    pub fn lock_start(&self, cwd: &str, command: &str, is_cancelled: impl Fn() -> bool) -> Option<Lock> {
+        self.lock(&format!("start-{}.lock", hash(cwd, command)), PATIENCE, is_cancelled)
+    }
+
     /// `None` where no lock can be had, which must not keep a command from running.
-    pub fn lock_start(&self, cwd: &str, command: &str, is_cancelled: impl Fn() -> bool) -> Option<StartLock> {
-        let (path, give_up_at) =
-            (self.root.join(format!("start-{}.lock", hash(cwd, command))), Instant::now() + PATIENCE);
+    pub(super) fn lock(&self, name: &str, patience: Duration, is_cancelled: impl Fn() -> bool) -> Option<Lock> {
+        let (path, give_up_at) = (self.root.join(name), Instant::now() + patience);
         while Instant::now() < give_up_at && !is_cancelled() {
             files::ensure_dir(&self.root).ok()?;
             let file = files::open_private(&path, File::options().write(true).create(true)).ok()?;
@@ -26,16 +30,10 @@ impl Store {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
                 // Its last holder has removed this file since it was opened.
                 Ok(()) if file.metadata().ok()?.nlink() == 0 => {}
-                Ok(()) | Err(TryLockError::Error(_)) => return Some(StartLock(path, file)),
+                Ok(()) | Err(TryLockError::Error(_)) => return Some((TempPath(path), file)),
             }
         }
         None
-    }
-}
-
-impl Drop for StartLock {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
     }
 }
 
@@ -55,6 +53,6 @@ mod tests {
             }
         };
         std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(take_turns))));
-        assert_eq!(fs::read_dir(store.root()).unwrap().count(), 0);
+        assert_eq!(std::fs::read_dir(store.root()).unwrap().count(), 0);
     }
 }

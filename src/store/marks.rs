@@ -17,8 +17,6 @@ pub struct Marks {
     pub told: bool,
     /// When that was.
     pub told_at: u64,
-    #[serde(skip)]
-    pub(super) is_of_later_format: bool,
 }
 
 /// What the model has of a job's output.

@@ -9,11 +9,12 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Piped, Record, Remains, Status};
+use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Piped, Record, Status};
 use crate::log::Log;
 use crate::sys::{self, files, socket};
 use crate::trace::OrTrace;
@@ -36,13 +37,14 @@ struct Versioned<T> {
     content: T,
 }
 
-fn later_format_of(path: &Path) -> Option<LaterFormat> {
-    read_versioned::<IgnoredAny>(path).err()?.downcast().ok()
+fn ensure_known(file: &Versioned<Value>) -> io::Result<()> {
+    let later = || io::Error::other(format!("it has format {}, from a later version of bg-handoff", file.format));
+    if file.format > FORMAT { Err(later()) } else { Ok(()) }
 }
 
 /// What a later version wrote is never replaced.
 fn ensure_replaceable(path: &Path) -> io::Result<()> {
-    later_format_of(path).map_or(Ok(()), |later| Err(io::Error::other(later.to_string())))
+    files::read_json(path).ok().flatten().as_ref().map_or(Ok(()), ensure_known)
 }
 
 fn write_versioned(path: &Path, content: &impl Serialize) -> io::Result<()> {
@@ -50,23 +52,9 @@ fn write_versioned(path: &Path, content: &impl Serialize) -> io::Result<()> {
     files::write_json(path, &Versioned { format: FORMAT, content })
 }
 
-/// Why a stored file was not read.
-#[derive(Debug)]
-struct LaterFormat(u32);
-
-impl std::fmt::Display for LaterFormat {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "it has format {}, from a later version of bg-handoff", self.0)
-    }
-}
-
 fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(file) = files::read_json::<Versioned<serde_json::Value>>(path).context("it is damaged")? else {
-        return Ok(None);
-    };
-    if file.format > FORMAT {
-        bail!(LaterFormat(file.format));
-    }
+    let Some(file) = files::read_json(path).context("it is damaged")? else { return Ok(None) };
+    ensure_known(&file)?;
     serde_json::from_value(file.content).map(Some).context("it is damaged")
 }
 
@@ -174,10 +162,10 @@ impl Store {
         let mut warnings = Vec::new();
         let mut load = |id| self.load(id).map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten();
         let jobs: Vec<Job> = self.ids().into_iter().filter_map(&mut load).collect();
-        let later_marks = jobs.iter().filter(|job| job.marks.is_of_later_format).map(|job| job.folder.0.join(MARKS));
-        warnings.extend(
-            later_marks.map(|path| format!("Skipped {}: it is from a later version of bg-handoff", path.display())),
-        );
+        for marks in jobs.iter().map(|job| job.folder.0.join(MARKS)).filter(|marks| ensure_replaceable(marks).is_err())
+        {
+            warnings.push(format!("Skipped {}: it is from a later version of bg-handoff", marks.display()));
+        }
         (jobs, warnings)
     }
 }
@@ -209,13 +197,9 @@ impl Folder {
         fs::rename(self.0.join(RECORD_DRAFT), self.0.join(RECORD))
     }
 
-    /// That record as it is stored now, unless the folder has gone or passed to another job.
-    pub fn reread(&self, record: &Record) -> Option<Record> {
-        read_versioned::<Record>(&self.0.join(RECORD)).ok().flatten().filter(|stored| stored.key() == record.key())
-    }
-
+    /// Not if the folder has gone or passed to another job.
     pub fn holds(&self, record: &Record) -> bool {
-        self.reread(record).is_some()
+        read_versioned::<Record>(&self.0.join(RECORD)).ok().flatten().is_some_and(|stored| stored.key() == record.key())
     }
 
     /// Takes the ending's disk block while there is one to take.
@@ -239,9 +223,7 @@ impl Folder {
 
     /// Damaged marks begin afresh.
     fn read_marks(&self) -> Marks {
-        read_versioned(&self.0.join(MARKS))
-            .unwrap_or_else(|error| Some(Marks { is_of_later_format: error.is::<LaterFormat>(), ..Marks::default() }))
-            .unwrap_or_default()
+        read_versioned(&self.0.join(MARKS)).ok().flatten().unwrap_or_default()
     }
 
     /// Starts from the file, since another Pi may have changed it.
@@ -333,7 +315,7 @@ impl Job {
 
     /// Nothing of it runs, and all its files are of a format that this version may remove.
     pub fn may_be_removed(&self) -> bool {
-        self.is_over() && later_format_of(&self.folder.0.join(MARKS)).is_none()
+        self.is_over() && ensure_replaceable(&self.folder.0.join(MARKS)).is_ok()
     }
 
     pub fn runtime_ms(&self) -> u64 {
@@ -359,12 +341,6 @@ impl Job {
     pub fn last_output_at(&self) -> u64 {
         let times = self.folder.log_files().filter_map(|file| file.metadata().ok()?.modified().ok());
         times.map(sys::epoch_ms).fold(self.record.started_at, u64::max)
-    }
-
-    /// The ending of a job whose keeper is gone: the one it recorded, or `Lost`.
-    pub fn ending_without_keeper(&self, at: u64) -> Ending {
-        let lost = Ending { at, cause: Cause::Lost, remains: Remains::default(), log_failure: None, piped: None };
-        self.folder.read_ending().ok().flatten().unwrap_or(lost)
     }
 }
 

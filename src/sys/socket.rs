@@ -72,7 +72,5 @@ fn by_short_path<T>(folder: &Path, open: impl FnOnce(&Path) -> io::Result<T>) ->
     }
     let link = unique_name_in(Path::new("/tmp"));
     std::os::unix::fs::symlink(folder, &link)?;
-    let opened = open(&link.join(NAME));
-    let _ = fs::remove_file(link);
-    opened
+    open(&files::TempPath(link).0.join(NAME))
 }
