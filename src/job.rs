@@ -80,6 +80,7 @@ pub struct Owner {
 
 /// What is known of a job before it starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct JobSpec {
     pub command: String,
     pub cwd: String,
@@ -96,21 +97,15 @@ pub struct JobSpec {
     /// Known never to end by itself.
     pub endless: bool,
     /// Of those, a watcher that serves nothing.
-    #[serde(default)]
     pub only_builds: bool,
     /// Known to take long.
-    #[serde(default)]
     pub slow: bool,
     /// Known to end, even if it holds a port.
-    #[serde(default)]
     pub ends: bool,
-    #[serde(default)]
     pub by_person: bool,
     /// The log holds what entered the line's `tail`.
-    #[serde(default)]
     pub tapped: bool,
     /// No model may learn of it.
-    #[serde(default)]
     pub hidden: bool,
     /// A pattern whose matches wake the model.
     pub watch: Option<String>,
@@ -119,7 +114,6 @@ pub struct JobSpec {
     /// That job's `Record::lineage`, by which its restarts are followed.
     pub after_lineage: Option<String>,
     /// The caller has said that that job is a server, so its port counts as success.
-    #[serde(default)]
     pub after_ready: bool,
     /// The job of which this is the restart, and the key of the first in that row of restarts.
     pub replaces: Option<JobId>,
@@ -127,7 +121,6 @@ pub struct JobSpec {
     /// It gives an answer besides its log, and `command` only describes it.
     pub answer: Option<Delivery>,
     /// As whoever started it says.
-    #[serde(default)]
     pub is_agent: bool,
 }
 
@@ -220,8 +213,9 @@ pub enum Cause {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub enum Status {
     Queued,
@@ -229,12 +223,6 @@ pub enum Status {
     Completed,
     Failed,
     Killed,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(&format!("{self:?}").to_lowercase())
-    }
 }
 
 impl Cause {
@@ -275,16 +263,10 @@ pub struct Roster {
     pub named: Vec<(i32, String)>,
 }
 
-impl<'a> FromIterator<&'a Process> for Roster {
-    fn from_iter<I: IntoIterator<Item = &'a Process>>(processes: I) -> Self {
-        let mut roster = Self::default();
-        for process in processes {
-            roster.count += 1;
-            if roster.named.len() < 5 {
-                roster.named.push((process.pid, process.name.clone()));
-            }
-        }
-        roster
+impl Roster {
+    fn of(processes: Vec<&Process>) -> Self {
+        let named = processes.iter().take(5).map(|process| (process.pid, process.name.clone())).collect();
+        Self { count: processes.len() as u64, named }
     }
 }
 
@@ -301,7 +283,8 @@ pub struct Remains {
 
 impl Remains {
     pub fn of(census: &Census) -> Self {
-        Self { running: census.living().collect(), daemons: census.daemons.iter().collect(), needed_kill: false }
+        let [running, daemons] = [census.living().collect(), census.daemons.iter().collect()].map(Roster::of);
+        Self { running, daemons, needed_kill: false }
     }
 }
 

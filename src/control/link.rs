@@ -58,6 +58,7 @@ impl Remote {
     }
 }
 
+#[derive(strum::EnumTryAs)]
 pub enum Received {
     Report(Report),
     Nothing,
@@ -139,10 +140,7 @@ impl Link {
 
     /// `None` once the keeper is gone.
     pub fn receive(&mut self) -> Option<Report> {
-        match self.receive_by(None) {
-            Received::Report(report) => Some(report),
-            Received::Nothing | Received::Closed => None,
-        }
+        self.receive_by(None).try_as_report()
     }
 
     /// For a link that has closed, so that its keeper leaves no zombie.

@@ -41,13 +41,7 @@ pub fn terminal_of(job: &Job) -> Option<TerminalState> {
     let mut link = (job.record.spec.tty && job.ending.is_none()).then(|| Link::connect(job))?.ok()?;
     link.remote().send(&Order::DescribeTerminal);
     let deadline = Instant::now() + Duration::from_secs(1);
-    loop {
-        match link.receive_by(Some(deadline)) {
-            Received::Report(Report::Terminal(state)) => return Some(state),
-            Received::Report(_) => {}
-            Received::Nothing | Received::Closed => return None,
-        }
-    }
+    std::iter::from_fn(|| link.receive_by(Some(deadline)).try_as_report()).find_map(Report::try_as_terminal)
 }
 
 /// What a command's processes can be recognised by.

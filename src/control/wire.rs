@@ -104,7 +104,7 @@ pub enum Order {
     Detach,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, strum::EnumTryAs)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
     NotStarted(NotStarted),

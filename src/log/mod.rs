@@ -118,7 +118,7 @@ mod tests {
             prop_assert!(file.len() as u64 <= cap + 1024);
             prop_assert!(output.len() as u64 > cap || file == output);
             for &number in kept.iter().step_by(9973) {
-                let found = log.read_from(number).find_map(Chunk::into_line).unwrap();
+                let found = log.read_from(number).find_map(Chunk::try_as_line).unwrap();
                 prop_assert_eq!(found.number, number);
             }
         }
@@ -142,14 +142,14 @@ mod tests {
         {
             let mut log = testing::log_of(bytes);
             log.may_grow = may_grow;
-            assert_eq!(log.read_from(1).find_map(Chunk::into_line).unwrap().head, bytes[..expected]);
+            assert_eq!(log.read_from(1).find_map(Chunk::try_as_line).unwrap().head, bytes[..expected]);
         }
     }
 
     #[test]
     fn a_huge_line_is_read_by_its_ends() {
         let log = testing::log_of(&[b"a\nstart", &vec![b'x'; 3 << 20][..], b"end\nb"].concat());
-        let lines: Vec<RawLine> = log.read_from(1).filter_map(Chunk::into_line).collect();
+        let lines: Vec<RawLine> = log.read_from(1).filter_map(Chunk::try_as_line).collect();
         assert_eq!(lines.iter().map(|line| line.number).collect::<Vec<_>>(), [1, 2, 3]);
         assert!(lines[1].head.starts_with(b"start") && lines[1].tail.ends_with(b"end"));
         assert_eq!(lines[1].length, (3 << 20) + 8);

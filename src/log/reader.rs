@@ -35,18 +35,10 @@ struct OpenPiece {
     end: u64,
 }
 
+#[derive(strum::EnumTryAs)]
 pub enum Chunk {
     Line(RawLine),
     Gap(Gap),
-}
-
-impl Chunk {
-    pub fn into_line(self) -> Option<RawLine> {
-        match self {
-            Self::Line(line) => Some(line),
-            Self::Gap(_) => None,
-        }
-    }
 }
 
 /// Without its newline.

@@ -18,7 +18,7 @@ fn paint(raw: &[u8], text: &str) -> Option<String> {
 pub fn coloured(log: &Log, rows: &[Row]) -> Vec<String> {
     let (first, last) = (rows.first().map_or(1, Row::first_line), rows.last().map_or(0, Row::first_line));
     let mut texts: Vec<String> = rows.iter().map(Row::text).collect();
-    for line in log.read_from(first).filter_map(Chunk::into_line).take_while(|line| line.number <= last) {
+    for line in log.read_from(first).filter_map(Chunk::try_as_line).take_while(|line| line.number <= last) {
         if let Ok(at) = rows.binary_search_by_key(&line.number, Row::first_line)
             && let Some(painted) = paint(&line.head, &texts[at])
         {

@@ -215,7 +215,7 @@ impl Display {
 pub fn full_screen_from(log: &Log, first: u64) -> Option<u64> {
     let takes_screen =
         |line: &RawLine| [&line.head, &line.tail].iter().any(|raw| memmem::find(raw, b"\x1b[?1049h").is_some());
-    log.read_from(first).filter_map(Chunk::into_line).filter(takes_screen).last().map(|line| line.number)
+    log.read_from(first).filter_map(Chunk::try_as_line).filter(takes_screen).last().map(|line| line.number)
 }
 
 #[cfg(test)]

@@ -312,7 +312,7 @@ fn name_key(title: &str) -> String {
 /// What stands before a wiped screen is superseded, unless nothing follows it.
 fn last_wipe(log: &Log, from: u64) -> Option<u64> {
     let (mut wipe, mut followed) = (None, None);
-    for line in log.read_from(from).filter_map(Chunk::into_line) {
+    for line in log.read_from(from).filter_map(Chunk::try_as_line) {
         if clears_screen(&line.head) {
             wipe = Some(line.number);
         } else if !line.head.trim_ascii().is_empty() {
