@@ -73,8 +73,9 @@ impl Attested {
             "format": 1,
             "command_line": reply.command_line,
             "cwd": fs::canonicalize(".")?,
-            "provider": reply.model.0,
-            "model": reply.model.1,
+            // The run fails if its events name any other.
+            "provider": self.child.provider,
+            "model": self.child.model,
             "commit": head.0,
             "tree": head.1,
             "started_at": started_at,

@@ -46,8 +46,6 @@ struct Used {
 pub struct Reply {
     pub text: String,
     pub command_line: Vec<String>,
-    /// As the events name it.
-    pub model: (String, String),
     pub prompt_path: PathBuf,
     pub events_path: PathBuf,
 }
@@ -188,14 +186,13 @@ impl Runner {
             }
         }
         let status = process.wait()?;
-        let answer = progress.answer()?;
-        let (Some(text), Some(last), true) = (answer, progress.last, status.success()) else {
+        let Some(text) = progress.answer()?.filter(|_| status.success()) else {
             let complaint = String::from_utf8_lossy(&fs::read(&errors_path)?).into_owned();
             let hint = complaint.contains("Unknown provider").then_some(" A child loads no extension unless asked to.");
             bail!("Pi ended with no answer ({status}). {}{}", one_line(&complaint, 500), hint.unwrap_or(""));
         };
         say(&format!("[{role}] answered after {}", count_of(progress.turns, "turn")));
-        Ok(Reply { text, command_line, model: (last.provider, last.model), prompt_path, events_path })
+        Ok(Reply { text, command_line, prompt_path, events_path })
     }
 
     fn count(&self, usage: &Value) {

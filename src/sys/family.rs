@@ -50,9 +50,10 @@ impl Family {
         self.session
     }
 
-    /// A table that holds all of this family.
+    /// A table that holds all of this family. Where the system can name descendants, its cost doesn't grow with the machine.
     pub fn table(&self) -> ProcessTable {
-        self.keeper.map_or_else(ProcessTable::read, ProcessTable::below)
+        let below = self.keeper.filter(|_| adopts_orphans()).and_then(os::descendants);
+        below.unwrap_or_else(os::processes).into_iter().collect()
     }
 
     pub fn count(&mut self, table: &ProcessTable) -> Census {

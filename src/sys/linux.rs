@@ -46,13 +46,8 @@ pub fn activity(process: &Process) -> Activity {
     let (stored, written) = (count("write_bytes: "), count("wchar: ").wrapping_sub(8 * count("syscw: ")));
     let activity = with_stat(process.pid, |_, fields| {
         let cpu_ms = ms(fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum());
-        Some(Activity {
-            cpu_ms,
-            is_runnable: matches!(fields[0], "R" | "D"),
-            started_uptime_ms: ms(process.started),
-            stored,
-            written,
-        })
+        let is_runnable = matches!(fields[0], "R" | "D");
+        Some(Activity { cpu_ms, is_runnable, started_uptime_ms: ms(process.started), stored, written })
     });
     activity.unwrap_or_default()
 }

@@ -98,11 +98,6 @@ impl ProcessTable {
         os::processes().into_iter().collect()
     }
 
-    /// At least the descendants of a keeper. Where the system can name those, the cost doesn't grow with the machine.
-    pub fn below(keeper: i32) -> Self {
-        adopts_orphans().then(|| os::descendants(keeper)).flatten().map_or_else(Self::read, Self::from_iter)
-    }
-
     fn all(&self) -> impl Iterator<Item = &Process> {
         self.0.values().flatten()
     }
