@@ -75,9 +75,12 @@ impl Taps {
         let mut tapped = Vec::new();
         self.open.retain_mut(|tap| {
             let start = tapped.len();
+            let read = |into: &mut Vec<u8>| {
+                (&tap.reader).take(PIPE_BYTES as u64).read_to_end(into).is_ok_and(|read| read < PIPE_BYTES)
+            };
+            // Our own writer may have been the last.
             let has_ended =
-                (&tap.reader).take(PIPE_BYTES as u64).read_to_end(&mut tapped).is_ok_and(|read| read < PIPE_BYTES);
-            tap.writer.take_if(|_| tapped.len() > start);
+                read(&mut tapped) || (tap.writer.take_if(|_| tapped.len() > start).is_some() && read(&mut tapped));
             tap.recent.extend_from_slice(&tapped[start..]);
             if tap.recent.len() > 2 * ECHO_BYTES {
                 tap.recent.drain(..tap.recent.len() - ECHO_BYTES);
