@@ -78,7 +78,7 @@ try {
   );
   if (extras.length > 0) await terminal.prompt("Start many jobs.", extras, "Started.");
   const api = call("bg_run", { command: API, name: "api" });
-  const web = call("bg_run", { command: "FORCE_COLOR=1 vite --host 127.0.0.1", name: "web", after: "api" });
+  const web = call("bg_run", { command: "FORCE_COLOR=1 vite --host 127.0.0.1", name: "web", after: "api:ready" });
   await terminal.prompt(PROMPT, [api, web], bash("npm test"), "The tests will wake me.");
   await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
   terminal.press("M-j");

@@ -102,7 +102,6 @@ export class Notices {
       waits: over.map(({ wait, met }) => ({ ...wait, job: wait.job?.id, met })),
       incidents: troubled.map(({ job }) => job.id),
       matches: matched.map(({ job }) => job.id),
-      wholeAnswer: this.#hub.unattended,
     });
     const { matches, incidents: stalls } = notice;
     if (endings.length + over.length + stalls.length + matches.length === 0)

@@ -184,11 +184,7 @@ incidents: Array<JobId>,
 /**
  * The jobs whose `watch` has matched.
  */
-matches: Array<JobId>, 
-/**
- * Only the model's last message will be printed.
- */
-wholeAnswer: boolean, };
+matches: Array<JobId>, };
 export type FinishedWait = { seconds: number, reason?: string, job?: JobId, until?: string, 
 /**
  * Absent if the time ran out.
@@ -331,7 +327,7 @@ export type Checked = { job: JobId,
 /**
  * Its id, and its name if it has one.
  */
-label: string, key: string, 
+label: string, 
 /**
  * Present if there is nothing to wait for.
  */
@@ -384,7 +380,7 @@ export interface Answers {
   guidance: string | null;
   run: RunOutcome;
   hurry: number;
-  cancel: null;
+  cancel: boolean;
   status: Reply;
   logs: Reply;
   stop: Reply;

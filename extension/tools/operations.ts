@@ -114,13 +114,8 @@ export async function watch(
   until: string | undefined,
 ): Promise<Result> {
   const seconds = inRange("timeoutSeconds", limit ?? MAX_WATCH_SECONDS, 1, MAX_WATCH_SECONDS);
-  const {
-    job: id,
-    label,
-    key,
-    reply,
-    stale,
-  } = await call.hub.request("check", { job, until }, { signal: call.signal });
+  const checked = await call.hub.request("check", { job, until }, { signal: call.signal });
+  const [{ job: id, label, reply, stale }, key] = [checked, call.hub.jobs.get(checked.job)?.key ?? ""];
   if (reply) {
     call.waits.cancel(call.hub.ledger.waits.filter((earlier) => earlier.job?.key === key));
     return resultOf(reply);

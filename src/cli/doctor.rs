@@ -28,7 +28,7 @@ pub fn examine(store: &Store, config: &Config, out: &mut impl Write) -> Result<u
     let scratch = std::path::absolute(std::env::temp_dir())?.join(format!("bg-handoff-doctor-{:x}", fastrand::u64(..)));
     let trials = trial::ALL.map(|(name, trial)| {
         let made = files::ensure_dir(&scratch).with_context(|| format!("cannot make {}", scratch.display()));
-        (name, made.and_then(|()| trial(&Store::in_agent_dir(&scratch))))
+        (name, made.and_then(|()| trial::attempt(trial, Store::in_agent_dir(&scratch))))
     });
     let _ = std::fs::remove_dir_all(&scratch);
     let writable = ("store", store.try_writing().map_err(|error| anyhow::anyhow!(store.unwritable(&error))));

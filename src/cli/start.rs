@@ -1,6 +1,5 @@
 //! `run` and `restart`.
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 
@@ -9,7 +8,6 @@ use anyhow::Result;
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::launch;
 use crate::engine::protocol::{Call, JobOptions, Run, RunOutcome};
-use crate::route::Caller;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,10 +41,7 @@ pub fn restart(jobs: &Jobs, Entry { job, .. }: Entry, out: &mut impl Write) -> R
 
 fn start(jobs: &Jobs, command: String, cwd: String, options: JobOptions, out: &mut impl Write) -> Result<()> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
-    let (argv, env) =
-        (vec![shell.into(), "-c".into(), command.clone()], std::env::vars_os().filter_map(text).collect());
-    let run = Run { command, argv, cwd, env, caller: Caller::Person, job: Some(options), ..Run::default() };
+    let run = Run { job: Some(options), ..Run::in_shell(shell, command, cwd) };
     if let RunOutcome::Job { id, .. } = launch::run(jobs, run, &Call::default())? {
         writeln!(out, "{id}")?;
     }

@@ -2,7 +2,6 @@
 //!
 //! A keeper can outlive an update. Its record states its `PROTOCOL`, and `link.rs` says how one of another is met.
 
-use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -23,8 +22,7 @@ pub struct Launch {
     pub protocol: u32,
     /// The shell and its arguments, the script last.
     pub argv: Vec<String>,
-    /// `None` inherits.
-    pub env: Option<Vec<(String, String)>>,
+    pub env: Vec<(String, String)>,
     /// `None` is the owner's.
     pub umask: Option<u32>,
     pub spec: JobSpec,
@@ -48,31 +46,6 @@ pub struct Launch {
     pub log_cap: u64,
     /// Where the full output of a truncated foreground result goes.
     pub temp_dir: PathBuf,
-}
-
-impl Launch {
-    /// A detached job of nobody's.
-    pub fn plain(store: Store, shell: &str, command: String, cwd: String, log_cap: u64) -> io::Result<Self> {
-        Ok(Self {
-            protocol: PROTOCOL,
-            argv: vec![shell.into(), "-c".into(), command.clone()],
-            env: None,
-            umask: None,
-            taps: None,
-            is_queued: false,
-            holds_input: false,
-            spec: JobSpec { command, cwd, detached: true, ..JobSpec::default() },
-            timeout_ms: None,
-            job_timeout_ms: None,
-            handoff: Some(Handoff { at_age_ms: 0, reason: Reason::Requested }),
-            refusal: None,
-            detach_leftovers: true,
-            store,
-            id_floor: JobId::default(),
-            log_cap,
-            temp_dir: std::path::absolute(std::env::temp_dir())?,
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

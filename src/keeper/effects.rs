@@ -83,7 +83,7 @@ impl Keeper {
             self.claim()?;
         }
         self.tap_pipes();
-        if let (Some(_), Some(claimed), Some(env)) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
+        if let (Some(_), Some(claimed), env) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
             let log = claimed.folder.0.log_path();
             env.extend(log.parent().map(|folder| (FOLDER_VARIABLE.into(), folder.display().to_string())));
         }
@@ -102,7 +102,7 @@ impl Keeper {
         if was_queued {
             self.leave_queue();
         }
-        self.launch.env = None;
+        self.launch.env = Vec::new();
         self.printed.under_shell = true;
         self.terminal = self.launch.spec.tty.then(Box::default);
         self.progress_at = Instant::now() + FIRST_PROGRESS;

@@ -42,9 +42,7 @@ impl Processes {
         let (shell, arguments) = launch.argv.split_first().ok_or(NotStarted::Fault("no shell was given".into()))?;
         let mut command = Command::new(shell);
         command.args(arguments).current_dir(&launch.spec.cwd);
-        if let Some(env) = &launch.env {
-            command.env_clear().envs(env.iter().map(|(name, value)| (name, value)));
-        }
+        command.env_clear().envs(launch.env.iter().map(|(name, value)| (name, value)));
         let inheritance = launch.spec.owner.as_ref().map(|owner| Inheritance::of(owner.process.pid, launch.umask));
         let input = if launch.spec.tty {
             Input::Terminal

@@ -204,16 +204,11 @@ pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
 
 /// The number of the last matching line before line `end`.
 pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
-    let (mut scanner, mut place, mut found) = (Scanner::new(log), Some(Place::from(Position::default())), None);
-    while let Some(at) = place.filter(|at| at.position.line() < end) {
-        place = scanner.report(at, pattern, &mut |number, _| {
-            if number >= end {
-                return ControlFlow::Break(());
-            }
-            found = Some(number);
-            ControlFlow::Continue(())
-        });
-    }
+    let mut found = None;
+    scan(log, Position::default(), pattern, |number, _| {
+        found = Some(number).filter(|&number| number < end).or(found);
+        if number < end { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
     found
 }
 

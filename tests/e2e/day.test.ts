@@ -16,8 +16,8 @@ test("three services start in order, one breaks and is restarted, a prompt is an
   terminal.enter("/bg --name db --detach python3 -m http.server 0 --bind 127.0.0.1");
   world.cleanups.push(() => world.cli("kill", "db"));
   await terminal.sees(/j1 started/);
-  const api = call("bg_run", { command: API, name: "api", after: "db" });
-  const web = call("bg_run", { command: "vite --host 127.0.0.1 --port 0", name: "web", after: "api" });
+  const api = call("bg_run", { command: API, name: "api", after: "db:ready" });
+  const web = call("bg_run", { command: "vite --host 127.0.0.1 --port 0", name: "web", after: "api:ready" });
   await terminal.prompt("Start the rest.", [api, web], "All up.");
   assert.match(world.model.requests[0].fresh, /The user started j1/);
   await terminal.sees(/^bg 3 running$/m);

@@ -165,7 +165,7 @@ for (const mode of [["-p"], ["--mode", "json"]]) {
     pi.child.stdin.end();
     assert.equal(await pi.exited, 0);
     assert.match(pi.stdout, mode[0] === "-p" ? /^whole answer\n$/ : /whole answer/);
-    assert.match(world.model.requests[1].fresh, /will wake you.*if it listens on a port.*call bg_wait_for_task/);
+    assert.match(world.model.requests[1].fresh, /will wake you/);
     assert.match(world.model.requests[2].fresh, /Your answer ends this run and stops it\. bg_wait_for_task waits/);
     assert.match(world.model.requests[3].fresh, /1: finished\n\n.*give your whole answer/);
     assert.match(world.model.requests[4].fresh, /wait of 1s is over/);

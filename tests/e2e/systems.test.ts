@@ -185,7 +185,7 @@ test("the doctor tries this machine in a scratch store, and a trace holds neithe
     report,
     /^Pi \d.* on Node .*\nbg-handoff \d.*\n.*\ncommand +ok\nhandoff +ok\nstop +ok\nterminal +ok\nport +ok\nstore +ok\n/,
   );
-  assert.match(report, /1 job in .*\n {2}j1: keeper \d.*\nrecent faults: none$/);
+  assert.match(report, /1 job in .*\n {2}j1: keeper protocol \d+\nrecent faults: none$/);
   signal(world.record("j1").keeper.pid, "SIGKILL");
   await pi.told();
   const { code, stdout } = await world.cli("doctor");

@@ -21,20 +21,8 @@ use crate::trace::OrTrace;
 
 /// A signal that ends a job this soon after the model has sent one is taken for the model's.
 const KILL_ECHO: Duration = Duration::from_secs(5);
-/// A keeper that has not ended its job this long after the time limit may have had SIGSTOP.
-const OVERDUE: Duration = Duration::from_millis(500);
-
-struct Followed {
-    link: Link,
-    /// `None` for the keeper of a command that ended in the foreground.
-    job: Option<JobId>,
-    overdue_at: Option<Instant>,
-}
-
-fn overdue_at(job: &Job) -> Option<Instant> {
-    let remaining = job.record.timeout_ms?.saturating_sub(job.runtime_ms());
-    Instant::now().checked_add(Duration::from_millis(remaining) + OVERDUE)
-}
+/// With no job for the keeper of a command that ended in the foreground.
+type Followed = (Link, Option<JobId>);
 
 pub struct Follower {
     arrivals: Mutex<Vec<Followed>>,
@@ -57,7 +45,7 @@ impl Follower {
 
     /// Once that keeper is gone, a spare takes its place.
     pub fn retire(&self, link: Link) {
-        self.add(Followed { link, job: None, overdue_at: None });
+        self.add((link, None));
     }
 }
 
@@ -66,13 +54,12 @@ impl Jobs {
     /// the foreground.
     pub fn admit(&self, job: Job, link: Option<Link>, observer: Option<Observer>, in_session: bool) {
         let (id, observer) = (job.id(), observer.unwrap_or_else(|| Observer::of(&job, &self.config().settings)));
-        let (overdue_at, keeper) = (overdue_at(&job), link.as_ref().map(Link::remote));
-        let entry = Entry::new(job, observer, in_session);
+        let entry = Entry { keeper: link.as_ref().map(Link::remote), ..Entry::new(job, observer, in_session) };
         // It may be held up from the start.
         let before = self.table.queue_before(&entry).into_iter().map(|(before, _)| before.job.id());
-        self.table.insert(Entry { keeper, ..entry });
+        self.table.insert(entry);
         before.chain([id]).for_each(|id| self.table.update(id, look_soon));
-        link.into_iter().for_each(|link| self.follower.add(Followed { link, job: Some(id), overdue_at }));
+        link.into_iter().for_each(|link| self.follower.add((link, Some(id))));
     }
 
     /// Follows a job of the table that is not being followed.
@@ -89,9 +76,9 @@ impl Jobs {
     pub(super) fn follow_keepers(self: &Arc<Self>) -> ! {
         let (mut all, mut bell): (Vec<Followed>, _) = (Vec::new(), &self.follower.bell.1);
         loop {
-            let links = all.iter().map(|followed| PollFd::new(&followed.link, PollFlags::IN));
+            let links = all.iter().map(|(link, _)| PollFd::new(link, PollFlags::IN));
             let mut fds: Vec<PollFd> = links.chain([PollFd::new(bell, PollFlags::IN)]).collect();
-            sys::poll_by(&mut fds, all.iter().filter_map(|followed| followed.overdue_at).min());
+            sys::poll_by(&mut fds, None);
             let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
             if ready.pop() == Some(true) {
                 let _ = bell.read(&mut [0; 1024]);
@@ -99,20 +86,16 @@ impl Jobs {
             }
             // A new link may hold reports that it has read already.
             let mut ready = ready.into_iter().chain(std::iter::repeat(true));
-            let is_gone = |followed: &mut Followed| {
-                if followed.overdue_at.take_if(|at| *at <= Instant::now()).is_some() {
-                    followed.link.remote().resume_keeper();
-                }
-                ready.next() == Some(true) && guarded(|| self.take_reports(followed)) == Some(false)
-            };
+            let is_gone =
+                |it: &mut Followed| ready.next() == Some(true) && guarded(|| self.take_reports(it)) == Some(false);
             all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.after_keeper_exit(gone)));
         }
     }
 
     /// Whether more may come.
-    fn take_reports(&self, followed: &mut Followed) -> bool {
+    fn take_reports(&self, (link, job): &mut Followed) -> bool {
         loop {
-            let (report, id) = match (followed.link.receive_by(Some(Instant::now())), followed.job) {
+            let (report, id) = match (link.receive_by(Some(Instant::now())), *job) {
                 (Received::Nothing, _) => return true,
                 (Received::Closed, _) => return false,
                 (Received::Report(report), Some(id)) => (report, id),
@@ -123,7 +106,6 @@ impl Jobs {
                 Report::Stopped(remains) => self.table.update(id, |entry| entry.stopped = Some(remains)),
                 Report::Revised(record) => self.table.update(id, |entry| {
                     entry.job.record = *record;
-                    followed.overdue_at = overdue_at(&entry.job);
                     look_soon(entry);
                 }),
                 Report::Grew(printed) => self.table.update(id, |entry| {
@@ -135,7 +117,7 @@ impl Jobs {
         }
     }
 
-    fn after_keeper_exit(self: &Arc<Self>, Followed { mut link, job, .. }: Followed) {
+    fn after_keeper_exit(self: &Arc<Self>, (mut link, job): Followed) {
         link.reap();
         let Some(id) = job else {
             self.agent().map(|_| self.spare.replenish().or_trace("starting a spare keeper"));

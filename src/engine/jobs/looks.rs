@@ -36,22 +36,30 @@ impl Jobs {
         let mut observer = observer.lock();
         let (entry, config) = (self.table.get(id)?, self.config());
         // Print mode stays for a job unless it turns out to be a server.
-        let may_be_left =
-            self.agent().is_some_and(|it| it.is_unattended) && observer.monitor.traits.kind == Kind::Unknown;
+        let may_be_left = self.is_unattended() && observer.monitor.traits.kind == Kind::Unknown;
         let is_awaited = may_be_left || self.table.has_queue_after(&entry);
         let look = Look { printed: entry.printed, is_awaited: is_awaited || look.is_awaited, ..look };
         let has_read_all = observer.look(&entry.job, entry.job.log().ok().as_ref(), look);
 
+        // A keeper that has not ended its job in time may have had SIGSTOP, which any order undoes.
+        let left_ms = entry
+            .job
+            .record
+            .timeout_ms
+            .filter(|_| entry.job.ending.is_none())
+            .map(|ms| ms.saturating_sub(entry.job.runtime_ms()));
+        let overdue_at = left_ms.map(|ms| sys::uptime_ms().saturating_add(ms.saturating_add(LOOK_PAUSE_MS)));
         let (monitor, mut orders) = (&observer.monitor, Vec::new());
         self.table.update_quietly(id, |now| {
-            now.look_at = monitor.next_look(is_awaited).filter(|_| has_read_all && now.keeper.is_some());
+            let look_at = monitor.next_look(is_awaited).into_iter().chain(overdue_at).min();
+            now.look_at = look_at.filter(|_| has_read_all && now.keeper.is_some());
             if !has_read_all || now.printed != entry.printed {
                 look_soon(now);
             }
             now.job.monitor = monitor.clone().into();
             let unseen = monitor.errors.open.iter().find(|error| error.line > now.error_seen_to);
             now.error = unseen.filter(|_| config.settings.alerts).map(|error| error.text.clone());
-            if !std::mem::replace(&mut now.awaits_output, true) {
+            if !std::mem::replace(&mut now.awaits_output, true) || left_ms == Some(0) {
                 orders.push(Order::AwaitOutput(now.printed.bytes));
             }
         });

@@ -82,6 +82,10 @@ impl Jobs {
         self.table.viewer.agent.as_ref()
     }
 
+    pub fn is_unattended(&self) -> bool {
+        self.agent().is_some_and(|agent| agent.is_unattended)
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.read().clone()
     }

@@ -16,6 +16,7 @@ pub struct Agent {
     pub is_unattended: bool,
 }
 
+#[derive(Default)]
 pub struct Viewer {
     /// `None` for the command line.
     pub agent: Option<Agent>,

@@ -9,7 +9,7 @@ use crate::control::wire::{Finished, Handoff, NotStarted, Order, Printed, Report
 use crate::control::{self, Link, Received, Traces};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Audience, Monitor, Observation, Observer, State, Traits};
-use crate::engine::protocol::{Call, Fault, Message, emit};
+use crate::engine::protocol::{Call, Fault, Message};
 use crate::job::Record;
 use crate::route::{Reason, Route};
 use crate::sys::{self, Family};
@@ -64,7 +64,7 @@ impl Foreground {
                 Received::Report(Report::Stays) => on_stay(),
                 Received::Report(Report::Progress(snapshot, printed)) => {
                     self.printed = (printed, self.family.as_ref().map(|_| snapshot.tail.clone()).unwrap_or_default());
-                    emit(&Message::Progress { request: call.id, snapshot });
+                    call.report(&Message::Progress { request: call.id, snapshot });
                 }
                 Received::Report(Report::Finished(finished)) if self.route.reason == Reason::Requested => {
                     bail!(wording::killed_at_start(&finished))

@@ -15,7 +15,7 @@ use anyhow::{Result, ensure};
 use super::jobs::Jobs;
 use super::messages::{tail, wording};
 use super::monitor::Traits;
-use super::protocol::{Call, Fault, Message, Run, RunOutcome, emit};
+use super::protocol::{Call, Fault, Message, Run, RunOutcome};
 use crate::control::Link;
 use crate::control::wire::{Finished, Launch, NotStarted};
 use crate::job::{Cause, JobId, JobSpec, Record};
@@ -93,7 +93,7 @@ fn begin(jobs: &Jobs, launch: &Launch, call: &Call) -> Result<Link> {
     static FIRST_COMMAND: Once = Once::new();
     jobs.agent().inspect(|agent| FIRST_COMMAND.call_once(|| sys::withhold_stray_descriptors(agent.owner.process.pid)));
     let link = jobs.spare.take().map_err(|error| Fault(format!("it cannot start a process: {error}")))?;
-    jobs.agent().inspect(|_| emit(&Message::Starting { request: call.id }));
+    call.report(&Message::Starting { request: call.id });
     link.launch(launch);
     call.relay_to(link.remote());
     Ok(link)

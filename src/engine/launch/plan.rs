@@ -68,7 +68,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
         is_queued: after.is_some(),
         argv: run.argv,
         umask: run.umask,
-        env: Some(env),
+        env,
         spec: JobSpec {
             command: run.command,
             cwd: run.cwd,

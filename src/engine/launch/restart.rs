@@ -73,8 +73,9 @@ pub fn make_way(jobs: &Jobs, replaced: &[Entry], new: JobId, call: &Call) -> Res
         let by = if jobs.table.get(new)?.job.record.spec.by_person { Stopper::User } else { Stopper::Agent };
         told = told.then(jobs.stop_and_tell(old, by, call)?.telling);
     }
+    let must_wait = |new: &Entry| jobs.table.queue_before(new).first().is_some_and(|&(_, turn)| turn != Turn::Now);
     let is_settled =
-        |Entry { job, .. }: &Entry| !job.record.queued || job.record.spec.after.is_some() || job.ending.is_some();
+        |new: &Entry| replaced.is_empty() || !new.job.record.queued || new.job.ending.is_some() || must_wait(new);
     jobs.table.await_entry(new, Some(Instant::now() + control::STOP_GRACE), is_settled)?;
     Ok(told)
 }

@@ -14,20 +14,8 @@ const MAX_ADDRESSES: usize = 8;
 const PRINTED_BYTES: usize = 32 << 10;
 const CONTAINER_CLIENTS: [&str; 5] = ["docker", "docker-compose", "podman", "podman-compose", "nerdctl"];
 /// Servers, and their usual ports, that speak something other than HTTP.
-const OTHER_PROGRAMS: [&str; 12] = [
-    "redis",
-    "valkey",
-    "postgres",
-    "mysqld",
-    "mariadb",
-    "mongod",
-    "memcached",
-    "ssh",
-    "nats-server",
-    "mosquitto",
-    "rabbitmq",
-    "kafka",
-];
+const OTHER_PROGRAMS: &str =
+    "redis valkey postgres mysqld mariadb mongod memcached ssh nats-server mosquitto rabbitmq kafka";
 const OTHER_PORTS: [u16; 12] = [22, 25, 1025, 1883, 3306, 4222, 5432, 5672, 6379, 9092, 11211, 27017];
 /// In order of preference. Any other word before an address is just output.
 const SCHEMES: [&str; 12] =
@@ -89,7 +77,7 @@ fn describe(mut own: Vec<(SocketAddr, String)>, others: &[SocketAddr], commands:
 
     let written = |(address, program): &(SocketAddr, String)| {
         let port = address.port();
-        let is_other = OTHER_PORTS.contains(&port) || OTHER_PROGRAMS.iter().any(|other| program.starts_with(other));
+        let is_other = OTHER_PORTS.contains(&port) || OTHER_PROGRAMS.split(' ').any(|other| program.starts_with(other));
         let stated = SCHEMES.into_iter().find(|&scheme| named.contains(&(Some(scheme), port)));
         let scheme = stated.or((!is_other).then_some("http")).map(|scheme| format!("{scheme}://")).unwrap_or_default();
         match address.ip().to_canonical() {

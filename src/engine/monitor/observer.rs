@@ -77,8 +77,8 @@ fn from_record(job: &Job, monitor: &Monitor) -> Option<(Observation, u64)> {
 /// A wait for the first line that matches, from some place on.
 pub struct Search {
     pub pattern: Pattern,
+    pub from: Position,
     pub cursor: Position,
-    pub first_line: u64,
     pub found: Option<u64>,
 }
 
@@ -178,9 +178,10 @@ impl Observer {
         if let Some(pattern) = &self.watch {
             readers.push(Reader { pattern, cursor: &mut self.watch_cursor, on_match });
         }
-        if let Some(Search { pattern, cursor, first_line, found: found @ None }) = search {
-            on_found = |number, _: &[u8]| {
-                *found = found.or(Some(number).filter(|number| number >= &*first_line));
+        if let Some(Search { pattern, from, cursor, found: found @ None }) = search {
+            let first_line = log.first_line_after(*from);
+            on_found = move |number, _: &[u8]| {
+                *found = found.or(Some(number).filter(|&number| number >= first_line));
                 if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             readers.push(Reader { pattern, cursor, on_match: &mut on_found });

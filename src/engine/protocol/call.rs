@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::{Receipt, Receipts, Vocabulary};
+use super::{Message, Receipt, Receipts, Vocabulary, emit};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
 use crate::log::Log;
@@ -24,7 +24,7 @@ pub struct Reader {
     pub under_way: Receipts,
 }
 
-/// The default is one of the command line, which nothing cuts short.
+/// The default is one that the extension has not made: nothing cuts it short, and nobody hears its reports.
 #[derive(Default)]
 pub struct Call {
     pub id: u64,
@@ -44,6 +44,10 @@ struct Relay {
 }
 
 impl Call {
+    pub fn report(&self, message: &Message) {
+        (self.id != 0).then(|| emit(message));
+    }
+
     pub fn tools(&self) -> &Vocabulary {
         &self.reader.tools
     }
@@ -129,10 +133,9 @@ impl Calls {
         self.0.lock().remove(&id);
     }
 
-    pub fn cancel(&self, id: u64) {
-        if let Some(call) = self.0.lock().get(&id) {
-            call.update(|_| call.cancelled.store(true, Ordering::Relaxed));
-        }
+    /// Returns whether it was still under way.
+    pub fn cancel(&self, id: u64) -> bool {
+        self.0.lock().get(&id).map(|call| call.update(|_| call.cancelled.store(true, Ordering::Relaxed))).is_some()
     }
 
     /// Returns how many calls there were to hurry.

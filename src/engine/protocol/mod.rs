@@ -68,7 +68,7 @@ requests! {
     Run(Box<Run>) -> RunOutcome;
     /// Cuts short the patience of every foreground command, and counts them.
     Hurry { steering: bool } -> usize;
-    Cancel { request: u64 } -> ();
+    Cancel { request: u64 } -> bool;
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
@@ -260,8 +260,6 @@ messages! {
             pub incidents: Vec<JobId>,
             /// The jobs whose `watch` has matched.
             pub matches: Vec<JobId>,
-            /// Only the model's last message will be printed.
-            pub whole_answer: bool,
         }
 
         pub struct FinishedWait {
@@ -420,7 +418,6 @@ messages! {
             pub job: JobId,
             /// Its id, and its name if it has one.
             pub label: String,
-            pub key: String,
             /// Present if there is nothing to wait for.
             pub reply: Option<Reply>,
             /// The last line that matches, though the model has been shown it.
@@ -484,6 +481,15 @@ impl std::error::Error for Fault {}
 pub fn emit(message: &Message) {
     // If Pi is gone, the end of standard input says so.
     let _ = io::stdout().lock().write_all(&encode(message));
+}
+
+impl Run {
+    /// The person's, with this process's environment.
+    pub fn in_shell(shell: &str, command: String, cwd: String) -> Self {
+        let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let argv = vec![shell.into(), "-c".into(), command.clone()];
+        Self { command, argv, cwd, env: env.collect(), caller: Caller::Person, ..Self::default() }
+    }
 }
 
 impl Reply {

@@ -68,7 +68,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let closing = [
         (fitted.is_brief && !ended.is_empty()).then_some(logs),
         pointer,
-        request.whole_answer.then(|| wording::WHOLE_ANSWER.to_owned()),
+        jobs.is_unattended().then(|| wording::WHOLE_ANSWER.to_owned()),
     ];
     let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
     let first_untold = ended.get(endings_told).map(|job| job.id());
@@ -112,7 +112,7 @@ fn incident_item<'a>(
 ) -> Option<(Item<'a>, ToldIncident)> {
     let (job, tools) = (&entry.job, call.tools());
     let holder = jobs.table.holder_of(entry);
-    let is_left = jobs.agent().is_some_and(|it| it.is_unattended) && incidents::may_be_left(job, holder.as_ref());
+    let is_left = jobs.is_unattended() && incidents::may_be_left(job, holder.as_ref());
     let (incident, (state, mut advice), witness) = match holder {
         Some(holder) => {
             let is_new = !shown.contains(&holder.id());

@@ -22,7 +22,7 @@ fn readiness(job: &Observed) -> Option<Met> {
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
     let (id, until) = (jobs.lookup(&watch.job, Asker::READER)?.job.id(), watch.until.as_deref().unwrap_or_default());
     let Entry { job, keeper, .. } = &jobs.current(id, None, call)?;
-    let (label, key, mut stale) = (wording::id_and_name(job), job.record.key(), None);
+    let (label, mut stale) = (wording::id_and_name(job), None);
     let pattern = (!["", "ready"].contains(&until)).then(|| Pattern::new(until)).transpose()?;
     let told = if job.ending.is_some() {
         let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
@@ -54,7 +54,7 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
     };
     let data = || json!(Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job)) });
     let reply = told.map(|(telling, summary)| Reply::new(telling, data(), summary).news_if(true));
-    Ok(Checked { job: id, label, key, reply, stale })
+    Ok(Checked { job: id, label, reply, stale })
 }
 
 pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>> {
@@ -66,7 +66,7 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
     };
     // Among the lines that the model had not been shown when it asked.
     let (cursor, pattern) = (call.known(&job).shown_to, Pattern::new(source)?);
-    let mut search = Search { pattern, cursor, first_line: log.first_line_after(cursor), found: None };
+    let mut search = Search { pattern, from: cursor, cursor, found: None };
     jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
     Ok(search.found.map(|line| Watched { met: Met::Line(line), already: line <= log.lines() }))
 }

@@ -60,15 +60,9 @@ pub fn serve() -> Result<()> {
     let Request::Hello(hello) = serde_json::from_value(first.request)? else {
         bail!("The first request must be hello.")
     };
-    let (server, greeting) = match Server::start(hello) {
-        Ok(started) => started,
-        Err(error) => {
-            answer(first.id, Err::<(), _>(error));
-            return Ok(());
-        }
-    };
-    answer(first.id, Ok(greeting));
-
+    let (server, greeting) = Server::start(hello).map_or_else(|error| (None, Err(error)), |it| (Some(it.0), Ok(it.1)));
+    answer(first.id, greeting);
+    let Some(server) = server else { return Ok(()) };
     let served = server.take_requests(&mut input);
     // Pi may be gone, and a stopped keeper would not notice.
     server.resume_keepers();
@@ -93,8 +87,8 @@ impl Server {
         hello.overrides.iter().for_each(|(field, value)| drop(config.set(field, value)));
         let process = ProcessId::of(hello.pid).context("Pi's process cannot be seen. Is /proc mounted?")?;
         trial::ensure_passed(&store)
-            .context("it failed a trial on this machine")
-            .inspect_err(|it| trace::fault(format_args!("{it:#}")))?;
+            .map_err(|error| anyhow!("it failed a trial on this machine: {error:#}"))
+            .inspect_err(|it| trace::fault(it))?;
         let owner = Owner { process, agent: hello.agent };
         let agent = Agent { owner, siblings: hello.siblings, session: hello.session, is_unattended: hello.unattended };
         let jobs = Jobs::open(store, config, Viewer { agent: Some(agent), cwd: hello.cwd }, hello.temp_dir.into())?;
@@ -132,10 +126,7 @@ impl Server {
             match serde_json::from_value(request) {
                 Err(error) => answer(id, Err::<(), _>(anyhow!("Bad argument: {error}"))),
                 // These two act on earlier requests, so they are not left to overtake them.
-                Ok(Request::Cancel { request }) => {
-                    self.calls.cancel(request);
-                    answer(id, Ok(()));
-                }
+                Ok(Request::Cancel { request }) => answer(id, Ok(self.calls.cancel(request))),
                 Ok(Request::Hurry { steering }) => {
                     answer(id, Ok(self.calls.hurry(launch::early_handoff(&self.jobs.config().settings, steering))))
                 }
