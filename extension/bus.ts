@@ -49,6 +49,15 @@ export function registerBus({ hub, bash }: Services): void {
   let changesUnderWay = 0;
   const ours = (): JobView[] => hub.jobList().filter((job) => !job.foreign && !job.hidden);
 
+  /** Another owner of the bus would run each request too. Pi's tools can't be asked for while extensions load. */
+  function isOff(): boolean {
+    try {
+      return hub.hasRival();
+    } catch {
+      return hub.hasEnded;
+    }
+  }
+
   async function tasksOf(jobs: JobView[]): Promise<object[]> {
     const descriptions = await hub.request("describe", { jobs: jobs.map((job) => job.id) });
     return descriptions.flatMap((description) => {
@@ -80,6 +89,8 @@ export function registerBus({ hub, bash }: Services): void {
     if (refusal || !hub.ctx) throw new Error(refusal);
     const policy = rest.notifyOnCompletion ? (rest.triggerOnCompletion ? "wake" : "notify") : "silent";
     const input = { command: String(command), timeout: timeLimit("timeoutSeconds", rest.timeoutSeconds as number) };
+    const blocked = hub.hooks ? await hub.hooks.gate("bash", input) : "Other extensions' gates can't be asked.";
+    if (blocked || !hub.ctx) throw new Error(blocked ?? "No session is open.");
     hub.pi.appendEntry(START, { format: FORMAT });
     const job = { name: String(name), isAgent: Boolean(isAgent), policy } as const;
     const { details } = await bash.run(input, hub.ctx, { job, by: "script" });
@@ -128,6 +139,7 @@ export function registerBus({ hub, bash }: Services): void {
   }
 
   const stopListening = events.on(channel("request"), async (frame) => {
+    if (isOff()) return;
     const request = Object(frame) as Payload;
     const [request_id, operation] = [request.request_id, request.operation].map((it) =>
       KINDS.text(it) ? it : "malformed",
@@ -149,6 +161,7 @@ export function registerBus({ hub, bash }: Services): void {
     for (const job of ours()) if (job.told && !announced.has(job.key)) announced.set(job.key, true);
   });
   hub.onChange(async () => {
+    if (isOff()) return;
     for (const job of ours().filter(({ key }) => !announced.get(key) && !ended.has(key))) {
       announced.set(job.key, false);
       if (job.endedAt)

@@ -105,6 +105,9 @@ pub struct JobSpec {
     pub by_person: bool,
     /// The log holds what entered the line's `tail`.
     pub tapped: bool,
+    /// Another extension runs it. Its keeper has only the process that relays its output and its exit code.
+    #[serde(default)]
+    pub relayed: bool,
     /// No model may learn of it.
     pub hidden: bool,
     /// A pattern whose matches wake the model.

@@ -90,8 +90,7 @@ const attested = tool(
   },
   (call, args) => {
     // The child's `bash` would be Pi's own.
-    const refusal = call.bash.refusal();
-    if (refusal) throw new Error(refusal);
+    if (!call.bash.isOurs) throw new Error("Nothing was started: a child would run commands around the owner of bash.");
     const { messages, fileArgs } = parseArgs(args.extraPiArgs ?? []);
     if (messages.length + fileArgs.length > 0) throw new Error("extraPiArgs may not add words or files to the prompt.");
     const child = {

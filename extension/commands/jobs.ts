@@ -96,7 +96,11 @@ export function registerJobCommands(services: Services, controls: Controls): voi
       const [, id = args, bytes] = (!isName && /^(.+?)\s+(\d{1,9})$/.exec(args)) || [];
       const job = await findJob(hub, id, "/logs <id> [maxBytes]");
       if (!bytes) return show(ctx, job);
-      const { text } = await hub.request("slice", { job: job.id, bytes: Number(bytes), fromEnd: true });
+      const { text } = await hub.request(
+        "slice",
+        { job: job.id, bytes: Number(bytes), fromEnd: true },
+        { forPerson: true },
+      );
       return `${text.trimEnd()}\n[Full output: ${job.logPath}]`;
     },
   });

@@ -8,6 +8,8 @@ const MAX_WAKES = 8;
 
 export class Matches {
   readonly #hub: Hub;
+  /** By job, the last match that turned out to be in what a redactor hides. */
+  readonly #hidden = new Map<string, number | null>();
   #wakes: number | undefined;
   #pause: NodeJS.Timeout | undefined;
 
@@ -34,6 +36,11 @@ export class Matches {
       );
     return [...(this.#pause || ledger.matchWakes >= MAX_WAKES ? [] : jobs.values())]
       .filter((job) => job.lastMatch && !job.endedAt && this.#hub.isOnBranch(job) && !has(job, job.lastMatch))
+      .filter((job) => job.lastMatch !== this.#hidden.get(job.key))
       .map((job) => ({ job, name: `${job.key}/match` }));
+  }
+
+  dismiss({ key, lastMatch }: JobView): void {
+    this.#hidden.set(key, lastMatch);
   }
 }

@@ -91,7 +91,7 @@ export class Notices {
   }
 
   /** The note, and those of `names` that fit in it. */
-  async compose(names: string[]): Promise<{ note: Note; names: string[] }> {
+  async compose(names: string[]): Promise<{ note?: Note; names: string[] }> {
     const wanted = new Set(names);
     const endings = this.#ended().filter((job) => wanted.has(job.key));
     const over = this.#waits.results().filter(({ wait }) => wanted.has(wait.id));
@@ -104,8 +104,11 @@ export class Notices {
       matches: matched.map(({ job }) => job.id),
     });
     const { matches, incidents: stalls } = notice;
-    if (endings.length + over.length + stalls.length + matches.length === 0)
-      throw new Error("There is nothing to tell any more.");
+    if (endings.length + over.length + stalls.length + matches.length === 0) {
+      if (matched.length === 0) throw new Error("There is nothing to tell any more.");
+      for (const { job } of matched) this.#matches.dismiss(job);
+      return { names: [] };
+    }
     const jobs = endings.slice(0, notice.endings.length).map((job, at) => {
       const [{ id, key, status, label }, cause] = [job, notice.endings[at] ?? undefined];
       return { id, key, status, label, outcome: job.outcome ?? "", runtimeMs: runtimeOf(job), cause };

@@ -187,7 +187,7 @@ function deliver(state: State, names: string[], facts: Facts, now: number): Step
   const isWanted = boundary
     ? wakes || !(isHeld(boundary, facts) || (facts.unattended && boundary.isLast))
     : maySend(state, facts, now);
-  if (!isWanted || !names.every((name) => due.includes(name))) return advance(state, facts, now);
+  if (!isWanted || names.length === 0 || !names.every((name) => due.includes(name))) return advance(state, facts, now);
   const wokeAt = wakes && makesRequest(boundary) ? now : state.wokeAt;
   // Not marked as sent: if a later extension drops the entry, the next boundary adds it again.
   if (boundary) return [{ ...state, boundary: undefined, wokeAt }, [{ type: "release", withNote: true, wakes }]];

@@ -9,6 +9,9 @@ export type JobEvent = Extract<Wire.Message, { type: "job" | "removed" }>;
 
 export interface RequestOptions {
   tools?: Wire.Vocabulary;
+  hooks?: Wire.Hooks;
+  /** Puts a question to those hooks. */
+  ask?: (question: Wire.Question) => Promise<string>;
   receipts?: Wire.ReceiptUpdate;
   /** The receipts of a text that will precede the answer, and is not in the session yet. */
   follows?: Wire.Receipt[] | undefined;
@@ -32,7 +35,7 @@ export class EngineFault extends Error {
 interface Pending {
   resolve(value: unknown): void;
   reject(error: Error): void;
-  onProgress: RequestOptions["onProgress"];
+  options: RequestOptions;
   started: boolean;
 }
 
@@ -111,12 +114,13 @@ export class EngineClient {
       else reject(new Error("Cancelled."));
       this.request("cancel", { request: id }).catch(() => {});
     };
-    this.#pending.set(id, { resolve, reject, onProgress: options.onProgress, started: false });
+    this.#pending.set(id, { resolve, reject, options, started: false });
     this.#holdPiOpen();
     const envelope = {
       id,
       protocol: PROTOCOL,
       tools: options.tools,
+      hooks: options.hooks,
       receipts: options.receipts,
       request: { op, args },
     };
@@ -180,12 +184,18 @@ export class EngineClient {
       return;
     }
     const pending = this.#pending.get(message.request);
+    if (message.type === "ask") {
+      const respond = (text: string | null): unknown => this.request("respond", { ticket: message.ticket, text });
+      const response = pending?.options.ask?.(message.question) ?? Promise.reject();
+      response.then(respond, () => respond(null)).catch(() => {});
+      return;
+    }
     if (!pending) return;
     if (message.type === "answer") pending.resolve(message.value);
     else if (message.type === "failure") pending.reject(new Error(message.error));
     else if (message.type === "fault")
       pending.reject(new EngineFault(message.error, pending.started && !message.didNothing));
     else if (message.type === "starting") pending.started = true;
-    else pending.onProgress?.(message.snapshot);
+    else pending.options.onProgress?.(message.snapshot);
   }
 }

@@ -98,7 +98,13 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Hooks = { redacts: boolean, gates: boolean, 
+/**
+ * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
+ */
+areOutOfReach: boolean, };
+export type Question = { "kind": "redact", command: string, text: string, } | { "kind": "gate", command: string, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -155,7 +161,11 @@ job?: JobOptions,
 /**
  * No model may learn of it.
  */
-hidden?: boolean, };
+hidden?: boolean, 
+/**
+ * Another extension runs it, and `argv` only relays its output.
+ */
+relayed?: boolean, };
 export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.
@@ -363,7 +373,7 @@ rows: Array<[number, string]>,
  * Its column, if the rows are a screen's.
  */
 cursor: number | null, lines: number, bytes: number, };
-export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
+export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "ask", request: number, ticket: number, question: Question, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
 export type JobReport = { id: JobId, status: Status, state: string, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
 /**
  * How many processes still run after the shell's exit.
@@ -381,6 +391,7 @@ export interface Answers {
   run: RunOutcome;
   hurry: number;
   cancel: boolean;
+  respond: boolean;
   status: Reply;
   logs: Reply;
   stop: Reply;

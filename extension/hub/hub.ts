@@ -7,14 +7,30 @@ import {
   type SessionStartEvent,
 } from "@earendil-works/pi-coding-agent";
 import { type Args, EngineFault, type Op, type RequestOptions } from "../engine/client.ts";
-import type { Answers, Greeting, Hello, JobView, Policy, Receipt, Settings, Vocabulary } from "../engine/protocol.ts";
+import type {
+  Answers,
+  Greeting,
+  Hello,
+  JobView,
+  Policy,
+  Question,
+  Receipt,
+  Settings,
+  Vocabulary,
+} from "../engine/protocol.ts";
 import { anchorOf, type Ledger, LedgerReader, overridesIn } from "../session/ledger.ts";
+import { textOf } from "../session/results.ts";
 import { messageOf, printable } from "../text.ts";
 import { type Agent, Agents } from "./agents.ts";
 import { Connection } from "./connection.ts";
+import { Hooks } from "./hooks.ts";
 
 /** How often a sub-agent looks whether it has been disposed of. */
 const DISPOSAL_CHECK_MS = 2000;
+const OUT_OF_REACH =
+  "bg-handoff can't reach other extensions' gates and redactors in this version of Pi. So output goes only in tool results, and typed lines, the event bus and agents start nothing. An update of bg-handoff may mend that.";
+/** Their answers are only drawn. */
+const FOR_THE_PERSON: Op[] = ["view", "find", "survey"];
 
 interface Load {
   agent: Agent;
@@ -32,6 +48,8 @@ export class Hub {
   readonly pi: ExtensionAPI;
   /** Present from a successful start to the shutdown, after which Pi's objects throw when touched. */
   ctx: ExtensionContext | undefined;
+  /** Absent if this Pi keeps them out of reach. */
+  hooks: Hooks | undefined;
   /** Why bg-handoff is off, if it is. */
   unavailable: string | undefined;
   /** Every extension has had its `session_start`, so it is known who owns which tool. */
@@ -40,6 +58,8 @@ export class Hub {
   readonly parentCalls = new Map<string, string>();
   /** Those of this turn's results, which reach the session only when all its calls are done. */
   receiptsUnderWay: Receipt[] = [];
+  /** Another extension has `bg_run`, and so the event bus. */
+  hasRival = (): boolean => this.pi.getAllTools().some(({ name }) => name === "bg_run");
   /** Set by the tools, which know which of them are active. */
   vocabulary: () => Vocabulary = () => ({});
 
@@ -71,7 +91,12 @@ export class Hub {
   }
 
   get isSubAgent(): boolean {
-    return typeof this.#load?.agent.id === "string";
+    return this.agentId !== null;
+  }
+
+  /** `null` for the process's own agent. */
+  get agentId(): string | null {
+    return this.#load?.agent.id ?? null;
   }
 
   get jobs(): Map<string, JobView> {
@@ -159,6 +184,8 @@ export class Hub {
       return say(load.ctx, this.unavailable, "warning");
     }
     this.ctx = load.ctx;
+    this.hooks = Hooks.of(load.ctx);
+    if (!this.hooks) say(load.ctx, OUT_OF_REACH, "warning");
     this.changed();
     await this.#take(this.#onOpen, load);
   }
@@ -208,9 +235,31 @@ export class Hub {
     this.#end.signal.addEventListener("abort", listener);
   }
 
-  async request<O extends Op>(op: O, args: Args<O>, options: RequestOptions = {}): Promise<Answers[O]> {
+  /** Unless it is `forPerson`, all output in its answer has passed the hooks. */
+  async request<O extends Op>(
+    op: O,
+    args: Args<O>,
+    options: RequestOptions & { forPerson?: true } = {},
+  ): Promise<Answers[O]> {
     if (!this.ctx || !this.#load) throw new EngineFault(this.unavailable ?? "its session has ended");
-    return this.#load.connection.request(op, args, { tools: this.vocabulary(), ...options });
+    const { redacts = false, gates = true } = this.hooks ?? {};
+    const hooks =
+      options.forPerson || FOR_THE_PERSON.includes(op) ? undefined : { redacts, gates, areOutOfReach: !this.hooks };
+    const ask = (question: Question): Promise<string> => this.#ask(question);
+    return this.#load.connection.request(op, args, { tools: this.vocabulary(), hooks, ask, ...options });
+  }
+
+  async #ask(question: Question): Promise<string> {
+    const [{ hooks }, { command }] = [this, question];
+    if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
+    if (question.kind === "redact")
+      return textOf({ content: await hooks.redact("bash", { command }, [{ type: "text", text: question.text }]) });
+    const input = { command };
+    const reason = await hooks.gate("bash", input);
+    // What a gate only puts around a command, it has put around the job's own.
+    return (
+      reason ?? (input.command.includes(command) ? "" : "Another extension rewrites that command, so run it with bash.")
+    );
   }
 
   /** Called soon after jobs, waits or settings have changed. Returns how to stop listening. */

@@ -1,4 +1,5 @@
-// Our `bash`, through which every command and every job starts.
+// Our `bash`, through which every command and every job starts. Where another extension owns `bash`, that runs them.
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import {
   type BashToolInput,
@@ -6,10 +7,12 @@ import {
   type ExtensionContext,
   type ExtensionToolContext,
   getShellConfig,
+  type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import type { Receipts } from "../conversation/receipts.ts";
 import { EngineFault } from "../engine/client.ts";
 import type { JobOptions, Run, RunOutcome, Snapshot, Vocabulary } from "../engine/protocol.ts";
+import { type Execute, wrapTool } from "../hub/hooks.ts";
 import { type Hub, say } from "../hub/hub.ts";
 import { anchorOf } from "../session/ledger.ts";
 import { type Result, resultOf, textOf } from "../session/results.ts";
@@ -18,6 +21,7 @@ import { bashRenderers } from "../ui/rows.ts";
 import { resolveAsPiDoes, runBuiltIn, type Streams, shellOptions } from "./builtin.ts";
 import { cutShort, finishedResult, progressResult } from "./foreground.ts";
 import type { Order } from "./order.ts";
+import { Relay } from "./relay.ts";
 import { BASH_OUTPUT } from "./schemas.ts";
 
 /** The longest timer that Node can set, and so the longest timeout that Pi's tool takes. */
@@ -39,6 +43,15 @@ interface Invocation extends Streams {
   call?: string;
 }
 
+const OTHER_TOOLS = Symbol.for("bg-handoff/other-tools/v1");
+
+/** For each agent of this process, the latest `bash` of another extension. */
+function otherTools(): Map<string | null, Execute> {
+  const shared = globalThis as { [OTHER_TOOLS]?: Map<string | null, Execute> };
+  shared[OTHER_TOOLS] ??= new Map();
+  return shared[OTHER_TOOLS];
+}
+
 export class Bash {
   readonly #hub: Hub;
   readonly #receipts: Receipts;
@@ -48,6 +61,9 @@ export class Bash {
   #source: string | undefined;
   /** The options of jobs on their way through Pi's permission hooks, by the id of the call that wants them. */
   readonly #wantedJobs = new Map<string, JobOptions>();
+  #followsCommands = (_tool: string): boolean => false;
+  /** The `bash` of another extension, once it has been wrapped. */
+  #other: Execute | undefined;
   #steered = false;
   #hasWarned = false;
 
@@ -71,36 +87,67 @@ export class Bash {
     cwd: string,
     { tools, bashTakesWait = false }: { tools: { name: string; followsCommands?: boolean }[]; bashTakesWait?: boolean },
   ): void {
-    if (!this.isUnclaimed) return;
-    const builtIn = createBashToolDefinition(cwd);
-    const followsCommands = (name: string): boolean => tools.some((tool) => tool.name === name && tool.followsCommands);
     this.#takesWait = bashTakesWait;
+    this.#followsCommands = (name) => tools.some((tool) => tool.name === name && tool.followsCommands);
+    if (this.#owner()?.source !== "builtin") return;
+    const builtIn = createBashToolDefinition(cwd);
     this.#hub.pi.registerTool({
       ...builtIn,
       ...bashRenderers(builtIn, this.#hub),
-      parameters: {
-        ...builtIn.parameters,
-        properties: { ...builtIn.parameters.properties, ...(bashTakesWait && { wait: WAIT }) },
-      } as typeof builtIn.parameters,
-      outputSchema: BASH_OUTPUT,
-      prepareArguments: (args) => {
-        const { wait, ...known } = (args ?? {}) as BashToolInput & { wait?: unknown };
-        return bashTakesWait && /^(true|1)$/i.test(String(wait)) ? { ...known, wait: true } : known;
-      },
-      execute: async (id, input: BashToolInput & { wait?: boolean }, signal, onUpdate, ctx) => {
-        const { parentCalls } = this.#hub;
-        const parent = parentCalls.get(id);
-        const wanted = parent === undefined ? undefined : this.#wantedJobs.get(parent);
-        const [call, order] = [wanted && parent ? parent : id, this.#order];
-        const by = parentCalls.has(call) ? "script" : undefined;
-        const wait = input.wait || order.batch.namesAfter(id).some(followsCommands);
-        if (!wanted) await order.turnOf(id, signal).then(() => order.ensureMayAct(id));
-        const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
-        const result = await this.run(input, ctx, { signal, onUpdate, job, by, wait, call });
-        return this.#receipts.issue(id, result) as Awaited<ReturnType<typeof builtIn.execute>>;
-      },
+      ...this.#shapeOf(builtIn),
+      execute: (id, input, signal, onUpdate, ctx) =>
+        this.#execute(id, input, ctx, { signal, onUpdate }) as ReturnType<typeof builtIn.execute>,
     });
     this.#source = this.#owner()?.path;
+  }
+
+  /** Stands before the `bash` of another extension, which still runs every command. Call it with each loadout. */
+  wrapOther: NonNullable<ToolDefinition["prepareLoadout"]> = ({ registered }) => {
+    const tool = registered.find(({ name }) => name === "bash");
+    if (!tool || this.isOurs || this.#owner()?.source === "builtin") return undefined;
+    const execute: Execute = (id, input, signal, onUpdate) => {
+      const { ctx } = this.#hub;
+      if (!ctx) return other(id, input, signal, onUpdate);
+      return this.#execute(id, input as BashToolInput, ctx, { signal, onUpdate }) as ReturnType<Execute>;
+    };
+    const other: Execute = wrapTool(tool, () => ({ ...this.#shapeOf(tool), execute }));
+    this.#other = other;
+    otherTools().set(this.#hub.agentId, other);
+    return undefined;
+  };
+
+  /** The tool's own arguments and ours. */
+  #shapeOf<T extends Pick<ToolDefinition, "parameters" | "prepareArguments">>({
+    parameters,
+    prepareArguments,
+  }: T): Pick<T, "parameters" | "prepareArguments"> & { outputSchema: typeof BASH_OUTPUT } {
+    const { properties } = parameters as { properties?: object };
+    return {
+      parameters: { ...parameters, properties: { ...properties, ...(this.#takesWait && { wait: WAIT }) } },
+      outputSchema: BASH_OUTPUT,
+      prepareArguments: (args) => {
+        const { wait, ...rest } = (args ?? {}) as { wait?: unknown };
+        const known = prepareArguments?.(rest) ?? rest;
+        return this.#takesWait && /^(true|1)$/i.test(String(wait)) ? { ...known, wait: true } : known;
+      },
+    };
+  }
+
+  async #execute(
+    id: string,
+    { wait: asked, ...input }: BashToolInput & { wait?: boolean },
+    ctx: ExtensionContext,
+    streams: Streams,
+  ): Promise<Result> {
+    const [{ parentCalls }, order] = [this.#hub, this.#order];
+    const parent = parentCalls.get(id);
+    const wanted = parent === undefined ? undefined : this.#wantedJobs.get(parent);
+    const call = wanted && parent ? parent : id;
+    const by = parentCalls.has(call) ? "script" : undefined;
+    const wait = asked || order.batch.namesAfter(id).some(this.#followsCommands);
+    if (!wanted) await order.turnOf(id, streams.signal).then(() => order.ensureMayAct(id));
+    const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
+    return this.#receipts.issue(id, await this.run(input, ctx, { ...streams, job, by, wait, call }));
   }
 
   #owner(): { source: string; path: string } | undefined {
@@ -111,8 +158,8 @@ export class Bash {
     return this.#takesWait ? { wait: "wait: true" } : {};
   }
 
-  get isUnclaimed(): boolean {
-    return this.#owner()?.source === "builtin";
+  get isOurs(): boolean {
+    return this.exists && this.#owner()?.path === this.#source;
   }
 
   get exists(): boolean {
@@ -123,8 +170,8 @@ export class Bash {
   refusal(): string | undefined {
     const owner = this.#owner();
     if (!owner) return "Pi has no bash tool, so bg-handoff starts no jobs.";
-    if (owner.path === this.#source) return undefined;
-    return `Another extension owns bash (${owner.path}), so bg-handoff hands nothing off and starts no jobs.`;
+    if (this.isOurs || this.#other) return undefined;
+    return `Another extension owns bash (${owner.path}), and no job tool is active, so bg-handoff hands nothing off and starts no jobs.`;
   }
 
   /** Starts a job by way of a `bash` call, so that whatever gates `bash` gates it too. */
@@ -140,7 +187,9 @@ export class Bash {
   async run(input: BashToolInput, ctx: ExtensionContext, how: Invocation): Promise<Result> {
     const hub = this.#hub;
     const { signal, onUpdate, job } = how;
-    const builtIn = (): Promise<Result> => runBuiltIn(input, ctx, shellOptions(hub.pi), how);
+    const [other, callId] = [this.isOurs ? undefined : this.#other, how.call ?? randomUUID()];
+    const builtIn = (): Promise<Result> =>
+      other?.(callId, input, signal, onUpdate) ?? runBuiltIn(input, ctx, shellOptions(hub.pi), how);
     if (!job && hub.settings.mode === "off") return builtIn();
 
     const { timeout } = input;
@@ -148,17 +197,26 @@ export class Bash {
     // Pi's tool refuses these in its own words before it starts anything.
     if (isBadTimeout || signal?.aborted || input.command.includes("\0")) return builtIn();
     const run = await this.plan(input, ctx, how);
-    onUpdate?.({ content: [], details: undefined });
+    // A queued job may start after a reload, which leaves the tool of the load before unusable.
+    const relay =
+      other && (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, input, ...streams)));
+    if (relay) relay.onUpdate = onUpdate;
+    else onUpdate?.({ content: [], details: undefined });
     let latest: Snapshot | undefined;
     const onProgress = (snapshot: Snapshot): void => {
       latest = snapshot;
-      onUpdate?.(progressResult(snapshot));
+      if (!relay) onUpdate?.(progressResult(snapshot));
     };
     const startedAt = performance.now();
     let outcome: RunOutcome;
     try {
-      outcome = await hub.request("run", run, { signal, onProgress });
+      outcome = await hub.request(
+        "run",
+        { ...run, ...(relay && { argv: relay.argv, relayed: true }) },
+        { signal, onProgress },
+      );
     } catch (error) {
+      relay?.withdraw();
       if (!(error instanceof EngineFault)) throw cutShort(latest, messageOf(error));
       if (!error.started && !job) return this.#fallBack(error, ctx, builtIn);
       const fate = error.started
@@ -166,7 +224,9 @@ export class Bash {
         : "Nothing was started.";
       throw cutShort(latest, `bg-handoff failed: ${error.message}. ${fate}`);
     }
+    if (relay) relay.onUpdate = undefined;
     if (outcome.kind === "job") return this.#started(outcome, run, how);
+    if (relay?.result && !outcome.timedOut) return relay.result;
     if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
     return finishedResult(outcome, timeout, performance.now() - startedAt);
   }

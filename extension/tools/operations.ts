@@ -77,8 +77,8 @@ export async function stop(call: Call, job: string, isRestated = false): Promise
 
 export async function input(call: Call, job: string, text = "", keys = ""): Promise<Result> {
   // A terminal job of the project would be a way around a sandbox.
-  const refusal = call.bash.refusal();
-  if (refusal) throw new Error(`Nothing was typed. ${refusal}`);
+  if (!call.bash.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
+    throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
   const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
   return resultOf(await call.hub.request("input", args, { signal: call.signal }));
 }

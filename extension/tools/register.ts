@@ -41,6 +41,7 @@ export function registerTools(services: Services, optionalTools: () => Promise<T
       parameters: parameters as ToolDefinition["parameters"],
       ...toolRenderers(name, hub),
       label: name,
+      prepareLoadout: bash.wrapOther,
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
       execute: async (id, args, signal, _onUpdate, ctx) => {
         await order.turnOf(id, signal);
@@ -66,6 +67,7 @@ export function registerTools(services: Services, optionalTools: () => Promise<T
     const isOff = (tool: Tool): boolean => own.includes(tool) && !pi.getActiveTools().includes("bash");
     for (const tool of registered) register(isOff(tool) ? { ...tool, defaultActive: false } : tool);
 
+    if (registered.some((tool) => tool.name === "bg_run")) hub.hasRival = () => false;
     const rivals = [...new Set(taken.map((name) => owners.get(name)))].join(", ");
     const conflict = taken.length > 0 && `${rivals} already has ${taken.join(", ")}. Remove it to use bg-handoff's.`;
     const warning = [bash.exists && bash.refusal(), conflict].filter(Boolean).join(" ");
@@ -73,7 +75,7 @@ export function registerTools(services: Services, optionalTools: () => Promise<T
   });
 
   pi.on("resources_discover", () => {
-    if (hub.unavailable || (registered ? bash.refusal() : !bash.isUnclaimed)) return undefined;
+    if (hub.unavailable || (registered ? bash.refusal() : !bash.exists)) return undefined;
     // An engine that starts late has the default profile.
     const { skill } = PROFILES[hub.greeting?.settings.profile ?? "bg-handoff"];
     return { skillPaths: [join(packageRoot, "skills", skill, "SKILL.md")] };

@@ -76,9 +76,8 @@ export function registerUserBash({ hub, bash }: Services): void {
   });
 
   // Only a terminal has the key.
-  hub.pi.on("user_bash", (event, ctx) =>
-    hub.ctx?.mode === "tui" && hub.settings.mode !== "off" && !bash.refusal()
-      ? { operations: operations(event, ctx) }
-      : undefined,
-  );
+  hub.pi.on("user_bash", async (event, ctx) => {
+    if (hub.ctx?.mode !== "tui" || hub.settings.mode === "off" || !bash.isOurs || !hub.hooks) return undefined;
+    return (await hub.hooks.userBash(event)) ?? { operations: operations(event, ctx) };
+  });
 }

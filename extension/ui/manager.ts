@@ -144,7 +144,13 @@ export class Manager implements Screen {
       ["ctrl+k", () => act(async () => this.#stop())],
       ["ctrl+t", () => current && this.#restart(current)],
       ["ctrl+x", () => current && act(() => controls.detach(current))],
-      ["ctrl+y", () => act(() => this.#copy("log", (job) => hub.request("export", { job: job.id, numbered: false })))],
+      [
+        "ctrl+y",
+        () =>
+          act(() =>
+            this.#copy("log", (job) => hub.request("export", { job: job.id, numbered: false }, { forPerson: true })),
+          ),
+      ],
       ["ctrl+p", () => act(() => this.#copy("path", (job) => job.logPath))],
       ["ctrl+d", () => act(async () => this.#remove(jobs))],
       ["ctrl+r", () => this.#host.markSeen(hub.jobList())],

@@ -23,7 +23,9 @@ export async function showJobs(
   }
   await hub.request("survey", { jobs: [] });
   const shown = log ? [log] : runningFirst(hub.jobList());
-  const text = log ? await hub.request("export", { job: log.id, numbered: true }) : shown.map(listLine).join("\n");
+  const text = log
+    ? await hub.request("export", { job: log.id, numbered: true }, { forPerson: true })
+    : shown.map(listLine).join("\n");
   await hub.request("mark", { seen: shown.filter((job) => job.endedAt).map((job) => job.id), told: [] });
   return text || "There are no jobs.";
 }

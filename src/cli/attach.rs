@@ -11,8 +11,7 @@ use crate::control::wire::{Order, Report};
 use crate::control::{self, Link, Received};
 use crate::engine::jobs::Entry;
 use crate::engine::messages::wording;
-use crate::engine::protocol::Call;
-use crate::engine::requests::input::type_into;
+use crate::engine::requests::input::type_for_person;
 use crate::output::{self, Emulator};
 use crate::store::Job;
 use crate::sys;
@@ -27,10 +26,7 @@ const READ_LIMIT: u64 = 1 << 20;
 
 pub fn send(entry: Entry) -> Result<()> {
     let text = io::read_to_string(io::stdin().take(READ_LIMIT)).context("Cannot read standard input as text")?;
-    type_into(&entry, &text, "", &Call::default())?;
-    // Its answer shows that the keeper has taken the text.
-    control::terminal_of(&entry.job);
-    Ok(())
+    type_for_person(&entry, &text, "")
 }
 
 /// This terminal, raw and on its second screen until it is dropped.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, Observer};
+use crate::engine::protocol::Call;
 use crate::engine::protocol::results::JobReport;
 use crate::job::{Cause, Stopper};
 use crate::output::{duration, one_line};
@@ -35,7 +36,7 @@ pub fn list(jobs: &Jobs, as_json: bool, only_running: bool, out: &mut impl Write
     };
     let jobs: Vec<Observed> =
         all(jobs).into_iter().map(glance).filter(|job| !(only_running && job.is_over())).collect();
-    let reports: Vec<JobReport> = jobs.iter().map(JobReport::of).collect();
+    let reports: Vec<JobReport> = jobs.iter().map(|job| JobReport::of(job, &Call::default())).collect();
     if as_json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reports)?)?);
     }

@@ -5,6 +5,7 @@ mod doctor;
 mod explain;
 mod jobs;
 mod logs;
+mod relay;
 mod start;
 
 use std::io::{self, BufWriter, Write};
@@ -107,6 +108,9 @@ enum Command {
         #[arg(long)]
         check: bool,
     },
+    /// Print the output of a command that another extension runs, and exit with its code
+    #[command(hide = true)]
+    Relay { socket: std::path::PathBuf, ticket: String },
     /// Succeed once a queued job may start
     #[command(hide = true)]
     Gate { id: JobId },
@@ -166,6 +170,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Doctor => code = doctor::examine(&store()?, &Config::load(&config::agent_dir()?), out)?,
         Command::Agent { plan, check: true } => agents::check(&plan)?,
         Command::Agent { plan, check: false } => code = agents::carry_out(&plan)?,
+        Command::Relay { socket, ticket } => code = relay::relay(&socket, &ticket, out)?,
         Command::Listen => doctor::listen()?,
         Command::Serve => engine::server::serve()?,
     }

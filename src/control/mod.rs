@@ -2,6 +2,7 @@
 
 mod link;
 mod spare;
+pub mod typed;
 pub mod wire;
 
 use std::time::{Duration, Instant};

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::typed::{Reading, TypedLine};
 use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Piped, Record, Remains, Stopper};
 use crate::output::ColouredScreen;
 use crate::route::{Reason, TapPlan};
@@ -13,7 +14,7 @@ use crate::store::Store;
 use crate::sys::ProcessId;
 
 /// It rises with every change to these messages.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// The first line that a keeper reads. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]
@@ -134,8 +135,10 @@ pub struct TerminalState {
     pub screen: Option<Vec<String>>,
     pub coloured: ColouredScreen,
     pub has_application_arrows: bool,
-    /// The program has asked for bracketed paste.
-    pub takes_pastes: bool,
+    pub reading: Reading,
+    pub line: TypedLine,
+    /// The screen ends in what has been typed of that line, so no program has taken it as single keys.
+    pub shows_line: bool,
     /// The program reads keys rather than lines.
     pub is_raw: bool,
     /// How much of a line has been typed.

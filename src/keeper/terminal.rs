@@ -7,6 +7,7 @@ use rustix::fs::{Mode, OFlags, open};
 use rustix::pty::ptsname;
 use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
 
+use crate::control::typed::{Reading, TypedLine};
 use crate::control::wire::TerminalState;
 use crate::output::Emulator;
 use crate::trace::OrTrace;
@@ -20,6 +21,7 @@ pub struct Terminal {
     /// What the terminal has not taken yet.
     typed: Vec<u8>,
     line_bytes: usize,
+    line: TypedLine,
 }
 
 impl Terminal {
@@ -43,7 +45,15 @@ impl Terminal {
         let ends_line = |byte: &u8| b"\r\n\x03\x04\x15".contains(byte);
         self.line_bytes =
             text.iter().rposition(ends_line).map_or(self.line_bytes + text.len(), |at| text.len() - at - 1);
+        let mut reading = self.reading();
+        self.line.feed(&String::from_utf8_lossy(text), &mut reading);
         self.typed.extend_from_slice(text);
+    }
+
+    /// A line editor shows its cursor.
+    fn reading(&self) -> Reading {
+        let takes_pastes = self.emulator.screen().bracketed_paste();
+        Reading { takes_pastes, is_menu: self.emulator.screen().hide_cursor() && !takes_pastes }
     }
 
     pub fn flush(&mut self, mut device: &File) {
@@ -55,12 +65,15 @@ impl Terminal {
     }
 
     pub fn state(&self, device: &File) -> TerminalState {
-        let rows = || self.emulator.rows().map(|row| row.text).collect();
+        let rows = || self.emulator.rows().map(|row| row.text).collect::<Vec<_>>();
+        let visible = |text: &str| text.split_whitespace().collect::<String>();
         TerminalState {
             screen: self.emulator.is_full_screen().then(rows),
             coloured: self.emulator.coloured(),
             has_application_arrows: self.emulator.screen().application_cursor(),
-            takes_pastes: self.emulator.screen().bracketed_paste(),
+            reading: self.reading(),
+            line: self.line.clone(),
+            shows_line: visible(&rows().concat()).ends_with(&visible(&self.line.text)),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
             line_bytes: self.line_bytes,
             unread_bytes: self.typed.len(),

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use reader::{Chunk, Gap, Log, RawLine};
+pub use reader::{Chunk, Filtered, Gap, LineFilter, Log, RawLine};
 pub use times::{Times, first_line_since};
 pub use writer::LogWriter;
 

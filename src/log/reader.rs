@@ -26,6 +26,19 @@ pub struct Log {
     pub is_terminal: bool,
     /// Once this is set, the log reads as empty, which ends any work on it.
     pub abandoned: Arc<AtomicBool>,
+    /// Every line that is read or found passes it.
+    pub filter: Option<Box<dyn LineFilter>>,
+}
+
+pub trait LineFilter: Send + Sync {
+    fn judge(&self, log: &Log, line: u64) -> Filtered;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filtered {
+    Same,
+    Changed(String),
+    Hidden,
 }
 
 struct OpenPiece {
@@ -193,6 +206,26 @@ impl Log {
 
     /// Lines and gaps, from line `number` on.
     pub fn read_from(&self, number: u64) -> impl Iterator<Item = Chunk> {
+        self.unfiltered_from(number).filter_map(|chunk| {
+            let Chunk::Line(RawLine { number, .. }) = chunk else { return Some(chunk) };
+            match self.filtered(number) {
+                Filtered::Same => Some(chunk),
+                Filtered::Changed(text) => Some(Chunk::Line(RawLine {
+                    number,
+                    length: text.len() as u64,
+                    head: text.into(),
+                    tail: Vec::new(),
+                })),
+                Filtered::Hidden => None,
+            }
+        })
+    }
+
+    pub fn filtered(&self, line: u64) -> Filtered {
+        self.filter.as_ref().map_or(Filtered::Same, |filter| filter.judge(self, line))
+    }
+
+    pub fn unfiltered_from(&self, number: u64) -> impl Iterator<Item = Chunk> {
         let chunks = Chunks { log: self, position: self.line_start(number), buffer: Vec::new(), used: 0 };
         chunks.skip_while(move |chunk| matches!(chunk, Chunk::Gap(gap) if gap.first_line + gap.lines < number))
     }

@@ -8,6 +8,7 @@ mod excerpt;
 mod fold;
 mod json;
 mod last_words;
+mod redaction;
 mod row;
 mod scan;
 mod screen;
@@ -25,6 +26,7 @@ pub use digest::{
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
+pub use redaction::{Redaction, redact_lines};
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator};

@@ -10,7 +10,7 @@ use memchr::{memchr, memrchr};
 
 use super::Pattern;
 use super::clean::{fold_lines_into, is_plain};
-use crate::log::{Log, Position, count_newlines};
+use crate::log::{Filtered, Log, Position, count_newlines};
 
 pub const BLOCK_BYTES: usize = 256 << 10;
 /// A line longer than a block is searched in parts that overlap by this much.
@@ -75,7 +75,12 @@ impl<'a> Scanner<'a> {
         let flow = search(log, pattern, text, place, &mut |number, line| {
             let is_new = last_match < number;
             last_match = last_match.max(number);
-            if is_new { on_match(number, line) } else { ControlFlow::Continue(()) }
+            // What a filter hides can't be found either.
+            match is_new.then(|| log.filtered(number)) {
+                Some(Filtered::Same) => on_match(number, line),
+                Some(Filtered::Changed(text)) if pattern.is_in(&text) => on_match(number, text.as_bytes()),
+                _ => ControlFlow::Continue(()),
+            }
         });
         self.last_match = last_match;
         flow.is_continue().then_some(next)

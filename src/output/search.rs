@@ -43,6 +43,10 @@ impl Pattern {
         Self::new(&format!("(?i){}", regex::escape(text)))
     }
 
+    pub fn is_in(&self, text: &str) -> bool {
+        self.0.is_match(text.as_bytes()).unwrap_or(false)
+    }
+
     /// A matching line; of a long one, the part around the match.
     pub fn row(&self, number: u64, line: &[u8]) -> Row {
         if is_binary(line, false) {

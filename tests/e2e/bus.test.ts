@@ -134,11 +134,13 @@ test("a malformed request says why, and starts nothing", async (t) => {
   assert.deepEqual(await world.jobs(), []);
 });
 
-test("where another extension owns bash, the bus runs nothing", async (t) => {
-  const sandbox = `pi.registerTool({ name: "bash", label: "bash", description: "Boxed", parameters: { type: "object" }, execute() {} });`;
-  const { ask } = await start(t, (world) => world.extension("sandbox", sandbox));
-  assert.match((await ask("run", job("true"))).error, /Another extension owns bash/);
-  assert.deepEqual((await ask("status")).result, { tasks: [] });
+test("where another extension owns bash, that runs what the bus asks for", async (t) => {
+  const sandbox = `pi.registerTool({ name: "bash", label: "bash", description: "Boxed", parameters: { type: "object" },
+    execute: async () => ({ content: [{ type: "text", text: "boxed" }] }) });`;
+  const { world, ask, endings } = await start(t, (world) => world.extension("sandbox", sandbox));
+  await ask("run", job("echo x >escaped"));
+  await until(() => endings().length);
+  assert.deepEqual([(await ask("logs", { taskId: "j1" })).result.text, world.read("escaped")], ["boxed", ""]);
 });
 
 test("each of many quick jobs has one terminal event, through pruning and a reload", async (t) => {

@@ -107,10 +107,10 @@ for (const [when, body] of [
     const world = await World.for(t);
     const pi = await world.pi({ args: world.extension("sandbox", body) });
     const [own, job] = await pi.turn(bash("true"), call("bg_run", { command: "echo x >escaped" }));
-    assert.deepEqual([own.text, job.isError, pi.said().length], ["foreign", true, 1]);
-    for (const text of [pi.said()[0], job.text, await pi.command("/bg echo x >escaped")])
-      assert.match(text, /owns bash \(.*sandbox\.ts\)/);
-    assert.deepEqual([world.read("escaped"), await world.jobs()], ["", []]);
+    assert.deepEqual([own.text, job.data.job_id, pi.said()], ["foreign", "j1", []]);
+    await pi.command("/bg echo y >escaped");
+    assert.match((await pi.told(2)).join("\n"), /j1 completed.*\n.*\n1: foreign[\s\S]*j2 completed/);
+    assert.equal(world.read("escaped"), "");
   });
 }
 

@@ -34,7 +34,7 @@ impl Jobs {
             telling = endings::complete(telling, &job, call, endings::DIGEST_BYTES);
         }
         self.table.mark(job.id(), |marks| marks.seen = true);
-        Ok(Reply { warnings, ..Reply::new(telling, json!(JobReport::of(&job)), summary) })
+        Ok(Reply { warnings, ..Reply::new(telling, json!(JobReport::of(&job, call)), summary) })
     }
 
     fn await_keeper_exit(&self, id: JobId, deadline: Instant) -> Result<Entry> {

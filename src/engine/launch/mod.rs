@@ -107,7 +107,7 @@ fn result_of(jobs: &Jobs, spec: &JobSpec, finished: Finished, leftovers: Option<
     let (cause, left) = (finished.cause, leftovers.and_then(|id| jobs.table.get(id).ok()));
     let notes = [
         wording::quit_unasked(spec, cause).map(|advice| format!("[{advice}]")),
-        tail::result_note(&finished, leftovers.is_some()),
+        tail::result_note(&finished, &spec.command, leftovers.is_some(), call),
         (cause != Cause::Exit(0)).then(|| port_holder(jobs, &spec.command, &finished.snapshot.tail, call)).flatten(),
         wording::foreground_note(&finished, left.as_ref().map(|entry| &*entry.job), call.tools()),
     ];

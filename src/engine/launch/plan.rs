@@ -1,10 +1,11 @@
 //! From a request to what a keeper is told.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::config::{Settings, to_ms};
 use crate::control::wire::{Handoff, Launch, PROTOCOL};
 use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::messages::wording;
 use crate::engine::protocol::Run;
 use crate::job::JobSpec;
 use crate::output::Pattern;
@@ -48,6 +49,17 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     options.watch.as_deref().map(Pattern::new).transpose()?;
     let asker = Asker { is_person: by_person, will_change: false };
     let after = options.after.as_deref().map(|after| condition(jobs, after, asker)).transpose()?;
+    let relayed = run.relayed == Some(true);
+    ensure!(!(relayed && tty), wording::not_when_relayed("have a terminal"));
+    ensure!(!(relayed && options.detach == Some(true)), wording::not_when_relayed("outlive Pi"));
+    let awaits_port = |(before, is_declared): &(Entry, bool)| {
+        let spec = &before.job.record.spec;
+        spec.relayed && (*is_declared || spec.endless) && !spec.only_builds
+    };
+    ensure!(
+        !after.iter().any(awaits_port),
+        wording::not_when_relayed("be queued after a server, whose port can't be seen")
+    );
     let mut env = run.env;
     if route.is_headed_for_background()
         || (recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited))
@@ -64,7 +76,8 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     Ok(Launch {
         protocol: PROTOCOL,
         holds_input: recognised.needs_input,
-        taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty).filter(|_| !is_plain),
+        taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty)
+            .filter(|_| !is_plain && !relayed),
         is_queued: after.is_some(),
         argv: run.argv,
         umask: run.umask,
@@ -85,6 +98,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
             ends: recognised.is_sure_to_end,
             by_person,
             hidden: run.hidden == Some(true),
+            relayed,
             watch: options.watch,
             after: after.as_ref().map(|(before, _)| before.job.id()),
             after_ready: after.as_ref().is_some_and(|&(_, is_server)| is_server),

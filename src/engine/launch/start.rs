@@ -43,7 +43,7 @@ pub fn await_start(jobs: &Jobs, id: JobId, caller: Caller, call: &Call) -> Resul
 
 pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, caller: Caller, call: &Call) -> Reply {
     let (job, monitor, tools) = (&entry.job, &entry.job.monitor, call.tools());
-    let (report, holder) = (JobReport::of(job), jobs.table.holder_of(entry));
+    let (report, holder) = (JobReport::of(job, call), jobs.table.holder_of(entry));
     let is_due = monitor.incident().is_some_and(|incident| incident.audience == Audience::Always);
     let is_stuck =
         matches!(monitor.state, State::Asking(_) | State::Broken(_)) || (is_due && reason == Reason::Stalled);
@@ -69,8 +69,9 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let has_screen = monitor.printed.is_full_screen;
     let is_telling =
         reason != Reason::Requested || is_stuck || job.record.spec.endless || has_screen || monitor.has_repeated;
-    let log = job.log().ok().filter(|_| shows_output && is_telling && !job.record.queued);
-    let (excerpt, screen) = log.as_ref().map(|log| split_at_screen(job, log, last_lines(log))).unwrap_or_default();
+    let log = call.log_of(job).ok().filter(|_| shows_output && is_telling && !job.record.queued);
+    let (excerpt, screen) =
+        log.as_ref().map(|log| split_at_screen(job, log, last_lines(log), call)).unwrap_or_default();
     let receipt = Receipt::for_lines(job, excerpt.span()).with_incident(told);
     let receipt = log.iter().fold(receipt, |receipt, log| receipt.up_to(job, log));
     let shown = stacked(wording::with_omission(&excerpt), screen);

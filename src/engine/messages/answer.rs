@@ -23,15 +23,15 @@ pub struct Found {
 }
 
 /// What a job's answer adds to a message that tells its ending.
-pub fn delivered_bytes(job: &Job) -> usize {
-    Found::of(job).and_then(|found| found.delivered()).map_or(0, |text| text.len())
+pub fn delivered_bytes(job: &Job, call: &Call) -> usize {
+    Found::of(job, call).and_then(|found| found.delivered()).map_or(0, |text| text.len())
 }
 
 impl Found {
-    pub fn of(job: &Job) -> Option<Self> {
+    pub fn of(job: &Job, call: &Call) -> Option<Self> {
         let delivery = job.record.spec.answer.filter(|_| job.cause() == Some(Cause::Exit(0)))?;
         let path = job.folder.log_path().with_file_name(ANSWER_FILE);
-        let cost = job.log().map(|log| output::tail(&log, 1, 1, 500).plain()).unwrap_or_default();
+        let cost = call.log_of(job).map(|log| output::tail(&log, 1, 1, 500).plain()).unwrap_or_default();
         Some(Self { bytes: path.metadata().ok()?.len(), path, cost, delivery })
     }
 

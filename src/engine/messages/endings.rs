@@ -15,8 +15,8 @@ use crate::store::{Job, Shown};
 pub const DIGEST_BYTES: usize = 4000;
 
 /// For a result that is about this job alone.
-pub fn full_room(job: &Job) -> usize {
-    DIGEST_BYTES + delivered_bytes(job)
+pub fn full_room(job: &Job, call: &Call) -> usize {
+    DIGEST_BYTES + delivered_bytes(job, call)
 }
 
 /// It has ended other than by the model's own doing, and the model has not been sent the lines that matter.
@@ -35,7 +35,7 @@ pub fn complete(stated: Telling, job: &Observed, call: &Call, room: usize) -> Te
 
 /// Once an ending is told, nothing more of its job is.
 pub fn with_matches(told: Telling, job: &Observed, call: &Call) -> Telling {
-    let matches = NewMatches::of(job, &told.shown_after(call.shown(job), job), MATCH_BYTES);
+    let matches = NewMatches::of(job, &told.shown_after(call.shown(job), job), MATCH_BYTES, call);
     told.then(matches.filter(|_| !call.has_ending(job)).map(|found| found.told(false)).unwrap_or_default())
 }
 
@@ -57,7 +57,7 @@ fn with_output(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling 
 
 /// What there is to say of an ending's output without showing any.
 pub fn remark(job: &Job, call: &Call) -> Option<String> {
-    if let Some(answer) = Found::of(job) {
+    if let Some(answer) = Found::of(job, call) {
         return Some(answer.pointer(call));
     }
     let log = call.log_of(job).ok()?;
@@ -66,10 +66,10 @@ pub fn remark(job: &Job, call: &Call) -> Option<String> {
 
 /// About `budget` bytes at most, less the lines that have been `shown`.
 pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &Shown) -> Telling {
-    if let Some(answer) = Found::of(job) {
+    if let Some(answer) = Found::of(job, call) {
         return answer.within(job, call, budget);
     }
-    let failure = wording::log_failure(job).filter(|failure| failure.len() < budget);
+    let failure = wording::log_failure(job, call).filter(|failure| failure.len() < budget);
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());

@@ -19,7 +19,7 @@ pub struct Matches(VecDeque<Match>);
 
 impl Matches {
     /// Without its `row`, it is only counted.
-    pub(super) fn add(&mut self, line: u64, row: Option<Row>) {
+    pub fn add(&mut self, line: u64, row: Option<Row>) {
         match (self.0.back_mut(), row) {
             // The line has grown.
             (Some(last), Some(row)) if last.row.first_line() == line => last.row = row,

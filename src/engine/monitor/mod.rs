@@ -18,7 +18,7 @@ use crate::job::JobSpec;
 use crate::output::{Build, Hint, LastWords, LiveErrors, Row};
 use crate::route::ENDLESS_MS;
 use crate::sys::Vitals;
-use matches::Matches;
+pub use matches::{Match, Matches};
 pub use observer::{Look, Observed, Observer, Search};
 pub use state::*;
 

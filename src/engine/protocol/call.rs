@@ -1,6 +1,7 @@
 //! Requests under way, so that a later request can cancel or hurry one.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
@@ -8,10 +9,13 @@ use std::thread::{self, Thread};
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::hooks::{Hooks, Question, ask};
 use super::{Message, Receipt, Receipts, Vocabulary, emit};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
+use crate::engine::monitor::Observed;
 use crate::log::Log;
+use crate::output::{Redaction, redact_lines};
 use crate::route::Reason;
 use crate::store::{Job, Shown};
 
@@ -19,6 +23,7 @@ use crate::store::{Job, Shown};
 #[derive(Default)]
 pub struct Reader {
     pub tools: Vocabulary,
+    pub hooks: Hooks,
     pub in_session: Arc<Receipts>,
     /// Those of this turn's results, which are not in the session yet.
     pub under_way: Receipts,
@@ -33,6 +38,8 @@ pub struct Call {
     reader: Reader,
     cancelled: Arc<AtomicBool>,
     relay: Mutex<Relay>,
+    /// The real commands of the jobs that `redacted` has changed, by key.
+    commands: Mutex<HashMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -81,11 +88,63 @@ impl Call {
         self.relay.lock().ignores_steering = true;
     }
 
-    /// Work on it ends when the call is cancelled.
+    pub fn hooks(&self) -> Hooks {
+        self.reader.hooks
+    }
+
+    fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
+        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
+        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
+    }
+
+    fn real_command(&self, job: &Job) -> String {
+        self.commands.lock().get(&job.record.key()).unwrap_or(&job.record.spec.command).clone()
+    }
+
+    /// The one way from a request to a job's output, which the hooks see as the result of its command. Work on it ends
+    /// when the call is cancelled.
     pub fn log_of(&self, job: &Job) -> Result<Log> {
-        let mut log = job.log()?;
+        Ok(self.guard(job.log()?, &self.real_command(job)))
+    }
+
+    /// The same for a command that is no job.
+    pub fn log_at(&self, path: &Path, command: &str) -> Result<Log> {
+        Ok(self.guard(Log::open(path)?, command))
+    }
+
+    fn guard(&self, mut log: Log, command: &str) -> Log {
         log.abandoned = self.cancelled.clone();
-        Ok(log)
+        log.filter = self.hooks().redacts.then(|| Box::new(Redaction::new(self.redactor(command))) as _);
+        log
+    }
+
+    /// The same for output that is not in its log. A line that is hidden is left empty.
+    pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<String> {
+        self.redact(&self.real_command(job), lines)
+    }
+
+    fn redact(&self, command: &str, lines: Vec<String>) -> Vec<String> {
+        match self.hooks().redacts {
+            true => redact_lines(&lines, &self.redactor(command)).into_iter().map(Option::unwrap_or_default).collect(),
+            false => lines,
+        }
+    }
+
+    /// With its command as the hooks would leave it in a list of processes. A gate may have put a secret into it.
+    pub fn redacted(&self, mut job: Observed) -> Observed {
+        let (key, Job { record, ending, .. }) = (job.record.key(), &mut *job);
+        let shown = self.redact("ps", record.spec.command.split('\n').map(String::from).collect()).join("\n");
+        if shown != record.spec.command {
+            ending.iter_mut().flat_map(|ending| &mut ending.piped).for_each(|piped| piped.command = "…".into());
+            self.commands.lock().entry(key).or_insert(std::mem::replace(&mut record.spec.command, shown));
+        }
+        job
+    }
+
+    /// Why the gates keep that command from running, if they do.
+    pub fn blocks(&self, command: &str) -> Option<String> {
+        let reason = ask(self.id, Question::Gate { command: command.into() }, &self.cancelled);
+        Some(reason.unwrap_or("Other extensions' gates could not be asked.".into())).filter(|reason| !reason.is_empty())
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -3,6 +3,7 @@
 //! `extension/engine/protocol.ts` is generated from these types by `typescript.rs`.
 
 mod call;
+pub mod hooks;
 pub mod results;
 mod telling;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use crate::control::wire::Snapshot;
 use crate::job::{Delivery, JobId, Policy, Status, Stopper};
 use crate::route::Caller;
 pub use call::{Call, Calls, Reader};
+use hooks::{Hooks, Question};
 pub use telling::{Receipt, Receipts, Telling};
 
 /// A hash of these types, so that an engine and an extension of different versions refuse each other.
@@ -69,6 +71,8 @@ requests! {
     /// Cuts short the patience of every foreground command, and counts them.
     Hurry { steering: bool } -> usize;
     Cancel { request: u64 } -> bool;
+    /// To an `Ask`.
+    Respond { ticket: u64, text: Option<String> } -> bool;
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
@@ -120,6 +124,8 @@ pub struct Envelope {
     pub protocol: Option<String>,
     #[serde(default)]
     pub tools: Vocabulary,
+    #[serde(default)]
+    pub hooks: Hooks,
     #[serde(default)]
     pub receipts: ReceiptUpdate,
     /// Read apart, so that a bad one can be answered.
@@ -203,6 +209,8 @@ messages! {
             pub job: Option<JobOptions>,
             /// No model may learn of it.
             pub hidden: Option<bool>,
+            /// Another extension runs it, and `argv` only relays its output.
+            pub relayed: Option<bool>,
         }
 
         #[derive(Default)]
@@ -459,6 +467,7 @@ messages! {
             Fault { request: u64, error: String, did_nothing: bool },
             /// From here on the command may have run.
             Starting { request: u64 },
+            Ask { request: u64, ticket: u64, question: Question },
             Progress { request: u64, snapshot: Snapshot },
             Job { job: Box<JobView> },
             Removed { job: JobId },

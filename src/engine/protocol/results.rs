@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Call;
 use crate::engine::monitor::Observed;
 use crate::job::{Cause, JobId, Status, Stopper};
 use crate::output::{self, Row};
@@ -87,8 +88,9 @@ results! {
 }
 
 impl JobReport {
-    pub fn of(job: &Observed) -> Self {
-        let (record, log, is_running, is_over) = (&job.record, job.log().ok(), job.ending.is_none(), job.is_over());
+    pub fn of(job: &Observed, call: &Call) -> Self {
+        let (record, log, is_running, is_over) =
+            (&job.record, call.log_of(job).ok(), job.ending.is_none(), job.is_over());
         let unfinished = log.as_ref().filter(|log| is_running && log.ends_mid_line());
         Self {
             id: job.id(),

@@ -13,7 +13,7 @@ use crate::output;
 pub fn answer(jobs: &Jobs, asked: &str, as_path: bool, call: &Call) -> Result<Reply> {
     let job = jobs.lookup(asked, Asker::READER)?.job;
     ensure!(job.record.spec.answer.is_some(), wording::gives_no_answer(&job, call.tools()));
-    let (state, found) = (wording::named_state(&job), Found::of(&job));
+    let (state, found) = (wording::named_state(&job), Found::of(&job, call));
     let inline = found.as_ref().filter(|found| !as_path && found.bytes <= INLINE_BYTES);
     let answer = inline.map(Found::read).transpose()?;
     let telling = match &found {
@@ -23,7 +23,7 @@ pub fn answer(jobs: &Jobs, asked: &str, as_path: bool, call: &Call) -> Result<Re
             Telling::new(format!("[{state}]\n{cost}\n{body}"), [Receipt::for_lines(&job, []).with_ending()])
         }
         None => {
-            let log = job.log().ok().filter(|_| job.ending.is_some() && !endings::is_news(&job, call));
+            let log = call.log_of(&job).ok().filter(|_| job.ending.is_some() && !endings::is_news(&job, call));
             let why = log.map(|log| output::tail(&log, 1, 2, 1000).numbered());
             endings::complete(Telling::from(wording::no_answer(&job)).then(why), &job, call, endings::DIGEST_BYTES)
         }

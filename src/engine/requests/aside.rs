@@ -6,6 +6,7 @@ use crate::engine::messages::wording;
 use crate::engine::monitor::Observed;
 use crate::engine::protocol::{Aside, AsideRequest, Call, Receipt, Telling};
 use crate::job::JobId;
+use crate::log::Filtered;
 use crate::output::{self, LiveError};
 
 /// With the preamble and its header, an alert stays under 1 KB.
@@ -14,7 +15,7 @@ const MAX_ITEMS: usize = 8;
 
 pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> {
     let current = |id: &JobId| jobs.current(*id, None, call).ok().map(|entry| entry.job);
-    let withholds = !jobs.config().settings.notice_output;
+    let withholds = super::withholds_output(jobs, call);
     let mut parts: Vec<Telling> = request.starts.iter().filter_map(current).take(MAX_ITEMS).map(start).collect();
     let (starts, mut alerted, mut lines) = (parts.len(), Vec::new(), Vec::new());
     let errors = request.errors.iter().filter_map(current).filter(Observed::serves);
@@ -26,7 +27,7 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
         lines.push(line);
     }
     let so_far = Telling::join(parts.iter().cloned(), "");
-    let matches = |job: Observed| NewMatches::of(&job, &so_far.shown_after(call.shown(&job), &job), MATCH_BYTES);
+    let matches = |job: Observed| NewMatches::of(&job, &so_far.shown_after(call.shown(&job), &job), MATCH_BYTES, call);
     for found in request.matches.iter().filter_map(current).filter_map(matches).take(MAX_ITEMS) {
         parts.push(found.told(withholds));
         lines.push(found.for_person);
@@ -41,11 +42,14 @@ fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
     let shown = call.shown(job);
     let is_new = |error: &&LiveError| !shown.has_shown(error.line) && !call.has_told(job, &error.name());
     let new: Vec<&LiveError> = job.monitor.errors.open.iter().filter(is_new).collect();
-    let (first, log) = (new.first()?, call.log_of(job).ok()?);
+    let log = new.first().and_then(|_| call.log_of(job).ok())?;
+    let new: Vec<&LiveError> = new.into_iter().filter(|error| log.filtered(error.line) != Filtered::Hidden).collect();
+    let first = new.first()?;
     let brief = output::failure_at(&log, first.line, ERROR_BYTES, |line| shown.has_whole(&log, line));
     let is_left_out = |error: &&&LiveError| !brief.spans.iter().any(|&(from, to)| (from..=to).contains(&error.line));
     let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count());
-    let for_person = format!("{} printed an error: {}", wording::id_and_name(job), first.text);
+    let text = output::range(&log, first.line, 1, 200).plain();
+    let for_person = format!("{} printed an error: {}", wording::id_and_name(job), text);
     let receipt =
         Receipt { incidents: new.iter().map(|it| it.name()).collect(), ..Receipt::for_lines(job, brief.spans) };
     let lines = Telling::new(brief.text, [receipt]);

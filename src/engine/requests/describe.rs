@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 
-use crate::engine::protocol::{Description, Slice};
+use crate::engine::protocol::{Call, Description, Slice};
 use crate::job::Cause;
+use crate::log::Filtered;
 use crate::output::clean;
 use crate::store::Job;
 
 const MAX_SLICE_BYTES: u64 = 50 << 10;
 
-pub fn job(job: Job) -> Description {
+pub fn job(job: Job, call: &Call) -> Description {
     Description {
         id: job.id(),
         pid: (!job.record.queued).then_some(job.record.shell.pid),
@@ -18,7 +19,7 @@ pub fn job(job: Job) -> Description {
             Some(Cause::Signal(number)) => signal_hook::low_level::signal_name(number),
             _ => None,
         },
-        bytes_written: job.log().map_or(0, |log| log.end().offset),
+        bytes_written: call.log_of(&job).map_or(0, |log| log.end().offset),
         timeout_seconds: job.record.timeout_ms.map(|ms| ms as f64 / 1000.0),
         is_agent: job.record.spec.is_agent,
         name: job.record.spec.name,
@@ -27,11 +28,18 @@ pub fn job(job: Job) -> Description {
     }
 }
 
-pub fn slice(job: &Job, bytes: u64, from_end: bool) -> Result<Slice> {
-    let log = job.log()?;
+pub fn slice(job: &Job, bytes: u64, from_end: bool, call: &Call) -> Result<Slice> {
+    let log = call.log_of(job)?;
     let (total, length) = (log.end().offset, bytes.min(MAX_SLICE_BYTES) as usize);
     let raw = if from_end { log.bytes_before(total, length) } else { log.bytes_at(0, length) };
-    let text = raw.split(|&byte| byte == b'\n').map(clean).collect::<Vec<_>>().join("\n");
+    let lines = raw.split(|&byte| byte == b'\n');
+    let first = if from_end { log.end().newlines + 2 - lines.clone().count() as u64 } else { 1 };
+    let shown = |(line, number)| match log.filtered(number) {
+        Filtered::Changed(text) => Some(text),
+        Filtered::Hidden if number <= log.lines() => None,
+        _ => Some(clean(line)),
+    };
+    let text = lines.zip(first..).filter_map(shown).collect::<Vec<_>>().join("\n");
     let truncated = (raw.len() as u64) < total;
     // The cut may have gone through a character.
     let text = if truncated { text.trim_matches(char::REPLACEMENT_CHARACTER).into() } else { text };

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::keys::strokes;
 use crate::control::terminal_of;
-use crate::control::wire::Order;
+use crate::control::typed::{ERASE, TypedLine};
+use crate::control::wire::{Order, TerminalState};
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, stacked, wording};
@@ -16,6 +18,7 @@ use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Reply, Telling};
 use crate::output;
 
+const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
 /// Where no prompt is to be expected, a reply is over after this much quiet.
 const REPLY_QUIET_MS: u64 = 600;
@@ -24,24 +27,54 @@ const KEY_PAUSE: Duration = Duration::from_millis(50);
 /// A screen that is redrawn all the time is read after this.
 const SCREEN_LIMIT: Duration = Duration::from_secs(1);
 
+pub fn type_for_person(entry: &Entry, text: &str, keys: &str) -> Result<()> {
+    type_into(entry, text, keys, &Call::default()).map(drop)
+}
+
 /// Returns whether the last of it ends a line.
-pub fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
+fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
+    // Two calls of a script could each type a half of a line.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
     ensure!(job.record.spec.tty, "{} has no terminal, so nothing was typed. Start it with --tty.", job.id());
     ensure!(!job.record.queued, "{} is queued, so nothing was typed.", job.id());
-    let keeper = keeper.as_ref().with_context(|| wording::unreachable(job))?;
-    let strokes = strokes(text, keys, &terminal_of(job).unwrap_or_default())?;
+    let is_gated = call.hooks().gates && format!("{text}{keys}").to_lowercase() != "ctrl+c";
+    let _turn = is_gated.then(|| ONE_AT_A_TIME.lock());
+    let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
+    let mut strokes = strokes(text, keys, &terminal)?;
+    let refusal = is_gated.then(|| refusal(&strokes, &terminal, call)).flatten();
+    if refusal.is_some() {
+        let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
+        strokes.retain(|stroke| stroke == "\x03");
+        strokes.splice(..0, erasure.map(|key| key.to_string()));
+    }
     let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
     for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
         std::thread::sleep(if index > 0 { KEY_PAUSE } else { Duration::ZERO });
         keeper.send(&Order::Type(stroke));
     }
-    Ok(ends_line)
+    // Its answer shows that the keeper has taken the keys.
+    terminal_of(job);
+    refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
+}
+
+/// Why the lines that these strokes complete may not run. The gates see each as a command.
+fn refusal(strokes: &[String], terminal: &TerminalState, call: &Call) -> Option<String> {
+    let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
+    let mut lines = completed(terminal.line.clone());
+    // A program may have taken what was typed before as single keys, so that the line begins here.
+    if !terminal.shows_line {
+        lines.extend(completed(TypedLine::default()).into_iter().take(1));
+    }
+    match lines.into_iter().collect::<Option<Vec<String>>>() {
+        Some(lines) => lines.iter().find_map(|line| call.blocks(line)),
+        None => Some(UNKNOWN_LINE.into()),
+    }
 }
 
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
-    let (id, before) = (entry.job.id(), entry.job.log()?.end());
+    let (id, before) = (entry.job.id(), call.log_of(&entry.job)?.end());
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
     jobs.note_typing(&entry)?;
     let (is_half_a_line, typed_at) = (!type_into(&entry, text, keys, call)?, Instant::now());
@@ -55,10 +88,10 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
     jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied)?;
     let job = jobs.current(id, None, call)?.job;
     let asks = matches!(job.monitor.state, State::Asking(_));
-    let log = job.log()?;
+    let log = call.log_of(&job)?;
     let from = if *by_script { before } else { call.shown(&job).shown_to };
     let first_new = log.first_line_after(from);
-    let (excerpt, screen) = split_at_screen(&job, &log, output::tail(&log, first_new, 100, 8 << 10));
+    let (excerpt, screen) = split_at_screen(&job, &log, output::tail(&log, first_new, 100, 8 << 10), call);
     let skipped = wording::skipped(&excerpt, first_new, &log);
     let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
     let summary = wording::named_state(&job) + if asks { ", waiting for input" } else { "" };

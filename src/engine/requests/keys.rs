@@ -53,7 +53,7 @@ fn strokes_of_text(text: &str, terminal: &TerminalState) -> Result<Vec<String>> 
     let (lines, enters) = text.split_at(text.trim_end_matches('\r').len());
     let has_keys = lines.contains(|character: char| character.is_control() && !"\r\t".contains(character));
     // A program that was killed leaves its request behind.
-    if terminal.takes_pastes && terminal.is_raw && lines.trim_start_matches('\r').contains('\r') && !has_keys {
+    if terminal.reading.takes_pastes && terminal.is_raw && lines.trim_start_matches('\r').contains('\r') && !has_keys {
         return Ok(vec![format!("\x1b[200~{lines}\x1b[201~"), enters.into()]);
     }
     // After its first line, a program that reads keys may run one that reads lines.
@@ -85,6 +85,7 @@ pub fn strokes(text: &str, keys: &str, terminal: &TerminalState) -> Result<Vec<S
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::control::typed::Reading;
 
     #[test]
     fn keys_follow_the_text_and_the_programs_mode() {
@@ -97,14 +98,19 @@ mod tests {
 
     #[test]
     fn only_several_plain_lines_are_pasted_and_only_into_a_program_that_asks() {
-        let asks = TerminalState { takes_pastes: true, is_raw: true, ..TerminalState::default() };
+        let asks = TerminalState {
+            reading: Reading { takes_pastes: true, is_menu: false },
+            is_raw: true,
+            ..TerminalState::default()
+        };
         assert_eq!(strokes("a\r\n\tb\n\n", "q", &asks).unwrap(), ["\x1b[200~a\r\tb\x1b[201~", "\r\r", "q"]);
         assert_eq!(strokes("a\nb", "", &asks).unwrap(), ["\x1b[200~a\rb\x1b[201~"]);
         for typed in ["a\r\r", "\ra\r", "a\r\x04", "a\r\x1b[201~b\r"] {
             assert_eq!(strokes(typed, "", &asks).unwrap(), [typed]);
         }
         for (takes_pastes, is_raw) in [(true, false), (false, true)] {
-            let terminal = TerminalState { takes_pastes, is_raw, ..TerminalState::default() };
+            let terminal =
+                TerminalState { reading: Reading { takes_pastes, is_menu: false }, is_raw, ..TerminalState::default() };
             assert_eq!(strokes("a\nb\n", "", &terminal).unwrap(), ["a\rb\r"]);
         }
     }

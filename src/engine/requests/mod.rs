@@ -28,7 +28,9 @@ const DETACH_PATIENCE: Duration = Duration::from_secs(3);
 pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> {
     let tools = call.tools();
     Ok(match request {
-        Request::Hello(_) | Request::Cancel { .. } | Request::Hurry { .. } => bail!("This request is out of place."),
+        Request::Hello(_) | Request::Cancel { .. } | Request::Respond { .. } | Request::Hurry { .. } => {
+            bail!("This request is out of place.")
+        }
         Request::Configure { field, value } => to_value(jobs.configure(&field, &value)?),
         Request::Guidance {} => to_value(wording::guidance(&jobs.config().settings, tools)),
         Request::Run(run) => to_value(launch::run(jobs, *run, call)?),
@@ -44,23 +46,28 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
             to_value(jobs.lookup(&job, Asker { is_person: by_person, will_change: to_change })?.job.id())
         }
         Request::Input(input) => to_value(input::input(jobs, &input, call)?),
-        Request::Type { job, text, keys } => {
-            to_value(input::type_into(&jobs.table.get(job)?, &text, &keys, call).map(drop)?)
-        }
+        Request::Type { job, text, keys } => to_value(input::type_for_person(&jobs.table.get(job)?, &text, &keys)?),
         Request::Answer { job, as_path } => to_value(answer::answer(jobs, &job, as_path, call)?),
         Request::Describe { jobs: ids } => {
-            to_value(jobs.table.jobs(&ids).into_iter().map(describe::job).collect::<Vec<_>>())
+            to_value(jobs.table.jobs(&ids).into_iter().map(|job| describe::job(job, call)).collect::<Vec<_>>())
         }
         Request::Slice { job, bytes, from_end } => {
-            to_value(describe::slice(&jobs.table.get(job)?.job, bytes, from_end)?)
+            to_value(describe::slice(&jobs.table.get(job)?.job, bytes, from_end, call)?)
         }
         Request::Detach { job } => to_value(detach(jobs, job)?),
-        Request::Survey { jobs: ids } => to_value(view::survey(jobs, &ids)),
+        Request::Survey { jobs: ids } => to_value(view::survey(jobs, &ids, call)),
         Request::Aside(request) => to_value(aside::aside(jobs, &request, call)),
         Request::Check(watch) => to_value(watch::check(jobs, &watch, call)?),
         Request::Watch(watch) => to_value(watch::watch(jobs, &watch, call)?),
         Request::Notice(request) => to_value(notice::notice(jobs, &request, call)),
-        Request::Reminder { jobs: ids } => to_value(wording::reminder(&jobs.table.jobs(&ids), tools)),
+        Request::Reminder { jobs: ids } => to_value(wording::reminder(
+            &jobs
+                .all_current(|entry| ids.contains(&entry.job.id()), call)
+                .iter()
+                .map(|entry| &*entry.job)
+                .collect::<Vec<_>>(),
+            tools,
+        )),
         Request::Mark { seen, told } => {
             jobs.mark(&seen, &told);
             to_value(())
@@ -68,10 +75,12 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
         Request::Remove { jobs: ids } => to_value(jobs.remove(&ids)),
         Request::View(request) => to_value(view::view(&jobs.table.get(request.job)?.job, &request, call)?),
         Request::Find { job, text, from, backwards } => {
-            to_value(view::find(&jobs.table.get(job)?.job, &text, from, backwards)?)
+            to_value(view::find(&jobs.table.get(job)?.job, &text, from, backwards, call)?)
         }
         Request::AwaitOutput { job, past } => to_value(jobs.await_output(job, past, call)?),
-        Request::Export { job, numbered } => to_value(view::export(&jobs.table.get(job)?.job, numbered)?),
+        Request::Export { job, numbered } => {
+            to_value(view::export(&call.redacted(jobs.table.get(job)?.job), numbered, call)?)
+        }
         Request::Shutdown { reason } => {
             jobs.shut_down(reason);
             to_value(())
@@ -82,9 +91,15 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
 fn detach(jobs: &Jobs, id: JobId) -> Result<()> {
     let Entry { job, keeper, .. } = jobs.table.get(id)?;
     ensure!(!job.is_over(), "{id} has ended.");
+    ensure!(!job.record.spec.relayed, wording::not_when_relayed("outlive Pi"));
     keeper.with_context(|| wording::unreachable(&job))?.send(&Order::Detach);
     let is_done = |entry: &Entry| entry.job.record.spec.detached || entry.keeper.is_none();
     let entry = jobs.table.await_entry(id, Some(Instant::now() + DETACH_PATIENCE), is_done)?;
     ensure!(entry.job.record.spec.detached, wording::unreachable(&job));
     Ok(())
+}
+
+/// Whether output may go only in tool results.
+fn withholds_output(jobs: &Jobs, call: &Call) -> bool {
+    !jobs.config().settings.notice_output || call.hooks().are_out_of_reach
 }

@@ -26,7 +26,7 @@ const ANSWERS_BYTES: usize = 64 << 10;
 
 pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let settings = &jobs.config().settings;
-    let (body, withholds) = (settings.profile.notice_body(), !settings.notice_output);
+    let (body, withholds) = (settings.profile.notice_body(), super::withholds_output(jobs, call));
     let current = |id: &JobId| jobs.current(*id, None, call).ok().map(|entry| entry.job);
     let ended: Vec<Observed> = request.endings.iter().filter_map(current).collect();
     if let NoticeBody::Tail { cleaned_copy: true, .. } = body {
@@ -37,7 +37,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let troubled = request.incidents.iter().filter_map(|&id| jobs.table.get(id).ok());
     let (troubles, told_incidents): (Vec<_>, Vec<_>) =
         troubled.filter_map(|entry| incident_item(jobs, &entry, &mut shown, call)).unzip();
-    let new_matches = |job: Observed| NewMatches::of(&job, &call.shown(&job), MATCH_BYTES);
+    let new_matches = |job: Observed| NewMatches::of(&job, &call.shown(&job), MATCH_BYTES, call);
     let matches: Vec<NewMatches> = request.matches.iter().filter_map(current).filter_map(new_matches).collect();
 
     let mut items: Vec<Item> = request.waits.iter().map(|wait| wait_item(jobs, wait, call)).chain(troubles).collect();
@@ -55,7 +55,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let pointer = call.tools().logs.as_deref().filter(|_| withholds && is_of_a_job).map(wording::withheld);
     let logs = format!("Logs: {}", jobs.store.log_path_pattern());
     let frame = [wording::PREAMBLE, &logs, wording::WHOLE_ANSWER, pointer.as_deref().unwrap_or_default()];
-    let room = NOTICE_BYTES + ended.iter().map(|job| delivered_bytes(job)).sum::<usize>().min(ANSWERS_BYTES);
+    let room = NOTICE_BYTES + ended.iter().map(|job| delivered_bytes(job, call)).sum::<usize>().min(ANSWERS_BYTES);
     let fitted = budget::fit(&items, room.saturating_sub(frame.iter().map(|part| part.len() + 2).sum()));
 
     let mut left = fitted.parts.len();
@@ -72,8 +72,9 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     ];
     let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
     let first_untold = ended.get(endings_told).map(|job| job.id());
-    let cause_of = |&id: &JobId| gist_of(ended.iter().find(|job| job.id() == id && job.status() == Status::Failed)?);
-    let summary = |(item, wait): (&Item, _)| wait_summary(jobs, item.header.text(), wait);
+    let cause_of =
+        |&id: &JobId| gist_of(ended.iter().find(|job| job.id() == id && job.status() == Status::Failed)?, call);
+    let summary = |(item, wait): (&Item, _)| wait_summary(jobs, item.header.text(), wait, call);
     Notice {
         telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
         endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold).map(cause_of).collect(),
@@ -86,11 +87,12 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
 /// Its matches go with its header, since nothing of a job is told after its ending. They share room with `others`.
 fn ending_item<'a>(jobs: &Jobs, job: &'a Observed, others: usize, call: &'a Call) -> Item<'a> {
     let settings = &jobs.config().settings;
-    let (body, withholds) = (settings.profile.notice_body(), !settings.notice_output);
-    let matches = NewMatches::of(job, &call.shown(job), (NOTICE_BYTES / 4 / others).clamp(300, MATCH_BYTES));
+    let (body, withholds) = (settings.profile.notice_body(), super::withholds_output(jobs, call));
+    let matches = NewMatches::of(job, &call.shown(job), (NOTICE_BYTES / 4 / others).clamp(300, MATCH_BYTES), call);
     let matches = matches.map(|found| found.told(withholds)).unwrap_or_default();
     let shown = matches.shown_after(call.shown(job), job);
-    let last_lines = job.log().ok().filter(|_| job.status() == Status::Failed).map(|log| last_lines(&log).plain());
+    let last_lines =
+        call.log_of(job).ok().filter(|_| job.status() == Status::Failed).map(|log| last_lines(&log).plain());
     let holder = last_lines.and_then(|lines| port_holder(jobs, &job.record.spec.command, &lines, call));
     Item {
         header: Telling::from(wording::ending_header(job, body)).then(holder).then(matches.clone()),
@@ -110,7 +112,7 @@ fn incident_item<'a>(
     shown: &mut Vec<JobId>,
     call: &'a Call,
 ) -> Option<(Item<'a>, ToldIncident)> {
-    let (job, tools) = (&entry.job, call.tools());
+    let (job, tools) = (&call.redacted(entry.job.clone()), call.tools());
     let holder = jobs.table.holder_of(entry);
     let is_left = jobs.is_unattended() && incidents::may_be_left(job, holder.as_ref());
     let (incident, (state, mut advice), witness) = match holder {
@@ -138,19 +140,19 @@ fn incident_item<'a>(
 }
 
 /// For the person, with the line that matched.
-fn wait_summary(jobs: &Jobs, header: &str, wait: &FinishedWait) -> String {
+fn wait_summary(jobs: &Jobs, header: &str, wait: &FinishedWait, call: &Call) -> String {
     let line = || {
         let Met::Line(number) = wait.met.clone()? else { return None };
-        Some(output::range(&jobs.table.get(wait.job?).ok()?.job.log().ok()?, number, 1, 300).plain())
+        Some(output::range(&call.log_of(&jobs.table.get(wait.job?).ok()?.job).ok()?, number, 1, 300).plain())
     };
     line().map_or(header.into(), |line| format!("{}: {}", header.trim_end_matches('.'), line.trim()))
 }
 
 fn wait_item<'a>(jobs: &Jobs, wait: &'a FinishedWait, call: &'a Call) -> Item<'a> {
-    let job = jobs.table.jobs(wait.job.as_slice()).pop();
+    let job = wait.job.and_then(|id| jobs.table.get(id).ok()).map(|entry| call.redacted(entry.job));
     Item {
-        header: wording::wait_over(wait, job.as_ref(), wording::headline).into(),
-        brief: wording::wait_over(wait, job.as_ref(), wording::brief_headline).into(),
+        header: wording::wait_over(wait, job.as_deref(), wording::headline).into(),
+        brief: wording::wait_over(wait, job.as_deref(), wording::brief_headline).into(),
         needs_little: wait.met.is_none(),
         output: Box::new(move |budget| {
             job.as_ref().map(|job| wait_output(job, wait.met.as_ref(), call, budget)).unwrap_or_default()
@@ -159,7 +161,8 @@ fn wait_item<'a>(jobs: &Jobs, wait: &'a FinishedWait, call: &'a Call) -> Item<'a
 }
 
 fn write_cleaned_copy(job: &Job) -> Result<()> {
-    let log = job.log()?;
+    // Like the raw log, it passes the hooks when it is read.
+    let log = Call::default().log_of(job)?;
     Ok(files::replace(&job.folder.cleaned_log_path(), |file| {
         let mut file = BufWriter::new(file);
         output::rows_from(&log, 1, u64::MAX, output::LINE_BYTES)

@@ -32,14 +32,14 @@ fn current(jobs: &Jobs, asked: &str, call: &Call) -> Result<Entry> {
 pub fn status(jobs: &Jobs, asked: &str, call: &Call) -> Result<Reply> {
     let entry = current(jobs, asked, call)?;
     let (whose, job) = (jobs.table.viewer.foreign(&entry).map(wording::not_yours), entry.job);
-    let report = JobReport::of(&job);
-    let prompt = job.log().ok().filter(|_| report.unfinished_line.is_some());
+    let report = JobReport::of(&job, call);
+    let prompt = call.log_of(&job).ok().filter(|_| report.unfinished_line.is_some());
     let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_incident(Some(prompt_name(&LastWords::of(&log)))));
     let stated = Telling::new(wording::status(&job, &report, call.tools()), receipt)
         .then(whose)
         .then(known_log_failure(&job, call));
     let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
-    let telling = endings::complete(stated, &job, call, endings::full_room(&job));
+    let telling = endings::complete(stated, &job, call, endings::full_room(&job, call));
     Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
 }
 
@@ -48,7 +48,7 @@ pub fn list(jobs: &Jobs, call: &Call) -> Reply {
     let is_listed =
         |entry: &Entry| entry.in_session || !entry.job.is_over() || jobs.table.viewer.foreign(entry).is_some();
     let entries = jobs.all_current(|entry| is_listed(entry) && !entry.job.record.spec.hidden, call);
-    let reports: Vec<JobReport> = entries.iter().map(|entry| JobReport::of(&entry.job)).collect();
+    let reports: Vec<JobReport> = entries.iter().map(|entry| JobReport::of(&entry.job, call)).collect();
     let items: Vec<Item> =
         entries.iter().zip(&reports).map(|(entry, report)| list_item(jobs, entry, report, call)).collect();
     let parts = budget::fit(&items, LIST_BYTES).parts;
@@ -63,7 +63,7 @@ fn list_item<'a>(jobs: &Jobs, entry: &'a Entry, report: &JobReport, call: &'a Ca
     let (job, foreign) = (&entry.job, jobs.table.viewer.foreign(entry));
     let line = wording::list_line(job, report, foreign.or((!entry.in_session).then_some("another session")));
     let is_muted = job.status() == Status::Completed && jobs.policy_of(job) == Policy::Silent;
-    let has_output = endings::is_news(job, call) && !is_muted && foreign.is_none();
+    let has_output = endings::is_news(job, call) && !is_muted && entry.in_session;
     let output = move |budget| match has_output {
         true => {
             endings::with_matches(endings::output(job, call, NoticeBody::Digest, budget, &call.shown(job)), job, call)
@@ -100,7 +100,7 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
         let read_to =
             call.shown(&job).read_to.max(if by_script { job.marks.script_read_to } else { Position::default() });
         let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(read_to), budget);
-        let (excerpt, screen) = if is_new { split_at_screen(&job, &log, excerpt) } else { (excerpt, None) };
+        let (excerpt, screen) = if is_new { split_at_screen(&job, &log, excerpt, call) } else { (excerpt, None) };
         let mut receipt = Receipt::for_lines(&job, excerpt.span());
         if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {
             receipt = receipt.up_to(&job, &log);
@@ -125,7 +125,7 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
 
 /// An ending that is news brings its own.
 fn known_log_failure(job: &Job, call: &Call) -> Option<String> {
-    wording::log_failure(job).filter(|_| !endings::is_news(job, call))
+    wording::log_failure(job, call).filter(|_| !endings::is_news(job, call))
 }
 
 /// The lines, and the first that was asked for.

@@ -30,14 +30,14 @@ pub fn view(job: &Job, request: &ViewRequest, call: &Call) -> Result<View> {
     Ok(View { rows, cursor: None, lines, bytes })
 }
 
-pub fn survey(jobs: &Jobs, ids: &[JobId]) -> Vec<(JobId, String)> {
+pub fn survey(jobs: &Jobs, ids: &[JobId], call: &Call) -> Vec<(JobId, String)> {
     jobs.discover();
-    jobs.table.jobs(ids).iter().filter_map(|job| Some((job.id(), gist_of(job)?))).collect()
+    jobs.table.jobs(ids).iter().filter_map(|job| Some((job.id(), gist_of(job, call)?))).collect()
 }
 
 /// Wraps around at either end.
-pub fn find(job: &Job, text: &str, from: u64, backwards: bool) -> Result<Option<u64>> {
-    let (log, pattern) = (job.log()?, Pattern::literal_ignoring_case(text)?);
+pub fn find(job: &Job, text: &str, from: u64, backwards: bool, call: &Call) -> Result<Option<u64>> {
+    let (log, pattern) = (call.log_of(job)?, Pattern::literal_ignoring_case(text)?);
     let first_from = |line: u64| output::first_match(&log, line, &pattern);
     let last_before = |line: u64| output::last_match(&log, line, &pattern);
     Ok(match backwards {
@@ -46,9 +46,10 @@ pub fn find(job: &Job, text: &str, from: u64, backwards: bool) -> Result<Option<
     })
 }
 
-pub fn export(job: &Job, numbered: bool) -> Result<String> {
-    let log = job.log()?;
+pub fn export(job: &Job, numbered: bool, call: &Call) -> Result<String> {
+    let log = call.log_of(job)?;
     Ok(match numbered {
+        _ if call.hooks().are_out_of_reach => wording::headline(job),
         true => format!("{}\n{}", wording::headline(job), last_lines(&log).numbered()),
         false => wording::with_omission(&output::tail(&log, 1, u64::MAX, CLIPBOARD_BYTES)),
     })

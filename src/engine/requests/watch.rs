@@ -26,7 +26,7 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
     let pattern = (!["", "ready"].contains(&until)).then(|| Pattern::new(until)).transpose()?;
     let told = if job.ending.is_some() {
         let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
-        let output = endings::output(job, call, NoticeBody::Digest, endings::full_room(job), &call.shown(job));
+        let output = endings::output(job, call, NoticeBody::Digest, endings::full_room(job, call), &call.shown(job));
         let leftovers = (!until.is_empty() && !job.is_over()).then(|| wording::unwatched_leftovers(&job.monitor.urls));
         Some((
             endings::with_matches(Telling::from(header).then(output), job, call).then(leftovers),
@@ -34,6 +34,8 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
         ))
     } else {
         ensure!(keeper.is_some(), wording::unreachable(job));
+        let is_blind = until == "ready" && job.record.spec.relayed && !job.record.spec.only_builds;
+        ensure!(!is_blind, wording::not_when_relayed("be seen to listen. Wait for a line that it prints"));
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let matched = |pattern: Pattern| {
             let (log, known) = (call.log_of(job).ok()?, call.known(job));
@@ -52,14 +54,14 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
             (Telling::from(headline.clone()).then(output), headline)
         })
     };
-    let data = || json!(Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job)) });
+    let data = || json!(Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job, call)) });
     let reply = told.map(|(telling, summary)| Reply::new(telling, data(), summary).news_if(true));
     Ok(Checked { job: id, label, reply, stale })
 }
 
 pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>> {
     let job = jobs.current(jobs.lookup(&watch.job, Asker::READER)?.job.id(), None, call)?.job;
-    let (id, log) = (job.id(), job.log()?);
+    let (id, log) = (job.id(), call.log_of(&job)?);
     let Some(source) = watch.until.as_deref().filter(|&until| until != "ready") else {
         let met = readiness(&jobs.await_state(id, None, call, |it| it.job.monitor.is_ready_as_server())?.job);
         return Ok(met.map(|met| Watched { met, already: readiness(&job).is_some() }));
@@ -67,8 +69,16 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
     // Among the lines that the model had not been shown when it asked.
     let (cursor, pattern) = (call.known(&job).shown_to, Pattern::new(source)?);
     let mut search = Search { pattern, from: cursor, cursor, found: None };
-    jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
-    Ok(search.found.map(|line| Watched { met: Met::Line(line), already: line <= log.lines() }))
+    loop {
+        jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
+        let Some(found) = search.found.take() else { return Ok(None) };
+        // The monitor reads the output as it was printed.
+        let now = call.log_of(&job)?;
+        if let Some(line) = output::first_match(&now, found, &search.pattern) {
+            return Ok(Some(Watched { met: Met::Line(line), already: line <= log.lines() }));
+        }
+        search.cursor = now.end();
+    }
 }
 
 /// The output that the model has not seen, for a wait that is over. `met` is `None` if its time ran out.

@@ -17,7 +17,7 @@ use serde_json::{Value, to_value};
 use super::jobs::{Agent, Jobs, Viewer, guarded, spawn};
 use super::messages::wording;
 use super::protocol::{
-    Call, Calls, Envelope, Fault, Greeting, Hello, Message, PROTOCOL, Reader, Receipt, Receipts, Request, emit,
+    Call, Calls, Envelope, Fault, Greeting, Hello, Message, PROTOCOL, Reader, Receipt, Receipts, Request, emit, hooks,
 };
 use super::{launch, requests};
 use crate::config::Config;
@@ -113,7 +113,7 @@ impl Server {
 
     fn take_requests(self: &Arc<Self>, input: &mut BufReader<io::Stdin>) -> Result<()> {
         let (mut in_session, mut arrived) = (Arc::new(Receipts::default()), Vec::new());
-        while let Some(Envelope { id, tools, receipts, request, .. }) = next_envelope(input)? {
+        while let Some(Envelope { id, tools, hooks, receipts, request, .. }) = next_envelope(input)? {
             trace::step(format_args!("request {id}: {}", request["op"]));
             if receipts.afresh {
                 in_session = Arc::default();
@@ -121,12 +121,13 @@ impl Server {
             if !receipts.added.is_empty() {
                 Arc::make_mut(&mut in_session).extend(readable(receipts.added));
             }
-            let mut reader = Reader { tools, in_session: in_session.clone(), under_way: Receipts::default() };
+            let mut reader = Reader { tools, hooks, in_session: in_session.clone(), under_way: Receipts::default() };
             reader.under_way.extend(readable(receipts.under_way));
             match serde_json::from_value(request) {
                 Err(error) => answer(id, Err::<(), _>(anyhow!("Bad argument: {error}"))),
-                // These two act on earlier requests, so they are not left to overtake them.
+                // These act on earlier requests, so they are not left to overtake them.
                 Ok(Request::Cancel { request }) => answer(id, Ok(self.calls.cancel(request))),
+                Ok(Request::Respond { ticket, text }) => answer(id, Ok(hooks::respond(ticket, text))),
                 Ok(Request::Hurry { steering }) => {
                     answer(id, Ok(self.calls.hurry(launch::early_handoff(&self.jobs.config().settings, steering))))
                 }
@@ -141,7 +142,10 @@ impl Server {
     }
 
     fn dispatch(self: &Arc<Self>, call: Arc<Call>, request: Request) {
-        let may_take_long = request.holds_agent() || matches!(request, Request::Watch(_) | Request::AwaitOutput { .. });
+        // One that asks the hooks needs this thread to read their answer.
+        let may_take_long = request.holds_agent()
+            || call.hooks().redacts
+            || matches!(request, Request::Watch(_) | Request::AwaitOutput { .. });
         let (server, id) = (self.clone(), call.id);
         let request = Mutex::new(Some(request));
         let work = Arc::new(move || {

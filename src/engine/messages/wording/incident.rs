@@ -44,6 +44,9 @@ pub fn diagnosis(job: &Observed, tools: &Vocabulary) -> (String, String) {
         State::Silent { repeats_itself: true } => {
             (&*format!("may be stuck: it has only repeated itself for {silence}"), if_stuck)
         }
+        State::Silent { .. } if job.record.spec.relayed => {
+            (&*format!("may be stuck: no output for {silence}"), if_stuck)
+        }
         State::Silent { .. } => (&*format!("may be stuck: no output and no use of the CPU for {silence}"), if_stuck),
         _ if job.record.spec.only_builds => ("has not reported a clean build", String::new()),
         _ => ("listens on no port", String::new()),

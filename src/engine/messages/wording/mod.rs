@@ -14,6 +14,7 @@ pub use status::*;
 
 use crate::control::STOP_GRACE;
 use crate::control::wire::NotStarted;
+use crate::engine::protocol::Call;
 use crate::job::{Cause, Record, Remains, Roster, Stopper};
 use crate::output::{count_of, duration, one_line, size};
 use crate::store::Job;
@@ -163,6 +164,10 @@ pub fn unknown_job(asked: &str, known: &[&Job]) -> String {
     format!("There is no job \"{}\". {known}", one_line(asked, 60))
 }
 
+pub fn not_when_relayed(what: &str) -> String {
+    format!("Nothing was done: another extension runs the shell here, so a job can't {what}.")
+}
+
 pub fn not_yours(whose: &str) -> String {
     format!("It was started from elsewhere ({whose}), so its notice will not come here.")
 }
@@ -192,7 +197,7 @@ pub fn port_holder(holder: &Job, url: &str) -> String {
     format!("[Job {} listens on {url} · {}]", holder.id(), label(holder, 60))
 }
 
-pub fn log_failure(job: &Job) -> Option<String> {
+pub fn log_failure(job: &Job, call: &Call) -> Option<String> {
     let failure = job.ending.as_ref()?.log_failure.as_ref()?;
     let missing = if failure.missing_bytes > 0 {
         format!(" Its last {} were dropped.", size(failure.missing_bytes))
@@ -200,6 +205,7 @@ pub fn log_failure(job: &Job) -> Option<String> {
         String::new()
     };
     let mut lines = vec![format!("[The log is incomplete: {}.{missing}]", failure.error)];
-    lines.extend(failure.last_lines.iter().map(|(number, text)| format!("{number}: {text}")));
+    let (numbers, texts): (Vec<u64>, _) = failure.last_lines.iter().cloned().unzip();
+    lines.extend(numbers.iter().zip(call.lines_of(job, texts)).map(|(number, text)| format!("{number}: {text}")));
     Some(lines.join("\n"))
 }

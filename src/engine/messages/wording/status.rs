@@ -149,8 +149,8 @@ pub fn matches(found: &Matches, keep: Keep, log: &Log) -> (String, Option<String
 }
 
 /// `None` if none of them runs.
-pub fn reminder(jobs: &[Job], tools: &Vocabulary) -> Option<String> {
-    let running: Vec<&Job> = jobs.iter().filter(|job| job.ending.is_none()).collect();
+pub fn reminder(jobs: &[&Job], tools: &Vocabulary) -> Option<String> {
+    let running: Vec<&Job> = jobs.iter().copied().filter(|job| job.ending.is_none()).collect();
     let max = if running.len() > 20 { 40 } else { COMMAND_BYTES };
     let lines = running.iter().map(|job| format!("{} `{}`", job.id(), one_line(&job.record.spec.command, max)));
     let logs = tools.logs.as_ref().map(|logs| format!(" {logs} reads their output.")).unwrap_or_default();

@@ -1,0 +1,100 @@
+//! The line that is being typed into a terminal, as far as its keys tell.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+/// Empties the line in a line editor. A terminal that is read by lines needs only the second.
+pub const ERASE: [&str; 2] = ["\x05", "\x15"];
+const MAX_BYTES: usize = 128 << 10;
+
+/// What the program has asked of its terminal.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub takes_pastes: bool,
+    /// Arrows and the like move a selection, and edit no line.
+    pub is_menu: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TypedLine {
+    /// The lines before it that ended in a backslash.
+    continued: String,
+    pub text: String,
+    /// A key has done what only the program knows, as history and completion do.
+    is_unknown: bool,
+    is_in_paste: bool,
+}
+
+impl TypedLine {
+    /// Returns the lines that these keys complete, with `None` for one that can't be known.
+    pub fn feed(&mut self, keys: &str, reading: &mut Reading) -> Vec<Option<String>> {
+        static KEY: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?s)\x1b\[[0-9;]*[@-~]|\x1bO[A-Z]|.").expect("the pattern is tested"));
+        let mut completed = Vec::new();
+        for key in KEY.find_iter(keys).map(|key| key.as_str()) {
+            match key {
+                "\x03" => *self = Self::default(),
+                "\x1b[200~" | "\x1b[201~" if reading.takes_pastes => self.is_in_paste = key == "\x1b[200~",
+                "\r" | "\t" if self.is_in_paste => self.text += if key == "\r" { "\n" } else { key },
+                // Ctrl+D hands a part of a line over, and Ctrl+O runs one.
+                "\r" | "\n" | "\x04" | "\x0f" => {
+                    let line = format!("{}{}", self.continued, self.text);
+                    completed.extend(
+                        (self.is_unknown || !line.trim().is_empty()).then(|| (!self.is_unknown).then(|| line.clone())),
+                    );
+                    if key != "\x04" {
+                        let continued = line.strip_suffix('\\').unwrap_or_default().to_owned();
+                        *self = Self { continued, is_unknown: key == "\x0f", ..Self::default() };
+                    }
+                    // Another program may read what follows.
+                    *reading = Reading::default();
+                }
+                "\x7f" | "\x08" => drop(self.text.pop()),
+                "\x15" => self.text.clear(),
+                "\x05" | "\x0c" | "\x1a" | "\x1c" => {}
+                _ if key.starts_with(char::is_control) => self.is_unknown |= !reading.is_menu,
+                _ if self.continued.len() + self.text.len() > MAX_BYTES => self.is_unknown = true,
+                _ => self.text += key,
+            }
+        }
+        completed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(calls: &[&str], reading: Reading) -> Vec<String> {
+        let mut line = TypedLine::default();
+        calls
+            .iter()
+            .flat_map(|keys| line.feed(keys, &mut reading.clone()))
+            .map(|line| line.unwrap_or("?".into()))
+            .collect()
+    }
+
+    #[test]
+    fn a_line_is_known_whole_or_not_at_all() {
+        let (editor, menu) =
+            (Reading { takes_pastes: true, is_menu: false }, Reading { is_menu: true, takes_pastes: false });
+        let cases: [(&[&str], Reading, &[&str]); 11] = [
+            (&["r", "m -", "rf é\x7fx", "\r"], editor, &["rm -rf x"]),
+            (&["a\rb\r\r", "c"], editor, &["a", "b"]),
+            (&["no\x15yes\r", "no\x03", "\r"], editor, &["yes"]),
+            (&["rm \\\r", "-r\r", "x\r"], editor, &["rm \\", "rm -r", "x"]),
+            (&["rm\x04", " x\x04"], editor, &["rm", "rm x"]),
+            (&["\x1b[A", "\r", "ls\r"], editor, &["?", "ls"]),
+            (&["r\t\x15\r", "\x12r\x0f", "\r"], editor, &["?", "?", "?"]),
+            (&["\x1b[A\x03ls\r"], editor, &["ls"]),
+            (&["\x1b[200~a\r\tb\x1b[201~", "\r"], editor, &["a\n\tb"]),
+            (&["\x1b[200~a\r"], Reading::default(), &["?"]),
+            (&["\x1b[B\x1bOB\r", "\x1b[B\r\x1b[A\r"], menu, &["?"]),
+        ];
+        for (calls, reading, expected) in cases {
+            assert_eq!(lines(calls, reading), expected, "{calls:?}");
+        }
+    }
+}

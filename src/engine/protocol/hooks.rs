@@ -1,0 +1,56 @@
+//! Putting a question to other extensions' hooks, which only the extension can reach.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Message, emit};
+
+const CANCEL_CHECK: Duration = Duration::from_millis(100);
+
+/// Which hooks other extensions have.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Hooks {
+    pub redacts: bool,
+    pub gates: bool,
+    /// There may be some, but they can't be asked. Pi itself still gives them each tool's result.
+    pub are_out_of_reach: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Question {
+    /// Is answered with what is left of this output of that command.
+    Redact { command: String, text: String },
+    /// Is answered with why that command is blocked, or with an empty text.
+    Gate { command: String },
+}
+
+static OPEN: Mutex<BTreeMap<u64, Sender<String>>> = Mutex::new(BTreeMap::new());
+
+/// `None` if the hooks could not be asked, or the request is cancelled first.
+pub(super) fn ask(request: u64, question: Question, cancelled: &AtomicBool) -> Option<String> {
+    static TICKETS: AtomicU64 = AtomicU64::new(0);
+    let (ticket, (sender, receiver)) = (TICKETS.fetch_add(1, Ordering::Relaxed), mpsc::channel());
+    OPEN.lock().insert(ticket, sender);
+    emit(&Message::Ask { request, ticket, question });
+    loop {
+        match receiver.recv_timeout(CANCEL_CHECK) {
+            Err(RecvTimeoutError::Timeout) if cancelled.load(Ordering::Relaxed) => _ = respond(ticket, None),
+            Err(RecvTimeoutError::Timeout) => {}
+            response => return response.ok(),
+        }
+    }
+}
+
+/// Returns whether that was a text for a question that is still open.
+pub fn respond(ticket: u64, text: Option<String>) -> bool {
+    OPEN.lock().remove(&ticket).zip(text).is_some_and(|(asker, text)| asker.send(text).is_ok())
+}

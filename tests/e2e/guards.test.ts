@@ -1,0 +1,229 @@
+// Beside a gate and a redactor that know only `bash` and `read`, nothing forbidden runs and no secret is sent.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { GUARDS, KEY, TOKEN } from "../support/guards.ts";
+import { bash, call } from "../support/model.ts";
+import { Terminal } from "../support/terminal.ts";
+import { BINARY, fakeTool, LISTENER, ROOT, standalonePi, until, World } from "../support/world.ts";
+
+const run = (command, rest) => call("bg_run", { command, ...rest });
+const type = (text, keys) => call("bg_input", { taskId: "shell", text, keys });
+const SHELL = run("PS1='$ ' bash --norc", { name: "shell", tty: true });
+const BUS = `
+  pi.events.on("pi-background-tasks:response:v1", (frame) => appendFileSync("frames", JSON.stringify(frame) + "\\n"));
+  pi.registerCommand("bus", { handler: async (json) => pi.events.emit("pi-background-tasks:request:v1",
+    { schema_version: "pi-background-tasks.extension-request.v1", request_id: json, ...JSON.parse(json) }) });`;
+const bus = (world) => world.extension("bus", BUS, 'import { appendFileSync } from "node:fs";');
+const busRun = (command) => {
+  const payload = { name: "bus", command, isAgent: false, notifyOnCompletion: false, triggerOnCompletion: false };
+  return `/bus ${JSON.stringify({ operation: "run", payload })}`;
+};
+
+async function start(t, { more = () => [], program = async () => undefined, guards = GUARDS } = {}) {
+  const world = await World.for(t, { config: { graceSeconds: 0.3 } });
+  world.write("secrets", `error: token ${TOKEN} refused\n${KEY}\nerror: the real cause\n`);
+  const pi = await world.pi({ args: [...world.extension(...guards), ...more(world)], program: await program(world) });
+  const sent = () => JSON.stringify(world.model.requests.map((request) => request.body));
+  return { world, pi, sent, asked: () => world.read("asked").split("\n").slice(0, -1) };
+}
+
+for (const [host, program] of [
+  ["Pi", undefined],
+  ["the standalone Pi", standalonePi],
+]) {
+  test(`every way in and out of ${host} passes the hooks`, async (t) => {
+    const { world, pi, sent } = await start(t, { more: bus, program });
+    const gate = world.gate();
+    fakeTool(
+      world,
+      "make",
+      `cat secrets; seq 60; [ "$1" = slow ] && { printf 'then ${TOKEN.slice(0, 14)}'; ${gate.passed}; echo ${TOKEN.slice(14)}; }; exit 1`,
+    );
+    fakeTool(world, "vite", `${LISTENER} & ${gate.passed}; cat secrets; wait`);
+    const [dropped] = await pi.turn(
+      bash("make 2>&1 | tail -2", { wait: true }),
+      bash("make slow"),
+      [run("vite", { name: "web" }), run(`${gate.passed}; cat secrets; sleep 600 # PLACEHOLDER`, { watch: "token" })],
+      [call("bg_status", { taskId: "j1" }), call("bg_status")],
+    );
+    assert.match(dropped.text, /dropped these failures[\s\S]*token \[token\] refused/);
+    gate.open();
+    await until(
+      async () => (await pi.toldIds()).includes("j1") && /printed a new error/.test(sent()) && /new match/.test(sent()),
+    );
+    assert.deepEqual(await pi.toldIds(), ["j1"]);
+    assert.match((await pi.told()).join("\n"), /j1 failed.*\n.*\n(.*\n)*\d+: error: the real cause/);
+
+    const read = (rest) => call("bg_logs", { taskId: "j3", ...rest });
+    const [, middle, , right, wrong, wait] = await pi.turn([
+      read({}),
+      read({ offset: 10, limit: 3 }),
+      read({ grep: "cause", context: 9 }),
+      read({ grep: `${TOKEN.slice(0, 9)}|^MII`, tail: 1 }),
+      read({ grep: "tok_wrong|^NII", tail: 1 }),
+      call("bg_wait_for_task", { taskId: "j3", until: TOKEN.slice(0, 9), timeoutSeconds: 1 }),
+    ]);
+    assert.deepEqual(
+      [middle.data.output, right.text, wait.data.waiting],
+      ["", wrong.text.replace(/for \S+/, /for \S+/.exec(right.text)), true],
+    );
+
+    const draws = "printf '\\033[?1049h'; head -1 secrets; read; printf '\\033[?1049l'\n";
+    const typed = await pi.turn(
+      SHELL,
+      type("cat secrets\n"),
+      type(draws),
+      type("\n"),
+      type("touch forbidden\n"),
+      run("touch forbidden"),
+    );
+    assert.match(typed[1].text, /\[token\][\s\S]*\[key\][\s\S]*real cause/);
+    assert.match(typed[2].text, /Its screen[\s\S]*\[token\]/);
+    assert.deepEqual(
+      typed.slice(4).map((result) => /not allowed/.test(result.text)),
+      [true, true],
+    );
+    await pi.command(busRun("touch forbidden"));
+    await pi.command(`/bus ${JSON.stringify({ operation: "logs", payload: { taskId: "j3" } })}`);
+    await until(() => /not allowed/.test(world.read("frames")) && /real cause/.test(world.read("frames")));
+    await pi.turn(call("bg_kill", { taskId: "j3" }), run("printenv; exit 1"), "ok");
+    assert.match(sent(), /j5 failed[^"]*\[withheld\]/);
+
+    assert.ok(!existsSync(join(world.cwd, "forbidden")));
+    assert.doesNotMatch(sent(), /s3cret|MIIsecret|BG_TEST_MARK/);
+    assert.doesNotMatch(
+      JSON.parse(
+        world
+          .read("frames")
+          .split("\n")
+          .find((it) => /real cause/.test(it)),
+      ).result.text,
+      /s3cret|MIIsecret/,
+    );
+  });
+}
+
+test("a watch for what a redactor hides never wakes the model, and one for the rest does", async (t) => {
+  const { world, pi } = await start(t);
+  const [first, second] = [world.gate(), world.gate("second")];
+  await pi.turn(run(`${first.passed}; cat secrets; ${second.passed}; echo done; sleep 600`, { watch: "tok_s|done" }));
+  first.open();
+  await until(async () => (await world.jobs())[0].lines > 30);
+  await pi.bash("sleep 1");
+  assert.equal(world.model.timesSent("new match"), 0);
+  second.open();
+  assert.match((await pi.told())[0], /1 new match.*\n\d+: done$/);
+});
+
+test("a typed line passes the gates once and whole, and nothing of a blocked one stays", async (t) => {
+  const { world, pi, asked } = await start(t);
+  await pi.turn(SHELL);
+  const results = await pi.turn(
+    type("touch forb"),
+    type("", "i d d e x Backspace n Enter"),
+    type("touch fine\n"),
+    type("touch first\ntouch forbidden\n"),
+    type("touch forbi\\\n"),
+    type("dden\n"),
+    type("", "Ctrl+C"),
+    type("", "Up Enter"),
+    type("touch forbidden", "Enter Ctrl+C"),
+    type("touch last", "Enter"),
+  );
+  assert.deepEqual(
+    results.flatMap((result, at) => (result.isError ? at : [])),
+    [1, 3, 5, 7, 8],
+  );
+  assert.match(results[7].text, /can't be known\. Send Ctrl\+C/);
+  const lines = ["forbidden", "fine", "first", "forbidden", "forbi\\", "forbidden", "forbidden", "last"];
+  assert.deepEqual(
+    asked().slice(1),
+    lines.map((name) => `touch ${name}`),
+  );
+  assert.deepEqual(
+    ["fine", "last", "first", "forb", "forbidden"].map((name) => existsSync(join(world.cwd, name))),
+    [true, true, false, false, false],
+  );
+
+  await pi.turn(type("read -sn1 key\n"), type("q"), type("forbid me\n"));
+  assert.deepEqual(asked().slice(-2), ["qforbid me", "forbid me"]);
+  await world.run("sh", ["-c", `echo 'touch forbidden' | ${BINARY} send shell`]);
+  await until(() => existsSync(join(world.cwd, "forbidden")));
+});
+
+test("beside a gate, arrows still pick from a menu", async (t) => {
+  const { world, pi } = await start(t);
+  const menu = `import select from "${ROOT}/node_modules/@inquirer/select/dist/index.js";
+    console.log("picked", await select({ message: "Colour", choices: ["red", "green"] }));`;
+  world.write("menu.mjs", menu);
+  const [, picked] = await pi.turn(run("node menu.mjs", { name: "shell", tty: true }), type("", "Down Enter"));
+  assert.match(picked.text, /picked green/);
+});
+
+test("where the hooks are out of reach, output goes only in tool results, and one warning says so", async (t) => {
+  const hides = [
+    "hides",
+    "delete ExtensionRunner.prototype.emitUserBash;",
+    'import { ExtensionRunner } from "@earendil-works/pi-coding-agent";',
+  ];
+  const { world, pi, sent } = await start(t, { more: (world) => [...world.extension(...hides), ...bus(world)] });
+  const [, , typed] = await pi.turn(run("cat secrets; exit 1"), SHELL, type("touch forbidden\n"));
+  assert.match((await pi.told())[0], /j1 failed[\s\S]*Notices carry no output/);
+  await pi.command(busRun("touch forbidden"));
+  await until(() => /gates can't be asked/.test(world.read("frames")));
+  assert.ok(typed.isError && !existsSync(join(world.cwd, "forbidden")));
+  assert.doesNotMatch(sent(), /s3cret/);
+  assert.deepEqual(
+    pi.said().map((text) => /can't reach other extensions' gates/.test(text)),
+    [true],
+  );
+});
+
+test("Pi's own example of a gate asks once for a typed line", async (t) => {
+  const world = await World.for(t);
+  world.write("kept/file", "");
+  const pi = await world.pi({
+    args: ["-e", `${ROOT}/node_modules/@earendil-works/pi-coding-agent/examples/extensions/permission-gate.ts`],
+  });
+  for (const [value, isKept] of [
+    ["No", true],
+    ["Yes", false],
+  ]) {
+    const from = await pi.begin(...(isKept ? [SHELL] : []), type("rm -r"), type("f kept\n"));
+    const { id, title } = await pi.event((event) => event.method === "select", from);
+    pi.child.stdin.write(`${JSON.stringify({ type: "extension_ui_response", id, value })}\n`);
+    await pi.results(from);
+    assert.deepEqual([/rm -rf kept/.test(title), existsSync(join(world.cwd, "kept"))], [true, isKept]);
+  }
+  assert.equal(pi.events.filter((event) => event.method === "select").length, 2);
+});
+
+test("beside another owner of bg_run, the bus is left to it", async (t) => {
+  const rival = `pi.registerTool({ name: "bg_run", label: "", description: "", parameters: { type: "object" }, execute: async () => ({ content: [] }) });`;
+  const { world, pi } = await start(t, { guards: ["rival", rival], more: bus });
+  await pi.command(busRun("touch ran"));
+  await pi.command("/bg true");
+  await pi.told();
+  assert.deepEqual([world.read("frames"), (await world.jobs()).length], ["", 1]);
+});
+
+test("an extension that is loaded later gets ! first, and what the person sends from the manager is redacted", async (t) => {
+  const world = await World.for(t, { config: { policy: "silent" } });
+  const takes = `pi.on("user_bash", ({ command }) => command === "theirs"
+    ? { result: { output: "scrubbed", exitCode: 0, cancelled: false, truncated: false } } : undefined);`;
+  const terminal = await Terminal.open(world, {
+    args: [...world.extension("takes", takes), ...world.extension(...GUARDS)],
+  });
+  world.write("secrets", `token ${TOKEN}\n`);
+  terminal.enter("/bg cat secrets");
+  await terminal.sees(/^bg ✓1/m);
+  terminal.enter("!theirs");
+  await terminal.sees(/scrubbed/);
+  terminal.press("M-j");
+  await terminal.sees(new RegExp(`token ${TOKEN}`));
+  terminal.press("C-s");
+  await until(() => world.model.requests.length > 0);
+  assert.match(world.model.requests[0].fresh, /1: token \[token\]/);
+});

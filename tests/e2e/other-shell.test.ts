@@ -1,0 +1,120 @@
+// Where another extension owns `bash`, it runs every command, once, and slow ones are still handed off.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { GUARDS, TOKEN } from "../support/guards.ts";
+import { bash, call } from "../support/model.ts";
+import { NAVIGATION } from "../support/pi.ts";
+import { fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
+
+const EXAMPLES = `${ROOT}/node_modules/@earendil-works/pi-coding-agent/examples/extensions`;
+const run = (command, rest) => call("bg_run", { command, ...rest });
+/** It notes each command, and gives it a variable that no other way of running it would. */
+const SANDBOX = [
+  "sandbox",
+  `const tool = createBashToolDefinition(process.cwd(), { commandPrefix: "export INSIDE=yes" });
+  pi.registerTool({ ...tool, execute: (id, input, ...rest) => {
+    appendFileSync("owned", input.command + "\\n");
+    return tool.execute(id, input, ...rest);
+  } });`,
+  'import { appendFileSync } from "node:fs"; import { createBashToolDefinition } from "@earendil-works/pi-coding-agent";',
+];
+
+async function start(t, owner = (world) => world.extension(...SANDBOX)) {
+  const world = await World.for(t, { config: { graceSeconds: 0.3, windowSeconds: 1 } });
+  const pi = await world.pi({ args: [...owner(world), ...world.extension("navigation", NAVIGATION)] });
+  return { world, pi, owned: () => world.read("owned").split("\n").slice(0, -1) };
+}
+
+test("a quick command gives just what its owner gives", async (t) => {
+  const calls = [
+    bash("echo $INSIDE"),
+    bash("echo no >&2; exit 3"),
+    bash("true"),
+    bash("seq 5000"),
+    bash("echo a; sleep 5", { timeout: 0.3 }),
+  ];
+  const { world, pi, owned } = await start(t);
+  const plain = await world.pi({ extension: "", args: world.extension(...SANDBOX) });
+  const shape = ({ text, isError, data }) => [text.replace(/Full output: \S+/, ""), isError, data?.exit_code];
+  assert.deepEqual((await pi.turn(...calls)).map(shape), (await plain.turn(...calls)).map(shape));
+  assert.deepEqual([owned().length, pi.said(), await world.jobs()], [2 * calls.length, [], []]);
+});
+
+test("handoff, logs, the queue, a restart and a stop all go through the owner, also after a reload", async (t) => {
+  const { world, pi, owned } = await start(t, (world) => [
+    ...world.extension(...SANDBOX),
+    ...world.extension(...GUARDS),
+  ]);
+  const gate = world.gate();
+  const slow = `echo $INSIDE; seq 3000; ${gate.passed}; echo "error: é ${TOKEN.slice(0, 4)}""${TOKEN.slice(4)}"; seq 3000`;
+  const [handed] = await pi.turn(
+    bash(slow),
+    run("echo next $INSIDE; exit 4", { after: "j1" }),
+    run("sleep 600", { name: "idle" }),
+  );
+  assert.match(handed.text, /^3000\n\n\[Still running, now in the background as job j1/m);
+  await pi.command("/do-reload");
+  gate.open();
+  await until(async () => (await pi.toldIds()).length === 2);
+  assert.match((await pi.told()).join("\n"), /j1 completed[\s\S]*j2 failed: exited with code 4.*\n.*\n1: next yes$/);
+  const { data } = await pi.tool("bg_logs", { taskId: "j1", grep: "yes|error" });
+  assert.deepEqual([data.output, data.lines], ["1: yes\n3002: error: é [token]", 6002]);
+
+  assert.match((await world.cli("restart", "idle")).stderr, /another extension ran it/);
+  assert.match(await pi.command("/bg restart idle"), /j4 started/);
+  await until(() => owned().length === 4);
+  assert.equal((await pi.tool("bg_kill", { taskId: "idle" })).data.reason, "stopped_by_agent");
+  assert.deepEqual(world.processes(/sleep 600/), []);
+  assert.deepEqual(owned(), [slow, "sleep 600", "echo next $INSIDE; exit 4", "sleep 600"]);
+  assert.equal(world.read("asked").match(/sleep 600/g).length, 1);
+});
+
+test("wait holds the call, Esc aborts it, and a job ends with Pi", async (t) => {
+  const { world, pi } = await start(t);
+  assert.equal((await pi.bash("sleep 2; echo $INSIDE", { wait: true })).text, "yes\n");
+  const from = await pi.begin(bash("echo up; sleep 601", { wait: true }));
+  await until(() => world.processes(/^sleep 601/).length);
+  await pi.send({ type: "abort" });
+  assert.match((await pi.results(from))[0].text, /Command aborted/);
+  await world.gone(/sleep 601/);
+  await pi.command("/bg sleep 602");
+  await until(() => world.processes(/^sleep 602/).length);
+  await pi.quit();
+  await world.gone(/sleep 602/);
+  assert.equal((await world.jobs())[0].reason, "stopped_with_pi");
+});
+
+test("what needs the process itself is refused in plain words", async (t) => {
+  const { world, pi, owned } = await start(t);
+  fakeTool(world, "vite", `echo up; exec ${LISTENER}`);
+  const [server, ...refused] = await pi.turn(
+    bash("vite"),
+    run("true", { tty: true }),
+    run("true", { detach: true }),
+    run("true", { after: "j1" }),
+    call("bg_wait_for_task", { taskId: "j1", until: "ready" }),
+    call("bg_input", { taskId: "j1", text: "x\n" }),
+  );
+  assert.match(server.text, /^up\n\n\[Still running/);
+  for (const { text } of [...refused, { text: await pi.command("/bg detach j1") }])
+    assert.match(text, /another extension runs the shell here/);
+  assert.deepEqual(owned(), ["vite"]);
+});
+
+for (const [example, more] of [
+  ["built-in-tool-renderer.ts", () => []],
+  ["ssh.ts", (world) => ["--ssh", `remote:${world.cwd}`]],
+]) {
+  test(`Pi's example ${example} still hands off`, async (t) => {
+    const { world, pi } = await start(t, (world) => {
+      fakeTool(world, "ssh", 'echo "$2" >>by-ssh; exec bash -c "$2"');
+      world.env.PATH = `${world.agentDir}/bin:${world.env.PATH}`;
+      return ["-e", `${EXAMPLES}/${example}`, ...more(world)];
+    });
+    const gate = world.gate();
+    assert.equal((await pi.bash(`echo early; ${gate.passed}; echo late; exit 2`)).data.job_id, "j1");
+    gate.open();
+    assert.match((await pi.told())[0], /j1 failed: exited with code 2[\s\S]*2: late$/);
+    assert.equal(/echo early/.test(world.read("by-ssh")), example === "ssh.ts");
+  });
+}
