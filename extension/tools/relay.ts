@@ -1,44 +1,19 @@
 // A command that another extension's `bash` runs. The engine starts `bg-handoff relay` in its place, which connects
 // here. So a job in a sandbox or on another machine has a keeper, a log and a monitor like any other.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createReadStream, mkdtempSync, rmSync } from "node:fs";
-import { createServer, type Socket } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { createReadStream } from "node:fs";
+import type { Socket } from "node:net";
 import { StringDecoder } from "node:string_decoder";
 import type { AgentToolUpdateCallback, BashToolDetails } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "../engine/binary.js";
 import { wellFormed } from "../engine/client.ts";
+import { socketPath, tickets } from "../hub/socket.ts";
 import { type Result, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 
 type Run = (signal: AbortSignal, onUpdate: AgentToolUpdateCallback) => Promise<Result>;
 
-/** It outlives reloads, as jobs do. */
-const SERVER = Symbol.for("bg-handoff/relays/v1");
 const STATUS = /\n*^Command (?:exited with code (\d+)|aborted|timed out after .*)\s*$(?![\s\S])/m;
-
-interface Server {
-  path: string;
-  waiting: Map<string, (socket: Socket) => void>;
-}
-
-async function listen(): Promise<Server> {
-  const folder = mkdtempSync(join(tmpdir(), "bg-handoff-"));
-  const [path, waiting]: [string, Server["waiting"]] = [join(folder, "relay"), new Map()];
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
-  const server = createServer({ allowHalfOpen: true }, (socket) => {
-    socket.on("error", () => {});
-    socket.once("data", (line) => {
-      const start = waiting.get(String(line).trim());
-      if (waiting.delete(String(line).trim())) start?.(socket);
-      else socket.destroy();
-    });
-  });
-  await once(server.listen(path).unref(), "listening");
-  return { path, waiting };
-}
 
 /** Turns a tool's snapshots of its output back into a stream. */
 class Stream {
@@ -93,12 +68,13 @@ export class Relay {
   withdraw = (): void => {};
 
   static async of(run: Run): Promise<Relay> {
-    const shared = globalThis as { [SERVER]?: Promise<Server> };
-    shared[SERVER] ??= listen();
-    const [{ path, waiting }, ticket, relay] = [await shared[SERVER], randomUUID(), new Relay()];
-    relay.argv = [findBinary(), "relay", path, ticket];
-    relay.withdraw = () => waiting.delete(ticket);
-    waiting.set(ticket, (socket) => void relay.#serve(socket, run));
+    const [ticket, relay] = [randomUUID(), new Relay()];
+    relay.argv = [findBinary(), "relay", await socketPath(), ticket];
+    relay.withdraw = () => tickets.delete(ticket);
+    tickets.set(ticket, (socket) => {
+      relay.withdraw();
+      void relay.#serve(socket, run);
+    });
     return relay;
   }
 
