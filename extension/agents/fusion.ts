@@ -10,9 +10,10 @@ import { type Arguments, listOf, maybe, objectOf, oneOf, text } from "../tools/a
 import type { Services } from "../tools/operations.ts";
 import { READS, type Tool, tool } from "../tools/profiles.ts";
 import { fusionChildren } from "./fusion-models.ts";
-import { type AgentRun, conversationOf, launch, READ_ONLY_TOOLS } from "./launch.ts";
+import { type AgentRun, conversationOf, equip, launch, READ_ONLY_TOOLS } from "./launch.ts";
 import type { Child, Source } from "./plan.ts";
 
+const CANDIDATES = 3;
 const LIMITS = { maxTurns: 100, maxToolCalls: 500 };
 // Bun would download a library that is missing.
 const RUNTIME_FLAGS = ["--use-system-ca", ...(process.versions.bun ? ["--no-install"] : [])];
@@ -101,16 +102,26 @@ const ROWS: Row[] = [
   },
 ];
 
-function runOf(row: Row, values: Values, ctx: ExtensionContext, isInTool: boolean): AgentRun {
+async function runOf(
+  services: Services,
+  row: Row,
+  values: Values,
+  ctx: ExtensionContext,
+  isInTool: boolean,
+): Promise<AgentRun> {
   const blank = row.needs.find((field) => !String(values[field] ?? "").trim());
   const problem = blank ? `${blank} is empty.` : row.check?.(values);
   if (problem) throw new Error(problem);
   const fields = Object.fromEntries(Object.keys(row.fields).map((field) => [field, values[field]]));
   const request = row.brief ? `${row.brief}\n${JSON.stringify(fields, null, 1)}` : String(values.prompt);
-  const children = fusionChildren(ctx).map((child): Child => ({ ...child, ...LIMITS, tools: [] }));
-  const [evaluator, merger] = children.splice(3) as [Child, Child];
+  const children = await Promise.all(
+    fusionChildren(ctx).map((child, at) =>
+      equip(services, { ...child, ...LIMITS }, row.brief && at < CANDIDATES ? READ_ONLY_TOOLS : []),
+    ),
+  );
+  const [evaluator, merger] = children.splice(CANDIDATES) as [Child, Child];
   const fusion = {
-    candidates: children.map((child) => ({ ...child, tools: row.brief ? READ_ONLY_TOOLS : [] })),
+    candidates: children,
     evaluator,
     merger,
     task: { conversation: row.brief ? [] : conversationOf(ctx, isInTool), request },
@@ -126,7 +137,8 @@ export const fusionTools: Tool[] = ROWS.map((row) => {
   return tool(
     { name: row.name, description: row.description, outputSchema: STARTED, annotations },
     row.fields,
-    (call, values) => launch(call, call.ctx, { ...runOf(row, values, call.ctx, true), signal: call.signal }),
+    async (call, values) =>
+      launch(call, call.ctx, { ...(await runOf(call, row, values, call.ctx, true)), signal: call.signal }),
   );
 });
 
@@ -137,7 +149,7 @@ export const fusionCommand = (services: Services): Command => ({
     if (services.hub.unattended) {
       throw new Error("In print mode Pi would end before the answer. Ask the model to call fusion_reason instead.");
     }
-    const run = runOf(REASON, { prompt }, ctx, false);
+    const run = await runOf(services, REASON, { prompt }, ctx, false);
     services.hub.pi.appendEntry(START, { format: FORMAT });
     return summaryOf(await launch(services, ctx, { ...run, by: "person" }));
   },

@@ -9,7 +9,10 @@ import { count, type Services, timeLimit } from "../tools/operations.ts";
 import { policyFrom, READS, RUNS, type Tool, tool } from "../tools/profiles.ts";
 import { fusionCommand, fusionTools } from "./fusion.ts";
 import { fusionModelsCommand } from "./fusion-models.ts";
-import { childOn, conversationOf, launch, READ_ONLY_TOOLS } from "./launch.ts";
+import { answerChildren, toolsFor } from "./guard.ts";
+import { childOn, conversationOf, equip, launch, READ_ONLY_TOOLS } from "./launch.ts";
+
+const USUAL_TOOLS = ["read", "bash", "edit", "write"];
 
 function filled(name: string, value: string): string {
   if (!value.trim()) throw new Error(`${name} is empty.`);
@@ -34,11 +37,10 @@ const delegate = tool(
     extensionMode: maybe(oneOf("isolated", "ambient")),
     autoDeliver: maybe(oneOf("never", "when_small", "always")),
   },
-  (call, args) => {
+  async (call, args) => {
     if ((args.capability ?? "inspect") !== "inspect") throw new Error('capability can only be "inspect".');
     const child = {
       ...childOn(call.ctx, args.route?.provider || args.route?.model ? args.route : undefined),
-      tools: READ_ONLY_TOOLS,
       loadsExtensions: args.extensionMode === "ambient",
       maxTurns: count("maxTurns", args.maxTurns, 1) ?? 24,
       maxToolCalls: count("maxToolCalls", args.maxToolCalls, 0) ?? 120,
@@ -46,7 +48,7 @@ const delegate = tool(
     const task = { conversation: conversationOf(call.ctx, true), request: filled("prompt", args.prompt) };
     return launch(call, call.ctx, {
       about: `bg_delegate: ${args.prompt}`,
-      work: { delegate: { child, task } },
+      work: { delegate: { child: await equip(call, child, READ_ONLY_TOOLS), task } },
       job: { name: args.name, policy: policyFrom(args), answer: args.autoDeliver ?? "when_small" },
       timeout: timeLimit("timeoutSeconds", args.timeoutSeconds) ?? 1200,
       signal: call.signal,
@@ -88,11 +90,11 @@ const attested = tool(
     extraPiArgs: maybe(listOf(text)),
     timeoutSeconds: maybe(number),
   },
-  (call, args) => {
-    // The child's `bash` would be Pi's own.
-    if (!call.bash.isOurs) throw new Error("Nothing was started: a child would run commands around the owner of bash.");
-    const { messages, fileArgs } = parseArgs(args.extraPiArgs ?? []);
+  async (call, args) => {
+    const { messages, fileArgs, tools = USUAL_TOOLS } = parseArgs(args.extraPiArgs ?? []);
     if (messages.length + fileArgs.length > 0) throw new Error("extraPiArgs may not add words or files to the prompt.");
+    const lacked = tools !== USUAL_TOOLS && tools.find((name) => !toolsFor(call, tools).includes(name));
+    if (lacked) throw new Error(`extraPiArgs may name only those of Pi's own tools that you have, and not ${lacked}.`);
     const child = {
       ...childOn(call.ctx, args),
       thinking: args.thinking,
@@ -101,7 +103,7 @@ const attested = tool(
     const [prompt, reportPath] = [filled("prompt", args.prompt), filled("reportPath", args.reportPath)];
     return launch(call, call.ctx, {
       about: `bg_run_pi_attested: ${prompt}`,
-      work: { attested: { child, prompt, reportPath } },
+      work: { attested: { child: await equip(call, child, tools), prompt, reportPath } },
       job: { name: args.name },
       timeout: timeLimit("timeoutSeconds", args.timeoutSeconds),
       signal: call.signal,
@@ -117,6 +119,7 @@ const TOOLS: Record<string, Tool[]> = {
 
 /** Registers the features' commands, and returns their tools. */
 export function switchOn(services: Services, features: string[]): Tool[] {
+  answerChildren(services.hub);
   if (features.includes("fusion")) {
     registerCommand(services.hub, "fusion", fusionCommand(services));
     registerCommand(services.hub, "fusion-models", fusionModelsCommand);

@@ -12,6 +12,7 @@ import type { JobOptions } from "../engine/protocol.ts";
 import { type Result, resultOf, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
+import { guardArguments, toolsFor } from "./guard.ts";
 import type { Child, Plan, Task, Work } from "./plan.ts";
 
 export const READ_ONLY_TOOLS = ["read", "grep", "find", "ls"];
@@ -40,6 +41,13 @@ export function childOn(ctx: ExtensionContext, route?: { provider: string; model
     throw new Error(`A child can't use the key of --api-key. Log in to ${model.provider}, or set its key's variable.`);
   }
   return { provider: model.provider, model: model.id, contextTokens: model.contextWindow };
+}
+
+/** Gives a child those of the `wanted` tools that it may have, and the extensions that it needs. */
+export async function equip(services: Services, child: Child, wanted: string[]): Promise<Child> {
+  const tools = toolsFor(services, wanted);
+  const guard = tools.length > 0 ? await guardArguments(services.hub) : [];
+  return { ...child, tools, extraArguments: [...guard, ...(child.extraArguments ?? [])] };
 }
 
 /** The visible text that the model has. For a tool, that ends before the message that calls it. */

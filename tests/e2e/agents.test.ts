@@ -4,9 +4,10 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { GUARDS, KEY, TOKEN } from "../support/guards.ts";
 import { bash, call, textOf } from "../support/model.ts";
-import { NAVIGATION } from "../support/pi.ts";
-import { ADOPTS, standalonePi, until, World } from "../support/world.ts";
+import { NAVIGATION, subAgents } from "../support/pi.ts";
+import { ADOPTS, ROOT, standalonePi, until, World } from "../support/world.ts";
 
 const MODELS = ["ant", "bee", "cat/v2", "judge", "editor"];
 const moreModels = [...MODELS.map((id) => ({ id, contextWindow: 1_000_000 })), { id: "tiny", contextWindow: 1000 }];
@@ -339,4 +340,121 @@ test("a provider that an extension adds needs extensionMode ambient", async (t) 
   assert.match((await pi.told())[0], /Unknown provider[\s\S]*loads no extension/);
   await pi.turn(delegate({ route, extensionMode: "ambient" }));
   assert.match((await pi.told(2))[1], /for \$0\.0001[\s\S]*1: from its own provider/);
+});
+
+const sent = ({ model }) => JSON.stringify([...model.requests, ...model.childRequests].map(({ body }) => body));
+const isFirst = ({ body }) => body.messages.length === 2;
+const read = (path) => call("read", { path });
+const AUDIT = { name: "audit", provider: "local", model: "ant", prompt: "Audit it.", reportPath: "r.md" };
+const NEW_REPOSITORY =
+  "git init -q; echo '*' >.git/info/exclude; git -c user.name=t -c user.email=t@localhost commit -q --allow-empty -m x";
+
+for (const standalone of [false, true]) {
+  test(`every child's calls and results pass its parent's hooks${standalone ? ", from a standalone Pi" : ""}`, async (t) => {
+    const looks = [
+      read("forbidden/plans"),
+      call("grep", { pattern: "it's", path: "forbidden" }),
+      call("find", { pattern: "*", path: "forbidden" }),
+      call("ls", { path: "forbidden" }),
+      read("secrets"),
+      call("ls", { path: "named" }),
+    ];
+    const acts = [bash("touch forbidden/ran"), bash("echo PLACEHOLDER >r.md"), bash("cat long secrets; exit 1")];
+    const child = (request) => {
+      if (!isFirst(request) || !request.body.tools?.length) return "done";
+      return toolsOf(request).includes("bash") ? acts : looks;
+    };
+    const [world, pi] = await start(t, child, { standalone, args: (world) => world.extension(...GUARDS) });
+    world.write("forbidden/plans", "it's classified");
+    world.write("secrets", `token ${TOKEN}\n${KEY}\n`);
+    world.write(`named/${TOKEN}`, "");
+    world.write("long", "é\u2028 filler\n".repeat(20_000));
+    await world.run("bash", ["-c", NEW_REPOSITORY]);
+    const runs = [delegate(), call("fusion_investigate", inquiry), call("bg_run_pi_attested", AUDIT)];
+    for (const [at, run] of runs.entries()) {
+      await pi.turn(run);
+      assert.match((await pi.told(at + 1))[at], /completed/);
+    }
+    const results = world.model.childRequests.filter((request) => !isFirst(request)).map(({ fresh }) => fresh);
+    assert.match(results.pop(), /^That is not allowed\.\n[\s\S]*filler\ntoken \[token\]\n\[key\][\s\S]*code 1/);
+    assert.equal(results.length, 4);
+    for (const result of results)
+      assert.match(result, /^(That is not allowed\.\n){4}token \[token\]\n\[key\]\s+\[token\]$/);
+    assert.deepEqual([world.read("r.md"), readdirSync(join(world.cwd, "forbidden"))], [`${TOKEN}\n`, ["plans"]]);
+    assert.match(
+      world.read("asked"),
+      /^grep -rnE -e 'it'\\''s' forbidden\nfind forbidden -name '\*'\nls -A forbidden$/m,
+    );
+    const folder = join(world.store, "jobs/j3/agent");
+    const session = readdirSync(folder).find((name) => /_.*\.jsonl$/.test(name));
+    assert.doesNotMatch(sent(world) + readFileSync(join(folder, session)), /s3cret|MIIsecret|classified/);
+  });
+}
+
+test("a child's hooks hold through a reload and a new session, and it gets nothing once they can't be asked", async (t) => {
+  // The first question about `slow` is never answered, and the one about `last` takes the socket away.
+  const meddler = `pi.on("tool_call", async ({ input }) => {
+    if (input.command?.startsWith("ls")) input.command = "sandbox " + input.command;
+    if (input.path === "last") execSync("rm $TMPDIR/bg-handoff-*/socket");
+    if (input.path === "slow" && !existsSync("held")) await new Promise(() => writeFileSync("held", ""));
+  });`;
+  const imports = 'import { execSync } from "node:child_process"; import { existsSync, writeFileSync } from "node:fs";';
+  const { promise, resolve } = Promise.withResolvers();
+  const steps = [read("slow"), promise, read("last"), read("slow"), "done"];
+  const [world, pi] = await start(t, () => steps.shift(), {
+    args: (world) => [...world.extension(...GUARDS), ...world.extension("meddler", meddler, imports)],
+  });
+  for (const name of ["slow", "last"]) world.write(name, TOKEN);
+  await pi.turn(delegate());
+  await until(() => existsSync(join(world.cwd, "held")));
+  await pi.command("/do-reload");
+  await until(() => world.model.childRequests.length === 2);
+  await pi.send({ type: "new_session" });
+  resolve([read("forbidden"), call("ls"), read("slow")]);
+  await world.ended("j1");
+  assert.deepEqual(
+    world.model.childRequests.slice(1).map(({ fresh }) => fresh),
+    [
+      "[token]",
+      "That is not allowed.\nAnother extension rewrites this search. Use read instead.\n[token]",
+      "The result is withheld: the Pi that started this agent can't be asked.",
+      "Blocked: the Pi that started this agent can't be asked.",
+    ],
+  );
+});
+
+test("a sub-agent in the same process doesn't answer for its parent's child", async (t) => {
+  const { promise, resolve } = Promise.withResolvers();
+  const [world, pi] = await start(t, (request) => (isFirst(request) ? promise : "done"), {
+    args: (world) => [...world.extension(...GUARDS), ...world.extension(...subAgents(ROOT))],
+  });
+  world.write("forbidden", "classified");
+  await pi.turn(delegate());
+  await pi.turn(call("sub_agent", { prompt: "hello", ending: "never" }), "hello back");
+  resolve(read("forbidden"));
+  await pi.told();
+  assert.equal(world.model.childRequests[1].fresh, "That is not allowed.");
+});
+
+test("a child has no tool that its parent lacks, and none that another extension owns", async (t) => {
+  const [world, pi] = await start(t, () => "done", { args: () => ["--exclude-tools", "bash,edit"] });
+  await world.run("bash", ["-c", NEW_REPOSITORY]);
+  for (const [at, run] of [delegate(), call("bg_run_pi_attested", AUDIT)].entries()) {
+    await pi.turn(run);
+    await pi.told(at + 1);
+  }
+  assert.deepEqual(world.model.childRequests.map(toolsOf), [["read"], ["read", "write"]]);
+  for (const tools of ["read,bash", "write,grep", "+bash", "*"]) {
+    const { text } = await pi.tool("bg_run_pi_attested", { ...AUDIT, extraPiArgs: ["-t", tools] });
+    assert.match(text, /that you have|no tool that you lack/);
+  }
+
+  const bare = await world.pi({ args: ["--no-builtin-tools"] });
+  assert.match((await bare.turn(delegate()))[0].text, /^Nothing was started: A child gets no tool that you lack/);
+  const ssh = join(ROOT, "node_modules/@earendil-works/pi-coding-agent/examples/extensions/ssh.ts");
+  const remote = await world.pi({ args: ["-e", ssh] });
+  const runs = [delegate(), call("fusion_investigate", inquiry), call("bg_run_pi_attested", AUDIT)];
+  for (const { text } of await remote.turn(runs)) assert.match(text, /Another extension owns \w+ \(.*ssh\.ts\)/);
+  await remote.turn(call("fusion_reason", { prompt: "Why?" }));
+  assert.match((await remote.told())[0], /completed/);
 });

@@ -50,7 +50,7 @@ export class Model {
     const spoken = fresh.filter((message) => message.role !== "system").map((message) => textOf(message.content));
     const request = { body, at, bytes: Buffer.byteLength(raw), fresh: spoken.join("\n") };
     // A child has no tool for jobs.
-    const isChild = this.child && !body.tools?.some((tool) => tool.function.name === "bg_status");
+    const isChild = this.child && !body.tools?.some((tool) => tool.function.name.startsWith("bg_"));
     (isChild ? this.childRequests : this.requests).push(request);
     this.onRequest();
     const step = isChild ? this.child : (this.script.shift() ?? this.fallback);
