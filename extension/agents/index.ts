@@ -1,5 +1,4 @@
 // Agents as jobs. This folder is loaded only if `PI_BG_FEATURES` asks for one of them.
-import { parseArgs } from "@earendil-works/pi-coding-agent";
 import { registerCommand } from "../commands/shared.ts";
 import { ANSWER, STARTED } from "../engine/constants.ts";
 import type { Answer } from "../engine/protocol.ts";
@@ -7,12 +6,11 @@ import { resultOf } from "../session/results.ts";
 import { listOf, maybe, number, objectOf, oneOf, text } from "../tools/arguments.ts";
 import { count, type Services, timeLimit } from "../tools/operations.ts";
 import { policyFrom, READS, RUNS, type Tool, tool } from "../tools/profiles.ts";
+import { toolsAskedBy } from "./extra-arguments.ts";
 import { fusionCommand, fusionTools } from "./fusion.ts";
 import { fusionModelsCommand } from "./fusion-models.ts";
-import { answerChildren, toolsFor } from "./guard.ts";
+import { answerChildren } from "./guard.ts";
 import { childOn, conversationOf, equip, launch, READ_ONLY_TOOLS } from "./launch.ts";
-
-const USUAL_TOOLS = ["read", "bash", "edit", "write"];
 
 function filled(name: string, value: string): string {
   if (!value.trim()) throw new Error(`${name} is empty.`);
@@ -91,10 +89,7 @@ const attested = tool(
     timeoutSeconds: maybe(number),
   },
   async (call, args) => {
-    const { messages, fileArgs, tools = USUAL_TOOLS } = parseArgs(args.extraPiArgs ?? []);
-    if (messages.length + fileArgs.length > 0) throw new Error("extraPiArgs may not add words or files to the prompt.");
-    const lacked = tools !== USUAL_TOOLS && tools.find((name) => !toolsFor(call, tools).includes(name));
-    if (lacked) throw new Error(`extraPiArgs may name only those of Pi's own tools that you have, and not ${lacked}.`);
+    const tools = toolsAskedBy(call, args.extraPiArgs ?? []);
     const child = {
       ...childOn(call.ctx, args),
       thinking: args.thinking,

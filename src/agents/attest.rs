@@ -15,10 +15,6 @@ use crate::job::ATTESTATION_FILE;
 use crate::output::one_line;
 use crate::sys::{self, files};
 
-/// They would change the keys, the mode, the model or the session that is attested.
-const RESERVED: &str = "--api-key --auth-file --agent-dir --mode -p --print --export --provider --model --models \
-                        --thinking -c --continue -r --resume --fork --session --session-id --session-dir";
-
 fn git(arguments: &[&str]) -> Result<String> {
     let output = Command::new("git").arg("--no-optional-locks").args(arguments).output().context("git can't be run")?;
     ensure!(output.status.success(), "git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
@@ -48,10 +44,6 @@ impl Attested {
 
     /// The tree is clean but for the report. Returns git's commit and tree.
     pub fn check(&self) -> Result<(String, String)> {
-        for word in self.child.extra_arguments.iter().flatten() {
-            let flag = word.split('=').next().unwrap_or_default();
-            ensure!(RESERVED.split_whitespace().all(|reserved| reserved != flag), "extraPiArgs may not hold {flag}.");
-        }
         self.child.ensure_fits(&self.prompt, 0)?;
         let except = format!(":(exclude,literal){}", self.report()?.display());
         let changes =

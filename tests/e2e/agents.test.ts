@@ -271,9 +271,9 @@ test("an attestation's hashes match its files, and a dirty or moved tree gets no
   const write = "mkdir -p out; echo fine >out/r.md";
 
   const prompt = ADOPTS ? `${write}; sleep 600 >/dev/null 2>&1 &` : write;
-  await attest(prompt);
+  await attest(prompt, { extraPiArgs: ["--offline", "-xt", "edit", ...world.extension("idle", "")] });
   assert.ok((await pi.told())[0].includes(`1: Attestation: ${attestationOf("j1")}`));
-  assert.deepEqual(world.processes(/^sleep/), []);
+  assert.deepEqual([world.processes(/^sleep/), toolsOf(world.model.childRequests[0])], [[], ["bash", "read", "write"]]);
   const attestation = JSON.parse(readFileSync(attestationOf("j1")));
   for (const { path, sha256 } of [attestation.prompt, attestation.events, attestation.report]) {
     assert.equal(createHash("sha256").update(readFileSync(path)).digest("hex"), sha256, path);
@@ -299,7 +299,11 @@ test("an attestation's hashes match its files, and a dirty or moved tree gets no
   for (const reportPath of ["../r.md", ".git/r", "out/link/r.md", "new/../../r.md", "out"]) {
     assert.match((await attest(write, { reportPath })).text, /inside the project/, reportPath);
   }
-  assert.match((await attest(write, { extraPiArgs: ["--api-key=x"] })).text, /may not hold --api-key/);
+  const refused =
+    "--api-key=x,--api-key x,--no-session,--append-system-prompt x,--system-prompt x,--skill x,-a,-c,--mode rpc,--help,--tools,-z";
+  for (const words of refused.split(",")) {
+    assert.match((await attest(write, { extraPiArgs: words.split(" ") })).text, /may hold only --tools/, words);
+  }
   for (const extraPiArgs of [["more"], ["@a"], ["--", "-x"]]) {
     assert.match((await attest(write, { extraPiArgs })).text, /may not add words or files/);
   }
@@ -312,10 +316,7 @@ test("each feature adds only its own, and where another extension owns bash, att
   assert.match(pi.said().join(), /attribution is not available/);
   const asked = { name: "a", provider: "local", model: "ant", prompt: "x", reportPath: "r" };
   assert.match((await pi.tool("bg_run_pi_attested", asked)).text, /Another extension owns bash/);
-  assert.match(
-    (await pi.tool("bg_input", { taskId: "j1", text: "ls" })).text,
-    /^Nothing was typed\. Another extension/,
-  );
+  assert.match((await pi.tool("bg_input", { taskId: "j1", text: "ls" })).text, /^Nothing was typed: another extension/);
   assert.doesNotMatch(toolsOf(world.model.requests[0]).join(), /fusion|delegate/);
 });
 
@@ -385,6 +386,8 @@ for (const standalone of [false, true]) {
       world.read("asked"),
       /^grep -rnE -e 'it'\\''s' forbidden\nfind forbidden -name '\*'\nls -A forbidden$/m,
     );
+    const loading = { ...AUDIT, extraPiArgs: world.extension("idle", "") };
+    assert.match((await pi.tool("bg_run_pi_attested", loading)).text, /no gate or redactor/);
     const folder = join(world.store, "jobs/j3/agent");
     const session = readdirSync(folder).find((name) => /_.*\.jsonl$/.test(name));
     assert.doesNotMatch(sent(world) + readFileSync(join(folder, session)), /s3cret|MIIsecret|classified/);
