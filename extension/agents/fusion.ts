@@ -116,7 +116,7 @@ async function runOf(
   const request = row.brief ? `${row.brief}\n${JSON.stringify(fields, null, 1)}` : String(values.prompt);
   const children = await Promise.all(
     fusionChildren(ctx).map((child, at) =>
-      equip(services, { ...child, ...LIMITS }, row.brief && at < CANDIDATES ? READ_ONLY_TOOLS : []),
+      equip(services, ctx, { ...child, ...LIMITS }, row.brief && at < CANDIDATES ? READ_ONLY_TOOLS : []),
     ),
   );
   const [evaluator, merger] = children.splice(CANDIDATES) as [Child, Child];

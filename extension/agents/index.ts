@@ -46,7 +46,7 @@ const delegate = tool(
     const task = { conversation: conversationOf(call.ctx, true), request: filled("prompt", args.prompt) };
     return launch(call, call.ctx, {
       about: `bg_delegate: ${args.prompt}`,
-      work: { delegate: { child: await equip(call, child, READ_ONLY_TOOLS), task } },
+      work: { delegate: { child: await equip(call, call.ctx, child, READ_ONLY_TOOLS), task } },
       job: { name: args.name, policy: policyFrom(args), answer: args.autoDeliver ?? "when_small" },
       timeout: timeLimit("timeoutSeconds", args.timeoutSeconds) ?? 1200,
       signal: call.signal,
@@ -95,10 +95,11 @@ const attested = tool(
       thinking: args.thinking,
       extraArguments: args.extraPiArgs,
     };
+    if (child.isVirtual) throw new Error("An attestation names one model, and a virtual model may pick any.");
     const [prompt, reportPath] = [filled("prompt", args.prompt), filled("reportPath", args.reportPath)];
     return launch(call, call.ctx, {
       about: `bg_run_pi_attested: ${prompt}`,
-      work: { attested: { child: await equip(call, child, tools), prompt, reportPath } },
+      work: { attested: { child: await equip(call, call.ctx, child, tools), prompt, reportPath } },
       job: { name: args.name },
       timeout: timeLimit("timeoutSeconds", args.timeoutSeconds),
       signal: call.signal,

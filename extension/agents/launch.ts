@@ -1,11 +1,11 @@
 // Turns what only Pi knows, its models, its conversation and how it is started, into a plan, and that into a job.
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { type ExtensionContext, getPackageDir } from "@earendil-works/pi-coding-agent";
+import { type ExtensionContext, getPackageDir, parseArgs } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "../engine/binary.js";
 import { wellFormed } from "../engine/client.ts";
 import type { JobOptions } from "../engine/protocol.ts";
@@ -40,14 +40,39 @@ export function childOn(ctx: ExtensionContext, route?: { provider: string; model
   if (ctx.modelRegistry.getProviderAuthStatus(model.provider).source === "runtime") {
     throw new Error(`A child can't use the key of --api-key. Log in to ${model.provider}, or set its key's variable.`);
   }
-  return { provider: model.provider, model: model.id, contextTokens: model.contextWindow };
+  const [isVirtual, contextTokens] = [model.api === "pi-virtual", Math.floor(model.contextWindow) || undefined];
+  return { provider: model.provider, model: model.id, isVirtual, contextTokens };
+}
+
+/** Pi's arguments for the extensions that this Pi has. */
+function sameExtensions(ctx: ExtensionContext): string[] {
+  const { extensions = [], noExtensions } = parseArgs(process.argv.slice(2));
+  return [
+    ctx.isProjectTrusted() ? "--approve" : "--no-approve",
+    ...(noExtensions ? ["--no-extensions"] : []),
+    ...extensions.flatMap((source) => ["-e", existsSync(source) ? resolve(source) : source]),
+  ];
+}
+
+/** A provider that comes with Pi as an extension has that one's name, and goes with the others unless it is asked for. */
+function builtInProvider({ hub }: Services, { provider }: Child): string[] {
+  const path = `builtin:${provider}`;
+  return hub.pi.getCommands().some(({ sourceInfo }) => sourceInfo.path === path) ? ["-e", path] : [];
 }
 
 /** Gives a child those of the `wanted` tools that it may have, and the extensions that it needs. */
-export async function equip(services: Services, child: Child, wanted: string[]): Promise<Child> {
+export async function equip(services: Services, ctx: ExtensionContext, child: Child, wanted: string[]): Promise<Child> {
   const tools = toolsFor(services, wanted);
   const guard = tools.length > 0 ? await guardArguments(services.hub) : [];
-  return { ...child, tools, extraArguments: [...guard, ...(child.extraArguments ?? [])] };
+  // Only an extension can route a virtual model, and Pi doesn't say which one does.
+  const loadsExtensions = child.loadsExtensions || child.isVirtual;
+  const extensions = loadsExtensions ? sameExtensions(ctx) : builtInProvider(services, child);
+  return {
+    ...child,
+    tools,
+    loadsExtensions,
+    extraArguments: [...guard, ...extensions, ...(child.extraArguments ?? [])],
+  };
 }
 
 /** The visible text that the model has. For a tool, that ends before the message that calls it. */

@@ -5,11 +5,15 @@ export type Plan = {
  */
 pi: Array<string>, work: Work, };
 export type Work = { "delegate": { child: Child, task: Task, } } | { "fusion": Fusion } | { "attested": Attested };
-export type Child = { provider: string, model: string, contextTokens: number, 
+export type Child = { provider: string, model: string, 
 /**
- * Absent for Pi's usual ones.
+ * It picks another model for each request, and its messages name that one.
  */
-tools?: Array<string>, loadsExtensions?: boolean, maxTurns?: number, maxToolCalls?: number, thinking?: string, extraArguments?: Array<string>, };
+isVirtual?: boolean, 
+/**
+ * Absent if the model doesn't say.
+ */
+contextTokens?: number, tools?: Array<string>, loadsExtensions?: boolean, maxTurns?: number, maxToolCalls?: number, thinking?: string, extraArguments?: Array<string>, };
 export type Task = { 
 /**
  * Each speaker and what they said.

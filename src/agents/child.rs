@@ -59,7 +59,8 @@ pub struct Runner {
 
 impl Child {
     pub fn ensure_fits(&self, prompt: &str, answers_to_come: u64) -> Result<()> {
-        let (needed, all) = (prompt.len() as u64 / BYTES_IN_TOKEN, self.context_tokens);
+        let Some(all) = self.context_tokens else { return Ok(()) };
+        let needed = prompt.len() as u64 / BYTES_IN_TOKEN;
         let room = all - RESERVED_TOKENS.min(all / 4) - answers_to_come * ANSWER_TOKENS.min(all / 16);
         ensure!(
             needed <= room,
@@ -74,12 +75,8 @@ impl Child {
         let mut words = vec!["--mode", "json", "--provider", &self.provider, "--model", &self.model];
         words.extend(["--no-skills", "--no-prompt-templates", "--no-themes", "--no-context-files"]);
         words.extend((self.loads_extensions != Some(true)).then_some("--no-extensions"));
-        let tools = self.tools.as_ref().map(|tools| tools.join(","));
-        match tools.as_deref() {
-            Some("") => words.push("--no-tools"),
-            Some(tools) => words.extend(["--tools", tools]),
-            None => {}
-        }
+        let tools = self.tools.as_deref().unwrap_or_default().join(",");
+        words.extend(if tools.is_empty() { vec!["--no-tools"] } else { vec!["--tools", &tools] });
         words.extend(self.thinking.iter().flat_map(|level| ["--thinking", level]));
         words.into_iter().map(String::from).chain(self.extra_arguments.clone().unwrap_or_default()).collect()
     }
@@ -99,7 +96,8 @@ impl Progress {
     /// Returns a line for each tool call. It fails as soon as the child would pass a limit.
     fn take(&mut self, message: Message, child: &Child) -> Result<Vec<String>> {
         let Message { provider, model, .. } = &message;
-        ensure!((provider, model) == (&child.provider, &child.model), "Pi used {provider}/{model} in its place");
+        let is_asked_for = child.is_virtual == Some(true) || (provider, model) == (&child.provider, &child.model);
+        ensure!(is_asked_for, "Pi used {provider}/{model} in its place");
         let calls = message.content.iter().filter(|block| block["type"] == "toolCall");
         let calls: Vec<String> =
             calls.map(|call| format!("{} {}", call["name"].as_str().unwrap_or("?"), call["arguments"])).collect();

@@ -29,8 +29,10 @@ plans! {
     pub struct Child {
         pub provider: String,
         pub model: String,
-        pub context_tokens: u64,
-        /// Absent for Pi's usual ones.
+        /// It picks another model for each request, and its messages name that one.
+        pub is_virtual: Option<bool>,
+        /// Absent if the model doesn't say.
+        pub context_tokens: Option<u64>,
         pub tools: Option<Vec<String>>,
         pub loads_extensions: Option<bool>,
         pub max_turns: Option<u64>,

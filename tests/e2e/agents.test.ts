@@ -461,3 +461,38 @@ test("a child has no tool that its parent lacks, and none that another extension
   await remote.turn(call("fusion_reason", { prompt: "Why?" }));
   assert.match((await remote.told())[0], /completed/);
 });
+
+test("children work on a virtual model that states no context size, behind the hooks", async (t) => {
+  const router = `pi.registerVirtualModel({
+    provider: "router", id: "auto", name: "Auto",
+    route: (_request, ctx) => ({ model: ctx.modelRegistry.find("local", "bee"), thinkingLevel: "off" }),
+  });`;
+  const child = (request) =>
+    isFirst(request) && request.body.tools?.length ? read("secrets") : request.fresh.slice(0, 9);
+  const [world, pi] = await start(t, child, {
+    args: (world) => [...world.extension("router", router), ...world.extension(...GUARDS), "--model", "router/auto"],
+  });
+  world.write("secrets", TOKEN);
+  await pi.turn(delegate());
+  assert.match((await pi.told())[0], /j1 completed[\s\S]*\n1: \[token\]$/);
+  await pi.turn(call("fusion_reason", { prompt: "Why?" }));
+  assert.match((await pi.told(2))[1], /j2 completed/);
+  assert.deepEqual([...new Set(world.model.childRequests.map(({ body }) => body.model))], ["bee"]);
+  const { text } = await pi.tool("bg_run_pi_attested", { ...AUDIT, provider: "router", model: "auto" });
+  assert.match(text, /names one model/);
+});
+
+test("a child works on llama.cpp, which Pi brings as an extension", async (t) => {
+  const world = await World.for(t, { env: { PI_BG_FEATURES: "delegate" } });
+  const { baseUrl, api } = JSON.parse(readFileSync(join(world.agentDir, "models.json"))).providers.local;
+  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  const model = { provider: "llama.cpp", id: "q", name: "q", api, baseUrl, input: ["text"], cost };
+  // As `/llama` leaves it.
+  const models = [{ ...model, contextWindow: 99_000, maxTokens: 999 }];
+  world.writeAgentFile("models-store.json", { "llama.cpp": { models, checkedAt: Date.now() } });
+  world.env.LLAMA_BASE_URL = new URL(baseUrl).origin;
+  world.model.child = ({ body }) => `from ${body.model}`;
+  const pi = await world.pi();
+  await pi.turn(delegate({ route: { provider: "llama.cpp", model: "q" } }));
+  assert.match((await pi.told())[0], /j1 completed[\s\S]*1: from q$/);
+});
