@@ -124,6 +124,8 @@ pub struct Monitor {
     baseline: Option<(u64, Vitals)>,
     was_busy: bool,
     idle_since: u64,
+    /// Its use of the CPU by then, so that a little in each window adds up.
+    idle_cpu_ms: u64,
     progressed_at: u64,
     sayings: HashSet<String>,
     /// Its last output held nothing new.
@@ -169,18 +171,25 @@ impl Monitor {
         (self.looked_at, self.urls, self.vitals) = (now, urls, vitals.clone());
         let Some((at, old)) = self.baseline.take_if(|(at, _)| now >= *at + WORK_WINDOW_MS) else {
             if self.baseline.is_none() {
+                self.idle_cpu_ms = vitals.cpu_ms;
                 (self.baseline, self.idle_since, self.progressed_at) = (Some((now, vitals)), now, now);
             }
             return;
         };
-        let used = |percent: u64| vitals.cpu_ms.saturating_sub(old.cpu_ms) > 2 * TICK_MS + (now - at) * percent / 100;
+        let used = |percent: u64, since: u64, before: u64| {
+            vitals.cpu_ms.saturating_sub(before) > 2 * TICK_MS + (now - since) * percent / 100
+        };
         // A reloader polls its files, and a loop starts its commands again, so neither is ever quite idle.
-        self.was_busy = used(10);
+        self.was_busy = used(10, at, old.cpu_ms);
         let is_sure = self.was_busy || vitals.stored != old.stored || vitals.is_paused;
         let has_written = vitals.written != old.written && self.printed.at < at;
-        let has_worked = is_sure || has_written || used(1) || vitals.pids != old.pids;
+        let has_worked = is_sure
+            || has_written
+            || used(1, at, old.cpu_ms)
+            || used(1, self.idle_since, self.idle_cpu_ms)
+            || vitals.pids != old.pids;
         if has_worked {
-            self.idle_since = now;
+            (self.idle_since, self.idle_cpu_ms) = (now, vitals.cpu_ms);
         }
         if is_sure || (has_worked && !self.repeats_itself()) {
             self.progressed_at = now;

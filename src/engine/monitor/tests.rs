@@ -237,6 +237,9 @@ fn no_alarm_is_raised_for_a_job_that_goes_on() {
 
 #[test]
 fn work_puts_an_alarm_off() {
+    let mut light = job(Run).doing(|now| Vitals { cpu_ms: now / 30, ..idle(0) });
+    light.traits.silent_after_ms = Some(2000);
+    assert_eq!(light.incident(), None);
     let works_for_a_minute = |now: u64| Vitals { cpu_ms: now.min(60_000) / 2, ..idle(0) };
     assert!(matches!(
         job(Run).prints(100, "3 passed\n").doing(works_for_a_minute).incident(),
