@@ -199,7 +199,14 @@ export class Bash {
     const run = await this.plan(input, ctx, how);
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
-      other && (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, input, ...streams)));
+      other &&
+      (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, input, ...streams)).catch(
+        messageOf,
+      ));
+    if (typeof relay === "string") {
+      if (job) throw new Error(`bg-handoff failed: ${relay}. Nothing was started.`);
+      return this.#fallBack(new EngineFault(relay), ctx, builtIn);
+    }
     if (relay) relay.onUpdate = onUpdate;
     else onUpdate?.({ content: [], details: undefined });
     let latest: Snapshot | undefined;

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { GUARDS, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
+import { fakeTool, LINUX_ONLY, LISTENER, ROOT, refusing, until, World } from "../support/world.ts";
 
 const EXAMPLES = `${ROOT}/node_modules/@earendil-works/pi-coding-agent/examples/extensions`;
 const run = (command, rest) => call("bg_run", { command, ...rest });
@@ -118,3 +118,9 @@ for (const [example, more] of [
     assert.equal(/echo early/.test(world.read("by-ssh")), example === "ssh.ts");
   });
 }
+
+test("where no socket can be made, the owner still runs each command", LINUX_ONLY, async (t) => {
+  const world = await World.for(t);
+  const pi = await world.pi({ wrapper: refusing("bind"), args: world.extension(...SANDBOX) });
+  assert.deepEqual([(await pi.bash("echo $INSIDE")).text, world.read("owned")], ["yes\n", "echo $INSIDE\n"]);
+});
