@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use ts_rs::TS;
 
+use super::hooks::Question;
 use super::results::{Answer, JobList, JobReport, Output, Started, Waiting};
 use super::*;
 use crate::config::{Domain, ExplicitTimeout, Mode, OnSessionChange, Profile, Settings};
 use crate::control::wire::Snapshot;
-use crate::engine::monitor::Audience;
+use crate::engine::monitor::{Audience, Incident};
 use crate::job::{Delivery, JobId, Policy, Status, Stopper};
 use crate::route::Caller;
 use crate::testing::assert_generated;

@@ -1,0 +1,217 @@
+//! What the engine says to the extension.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::hooks::Question;
+use super::{Met, Telling};
+use crate::config::Settings;
+use crate::control::wire::Snapshot;
+use crate::engine::monitor::Incident;
+use crate::job::{JobId, Policy, Status, Stopper};
+
+macro_rules! answers {
+    ($($item:item)*) => {
+        $(
+            #[derive(Clone, Debug, Serialize)]
+            #[serde(rename_all = "camelCase")]
+            #[cfg_attr(test, derive(ts_rs::TS))]
+            $item
+        )*
+    };
+}
+
+answers! {
+    pub struct Greeting {
+        pub protocol: &'static str,
+        pub settings: Settings,
+        pub wait_tools: bool,
+        pub features: Vec<String>,
+        pub notices_wait_for_run_end: bool,
+        pub config_path: String,
+        pub config_problems: Vec<String>,
+        pub store_warnings: Vec<String>,
+        pub system_warning: Option<String>,
+    }
+
+    /// A job as the extension mirrors it. Its texts are safe to draw.
+    #[derive(PartialEq)]
+    pub struct JobView {
+        pub id: JobId,
+        pub key: String,
+        /// The name, or else the command.
+        pub label: String,
+        pub name: Option<String>,
+        pub command: String,
+        pub cwd: String,
+        pub log_path: String,
+        pub status: Status,
+        /// The name of its monitor's state.
+        pub state: &'static str,
+        /// How it ended, in words.
+        pub outcome: Option<String>,
+        pub stopped_by: Option<Stopper>,
+        /// A signal ended it just as a command of the model's sent one.
+        pub killed_by_model: bool,
+        pub started_at: u64,
+        pub ended_at: Option<u64>,
+        /// It has ended, but what it left still runs.
+        pub lingering: bool,
+        pub anchor: Option<String>,
+        pub in_session: bool,
+        /// Whose it is, if it only shares the project.
+        pub foreign: Option<&'static str>,
+        pub by_person: bool,
+        pub hidden: bool,
+        pub tty: bool,
+        pub watches: bool,
+        /// The last line that has matched its `watch`.
+        pub last_match: Option<u64>,
+        pub after: Option<JobId>,
+        /// It is meant to run on, so its errors are looked for.
+        pub serves: bool,
+        /// One that it has not got over, and the person has not looked at.
+        pub error: Option<String>,
+        /// No other living agent is responsible for telling it.
+        pub ours: bool,
+        pub policy: Option<Policy>,
+        /// It is not known to run on for good.
+        pub finite: bool,
+        /// As last seen.
+        pub urls: Vec<String>,
+        pub incident: Option<Incident>,
+        pub detached: bool,
+        pub seen: bool,
+        pub told: bool,
+    }
+
+    pub struct Description {
+        pub id: JobId,
+        pub name: Option<String>,
+        pub command: String,
+        pub cwd: String,
+        pub pid: Option<i32>,
+        pub exit_code: Option<i32>,
+        pub signal: Option<&'static str>,
+        pub bytes_written: u64,
+        pub is_agent: bool,
+        pub timeout_seconds: Option<f64>,
+    }
+
+    pub struct Slice {
+        pub text: String,
+        pub bytes_read: usize,
+        pub truncated: bool,
+    }
+
+    pub struct Aside {
+        pub telling: Telling,
+        /// For the person.
+        pub lines: Vec<String>,
+        /// The jobs of which it tells an error.
+        pub alerted: Vec<JobId>,
+    }
+
+    pub struct ToldIncident {
+        pub key: String,
+        pub name: String,
+        /// For the person.
+        pub summary: String,
+    }
+
+    /// A tool's result.
+    pub struct Reply {
+        pub telling: Telling,
+        /// The structured result.
+        pub data: Value,
+        /// One line for the person.
+        pub summary: String,
+        /// What may still run after a stop. The text has these too.
+        pub warnings: Vec<String>,
+        /// It tells what a notice would have woken the model for, so a wait after it must not hold it back.
+        pub is_news: bool,
+    }
+
+    #[serde(tag = "kind", rename_all_fields = "camelCase")]
+    pub enum RunOutcome {
+        Job {
+            id: JobId,
+            reply: Reply,
+            /// What a restart stopped, which precedes the reply.
+            replaced: Telling,
+            /// `AwaitStart` may have more to say.
+            is_starting: bool,
+        },
+        Finished {
+            snapshot: Snapshot,
+            /// Absent if it was aborted or timed out.
+            exit_code: Option<i32>,
+            timed_out: bool,
+            long_output: Option<(String, bool)>,
+            /// What the model should know besides, such as leftovers.
+            note: Option<String>,
+            leftovers: Option<JobId>,
+        },
+    }
+
+    pub struct Checked {
+        pub job: JobId,
+        /// Its id, and its name if it has one.
+        pub label: String,
+        /// Present if there is nothing to wait for.
+        pub reply: Option<Reply>,
+        /// The last line that matches, though the model has been shown it.
+        pub stale: Option<u64>,
+    }
+
+    pub struct Watched {
+        pub met: Met,
+        /// It held when the watch began.
+        pub already: bool,
+    }
+
+    pub struct Notice {
+        pub telling: Telling,
+        /// For each of the endings that fit, the cause if it is a failure.
+        pub endings: Vec<Option<String>>,
+        /// One line for the person about each of the waits that fit.
+        pub waits: Vec<String>,
+        /// The same for the matches.
+        pub matches: Vec<String>,
+        pub incidents: Vec<ToldIncident>,
+    }
+
+    pub struct View {
+        /// With their colours.
+        pub rows: Vec<(u64, String)>,
+        /// Its column, if the rows are a screen's.
+        pub cursor: Option<usize>,
+        pub lines: u64,
+        pub bytes: u64,
+    }
+
+    #[serde(tag = "type", rename_all_fields = "camelCase")]
+    pub enum Message {
+        Answer { request: u64, value: Value },
+        /// The request can't be done as it was asked.
+        Failure { request: u64, error: String },
+        /// bg-handoff itself failed.
+        Fault { request: u64, error: String, did_nothing: bool },
+        /// From here on the command may have run.
+        Starting { request: u64 },
+        Ask { request: u64, ticket: u64, question: Question },
+        Progress { request: u64, snapshot: Snapshot },
+        Job { job: Box<JobView> },
+        Removed { job: JobId },
+    }
+}
+
+impl Reply {
+    pub fn new(telling: Telling, data: Value, summary: String) -> Self {
+        Self { telling, data, summary, warnings: Vec::new(), is_news: false }
+    }
+
+    pub fn news_if(self, is_news: bool) -> Self {
+        Self { is_news, ..self }
+    }
+}
