@@ -122,6 +122,7 @@ export const routing = (): Promise<void> =>
       tempDir,
       pid: process.pid,
       session: "bench",
+      unattended: false,
       siblings: [],
       cwd,
       anchors: [],

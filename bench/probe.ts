@@ -7,7 +7,8 @@ export default function probe(pi: ExtensionAPI): void {
   const started = new Map<string, number>();
   const times: number[] = [];
   pi.on("tool_call", ({ toolCallId }) => void started.set(toolCallId, performance.now()));
-  pi.on("tool_result", ({ toolCallId }) => {
+  // A `tool_result` hook would count as a redactor.
+  pi.on("tool_execution_end", ({ toolCallId }) => {
     times.push(performance.now() - (started.get(toolCallId) ?? Number.NaN));
   });
   pi.registerCommand("times", { handler: async (_args, ctx) => ctx.ui.notify(JSON.stringify(times.splice(0))) });
