@@ -1,6 +1,8 @@
 //! `ls`, `wait` and `kill`.
 
+use std::collections::HashSet;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -25,8 +27,8 @@ pub fn all(jobs: &Jobs) -> Vec<Entry> {
     jobs.table.select(|_| true)
 }
 
-pub fn list(jobs: &Jobs, as_json: bool, only_running: bool, out: &mut impl Write) -> Result<()> {
-    jobs.store.load_all().1.iter().for_each(|warning| super::warn(warning));
+pub fn list(jobs: &Arc<Jobs>, as_json: bool, only_running: bool, out: &mut impl Write) -> Result<()> {
+    jobs.resume(&HashSet::new()).iter().for_each(|warning| super::warn(warning));
     let (processes, settings) = (ProcessTable::read(), &jobs.config().settings);
     let glance = |Entry { mut job, .. }| {
         if !job.is_over() {

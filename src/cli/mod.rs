@@ -148,7 +148,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     let find = |id: &str, will_change| quietly().and_then(|jobs| Ok((jobs::find(&jobs, id, will_change)?, jobs)));
     let mut code = 0;
     match command {
-        Command::Ls { json, running } => jobs::list(&*quietly()?, json, running, out)?,
+        Command::Ls { json, running } => jobs::list(&quietly()?, json, running, out)?,
         Command::Search { pattern } => code = logs::search(&*quietly()?, &pattern, out)?,
         Command::Logs(options) => code = logs::print(&*quietly()?, &options, out)?,
         Command::Attach(Target { id }) => attach::attach(find(&id, true)?.0)?,

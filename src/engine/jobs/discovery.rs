@@ -5,8 +5,7 @@ use std::env::var_os;
 use std::sync::Arc;
 
 use super::Jobs;
-use crate::control::wire::Order;
-use crate::control::{self};
+use crate::control::{self, wire::Order};
 use crate::job::JobId;
 use crate::store::Job;
 use crate::sys;
@@ -22,15 +21,15 @@ pub struct Examined {
 }
 
 impl Jobs {
-    /// At an agent's start. It adopts what an earlier Pi has left to the session, and settles any job whose keeper has
+    /// Takes up the whole store. An agent adopts what an earlier Pi has left to the session, and settles any job whose keeper has
     /// died. Returns warnings.
     pub fn resume(self: &Arc<Self>, anchors: &HashSet<String>) -> Vec<String> {
         let (jobs, warnings) = self.store.load_all();
-        if !jobs.is_empty() {
+        if !jobs.is_empty() && self.agent().is_some() {
             self.prune_soon();
         }
         self.examined.lock().ids.extend(jobs.iter().map(Job::id));
-        for job in jobs.into_iter().rev() {
+        for job in jobs.into_iter().rev().filter(|job| self.may_see(job)) {
             let (id, is_anchored) = (job.id(), job.record.spec.anchor.as_ref().is_some_and(|it| anchors.contains(it)));
             self.take_up(job, is_anchored);
             let (viewer, entry) = (&self.table.viewer, self.table.get(id).ok());
@@ -58,10 +57,9 @@ impl Jobs {
         for id in &stored - &examined.ids {
             match self.store.load(id) {
                 Ok(None) => continue,
-                // Pi sets this variable for the model's commands.
-                Ok(Some(job))
-                    if job.record.spec.hidden && self.agent().is_none() && var_os("PI_SESSION_ID").is_some() => {}
-                Ok(Some(job)) if !is_child(&job) && self.table.get(id).is_err() => self.take_up(job, false),
+                Ok(Some(job)) if self.may_see(&job) && !is_child(&job) && self.table.get(id).is_err() => {
+                    self.take_up(job, false)
+                }
                 _ => {}
             }
             examined.ids.insert(id);
@@ -76,10 +74,17 @@ impl Jobs {
         let session = self.agent().map(|agent| &agent.session);
         let in_session = is_anchored || (session.is_some() && job.record.spec.session.as_ref() == session);
         let follows = session.is_some() && (in_session || self.table.viewer.owns(&job) || self.shares_project(&job));
-        let link = (follows || !job.may_have_keeper()).then(|| control::attach(&mut job)).flatten();
+        let link = (follows || ((job.ending.is_none() || job.left_processes()) && !job.may_have_keeper()))
+            .then(|| control::attach(&mut job))
+            .flatten();
         if follows || session.is_none() {
             self.admit(job, link, None, in_session);
         }
+    }
+
+    /// Pi sets this variable for the model's commands.
+    fn may_see(&self, job: &Job) -> bool {
+        !job.record.spec.hidden || self.agent().is_some() || var_os("PI_SESSION_ID").is_none()
     }
 
     fn shares_project(&self, job: &Job) -> bool {

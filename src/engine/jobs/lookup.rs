@@ -25,31 +25,33 @@ impl Jobs {
     /// The job is followed from now on, if it was not.
     pub fn lookup(&self, asked: &str, asker: Asker) -> Result<Entry> {
         self.discover();
-        let visible = self.table.select(|entry| asker.is_person || !entry.job.record.spec.hidden);
-        self.attach(choose(asked.trim(), &visible, &self.table.viewer, asker)?.job.id())
+        let is_visible = |entry: &Entry| asker.is_person || !entry.job.record.spec.hidden;
+        let chosen =
+            |entries: &[&Entry]| choose(asked.trim(), entries, &self.table.viewer, asker).map(|it| it.job.id());
+        self.attach(self.table.among(is_visible, chosen)?)
     }
 }
 
 /// A name means the viewer's own job before another's, a running one before one that has ended, and a restart rather
 /// than what it replaced. `entries` come newest first.
-fn choose<'a>(asked: &str, entries: &'a [Entry], viewer: &Viewer, asker: Asker) -> Result<&'a Entry> {
+fn choose<'a>(asked: &str, entries: &[&'a Entry], viewer: &Viewer, asker: Asker) -> Result<&'a Entry> {
     let mut lineages = HashSet::new();
     let is_named =
         |job: &Job| job.record.spec.name.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case(asked));
     let mut named: Vec<&Entry> =
-        entries.iter().filter(|it| is_named(&it.job) && lineages.insert(&it.lineage)).collect();
+        entries.iter().copied().filter(|it| is_named(&it.job) && lineages.insert(&it.lineage)).collect();
     if named.iter().any(|entry| viewer.foreign(entry).is_none()) {
         named.retain(|entry| viewer.foreign(entry).is_none());
     }
     let running: Vec<&Entry> = named.iter().copied().filter(|entry| entry.job.ending.is_none()).collect();
     let jobs = |entries: &[&'a Entry]| entries.iter().map(|entry| &*entry.job).collect::<Vec<&Job>>();
-    let numbered = entries.iter().find(|entry| asked.parse() == Ok(entry.job.id()));
+    let numbered = entries.iter().copied().find(|entry| asked.parse() == Ok(entry.job.id()));
     match (numbered, running.first().or(named.first())) {
         (Some(numbered), Some(named)) if named.job.id() != numbered.job.id() && !asked.starts_with(['j', 'J']) => {
             bail!(wording::name_and_number(asked, &named.job, &numbered.job))
         }
         (Some(numbered), _) => Ok(numbered),
-        (None, None) => bail!(wording::unknown_job(asked, &jobs(&entries.iter().collect::<Vec<_>>()))),
+        (None, None) => bail!(wording::unknown_job(asked, &jobs(entries))),
         _ if running.len() > 1 => bail!(wording::ambiguous_name(asked, &jobs(&running))),
         (None, Some(named)) => match viewer.foreign(named).filter(|_| asker.will_change) {
             Some(whose) => bail!(wording::only_by_id(&named.job, whose)),
@@ -87,7 +89,8 @@ mod tests {
         ];
         let viewer = Viewer { agent: None, cwd: "/here".into() };
         let meant = |asked, asker| {
-            choose(asked, &entries, &viewer, asker).map_or_else(|it| it.to_string(), |it| it.job.id().to_string())
+            choose(asked, &entries.each_ref(), &viewer, asker)
+                .map_or_else(|it| it.to_string(), |it| it.job.id().to_string())
         };
         for (asked, id) in [("api", "j3"), ("web", "j10"), ("j9", "j9"), ("J1", "j1"), ("j2", "j2"), ("6", "j6")] {
             assert_eq!(meant(asked, Asker::CHANGER), id);

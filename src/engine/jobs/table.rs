@@ -205,6 +205,11 @@ impl Table {
         self.entries.lock().by_id.values().rev().filter(|entry| wanted(entry)).cloned().collect()
     }
 
+    /// The same with no copies, of which many calls at once would make too many.
+    pub(super) fn among<T>(&self, wanted: impl Fn(&Entry) -> bool, work: impl FnOnce(&[&Entry]) -> T) -> T {
+        work(&self.entries.lock().by_id.values().rev().filter(|entry| wanted(entry)).collect::<Vec<_>>())
+    }
+
     pub fn get(&self, id: JobId) -> Result<Entry> {
         self.entries.lock().by_id.get(&id).cloned().with_context(|| format!("There is no job {id} any more."))
     }
