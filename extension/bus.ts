@@ -45,8 +45,6 @@ export function registerBus({ hub, bash }: Services): void {
   const announced = shared[ANNOUNCED];
   /** Described at their end, since they may be cleared away before they can be announced. */
   const ended = new Map<string, Promise<object | undefined>>();
-  /** An ending must not overtake the response that names its job. */
-  let changesUnderWay = 0;
   const ours = (): JobView[] => hub.jobList().filter((job) => !job.foreign && !job.hidden);
 
   /** Another owner of the bus would run each request too. Pi's tools can't be asked for while extensions load. */
@@ -145,12 +143,12 @@ export function registerBus({ hub, bash }: Services): void {
       KINDS.text(it) ? it : "malformed",
     );
     const weight = Number(operation === "run" || operation === "kill");
-    changesUnderWay += weight;
+    hub.changesUnderWay += weight;
     const outcome = await resultFor(request).then(
       (result) => ({ ok: true, result }),
       (error) => ({ ok: false, error: oneLine(messageOf(error)) }),
     );
-    changesUnderWay -= weight;
+    hub.changesUnderWay -= weight;
     if (hub.hasEnded) return;
     events.emit(channel("response"), { schema_version: schema("response"), request_id, operation, ...outcome });
     if (weight) hub.changed();
@@ -172,7 +170,7 @@ export function registerBus({ hub, bash }: Services): void {
     }
     for (const [key, described] of ended) {
       const task = await described;
-      if (changesUnderWay > 0 || hub.hasEnded) return;
+      if (hub.changesUnderWay > 0 || hub.hasEnded) return;
       if (!ended.delete(key) || !task) continue;
       announced.set(key, true);
       events.emit(channel("terminal"), { schema_version: schema("terminal"), task });

@@ -85,6 +85,7 @@ export class Notices {
     const hub = this.#hub;
     const silent = this.#ended().filter((job) => this.#urgeOf(job) === "silent");
     if (silent.length > 0) settle(hub.pi, { keys: silent.map((job) => job.key) });
+    if (hub.changesUnderWay > 0) return;
     const told = this.#ended().filter((job) => !job.told && hub.ledger.told.has(job.key));
     for (const job of told) job.told = true;
     if (told.length > 0) hub.request("mark", { seen: [], told: told.map((job) => job.id) }).catch(() => {});

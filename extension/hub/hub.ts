@@ -58,6 +58,8 @@ export class Hub {
   readonly parentCalls = new Map<string, string>();
   /** Those of this turn's results, which reach the session only when all its calls are done. */
   receiptsUnderWay: Receipt[] = [];
+  /** Starts and stops on the event bus. Until each has its response, no ending is announced there and no job is let go. */
+  changesUnderWay = 0;
   /** Another extension has `bg_run`, and so the event bus. */
   hasRival = (): boolean => this.pi.getAllTools().some(({ name }) => name === "bg_run");
   /** Set by the tools, which know which of them are active. */

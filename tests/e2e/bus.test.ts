@@ -20,8 +20,8 @@ const job = (command, rest) => ({
   ...rest,
 });
 
-async function start(t, more = () => []) {
-  const world = await World.for(t);
+async function start(t, more = () => [], config = undefined) {
+  const world = await World.for(t, { config });
   const client = world.extension("client", CLIENT, 'import { appendFileSync } from "node:fs";');
   const pi = await world.pi({ args: [...client, ...more(world)] });
   const frames = () =>
@@ -150,10 +150,14 @@ test("each of many quick jobs has one terminal event, through pruning and a relo
       payload: { name: "quick", command: \`true \${at}\`, isAgent: false, notifyOnCompletion: false, triggerOnCompletion: false },
     });
   } });`;
-  const { pi, frames, endings } = await start(t, (world) => world.extension("burst", burst));
+  const { pi, frames, endings } = await start(t, (world) => world.extension("burst", burst), { keepJobs: 1 });
   for (const from of [0, 100]) {
     await pi.command(`/burst ${from}`);
-    await until(() => frames().filter((frame) => frame.ok).length === from + 100);
+    await until(() => frames().filter((frame) => "ok" in frame).length === from + 100);
+    assert.deepEqual(
+      frames().flatMap((frame) => frame.error ?? []),
+      [],
+    );
     await pi.command("/do-reload");
   }
   await until(() => endings().length >= 200);
