@@ -30,7 +30,7 @@ export const MAX_TIMEOUT_SECONDS = 2_147_483.647;
 const WAIT = {
   type: "boolean",
   description:
-    "true if you have nothing else to do until it ends: saves a request. Still returns early for a server, a prompt or the user.",
+    "Set it if you need the result next. Gives a long run's key lines, so use no | tail. Returns early for a server, prompt or hang.",
 };
 
 interface Invocation extends Streams {

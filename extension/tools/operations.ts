@@ -92,10 +92,10 @@ function ensureMayWait({ hub }: Call): void {
   }
 }
 
-function armed({ order }: Call, what: string, seconds: number, remark = ""): Result {
-  // After other calls, the model mostly reads this together with the notice.
-  const isAlone = order.batch.names.length === 1;
-  const text = `Waiting ${what}.${remark} ${isAlone ? "End your turn now" : "Unless a notice follows, end your turn"}; you will be woken.`;
+function armed({ order, id }: Call, what: string, seconds: number, remark = ""): Result {
+  // A wait that comes last ends the turn itself, and is read together with its notice.
+  const advice = order.batch.namesAfter(id).length > 0 ? " End your turn to be woken." : "";
+  const text = `Waiting ${what}.${remark}${advice}`;
   const data: Waiting = { waiting: true, seconds };
   return { ...resultOf({ telling: { text, receipts: [] }, summary: `waiting ${what}`, data }), terminate: true };
 }

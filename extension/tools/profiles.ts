@@ -70,7 +70,7 @@ const handoffTools: Tool[] = [
     {
       name: "bg_run",
       description:
-        "Start a job. restart: stop its twin first. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed first, or server:ready.",
+        "Start a job; returns when a server listens. name works as taskId. restart: replace this command's job. detach: outlive Pi. tty: take input. watch: regex that wakes you. after: job to succeed first, or server:ready.",
       roles: { run: "bg_run", restart: "bg_run with restart: true" },
       isStart: true,
       followsCommands: true,
@@ -103,7 +103,7 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_logs",
-      description: "Read a job's new lines, last N (tail), a range, or regex matches (grep).",
+      description: "Read a job's new lines, or a part. grep: regex.",
       roles: { logs: "bg_logs" },
       repair: repairTail,
       outputSchema: OUTPUT,
@@ -135,7 +135,7 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_wait",
-      description: "End your turn; be woken in 1-300 seconds.",
+      description: "Sleep 1-300 seconds.",
       isWait: true,
       outputSchema: WAITING,
       annotations: READS,
@@ -146,7 +146,7 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_wait_for_task",
-      description: "End your turn; wake at the job's end, or at until: 'ready' (port open) or a regex in new output.",
+      description: "Sleep until the job ends, or until: 'ready' or a regex in new output.",
       roles: { watch: "bg_wait_for_task" },
       isWait: true,
       outputSchema: WAITING,
@@ -158,7 +158,7 @@ const handoffTools: Tool[] = [
   tool(
     {
       name: "bg_input",
-      description: "Type text (newline is Enter), then keys ('Down Enter Escape Ctrl+C'), into a tty job.",
+      description: "Type text (newline is Enter), then keys ('Down Enter Ctrl+C'), into a tty job.",
       roles: { input: "bg_input" },
       repair: (args) => (Array.isArray(args.keys) ? { ...args, keys: args.keys.join(" ") } : args),
       followsCommands: true,

@@ -14,15 +14,16 @@ async function start(t, config) {
 }
 
 /** Checks the tools on offer, and that nothing the model was sent or can read names another profile's. */
-function assertVocabulary(world, own, foreign) {
+async function assertVocabulary(world, pi, own, foreign) {
+  await pi.command("/skill:background-commands");
+  await pi.until(() => world.model.timesSent("# Background commands") === 1);
   const { body } = world.model.requests.at(-1);
   assert.deepEqual(
     body.tools.map((tool) => tool.function.name),
     ["read", "bash", "edit", "write", ...own],
   );
-  const skill = readFileSync(/<location>(.*?)</.exec(JSON.stringify(body))[1], "utf8");
-  assert.ok(skill.includes(own[0]));
-  assert.doesNotMatch(JSON.stringify(world.model.requests) + skill, foreign);
+  assert.ok(world.model.requests.at(-1).fresh.includes(own[0]));
+  assert.doesNotMatch(JSON.stringify(world.model.requests), foreign);
 }
 
 test("bg-bash: its tools, one window for all commands, and a notice at the run's end", async (t) => {
@@ -53,7 +54,7 @@ test("bg-bash: its tools, one window for all commands, and a notice at the run's
     notice.match(/^\d+(?=: )/gm).map(Number),
     Array.from({ length: 40 }, (_, at) => 361 + at),
   );
-  assertVocabulary(world, ["job_status", "job_output", "job_kill"], /bg_[a-z]+/);
+  await assertVocabulary(world, pi, ["job_status", "job_output", "job_kill"], /bg_[a-z]+/);
   const ours = JSON.parse(await pi.command("/tools")).filter((tool) => tool.name.startsWith("job_"));
   assert.deepEqual(
     ours.map((tool) => tool.annotations.readOnlyHint),
@@ -121,7 +122,7 @@ test("bg: one tool that answers in compact JSON, where queue starts no turn and 
   assert.match(await bg({ action: "spawn" }), /command is missing/);
   assert.match(await bg({ action: "stop" }), /pid is missing/);
   assert.equal((await pi.bash("echo $PPID")).text, `${pi.child.pid}\n`);
-  assertVocabulary(world, ["bg"], /bg_[a-z]+|job_(status|output|kill|list)/);
+  await assertVocabulary(world, pi, ["bg"], /bg_[a-z]+|job_(status|output|kill|list)/);
   await pi.send({ type: "new_session" });
   assert.deepEqual(
     JSON.parse(await bg({ action: "status" })).jobs.map((job) => job.pid),

@@ -4,7 +4,7 @@ import { chmodSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
-import { copyOfPackage, ROOT, World } from "../support/world.ts";
+import { copyOfPackage, World } from "../support/world.ts";
 
 const toolsOf = (world) => world.model.requests.at(-1).body.tools.map((tool) => tool.function.name);
 const foreignTool = (name) =>
@@ -16,10 +16,9 @@ test("all that bg-handoff adds to a request is at most 3,200 bytes", async (t) =
   await (await world.pi({ extension: null })).turn("ok");
   await (await world.pi()).turn("ok");
   const [alone, ours] = world.model.requests;
-  assert.match(JSON.stringify(ours.body), /<name>background-commands<.*\[bg-handoff\] Servers.*"bg_input"/);
-  // The skill's listing holds the package's path, for which 70 bytes are allowed.
-  const added = ours.bytes - alone.bytes - Buffer.byteLength(ROOT) + 70;
-  assert.ok(added <= 3200, `${added} bytes`);
+  assert.match(JSON.stringify(ours.body), /\[bg-handoff\] In bash.*"bg_input"/);
+  assert.doesNotMatch(JSON.stringify(ours.body), /background-commands/);
+  assert.ok(ours.bytes - alone.bytes <= 2600, `${ours.bytes - alone.bytes} bytes`);
 });
 
 test("a config file as people save it applies its good fields and reports each problem once", async (t) => {
@@ -109,7 +108,7 @@ for (const [when, body] of [
     const [own, job] = await pi.turn(bash("true"), call("bg_run", { command: "echo x >escaped" }));
     assert.deepEqual([own.text, job.data.job_id, pi.said()], ["foreign", "j1", []]);
     await pi.command("/bg echo y >escaped");
-    assert.match((await pi.told(2)).join("\n"), /j1 completed.*\n.*\n1: foreign[\s\S]*j2 completed/);
+    assert.match((await pi.told(2)).join("\n"), /j1 completed.*\n1: foreign[\s\S]*j2 completed/);
     assert.equal(world.read("escaped"), "");
   });
 }

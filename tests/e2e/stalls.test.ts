@@ -74,10 +74,7 @@ test("a prompt that no result has shown is told once, under the job's policy, an
     tty: true,
   });
   gate.open();
-  assert.match(
-    (await pi.told())[0],
-    /j1 is waiting for input.*\nAnswer with bg_input\.\n.*\n1: Overwrite\? \[y\/N\] $/,
-  );
+  assert.match((await pi.told())[0], /j1 is waiting for input.*\nAnswer with bg_input\.\n1: Overwrite\? \[y\/N\] $/);
   assert.equal(world.model.requests.length, 2);
   await pi.tool("bg_input", { taskId: "j1", text: "y" });
   const from = await pi.begin(call("bg_input", { taskId: "j1", text: "\n" }));

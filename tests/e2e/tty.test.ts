@@ -88,7 +88,7 @@ test("the terminal answers a program that asks where the cursor is", async (t) =
 test("bars that are redrawn give their last frame, and the log stays raw", async (t) => {
   const bars = `for i in {1..39}; do (( i > 1 )) && printf '\\e[2A'; printf '\\e[2Ka %d\\n\\e[2Kb %d\\n' $i $i; done`;
   const { pi, log } = await start(t, bars);
-  assert.match((await pi.told())[0], /output\.log\n77: a 39\n78: b 39$/);
+  assert.match((await pi.told())[0], /done`\n77: a 39\n78: b 39$/);
   assert.equal((await pi.tool("bg_logs", { taskId: "j1" })).data.output, "77: a 39\n78: b 39");
   assert.equal(readFileSync(log, "utf8").split("\x1b[2A").length, 39);
 });

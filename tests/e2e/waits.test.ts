@@ -16,7 +16,7 @@ test("a job waited for costs one request to arm and one to wake, through typing 
     call("bg_run", { command: `${gate.passed}; echo built` }),
     call("bg_wait_for_task", { taskId: "j1" }),
   );
-  assert.match(armed.text, /End your turn/);
+  assert.match(armed.text, /^Waiting up to 15m for j1 to end\.$/);
   assert.equal(world.model.requests.length, 2);
   await pi.turn("still here");
   await pi.command("/do-reload");

@@ -13,6 +13,7 @@ use crate::output::{self, Excerpt, Verdict};
 use crate::store::{Job, Shown};
 
 pub const DIGEST_BYTES: usize = 4000;
+const STOPPED_BYTES: usize = 250;
 
 /// For a result that is about this job alone.
 pub fn full_room(job: &Job, call: &Call) -> usize {
@@ -74,6 +75,13 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
     let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
+    // Whoever stopped it on purpose has seen enough of it.
+    let budget = match job.cause() {
+        Some(Cause::Stopped(Stopper::User | Stopper::Pi | Stopper::Session)) if body == NoticeBody::Digest => {
+            budget.min(STOPPED_BYTES)
+        }
+        _ => budget,
+    };
     // A job that someone stopped has not failed, so its last lines say more than its errors.
     let verdict = match job.cause() {
         _ if job.hidden_failure().is_some() => Verdict::Failed,

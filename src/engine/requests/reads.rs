@@ -97,9 +97,12 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
         (summary, found.text, hint, Receipt::for_lines(&job, found.shown.iter().map(|&line| (line, line))))
     } else {
         let is_new = (request.tail, request.offset, request.limit) == (None, None, None);
-        let read_to =
-            call.shown(&job).read_to.max(if by_script { job.marks.script_read_to } else { Position::default() });
-        let (wanted_from, excerpt) = read_lines(&log, request, log.first_line_after(read_to), budget);
+        let shown = call.shown(&job);
+        let read_to = shown.read_to.max(if by_script { job.marks.script_read_to } else { Position::default() });
+        // A start or a notice may have shown the next lines already.
+        let mut unread = log.first_line_after(read_to)..;
+        let first_new = unread.find(|&line| by_script || !shown.has_whole(&log, line)).unwrap_or(1);
+        let (wanted_from, excerpt) = read_lines(&log, request, first_new, budget);
         let (excerpt, screen) = if is_new { split_at_screen(&job, &log, excerpt, call) } else { (excerpt, None) };
         let mut receipt = Receipt::for_lines(&job, excerpt.span());
         if is_new || excerpt.span().is_some_and(|(_, last)| last >= log.lines()) {

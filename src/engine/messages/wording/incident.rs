@@ -72,12 +72,8 @@ pub fn hold(holder: &Observed, tools: &Vocabulary) -> (String, String) {
 
 /// For a notice: in full, and in one line that names no tool.
 pub fn incident_headers(job: &Observed, (state, advice): (String, String)) -> (String, String) {
-    let log = (!job.record.queued).then(|| format!("Log: {}", job.folder.log_path().display()));
-    let lines = [format!("{} {state} · {}", job.id(), label(job, COMMAND_BYTES)), advice].into_iter().chain(log);
-    (
-        lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"),
-        format!("{} {state} · {}", job.id(), label(job, 60)),
-    )
+    let header = format!("{} {state} · {}\n{advice}", job.id(), label(job, COMMAND_BYTES));
+    (header.trim_end().into(), format!("{} {state} · {}", job.id(), label(job, 60)))
 }
 
 /// In print mode, once an incident has been told.

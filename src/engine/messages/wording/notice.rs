@@ -1,9 +1,10 @@
 //! The sentences of a notice.
 
-use super::{COMMAND_BYTES, headline, id_and_name, label, named, unstopped};
+use super::{COMMAND_BYTES, headline, id_and_name, label, named, reports_edits, unstopped};
 use crate::config::{NoticeBody, to_ms};
+use crate::engine::monitor::{Observed, Outcome};
 use crate::engine::protocol::{FinishedWait, Met};
-use crate::job::{Cause, JobSpec};
+use crate::job::{Cause, JobSpec, Status};
 use crate::output::{LiveError, count_of, duration, one_line, size};
 use crate::store::Job;
 
@@ -58,10 +59,13 @@ pub fn withheld(logs: &str) -> String {
     format!("Notices carry no output here; {logs} reads it.")
 }
 
+/// The path is for one who may need more of the log than a digest.
 pub fn ending_header(job: &Job, body: NoticeBody) -> String {
     let cleaned = Some(job.folder.cleaned_log_path())
         .filter(|path| matches!(body, NoticeBody::Tail { cleaned_copy: true, .. }) && path.exists());
-    let mut lines = vec![headline(job), format!("Log: {}", cleaned.unwrap_or_else(|| job.folder.log_path()).display())];
+    let path = (body != NoticeBody::Digest || (job.status() == Status::Failed && !job.record.queued))
+        .then(|| format!("Log: {}", cleaned.unwrap_or_else(|| job.folder.log_path()).display()));
+    let mut lines: Vec<String> = [headline(job)].into_iter().chain(path).collect();
     match &job.ending {
         Some(ending) if ending.cause.exit_code().is_none() => lines.extend(unstopped(&ending.remains)),
         Some(ending) if job.left_processes() => {
