@@ -5,6 +5,7 @@ import { registerJobCommands } from "./commands/jobs.ts";
 import { registerSettingsCommand } from "./commands/settings.ts";
 import { registerWaitCommand } from "./commands/wait.ts";
 import { registerCourier } from "./conversation/courier.ts";
+import { registerEdits } from "./conversation/edits.ts";
 import { registerGuidance } from "./conversation/guidance.ts";
 import { Receipts } from "./conversation/receipts.ts";
 import { Waits } from "./conversation/waits.ts";
@@ -26,6 +27,8 @@ export default function bgHandoff(pi: ExtensionAPI): void {
   hub.onOpen(({ ctx }) => announceProblems(hub, ctx));
 
   const receipts = new Receipts(hub);
+  // The engine must know of an edit before the calls that follow it get their turn.
+  registerEdits(hub);
   const order = new Order(hub);
   const services = { hub, receipts, order, bash: new Bash(hub, receipts, order), waits: new Waits(hub) };
   const controls = controlsOf(services);

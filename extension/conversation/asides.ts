@@ -1,19 +1,15 @@
 // What joins a request that is made anyway, and never causes one.
-import { setTimeout as delay } from "node:timers/promises";
 import type { JobView, Receipt } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { ASIDE, type AsideDetails, incidentKey } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import type { Note } from "./news.ts";
 
-/** A server needs a moment to notice an edit. */
-const EDIT_GRACE_MS = 250;
 const ALERTS = { count: 3, withinMs: 30_000 };
 
 interface Occasion {
   /** The receipts of a notice that goes with the same request. */
   follows: Receipt[] | undefined;
-  afterEdit?: boolean;
   signal?: AbortSignal | undefined;
 }
 
@@ -30,7 +26,7 @@ export class Asides {
     return this.#gather(occasion).catch(() => undefined);
   }
 
-  async #gather({ follows, afterEdit, signal }: Occasion): Promise<Note<AsideDetails> | undefined> {
+  async #gather({ follows, signal }: Occasion): Promise<Note<AsideDetails> | undefined> {
     const hub = this.#hub;
     const jobs = [...hub.jobs.values()].filter((job) => hub.isOnBranch(job));
     const idsOf = (counts: (job: JobView) => unknown): string[] => jobs.filter(counts).map((job) => job.id);
@@ -39,12 +35,12 @@ export class Asides {
       hub.settings.alerts && this.#alerts.filter((alert) => alert.job === job.id).length < ALERTS.count;
     const wanted = {
       starts: idsOf((job) => job.byPerson && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
+      reactions: [...hub.jobs.values()].flatMap((job) => (job.followsEdit && hub.settings.alerts ? job.id : [])),
       errors: idsOf((job) => job.serves && hub.policyOf(job) !== "silent" && mayAlert(job)),
       // Those of a job that has ended go with its notice, if it gets one.
       matches: idsOf((job) => job.watches && (!job.endedAt || hub.policyOf(job) === "silent")),
     };
     if (Object.values(wanted).every((ids) => ids.length === 0)) return undefined;
-    if (afterEdit && wanted.errors.length > 0) await delay(EDIT_GRACE_MS, undefined, { signal });
     const aside = await hub.request("aside", wanted, { follows, signal });
     if (!aside) return undefined;
     const { telling, lines, alerted } = aside;

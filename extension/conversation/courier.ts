@@ -10,6 +10,7 @@ import type {
 import type { Hub } from "../hub/hub.ts";
 import type { ResultDetails } from "../session/results.ts";
 import { Asides } from "./asides.ts";
+import { awaitReactions } from "./edits.ts";
 import { type Note, Notices } from "./news.ts";
 import { type Boundary, type Effect, type Event, type Facts, INITIAL, makesRequest, step } from "./outbox.ts";
 import type { Waits } from "./waits.ts";
@@ -104,11 +105,12 @@ export function registerCourier(hub: Hub, waits: Waits): void {
     // After Esc in a tool, the outcome still says "completed".
     if (!hub.ctx || event.outcome !== "completed" || ctx.signal?.aborted) return undefined;
     if (!isLast && hub.greeting?.noticesWaitForRunEnd) return undefined;
+    // A job may end of an edit, and that is news for this boundary.
+    if (!isLast && (await awaitReactions(hub, ctx.signal)) && (!hub.ctx || ctx.signal?.aborted)) return undefined;
     const holds = isLast ? hub.unattended && isTurn && "for jobs" : endsInWait && "for waits";
     const released = await waitAt({ isLast, holds: holds && !event.continue ? holds : undefined }, ctx.signal);
     const goesOn = event.continue || released?.wakes === true;
-    const afterEdit = isTurn && event.toolResults.some(({ toolName }) => toolName === "edit" || toolName === "write");
-    const occasion = { follows: released?.note.details.receipts, afterEdit, signal: hub.ctx && ctx.signal };
+    const occasion = { follows: released?.note.details.receipts, signal: hub.ctx && ctx.signal };
     const aside = hub.ctx && (goesOn || !isLast) ? await asides.gather(occasion) : undefined;
     const added = [released?.note, aside].flatMap((note) => (note ? { type: "custom_message" as const, ...note } : []));
     return added.length > 0 ? { entries: [...event.entries, ...added], continue: goesOn } : undefined;

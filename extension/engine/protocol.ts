@@ -46,9 +46,13 @@ policy: Policy,
  */
 noticeOutput: boolean, 
 /**
- * Add a new error of a running server or watcher to the model's next request.
+ * Add a running server's or watcher's new errors, and what it makes of an edit, to the model's next request.
  */
 alerts: boolean, 
+/**
+ * Give the model the digest of a long build or test run that it has waited for, in place of its output.
+ */
+digestLongRuns: boolean, 
 /**
  * Remember how long commands took.
  */
@@ -98,7 +102,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
  * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
@@ -115,11 +119,7 @@ afresh: boolean, added: Receipt[],
  */
 underWay: Receipt[], };
 export type ShutdownReason = "quit" | "reload" | "sessionChange";
-export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, 
-/**
- * The argument with which `bash` stays in the foreground.
- */
-wait?: string, input?: string, answer?: string, };
+export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, answer?: string, };
 export type Hello = { agentDir: string, tempDir: string, pid: number, 
 /**
  * Absent for the process's own agent.
@@ -150,6 +150,10 @@ umask?: number, timeoutSeconds?: number, caller: Caller, anchor?: string,
  * The caller needs its result next.
  */
 wait?: boolean, 
+/**
+ * The model itself has said so, and gets the digest of a long run.
+ */
+takesDigest?: boolean, 
 /**
  * A steering message is waiting already.
  */
@@ -209,7 +213,7 @@ first?: number, count: number,
  * Its terminal's screen rather than its log, while it has one.
  */
 screen: boolean, };
-export type AsideRequest = { starts: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
+export type AsideRequest = { starts: Array<JobId>, reactions: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
 export type Aside = { telling: Telling, 
 /**
  * For the person.
@@ -261,6 +265,14 @@ lastMatch: number | null, after: JobId | null,
  * It is meant to run on, so its errors are looked for.
  */
 serves: boolean, 
+/**
+ * It may not have settled since the model's last edit.
+ */
+hasRecentEdit: boolean, 
+/**
+ * The model has made an edit while it ran.
+ */
+followsEdit: boolean, 
 /**
  * One that it has not got over, and the person has not looked at.
  */
@@ -329,6 +341,10 @@ isStarting: boolean, } | { "kind": "finished", snapshot: Snapshot,
  * Absent if it was aborted or timed out.
  */
 exitCode: number | null, timedOut: boolean, longOutput: [string, boolean] | null, 
+/**
+ * Stands in for the output of a long run.
+ */
+digest: string | null, 
 /**
  * What the model should know besides, such as leftovers.
  */
@@ -403,6 +419,8 @@ export interface Answers {
   detach: null;
   lookup: JobId;
   survey: Array<[JobId, string]>;
+  edit: boolean;
+  awaitReactions: null;
   aside: Aside | null;
   awaitStart: Reply;
   check: Checked;

@@ -54,6 +54,8 @@ export class Hub {
   unavailable: string | undefined;
   /** Every extension has had its `session_start`, so it is known who owns which tool. */
   hasMetOthers = false;
+  /** A message of the person's waits for this turn to end. */
+  isSteered = false;
   /** For each call of this turn that another tool made, that tool's call. */
   readonly parentCalls = new Map<string, string>();
   /** Those of this turn's results, which reach the session only when all its calls are done. */
@@ -81,7 +83,15 @@ export class Hub {
     pi.on("tool_execution_start", ({ toolCallId, parentToolCallId }) => {
       if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
     });
-    pi.on("turn_start", () => this.parentCalls.clear());
+    pi.on("turn_start", () => {
+      this.parentCalls.clear();
+      this.isSteered = false;
+    });
+    pi.on("input", (event) => {
+      if (event.streamingBehavior !== "steer" || !this.ctx) return;
+      this.isSteered = true;
+      this.request("hurry", { steering: true }).catch(() => {});
+    });
   }
 
   get greeting(): Greeting | undefined {

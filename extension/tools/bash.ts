@@ -11,7 +11,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { Receipts } from "../conversation/receipts.ts";
 import { EngineFault } from "../engine/client.ts";
-import type { JobOptions, Run, RunOutcome, Snapshot, Vocabulary } from "../engine/protocol.ts";
+import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
 import { type Execute, wrapTool } from "../hub/hooks.ts";
 import { type Hub, say } from "../hub/hub.ts";
 import { anchorOf } from "../session/ledger.ts";
@@ -38,6 +38,7 @@ interface Invocation extends Streams {
   /** Absent for the model. */
   by?: "script" | "person" | undefined;
   wait?: boolean;
+  takesDigest?: boolean;
   cwd?: string | undefined;
   /** The id of the model's call. */
   call?: string;
@@ -64,22 +65,12 @@ export class Bash {
   #followsCommands = (_tool: string): boolean => false;
   /** The `bash` of another extension, once it has been wrapped. */
   #other: Execute | undefined;
-  #steered = false;
   #hasWarned = false;
 
   constructor(hub: Hub, receipts: Receipts, order: Order) {
-    const { pi } = hub;
     this.#hub = hub;
     this.#receipts = receipts;
     this.#order = order;
-    pi.on("turn_start", () => {
-      this.#steered = false;
-    });
-    pi.on("input", (event) => {
-      if (event.streamingBehavior !== "steer" || !hub.ctx) return;
-      this.#steered = true;
-      hub.request("hurry", { steering: true }).catch(() => {});
-    });
   }
 
   /** Takes over Pi's own `bash`, and no other's. Call it after every extension has had its turn. */
@@ -147,15 +138,12 @@ export class Bash {
     const wait = asked || order.batch.namesAfter(id).some(this.#followsCommands);
     if (!wanted) await order.turnOf(id, streams.signal).then(() => order.ensureMayAct(id));
     const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
-    return this.#receipts.issue(id, await this.run(input, ctx, { ...streams, job, by, wait, call }));
+    const how = { ...streams, job, by, wait, takesDigest: asked && !by, call } as const;
+    return this.#receipts.issue(id, await this.run(input, ctx, how));
   }
 
   #owner(): { source: string; path: string } | undefined {
     return this.#hub.pi.getAllTools().find((tool) => tool.name === "bash")?.sourceInfo;
-  }
-
-  get roles(): Vocabulary {
-    return this.#takesWait ? { wait: "wait: true" } : {};
   }
 
   get isOurs(): boolean {
@@ -239,7 +227,11 @@ export class Bash {
   }
 
   /** What the engine needs to run a command as Pi would. */
-  async plan(input: BashToolInput, ctx: ExtensionContext, { job, by, wait, cwd = ctx.cwd }: Invocation): Promise<Run> {
+  async plan(
+    input: BashToolInput,
+    ctx: ExtensionContext,
+    { job, by, wait, takesDigest, cwd = ctx.cwd }: Invocation,
+  ): Promise<Run> {
     const options = shellOptions(this.#hub.pi);
     const { shell, args } = getShellConfig(options.shellPath);
     if (!existsSync(cwd)) throw new Error(`Working directory does not exist: ${cwd}\nCannot execute bash commands.`);
@@ -255,8 +247,9 @@ export class Bash {
       timeoutSeconds: input.timeout,
       caller: (job && by === "script" ? undefined : by) ?? (this.#hub.unattended ? "unattended" : "model"),
       wait,
+      takesDigest,
       anchor: leaf && anchorOf(leaf),
-      steered: this.#steered,
+      steered: this.#hub.isSteered,
       job,
     };
   }
@@ -268,7 +261,7 @@ export class Bash {
     { by, signal, call }: Invocation,
   ): Promise<Result> {
     if (call) this.#order.batch.launch(call, id);
-    const awaitsStart = isStarting && !by && !this.#steered;
+    const awaitsStart = isStarting && !by && !this.#hub.isSteered;
     const latest = awaitsStart
       ? await this.#hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)
       : reply;

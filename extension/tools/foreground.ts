@@ -57,18 +57,18 @@ export function finishedResult(
   timeout: number | undefined,
   wallTimeMs: number,
 ): Result {
-  const { snapshot, exitCode, note } = outcome;
+  const { snapshot, exitCode, note, digest } = outcome;
   if (exitCode === null) {
     throw cutShort(snapshot, outcome.timedOut ? `Command timed out after ${timeout} seconds` : "Command aborted", note);
   }
   const { text, details } = truncate(snapshot);
-  const shown = (text || "(no output)") + (details ? truncationNote(details, snapshot) : "");
+  const shown = digest ?? (text || "(no output)") + (details ? truncationNote(details, snapshot) : "");
   const status = exitCode === 0 ? undefined : `Command exited with code ${exitCode}`;
   const [output, truncated] = outcome.longOutput ?? [snapshot.tail, false];
   const { fullOutputPath, fullOutputError } = snapshot;
   return {
     content: [{ type: "text", text: paragraphs(shown, note, status) }],
-    details,
+    details: digest ? undefined : details,
     structuredContent: {
       output,
       truncated,

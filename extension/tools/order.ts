@@ -1,10 +1,12 @@
 // The order of one message's calls. Pi runs them all at once, or else strictly one by one.
+import { awaitReactions, EDITING_TOOLS } from "../conversation/edits.ts";
 import type { Hub } from "../hub/hub.ts";
 
 /** What a call is to the order: a change of files, a plain command, a job's start, another tool of ours, or none. */
 export type Role = "edit" | "command" | "start" | "ours" | "foreign";
 
-const PI_ROLES: Record<string, Role> = { edit: "edit", write: "edit", bash: "command" };
+const piRole = (name: string): Role =>
+  EDITING_TOOLS.includes(name) ? "edit" : name === "bash" ? "command" : "foreign";
 
 /** The earlier calls that the one at `at` must wait for. */
 export function predecessors(roles: Role[], at: number): number[] {
@@ -118,7 +120,7 @@ export class Order {
     hub.pi.on("message_end", ({ message }) => {
       if (message.role !== "assistant") return;
       const calls = message.content.filter((block) => block.type === "toolCall");
-      this.batch = new Batch(calls, (name) => this.roleOf(name) ?? PI_ROLES[name] ?? "foreign");
+      this.batch = new Batch(calls, (name) => this.roleOf(name) ?? piRole(name));
     });
     hub.pi.on("tool_execution_end", ({ toolCallId }) => this.batch.finish(toolCallId));
   }
@@ -128,8 +130,10 @@ export class Order {
     return parent === undefined ? callId : this.#outermost(parent);
   }
 
-  turnOf(callId: string, signal: AbortSignal | undefined): Promise<void> {
-    return this.batch.turnOf(this.#outermost(callId), signal);
+  /** Resolves once the calls before it are over, and the jobs have settled after their edits. */
+  async turnOf(callId: string, signal: AbortSignal | undefined): Promise<void> {
+    await this.batch.turnOf(this.#outermost(callId), signal);
+    if ((await awaitReactions(this.#hub, signal)) && signal?.aborted) throw new Error("Operation aborted");
   }
 
   /** The jobs of earlier calls that have come back unfinished. A ready server is finished, and so is `target`. */

@@ -15,10 +15,7 @@ export function registerTools(services: Services, optionalTools: () => Promise<T
   hub.vocabulary = () => {
     const active = pi.getActiveTools();
     const usable = (registered ?? []).filter((tool) => active.includes(tool.name));
-    return Object.assign(
-      bash.roles,
-      ...usable.filter((tool) => !tool.isWait || hub.settings.wait).map((tool) => tool.roles),
-    );
+    return Object.assign({}, ...usable.filter((tool) => !tool.isWait || hub.settings.wait).map((tool) => tool.roles));
   };
 
   order.roleOf = (name) => {

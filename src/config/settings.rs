@@ -62,8 +62,10 @@ pub struct Settings {
     pub policy: Policy,
     /// Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
     pub notice_output: bool,
-    /// Add a new error of a running server or watcher to the model's next request.
+    /// Add a running server's or watcher's new errors, and what it makes of an edit, to the model's next request.
     pub alerts: bool,
+    /// Give the model the digest of a long build or test run that it has waited for, in place of its output.
+    pub digest_long_runs: bool,
     /// Remember how long commands took.
     pub learn: bool,
     /// Tell the model in a few hidden lines how handoffs work.
@@ -100,6 +102,7 @@ impl Default for Settings {
             policy: Policy::Wake,
             notice_output: true,
             alerts: true,
+            digest_long_runs: true,
             learn: true,
             guidance: true,
             wait: true,

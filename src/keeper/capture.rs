@@ -10,6 +10,7 @@ use crate::control::wire::Snapshot;
 use crate::job::LogFailure;
 use crate::log::{Log, LogWriter, Position, count_newlines};
 use crate::output::{clean, cut};
+use crate::sys::files::output_path_in;
 
 /// Pi truncates a result that passes either.
 const PI_MAX_BYTES: u64 = 50 << 10;
@@ -126,7 +127,7 @@ impl Capture {
     /// Into the temporary folder, unless it has a file already.
     pub fn spill(&mut self) {
         if matches!(self.log, Destination::Memory) {
-            let path = self.temp_dir.join(format!("pi-bash-{:016x}.log", fastrand::u64(..)));
+            let path = output_path_in(&self.temp_dir);
             if let Err(error) = self.move_to(path.clone(), false) {
                 self.log = Destination::Nowhere(format!("{error}, open '{}'", path.display()));
             }

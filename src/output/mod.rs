@@ -21,7 +21,8 @@ pub use clean::{clean, cut, one_line};
 pub use colours::coloured;
 pub use dialect::compile_either;
 pub use digest::{
-    Build, LiveError, LiveErrors, Verdict, digest, failure_at, gist, shows_failure, unseen_failures, without_prefix,
+    Build, LiveError, LiveErrors, Verdict, Watching, digest, failure_at, gist, shows_failure, unseen_failures,
+    without_prefix,
 };
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};

@@ -50,14 +50,15 @@ macro_rules! signs {
 signs! {
     STAMP TIME SOURCE LOOSE LEVEL PASSING OPENING STEP ALARM WARNING NOISE WRAPPER LOGGED CAUSE GRAVE HINT TITLE VALUE
     STRICT SERVING USAGE COMPLAINT TALLY SUMMARY SUCCESS PLACE LIBRARY BELOW HEADING DEBUGGER QUESTION MENU PROGRESS
-    FINALE TRAILER EDITOR FRAME CRASH CLEAN BUILT IN_USE STARTED REBUILD PATCH FILE HARMLESS PORT
+    FINALE TRAILER EDITOR FRAME CRASH CLEAN BUILT IN_USE STARTED REBUILD FAILED_BUILD WATCHES POLLS PATCH FILE HARMLESS PORT
 }
 
 /// These find the lines that are worth a closer look, in a run that has ended and in one that goes on.
 pub static NOTABLE: LazyLock<Pattern> =
     LazyLock::new(|| finder(&["wrapper", "logged", "alarm", "cause", "hint", "title", "tally"]));
 pub static EVENTFUL: LazyLock<Pattern> = LazyLock::new(|| {
-    finder(&["logged", "alarm", "cause", "title", "crash", "clean", "built", "started", "rebuild", "patch"])
+    let builds = ["crash", "clean", "built", "failed_build", "started", "rebuild", "patch", "watches", "polls"];
+    finder(&[&["logged", "alarm", "cause", "title"][..], &builds].concat())
 });
 
 /// For lines with any of these signs, behind whatever prefix.

@@ -17,9 +17,27 @@ const MAX_DEPTH: usize = 16;
 const TRIVIAL: [&str; 14] =
     ["echo", "printf", "true", "exit", "cd", "ls", "cat", "tail", "head", "grep", "rm", "kill", "git", "wait"];
 
+/// What prints nothing of interest on the way to a run.
+const SILENT: [&str; 11] = ["cd", "pushd", "popd", "set", "source", ".", "rm", "mkdir", "touch", "chmod", "sleep"];
+
+/// What a command prints. In rising order: a line is of the highest among its commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Printing {
+    /// That of a build or a test run, of which only the outcome matters.
+    #[default]
+    Progress,
+    /// A run's own report, such as coverage or a plan.
+    Report,
+    /// What was asked for.
+    Anything,
+}
+
 #[derive(Debug, Default)]
 pub struct Recognised {
     pub kind: Kind,
+    pub printing: Printing,
+    /// How many of its commands are known runs.
+    pub runs: usize,
     /// The simple command that gave the kind.
     pub by: Option<String>,
     /// The line uses `nohup` or `disown`, so what it leaves running is meant to stay.
@@ -43,10 +61,11 @@ pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
     let found = Recognised { only_builds: true, ..Recognised::default() };
     let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found };
     let surroundings = Surroundings { nested: line.len() < command.len(), ..Surroundings::default() };
-    let LineVerdict { highest: (kind, by), last } =
+    let LineVerdict { highest: (kind, by), last, printing } =
         walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false });
     walk.found.is_sure_to_end = kind == Kind::Slow && last == Kind::Slow;
     walk.found.only_builds &= kind == Kind::Endless;
+    walk.found.printing = if line.len() < command.len() { Printing::Anything } else { printing };
     match walk.by_pattern(line) {
         by_pattern if by_pattern > kind => Recognised { kind: by_pattern, by: Some(line.to_owned()), ..walk.found },
         _ => Recognised { kind, by, ..walk.found },
@@ -82,6 +101,7 @@ struct LineVerdict {
     highest: Verdict,
     /// Of the last command that does more than filter or print.
     last: Kind,
+    printing: Printing,
 }
 
 impl Walk<'_> {
@@ -105,7 +125,10 @@ impl Walk<'_> {
             }
             let is_trivial = simple.words.first().is_some_and(|program| TRIVIAL.contains(&program.as_str()));
             let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
-            let found = self.command(simple.text, simple.words, place);
+            let is_silent = simple.words.first().is_some_and(|program| SILENT.contains(&program.as_str()));
+            let (found, printing) = self.command(simple.text, simple.words, place);
+            verdict.printing = verdict.printing.max(if is_silent { Printing::Progress } else { printing });
+            self.found.runs += usize::from(found.0 == Kind::Slow && outer.depth == 0);
             upstream = upstream.max(found.0);
             let Surroundings { stage, fixed, bounded, nested, .. } = simple.surroundings;
             let stage = stage.filter(|_| !fixed).map(|stage| (stage, bounded));
@@ -129,11 +152,11 @@ impl Walk<'_> {
         verdict
     }
 
-    fn command(&mut self, text: &str, mut words: Vec<String>, mut place: Place) -> Verdict {
+    fn command(&mut self, text: &str, mut words: Vec<String>, mut place: Place) -> (Verdict, Printing) {
         let (mut kind, mut known) = (self.by_pattern(text), Kind::Other);
         // What runs in the background may be a server.
         let mut may_serve = place.surroundings.backgrounded;
-        let mut inner = Verdict::default();
+        let (mut inner, mut printing, mut least) = (Verdict::default(), Printing::Anything, Printing::Progress);
         while place.depth < MAX_DEPTH {
             let program = words.first().map(|program| program_names(program)[0]);
             self.found.disowns |= matches!(program, Some("nohup" | "gnohup" | "disown"));
@@ -146,15 +169,24 @@ impl Walk<'_> {
                 Outcome::Package(script) => {
                     let body = self.package_script(&words, &script, place);
                     kind = kind.max(body.highest.0);
+                    least = if body.printing == Printing::Report { body.printing } else { least };
                     // `tsc && node dist/main.js` may well be a server, as its name would tell.
                     let is_told_to_watch = script.iter().any(|word| word == "--watch" || word == "--watchAll");
                     if body.last == Kind::Endless || (body.last == Kind::Slow && !is_told_to_watch) {
+                        // `npm test` is a run, whatever else its script does.
+                        let by_name =
+                            TABLE.look_up(&["@script".to_owned()].into_iter().chain(script).collect::<Vec<_>>());
+                        printing = match by_name {
+                            Outcome::Is(Kind::Slow) => Printing::Progress,
+                            Outcome::Reports => Printing::Report,
+                            _ => body.printing,
+                        };
                         break;
                     }
                     words = ["@script".to_owned()].into_iter().chain(script).collect();
                 }
                 Outcome::Script(script) => {
-                    inner = self.line(&script, place.within()).highest;
+                    LineVerdict { highest: inner, printing, .. } = self.line(&script, place.within());
                     break;
                 }
                 Outcome::Endless { only_builds, needs_input } => {
@@ -168,6 +200,11 @@ impl Walk<'_> {
                 }
                 Outcome::Is(is) => {
                     known = is;
+                    printing = if is == Kind::Slow { Printing::Progress } else { printing };
+                    break;
+                }
+                Outcome::Reports => {
+                    (known, printing) = (Kind::Slow, Printing::Report);
                     break;
                 }
             }
@@ -175,11 +212,12 @@ impl Walk<'_> {
         }
         self.found.only_builds &= !may_serve;
         let kind = kind.max(if known == Kind::Endless && place.surroundings.bounded { Kind::Other } else { known });
-        match kind {
+        let verdict = match kind {
             _ if place.surroundings.backgrounded => Verdict::default(),
             _ if inner.0 >= kind => inner,
             _ => (kind, Some(text.to_owned())),
-        }
+        };
+        (verdict, printing.max(least))
     }
 
     fn package_script(&mut self, command: &[String], script: &[String], place: Place) -> LineVerdict {
@@ -299,6 +337,22 @@ mod tests {
             }
         }
         assert!(!["tsc", "timeout 5 tsc -w"].iter().any(|line| recognise(line, &Config::default()).only_builds));
+    }
+
+    #[test]
+    fn only_a_line_of_known_runs_prints_mere_progress() {
+        let progress = "npm test, cd a && export CI=1 && cargo test 2>&1, . venv/bin/activate; python -m pytest -v, make -j 8, \
+            rm -rf dist && npm run build && npm test, bash -c 'go test ./...', timeout 60 make test, ./gradlew build";
+        let reports = "pytest --cov=app, npm test -- --coverage, cargo bench, terraform plan, make dump, make -j4 dump, pytest -s";
+        let others = "npm test && git diff, cat a; pytest, pytest | tail -99, make | tee log, ./check, npm test; echo $?, \
+            bash -c 'make; cat log', make || true, npm run dev, pytest --collect-only";
+        for (lines, printing) in
+            [(progress, Printing::Progress), (reports, Printing::Report), (others, Printing::Anything)]
+        {
+            lines
+                .split(", ")
+                .for_each(|line| assert_eq!(recognise(line, &Config::default()).printing, printing, "{line}"));
+        }
     }
 
     #[test]

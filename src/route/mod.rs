@@ -1,6 +1,7 @@
 //! How long a command stays in the foreground, and why. Whatever is made of a command, it runs.
 
 mod classify;
+mod edits;
 mod environment;
 mod package;
 mod parse;
@@ -10,7 +11,8 @@ mod table;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ExplicitTimeout, Mode};
-pub use classify::{Recognised, recognise};
+pub use classify::{Printing, Recognised, recognise};
+pub use edits::may_edit;
 pub use environment::{prepare_for_job, prepare_for_terminal};
 pub use parse::output_files;
 pub use pipes::{TapPlan, plan_taps};
@@ -75,7 +77,7 @@ impl Reason {
             Self::Person => "it is the user's own command",
             Self::ExplicitTimeout => "it has a timeout, and explicitTimeout is foreground",
             Self::Awaited => "it has been waited for as long as a call can be",
-            Self::Stalled => "it is not going on",
+            Self::Stalled => "it can't go on by itself",
             Self::NoWindow => "the foreground window is 0",
             Self::Endless => "it is a known server or watcher",
             Self::OutlastedBefore => "it outlasted the window last time",

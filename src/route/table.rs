@@ -11,6 +11,8 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table::parse(include_str!("
 
 pub enum Outcome {
     Is(Kind),
+    /// It is slow, and is run for what it prints.
+    Reports,
     /// It stands for another simple command.
     Runs {
         inner: Vec<String>,
@@ -93,16 +95,23 @@ impl Table {
         let mut applying = rules.iter().filter(|rule| !matches!(rule.action, "values" | "switches"));
         match applying.find_map(|rule| Some((rule, command.apply(rule)?))) {
             // Among a wrapper's arguments, such a flag may be the wrapped command's.
+            Some((_, Outcome::Is(Kind::Slow)))
+                if !self.only_asks(arguments) && self.has_flag_of("@report", arguments) =>
+            {
+                Outcome::Reports
+            }
             Some((rule, outcome)) if rule.is_wrapper() || !self.only_asks(arguments) => outcome,
             _ => Outcome::Is(Kind::Other),
         }
     }
 
     fn only_asks(&self, arguments: &[String]) -> bool {
-        let mut flags = self.rules.get("@any").into_iter().flatten();
         // Elsewhere than at the end, `-h` names a host.
-        arguments.last().is_some_and(|last| last == "-h")
-            || flags.any(|rule| arguments.iter().any(|word| matches(rule.terms, word)))
+        arguments.last().is_some_and(|last| last == "-h") || self.has_flag_of("@any", arguments)
+    }
+
+    fn has_flag_of(&self, row: &str, arguments: &[String]) -> bool {
+        self.rules.get(row).into_iter().flatten().any(|rule| arguments.iter().any(|word| matches(rule.terms, word)))
     }
 }
 
@@ -174,6 +183,7 @@ impl Command<'_> {
             "likely" => Outcome::Likely,
             "package" => Outcome::Package(rest.to_vec()),
             "slow" => Outcome::Is(Kind::Slow),
+            "reports" => Outcome::Reports,
             "quick" => Outcome::Is(Kind::Other),
             "runs" | "bounds" => Outcome::Runs { inner: rest.to_vec(), bounded: rule.action == "bounds" },
             "shell" => Outcome::Script(rest.first().cloned().unwrap_or_default()),
@@ -192,8 +202,7 @@ mod tests {
     #[test]
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
-            let actions =
-                "endless|watcher|tethered|tethered-watcher|likely|package|slow|quick|runs|bounds|shell|values|switches";
+            let actions = "endless|watcher|tethered|tethered-watcher|likely|package|slow|reports|quick|runs|bounds|shell|values|switches";
             let built_in = matches(actions, rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),

@@ -33,6 +33,11 @@ pub fn create(path: &Path) -> io::Result<File> {
     open_private(path, File::options().write(true).create_new(true))
 }
 
+/// A new name for the whole output of a command, of the form that Pi uses.
+pub fn output_path_in(temp_dir: &Path) -> PathBuf {
+    temp_dir.join(format!("pi-bash-{:016x}.log", fastrand::u64(..)))
+}
+
 pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path).inspect(|()| set_mode(path, 0o700))
 }

@@ -39,7 +39,7 @@ test("three services start in order, one breaks and is restarted, a prompt is an
     browse,
     "I broke it.",
   );
-  assert.match(world.model.requests.at(-1).fresh, /j3 still runs, and printed a new error[\s\S]*main\.js/);
+  assert.match(world.model.requests.at(-1).fresh, /j3 reports errors after your edit[\s\S]*main\.js/);
   await terminal.sees(/! j3 \(web\) printed an error/);
   writeStack(world);
   terminal.enter("/bg restart web");

@@ -31,7 +31,7 @@ pub(super) fn look_soon(entry: &mut Entry) {
 
 impl Jobs {
     /// Returns whether it has read all the output.
-    fn look(&self, id: JobId, look: Look) -> Result<bool> {
+    pub(super) fn look(&self, id: JobId, look: Look) -> Result<bool> {
         let observer = self.table.get(id)?.observer;
         let mut observer = observer.lock();
         let (entry, config) = (self.table.get(id)?, self.config());

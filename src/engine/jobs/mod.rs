@@ -4,6 +4,7 @@
 
 mod cleanup;
 mod discovery;
+mod edits;
 mod follow;
 mod learning;
 mod looks;

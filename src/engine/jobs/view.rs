@@ -80,6 +80,8 @@ impl Viewer {
             last_match: job.monitor.matches.after(0).last().map(|found| found.last_line),
             after: spec.after,
             serves: job.serves(),
+            has_recent_edit: entry.keeper.is_some() && job.monitor.has_recent_edit(),
+            follows_edit: !job.is_over() && job.monitor.reaction.is_some(),
             error: entry.error.clone().filter(|_| !job.is_over()),
             ours: foreign.is_none() && self.may_tell(job),
             policy: spec.policy,

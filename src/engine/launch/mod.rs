@@ -12,14 +12,14 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::jobs::Jobs;
-use super::messages::{tail, wording};
+use super::jobs::{Entry, Jobs};
+use super::messages::{long_run, tail, wording};
 use super::monitor::Traits;
 use super::protocol::{Call, Fault, Message, Run, RunOutcome};
 use crate::control::Link;
 use crate::control::wire::{Finished, Launch, NotStarted};
 use crate::job::{Cause, JobId, JobSpec, Record};
-use crate::route::Reason;
+use crate::route::{self, Caller, Reason};
 use crate::store::{Job, Marks};
 use crate::sys;
 use foreground::{Foreground, Outcome};
@@ -39,6 +39,9 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
         true => call.ignore_steering(),
         false => twins::refuse(jobs, &run, &replaced, call)?,
     }
+    let (takes_digest, reacting) =
+        (run.takes_digest == Some(true) && config.settings.digest_long_runs, may_react(jobs, &run));
+    jobs.before_edit(&reacting, call);
     let mut launch = plan::launch(jobs, run, route, &recognised)?;
     if let Some(old) = replaced.first() {
         restart::take_over(jobs, old, &mut launch)?;
@@ -80,13 +83,21 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
                     None
                 }
             };
-            Ok(result_of(jobs, spec, *finished, leftovers, call))
+            jobs.after_edit(&reacting, call);
+            let digest = takes_digest.then(|| long_run::digest(&finished, spec, &recognised, &jobs.temp_dir, call));
+            Ok(result_of(jobs, spec, *finished, leftovers, digest.flatten(), call))
         }
         Err(error) => {
             jobs.follower.retire(link);
             Err(error)
         }
     }
+}
+
+/// The jobs that may react to what the model's command does.
+fn may_react(jobs: &Jobs, run: &Run) -> Vec<Entry> {
+    let entries = if run.caller == Caller::Person || run.job.is_some() { Vec::new() } else { jobs.may_react(None) };
+    Some(entries).filter(|entries| !entries.is_empty() && route::may_edit(&run.command)).unwrap_or_default()
 }
 
 fn begin(jobs: &Jobs, launch: &Launch, call: &Call) -> Result<Link> {
@@ -99,7 +110,14 @@ fn begin(jobs: &Jobs, launch: &Launch, call: &Call) -> Result<Link> {
     Ok(link)
 }
 
-fn result_of(jobs: &Jobs, spec: &JobSpec, finished: Finished, leftovers: Option<JobId>, call: &Call) -> RunOutcome {
+fn result_of(
+    jobs: &Jobs,
+    spec: &JobSpec,
+    finished: Finished,
+    leftovers: Option<JobId>,
+    digest: Option<String>,
+    call: &Call,
+) -> RunOutcome {
     let mut words = spec.command.split(|character: char| !character.is_alphanumeric());
     if !spec.by_person && words.any(|word| ["kill", "pkill", "killall", "fuser"].contains(&word)) {
         *jobs.model_killed_at.lock() = Some(Instant::now());
@@ -114,6 +132,7 @@ fn result_of(jobs: &Jobs, spec: &JobSpec, finished: Finished, leftovers: Option<
     RunOutcome::Finished {
         note: notes.into_iter().flatten().reduce(|first, second| format!("{first}\n\n{second}")),
         leftovers,
+        digest,
         exit_code: cause.exit_code(),
         timed_out: cause == Cause::Timeout,
         snapshot: finished.snapshot,

@@ -7,14 +7,16 @@ use serde_json::json;
 
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::{incidents, last_lines, split_at_screen, stacked, wording};
-use crate::engine::monitor::{Audience, Proof, State, Turn};
+use crate::engine::monitor::{Audience, Kind, Proof, State, Turn};
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Receipt, Reply, Telling};
-use crate::job::JobId;
+use crate::job::{JobId, Policy};
 use crate::route::{Caller, ENDLESS_MS, Reason};
 
 /// A little longer than a server may count as starting.
 const PATIENCE: Duration = Duration::from_millis(ENDLESS_MS + 1500);
+/// Of a build or test run under way, whose notice will have what matters.
+const PROGRESS_LINES: usize = 5;
 
 pub fn is_worth_awaiting(Entry { job, .. }: &Entry) -> bool {
     job.record.queued || job.monitor.traits.start_ms > 0
@@ -43,7 +45,7 @@ pub fn await_start(jobs: &Jobs, id: JobId, caller: Caller, call: &Call) -> Resul
 
 pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, caller: Caller, call: &Call) -> Reply {
     let (job, monitor, tools) = (&entry.job, &entry.job.monitor, call.tools());
-    let (report, holder) = (JobReport::of(job, call), jobs.table.holder_of(entry));
+    let (report, holder, policy) = (JobReport::of(job, call), jobs.table.holder_of(entry), jobs.policy_of(job));
     let is_due = monitor.incident().is_some_and(|incident| incident.audience == Audience::Always);
     let is_stuck =
         matches!(monitor.state, State::Asking(_) | State::Broken(_)) || (is_due && reason == Reason::Stalled);
@@ -63,21 +65,25 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
                 [format!("It {state}."), advice].into_iter().chain(is_left.then(|| wording::left_behind(tools)));
             sentences.filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
         }
-        None => wording::outlook(job, &report, jobs.policy_of(job), caller, tools),
+        None => wording::outlook(job, &report, policy, caller, tools),
     };
     // Of a job that is simply under way, the ending tells what matters.
     let has_screen = monitor.printed.is_full_screen;
     let is_telling =
         reason != Reason::Requested || is_stuck || job.record.spec.endless || has_screen || monitor.has_repeated;
     let log = call.log_of(job).ok().filter(|_| shows_output && is_telling && !job.record.queued);
-    let (excerpt, screen) =
+    let (mut excerpt, screen) =
         log.as_ref().map(|log| split_at_screen(job, log, last_lines(log), call)).unwrap_or_default();
+    let output = excerpt.plain();
+    if monitor.traits.kind == Kind::Run && !is_stuck && policy != Policy::Silent {
+        excerpt.0.drain(..excerpt.0.len().saturating_sub(PROGRESS_LINES));
+    }
     let receipt = Receipt::for_lines(job, excerpt.span()).with_incident(told);
     let receipt = log.iter().fold(receipt, |receipt, log| receipt.up_to(job, log));
     let shown = stacked(wording::with_omission(&excerpt), screen);
     let (text, summary) = wording::handoff(job, &report, reason, &shown, outlook, tools);
     let JobReport { id, pid, log_path, urls, .. } = report;
-    let data = Started { job_id: id, running: true, pid, log_path, output: excerpt.plain(), urls };
+    let data = Started { job_id: id, running: true, pid, log_path, output, urls };
     let evidence = holder.and_then(|holder| incidents::evidence(&holder, call, incidents::HOLDER_BYTES));
     let telling = Telling::new(text, Some(receipt).filter(|it| *it != Receipt::for_lines(job, [])));
     Reply::new(telling.then(evidence.unwrap_or_default()), json!(data), summary).news_if(is_news)

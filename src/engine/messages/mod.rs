@@ -4,7 +4,9 @@ pub mod answer;
 pub mod budget;
 pub mod endings;
 pub mod incidents;
+pub mod long_run;
 pub mod matches;
+pub mod reaction;
 pub mod tail;
 pub mod wording;
 

@@ -6,6 +6,7 @@
 mod addresses;
 mod matches;
 mod observer;
+mod reaction;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -15,11 +16,13 @@ use std::collections::HashSet;
 use crate::config::{Settings, to_ms};
 use crate::control::wire::Printed;
 use crate::job::JobSpec;
-use crate::output::{Build, Hint, LastWords, LiveErrors, Row};
+use crate::log::Position;
+use crate::output::{Build, Hint, LastWords, LiveErrors, Row, Watching};
 use crate::route::ENDLESS_MS;
 use crate::sys::Vitals;
 pub use matches::{Match, Matches};
 pub use observer::{Look, Observed, Observer, Search};
+pub use reaction::Outcome;
 pub use state::*;
 
 /// How long the start of an unknown command may take.
@@ -57,7 +60,10 @@ pub struct Traits {
     pub kind: Kind,
     pub tty: bool,
     pub by_person: bool,
+    /// As far as its command tells.
+    pub watching: Watching,
     pub has_incidents: bool,
+    pub tells_edits: bool,
     /// For how long it may count as starting.
     pub start_ms: u64,
     pub grace_ms: u64,
@@ -83,7 +89,18 @@ impl Traits {
         let may_be_stuck = has_incidents && !(spec.endless || spec.detached || spec.by_person);
         let silent_after_ms = Some(to_ms(settings.stall_seconds)).filter(|&ms| may_be_stuck && ms > 0);
         let (tty, by_person, grace_ms) = (spec.tty, spec.by_person, settings.grace_ms());
-        Self { kind, tty, by_person, has_incidents, start_ms, grace_ms, silent_after_ms }
+        let watching = if spec.only_builds { Watching::Notified } else { Watching::of(&spec.command) };
+        Self {
+            kind,
+            tty,
+            by_person,
+            watching,
+            tells_edits: settings.alerts,
+            has_incidents,
+            start_ms,
+            grace_ms,
+            silent_after_ms,
+        }
     }
 }
 
@@ -97,6 +114,12 @@ pub enum Observation {
     /// A line that matches the job's `watch`, with its text unless there are many.
     Match(u64, Option<Row>),
     Typed,
+    /// The model is about to edit a file, and the output ends here.
+    Editing(Position),
+    /// With whether the model knows what came of the edit before.
+    Edited {
+        is_last_told: bool,
+    },
     /// With the addresses on which they listen.
     Processes(Vitals, Vec<String>),
     Exit {
@@ -120,6 +143,7 @@ pub struct Monitor {
     /// Of the processes. All durations end here, so the state never rests on an older look than the last output.
     looked_at: u64,
     listening_since: Option<u64>,
+    has_listened: bool,
     /// The look with which the next is compared.
     baseline: Option<(u64, Vitals)>,
     was_busy: bool,
@@ -130,6 +154,8 @@ pub struct Monitor {
     sayings: HashSet<String>,
     /// Its last output held nothing new.
     pub has_repeated: bool,
+    before: Option<reaction::Before>,
+    pub reaction: Option<reaction::Reaction>,
 }
 
 impl Monitor {
@@ -148,6 +174,8 @@ impl Monitor {
             Observation::Printed(printed) => self.printed = printed,
             Observation::LastWords(words) => self.hear(words),
             Observation::Typed => self.stirred = (now, self.words.current_line()),
+            Observation::Editing(end) => self.before = Some(self.before_edit(end)),
+            Observation::Edited { is_last_told } => self.after_edit(is_last_told, now),
             Observation::Processes(vitals, urls) => self.see(vitals, urls, now),
             Observation::Exit { has_succeeded } => self.state = State::Ended { has_succeeded },
         }
@@ -167,6 +195,8 @@ impl Monitor {
     }
 
     fn see(&mut self, vitals: Vitals, urls: Vec<String>, now: u64) {
+        self.see_reaction(&vitals, now);
+        self.has_listened |= !urls.is_empty();
         self.listening_since = self.listening_since.or(Some(now)).filter(|_| !urls.is_empty());
         (self.looked_at, self.urls, self.vitals) = (now, urls, vitals.clone());
         let Some((at, old)) = self.baseline.take_if(|(at, _)| now >= *at + WORK_WINDOW_MS) else {
@@ -352,6 +382,7 @@ impl Monitor {
         let is_eager =
             is_awaited && (self.state == State::Starting || tty || self.listening_since.is_some() && may_listen);
         [
+            self.is_reacting().then(|| after(reaction::LOOK_MS)),
             is_eager.then(|| after((quiet / 5).clamp(60, if self.state == State::Starting { 120 } else { 1000 }))),
             is_awaited.then(|| after((age / 10).clamp(100, 1000))),
             (quiet < 3 * QUIET_MS && (self.printed.bytes > 0 || tty)).then_some(stirred_at + 3 * QUIET_MS),

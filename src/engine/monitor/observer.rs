@@ -190,6 +190,10 @@ impl Observer {
         readers.iter().all(|reader| *reader.cursor >= log.end())
     }
 
+    pub fn expect_edit(&mut self) {
+        self.monitor.step(Observation::Editing(self.end), sys::uptime_ms());
+    }
+
     /// For a command in the foreground, whose output so far ends in `text`.
     pub fn look_at_foreground(&mut self, family: Family, printed: Printed, text: &str) {
         let now = sys::uptime_ms();

@@ -16,6 +16,7 @@ struct Play {
     /// Each with its time.
     output: Vec<(u64, String)>,
     listens_from: u64,
+    edits_at: Option<u64>,
     vitals: fn(u64) -> Vitals,
 }
 
@@ -27,8 +28,10 @@ fn job(kind: Kind) -> Play {
     let is_endless = matches!(kind, Server | Watcher);
     let start_ms = [(is_endless, 10_000), (kind == Unknown, 3000)].iter().find(|it| it.0).map_or(0, |it| it.1);
     let silent_after_ms = (!is_endless).then_some(120_000);
-    let traits = Traits { kind, has_incidents: true, start_ms, grace_ms: 2000, silent_after_ms, ..Traits::default() };
-    Play { traits, output: Vec::new(), listens_from: u64::MAX, vitals: idle }
+    let watching = if kind == Watcher { Watching::Notified } else { Watching::Unknown };
+    let traits =
+        Traits { kind, watching, has_incidents: true, start_ms, grace_ms: 2000, silent_after_ms, ..Traits::default() };
+    Play { traits, output: Vec::new(), listens_from: u64::MAX, edits_at: None, vitals: idle }
 }
 
 impl Play {
@@ -61,7 +64,11 @@ impl Play {
         monitor.step(Observation::Started, BEGIN);
         loop {
             let asked = monitor.next_look(is_awaited).map(|at| (at - BEGIN).max(now + 1));
-            let next = asked.into_iter().chain(output.peek().map(|(at, _)| *at)).min();
+            let next = asked
+                .into_iter()
+                .chain(self.edits_at.filter(|&at| at > now))
+                .chain(output.peek().map(|(at, _)| *at))
+                .min();
             let Some(next) = next.filter(|&at| at < 600_000) else { return looks };
             now = next;
             if let Some((_, printed)) = output.next_if(|(at, _)| *at <= now) {
@@ -78,6 +85,11 @@ impl Play {
             if monitor.next_look(is_awaited).is_some_and(|at| at <= BEGIN + now) {
                 let urls = (now >= self.listens_from).then(|| "http://localhost:80".into()).into_iter().collect();
                 monitor.step(Observation::Processes((self.vitals)(now), urls), BEGIN + now);
+            }
+            if self.edits_at == Some(now) {
+                monitor.looked_at = BEGIN + now;
+                monitor.step(Observation::Editing(Position::default().after(text.as_bytes())), BEGIN + now);
+                monitor.step(Observation::Edited { is_last_told: false }, BEGIN + now);
             }
             looks.push((now / 1000, monitor.clone()));
         }
@@ -281,5 +293,40 @@ proptest! {
         }
         prop_assert_eq!(monitor.matches.after(0).map(|found| found.count).sum::<u64>(), lines.len() as u64);
         prop_assert_eq!(monitor.matches.after(lines[lines.len() - 1] - 1).count(), 1);
+    }
+}
+
+/// For how long an edit at 20 s holds things up, to the next tenth of a second, and what comes of it.
+fn edit(play: Play) -> (u64, Option<Outcome>) {
+    let looks = Play { edits_at: Some(20_000), ..play }.looks(true);
+    let mut after = looks.iter().map(|(_, monitor)| monitor).filter(|monitor| monitor.reaction.is_some());
+    let settled = after.find(|monitor| !monitor.is_reacting()).unwrap();
+    ((settled.looked_at - BEGIN - 20_000).next_multiple_of(100), settled.outcome())
+}
+
+#[test]
+fn an_edit_holds_things_up_only_while_a_job_reacts() {
+    const CLEAN: &str = "Found 0 errors. Watching for file changes.\n";
+    const FAILED: &str = "a.ts(1,1): error TS1: no\nFound 1 error. Watching for file changes.\n";
+    let tsc = |first| job(Watcher).prints(100, first).prints(20_250, "File change detected.\n");
+    let chatty = || job(Server).listens(0).each_second(|second| format!("GET /{second} 200\n"));
+    let flask = || job(Server).listens(0).prints(100, " * Restarting with stat\n");
+    let cases = [
+        (job(Server).listens(0), (200, None)),
+        (chatty(), (200, None)),
+        (job(Watcher).prints(100, FAILED), (600, None)),
+        (flask(), (1300, None)),
+        (tsc(CLEAN).prints(22_000, CLEAN), (2100, None)),
+        (tsc(CLEAN).prints(22_000, FAILED), (2100, Some(Outcome::NewErrors))),
+        (tsc(FAILED).prints(22_000, FAILED), (2100, Some(Outcome::SameErrors))),
+        (tsc(FAILED).prints(22_000, CLEAN), (2100, Some(Outcome::Mended))),
+        (tsc(FAILED), (5000, Some(Outcome::Rebuilding))),
+        (
+            flask().prints(21_000, " * Restarting with stat\n").prints(21_200, "ImportError: x\n"),
+            (1500, Some(Outcome::NewErrors)),
+        ),
+    ];
+    for (at, (play, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(edit(play), expected, "{at}");
     }
 }

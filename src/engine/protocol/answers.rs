@@ -70,6 +70,10 @@ answers! {
         pub after: Option<JobId>,
         /// It is meant to run on, so its errors are looked for.
         pub serves: bool,
+        /// It may not have settled since the model's last edit.
+        pub has_recent_edit: bool,
+        /// The model has made an edit while it ran.
+        pub follows_edit: bool,
         /// One that it has not got over, and the person has not looked at.
         pub error: Option<String>,
         /// No other living agent is responsible for telling it.
@@ -148,6 +152,8 @@ answers! {
             exit_code: Option<i32>,
             timed_out: bool,
             long_output: Option<(String, bool)>,
+            /// Stands in for the output of a long run.
+            digest: Option<String>,
             /// What the model should know besides, such as leftovers.
             note: Option<String>,
             leftovers: Option<JobId>,

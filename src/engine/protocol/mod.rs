@@ -85,6 +85,10 @@ requests! {
     Lookup { job: String, by_person: bool, to_change: bool } -> JobId;
     /// Takes up the project's new jobs, and gives a line for each of these.
     Survey { jobs: Vec<JobId> } -> Vec<(JobId, String)>;
+    /// The model is about to change a file, or has done so. Answers whether any job may react.
+    Edit { path: Option<String>, is_done: bool } -> bool;
+    /// Answers when every job has settled after the model's edits.
+    AwaitReactions {} -> ();
     Aside(AsideRequest) -> Option<Aside>;
     /// Answers when a new job listens, prompts or ends, with a result in place of its first.
     AwaitStart { job: JobId, caller: Caller } -> Reply;
@@ -109,7 +113,7 @@ requests! {
 
 impl Request {
     pub fn holds_agent(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input(_))
+        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input(_) | Self::AwaitReactions {})
     }
 }
 
@@ -159,8 +163,6 @@ pub struct Vocabulary {
     pub logs: Option<String>,
     pub stop: Option<String>,
     pub watch: Option<String>,
-    /// The argument with which `bash` stays in the foreground.
-    pub wait: Option<String>,
     pub input: Option<String>,
     pub answer: Option<String>,
 }
@@ -197,6 +199,8 @@ arguments! {
         pub anchor: Option<String>,
         /// The caller needs its result next.
         pub wait: Option<bool>,
+        /// The model itself has said so, and gets the digest of a long run.
+        pub takes_digest: Option<bool>,
         /// A steering message is waiting already.
         pub steered: bool,
         /// Makes it a job at once.
@@ -225,6 +229,7 @@ arguments! {
     /// The jobs to look at, for each thing that may join a request.
     pub struct AsideRequest {
         pub starts: Vec<JobId>,
+        pub reactions: Vec<JobId>,
         pub errors: Vec<JobId>,
         pub matches: Vec<JobId>,
     }

@@ -1,8 +1,9 @@
-//! What joins a request that is made anyway: the person's starts, a server's new errors, and matches of a `watch`.
+//! What joins a request that is made anyway: the person's starts, what came of an edit, a server's new errors, and
+//! matches of a `watch`.
 
 use crate::engine::jobs::Jobs;
 use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};
-use crate::engine::messages::wording;
+use crate::engine::messages::{reaction::reaction, wording};
 use crate::engine::monitor::Observed;
 use crate::engine::protocol::{Aside, AsideRequest, Call, Receipt, Telling};
 use crate::job::JobId;
@@ -18,7 +19,15 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
     let withholds = super::withholds_output(jobs, call);
     let mut parts: Vec<Telling> = request.starts.iter().filter_map(current).take(MAX_ITEMS).map(start).collect();
     let (starts, mut alerted, mut lines) = (parts.len(), Vec::new(), Vec::new());
-    let errors = request.errors.iter().filter_map(current).filter(Observed::serves);
+    let mut reacted = Vec::new();
+    for job in request.reactions.iter().filter_map(current) {
+        if let Some((told, line)) = reaction(&job, withholds, call).filter(|_| reacted.len() < MAX_ITEMS) {
+            reacted.push(job.id());
+            parts.push(told);
+            lines.push(line);
+        }
+    }
+    let errors = request.errors.iter().filter(|id| !reacted.contains(id)).filter_map(current).filter(Observed::serves);
     for (job, (told, line)) in
         errors.filter_map(|job| Some((job.id(), new_error(&job, withholds, call)?))).take(MAX_ITEMS)
     {
@@ -33,7 +42,10 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
         lines.push(found.for_person);
     }
     let pointer = call.tools().logs.as_deref().filter(|_| withholds && parts.len() > starts).map(wording::withheld);
-    let preamble = Telling::from(parts.first().map(|_| wording::PREAMBLE.to_owned())?);
+    let has_lines =
+        parts.iter().flat_map(Telling::receipts).any(|receipt| receipt.shown != receipt.shown.without_lines());
+    let preamble = if has_lines { wording::PREAMBLE } else { wording::PLAIN_PREAMBLE };
+    let preamble = Telling::from(parts.first().map(|_| preamble.to_owned())?);
     Some(Aside { telling: preamble.then(Telling::join(parts, "\n")).then(pointer), lines, alerted })
 }
 
@@ -58,5 +70,5 @@ fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
 
 fn start(job: Observed) -> Telling {
     let receipt = Receipt::for_lines(&job, []).with_incident(Some("start".into()));
-    Telling::new(wording::started_by_person(&job, &job.monitor.urls), [receipt])
+    Telling::new(wording::started_by_person(&job), [receipt])
 }

@@ -10,6 +10,7 @@ mod reads;
 mod view;
 mod watch;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -56,6 +57,16 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
         }
         Request::Detach { job } => to_value(detach(jobs, job)?),
         Request::Survey { jobs: ids } => to_value(view::survey(jobs, &ids, call)),
+        Request::Edit { path, is_done } => {
+            jobs.discover();
+            let entries = jobs.may_react(path.as_deref().map(Path::new));
+            (if is_done { Jobs::after_edit } else { Jobs::before_edit })(jobs, &entries, call);
+            to_value(!entries.is_empty())
+        }
+        Request::AwaitReactions {} => {
+            jobs.await_reactions(call);
+            to_value(())
+        }
         Request::Aside(request) => to_value(aside::aside(jobs, &request, call)),
         Request::Check(watch) => to_value(watch::check(jobs, &watch, call)?),
         Request::Watch(watch) => to_value(watch::watch(jobs, &watch, call)?),

@@ -7,16 +7,23 @@ use crate::config::NoticeBody;
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::wording;
-use crate::engine::monitor::{Look, Observed, Search};
+use crate::engine::monitor::{Look, Observed, Outcome, Search};
 use crate::engine::protocol::results::{JobReport, Waiting};
 use crate::engine::protocol::{Call, Checked, FinishedWait, Met, Receipt, Reply, Telling, Watch, Watched};
+use crate::log::Position;
 use crate::output::{self, Pattern, Verdict};
-use crate::store::Job;
+use crate::store::Shown;
 
 const MATCH_BYTES: usize = 600;
 
 fn readiness(job: &Observed) -> Option<Met> {
-    job.monitor.is_ready_as_server().then(|| Met::Urls(job.monitor.urls.clone()))
+    let is_ready = job.monitor.is_ready_as_server() && job.monitor.outcome() != Some(Outcome::Rebuilding);
+    is_ready.then(|| Met::Urls(job.monitor.urls.clone()))
+}
+
+/// What the model has been shown is no news, nor is a build that its edit has outdated.
+fn news_from(job: &Observed, shown: &Shown) -> Position {
+    shown.shown_to.max(job.monitor.outdated_to().unwrap_or_default())
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
@@ -39,9 +46,10 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let matched = |pattern: Pattern| {
             let (log, known) = (call.log_of(job).ok()?, call.known(job));
-            let first = log.first_line_after(known.shown_to);
-            let line =
-                output::first_match(&log, first, &pattern).or_else(|| output::last_match(&log, first, &pattern))?;
+            let first = log.first_line_after(news_from(job, &known));
+            let outdated_to = job.monitor.outdated_to().map_or(0, |end| end.newlines);
+            let earlier = || output::last_match(&log, first, &pattern).filter(|&line| line > outdated_to);
+            let line = output::first_match(&log, first, &pattern).or_else(earlier)?;
             stale = Some(line).filter(|&line| line < first && known.has_shown(line));
             stale.is_none().then_some(Met::Line(line))
         };
@@ -63,11 +71,11 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
     let job = jobs.current(jobs.lookup(&watch.job, Asker::READER)?.job.id(), None, call)?.job;
     let (id, log) = (job.id(), call.log_of(&job)?);
     let Some(source) = watch.until.as_deref().filter(|&until| until != "ready") else {
-        let met = readiness(&jobs.await_state(id, None, call, |it| it.job.monitor.is_ready_as_server())?.job);
+        let met = readiness(&jobs.await_state(id, None, call, |it| readiness(&it.job).is_some())?.job);
         return Ok(met.map(|met| Watched { met, already: readiness(&job).is_some() }));
     };
     // Among the lines that the model had not been shown when it asked.
-    let (cursor, pattern) = (call.known(&job).shown_to, Pattern::new(source)?);
+    let (cursor, pattern) = (news_from(&job, &call.known(&job)), Pattern::new(source)?);
     let mut search = Search { pattern, from: cursor, cursor, found: None };
     loop {
         jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
@@ -82,12 +90,12 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
 }
 
 /// The output that the model has not seen, for a wait that is over. `met` is `None` if its time ran out.
-pub fn wait_output(job: &Job, met: Option<&Met>, call: &Call, budget: usize) -> Telling {
+pub fn wait_output(job: &Observed, met: Option<&Met>, call: &Call, budget: usize) -> Telling {
     let Ok(log) = call.log_of(job) else { return Telling::default() };
     let matched = if let Some(&Met::Line(number)) = met { Some(number) } else { None };
     let shown = call.shown(job);
     let has = |line| shown.has_whole(&log, line);
-    let first = log.first_line_after(shown.shown_to).min(matched.unwrap_or(u64::MAX));
+    let first = log.first_line_after(news_from(job, &shown)).min(matched.unwrap_or(u64::MAX));
     // What a watcher printed may well be a failure, though it has no exit code to say so.
     let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
     let line = matched

@@ -37,9 +37,35 @@ pub enum Build {
     Over,
 }
 
+/// How a program learns of changed files, the slowest last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Watching {
+    #[default]
+    Unknown,
+    Notified,
+    Polling,
+}
+
+impl Watching {
+    /// By a command, or a line of its output.
+    pub fn of(text: &str) -> Self {
+        match text {
+            _ if POLLS.is_in(text) => Self::Polling,
+            _ if WATCHES.is_in(text) || REBUILD.is_in(text) => Self::Notified,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct LiveErrors {
     pub build: Build,
+    pub watching: Watching,
+    /// The last lines in which it began a build, and ended one in whatever way. 0 for none.
+    pub began_at: u64,
+    pub ended_at: u64,
+    /// It is one to say when a build has succeeded.
+    pub reports_success: bool,
     /// The line that showed the last clean build.
     clean_at: u64,
     /// Oldest first.
@@ -56,6 +82,9 @@ impl LiveErrors {
         let is_error = matches!(role, Role::Cause | Role::Logged | Role::Title) && !is_harmless(body);
         let is_anothers =
             |error: &LiveError| !(error.source.is_empty() || program.is_empty() || error.source == program);
+        let has_crashed = CRASH.is_in(text) || CRASH.is_in(body);
+        // A supervisor that waits before restarting has not restarted.
+        let begins_anew = REBUILD.is_in(body) && !has_crashed;
         let was_fine = self.open.is_empty();
         if is_error || (was_fine && CRASH.is_in(text)) {
             self.open_one(line, text, body, program);
@@ -66,17 +95,25 @@ impl LiveErrors {
             let is_patched = |(name, _): (&str, usize)| files.contains(name);
             let is_elsewhere = |text: &str| FILE.is_in(text) && !FILE.groups(text).any(is_patched);
             self.open.retain(|error| is_anothers(error) || is_elsewhere(&error.text));
-        } else if REBUILD.is_in(body) {
+        } else if begins_anew {
             self.open.retain(is_anothers);
         }
-        if [&CLEAN, &BUILT, &STARTED].iter().any(|sign| sign.is_in(body)) && !TALLY.is_in(body) {
+        let (is_over, is_patch) = ([&CLEAN, &BUILT, &STARTED].iter().any(|sign| sign.is_in(body)), PATCH.is_in(body));
+        if is_over && !TALLY.is_in(body) {
             self.build = Build::Over;
-        } else if REBUILD.is_in(body) {
+        } else if begins_anew {
             self.build = Build::Again;
         }
+        if is_patch || (begins_anew && !is_over) {
+            self.began_at = line;
+        }
+        if is_over || is_patch || has_crashed || FAILED_BUILD.is_in(body) {
+            self.ended_at = line;
+        }
+        self.reports_success |= is_over;
+        self.watching = self.watching.max(Watching::of(text));
         // Some tools never call a build clean. One that passed with no error was.
-        if was_fine && self.open.is_empty() && [&PATCH, &REBUILD, &STARTED, &BUILT].iter().any(|sign| sign.is_in(body))
-        {
+        if was_fine && self.open.is_empty() && (is_over || is_patch || begins_anew) {
             self.clean_at = line;
         }
     }
@@ -126,6 +163,7 @@ mod tests {
             ("ok\n12:00:01 ERROR request 7f3a failed\n12:00:02 ERROR request 9b21 failed\n", vec![(2, 2)]),
             ("{\"level\":50,\"msg\":\"no database\"}\n{\"level\":30,\"msg\":\"fine\"}\n", vec![(1, 1)]),
             ("[nodemon] app crashed - waiting for file changes before starting...\n", vec![(1, 1)]),
+            ("Error: x\nFailed running 'a.js'. Waiting for file changes before restarting...\n", vec![(1, 1)]),
             (TSC, vec![(1, 1)]),
             (&format!("{TSC}1:02:09 PM - Found 0 errors. Watching for file changes.\n"), vec![]),
             ("ERROR in ./a.js\nwebpack 5.1.0 compiled with 1 error in 20 ms\n", vec![(1, 1)]),

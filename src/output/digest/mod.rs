@@ -17,7 +17,7 @@ use super::clean::clears_screen;
 use super::signs::{GRAVE, REBUILD, SERVING, STRICT, SUCCESS, SUMMARY};
 use super::{Row, count_of, one_line};
 use crate::log::{Chunk, Log};
-pub use errors::{Build, LiveError, LiveErrors};
+pub use errors::{Build, LiveError, LiveErrors, Watching};
 use failure::Failure;
 use findings::Findings;
 use line::Role;

@@ -3,6 +3,7 @@
 use super::{id_and_name, named, named_state, unstopped, with_unstopped};
 use crate::config::{Mode, Settings};
 use crate::control::wire::Finished;
+use crate::engine::monitor::Observed;
 use crate::engine::protocol::Vocabulary;
 use crate::engine::protocol::results::JobReport;
 use crate::job::{JobId, JobSpec, Policy, Remains};
@@ -24,6 +25,7 @@ pub fn handoff(
     let mut facts = vec![match reason {
         _ if record.queued => format!("Queued job {}.", id_and_name(job)),
         Reason::Requested => format!("Started job {} (pid {pid}).", id_and_name(job)),
+        Reason::Stalled => format!("It has not ended after {age}, and is now job {id} (pid {pid})."),
         _ => format!(
             "Still running, now in the background as job {id} (pid {pid}) after {age}: {}. Do not run it again while it runs.",
             reason.text()
@@ -48,7 +50,7 @@ pub fn handoff(
         facts.push(format!("It is detached and outlives Pi. {}", stopping_later(id, tools)));
     }
     facts.extend(super::held_back(job).filter(|_| record.spec.endless || record.spec.watch.is_some()));
-    facts.push(format!("Log: {}", report.log_path));
+    facts.extend((!record.queued).then(|| format!("Log: {}", report.log_path)));
     facts.push(outlook);
     let note = format!("[{}]", facts.join("\n"));
     let text = if output.is_empty() { note } else { format!("{output}\n\n{note}") };
@@ -63,7 +65,7 @@ fn stopping_later(id: JobId, tools: &Vocabulary) -> String {
 }
 
 /// The state that it is in, and how the model will learn of the job's end.
-pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
+pub fn outlook(job: &Observed, report: &JobReport, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
     let spec = &job.record.spec;
     if job.ending.is_some() {
         return if policy == Policy::Silent {
@@ -87,7 +89,17 @@ pub fn outlook(job: &Job, report: &JobReport, policy: Policy, caller: Caller, to
         Some(input) if spec.tty => format!("It is running; {input} types into it. "),
         _ => String::new(),
     };
-    state + &ending_outlook(spec, spec.endless || is_ready, policy, caller, tools)
+    let reports = (policy != Policy::Silent && !job.record.queued).then(|| reports_edits(job)).flatten();
+    state
+        + &reports.map(|it| format!("{it} ")).unwrap_or_default()
+        + &ending_outlook(spec, spec.endless || is_ready, policy, caller, tools)
+}
+
+/// Without this, a model checks each edit itself.
+pub fn reports_edits(job: &Observed) -> Option<&'static str> {
+    job.monitor
+        .is_known_to_reload()
+        .then_some("Errors that an edit causes in it come with that edit's result; no word means none.")
 }
 
 fn ending_outlook(spec: &JobSpec, is_server: bool, policy: Policy, caller: Caller, tools: &Vocabulary) -> String {
@@ -99,7 +111,9 @@ fn ending_outlook(spec: &JobSpec, is_server: bool, policy: Policy, caller: Calle
             format!("Your answer ends this run{}.{watch}", if spec.detached { "" } else { " and stops it" })
         }
         Policy::Silent => format!("No notice will follow.{}", if is_server { "" } else { &watch }),
-        _ if is_server => "A notice follows if it ends, so don't poll.".into(),
+        _ if is_server => {
+            format!("{}A notice follows if it ends.", if spec.detached { "" } else { "It stops when Pi quits. " })
+        }
         Policy::Wake | Policy::Notify => {
             format!("A notice joins your context when it ends, without waking you. Don't poll or sleep.{watch}")
         }
@@ -209,7 +223,7 @@ pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
         _ if !settings.guidance => return None,
         Mode::Off => format!("Start long commands as background jobs with {}.", tools.run.as_ref()?),
         _ if settings.window_ms() == 0 => "Every bash command runs as a background job.".into(),
-        Mode::Auto => format!("Servers, builds, tests and any bash command past {window} go on as background jobs."),
+        Mode::Auto => format!("In bash, servers, builds, tests and anything past {window} become jobs."),
         Mode::Patterns => "Servers, builds and tests in bash go on as background jobs.".into(),
         Mode::Window => format!("A bash command past {window} goes on as a background job."),
     };
@@ -220,17 +234,8 @@ pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
         (Policy::Silent, None) => "No notice tells when one ends.".into(),
         (Policy::Silent, Some(watch)) => format!("Only {watch} tells you when one ends."),
     };
-    let wait = tools
-        .wait
-        .as_ref()
-        .filter(|_| settings.mode != Mode::Off)
-        .map(|wait| format!(" Pass {wait} when you need its result next."));
     let order = (tools.restart.is_some() && tools.stop.is_some()).then_some(
-        " In one message, edits land before commands and bg_ tools keep their order, so one message can start a named server, check it and stop it.",
+        " A message's calls run in order, bash calls side by side, so one message can edit, bg_run a server, check it and bg_kill it.",
     );
-    Some(format!(
-        "[bg-handoff] {rule} {ending}{} Never add &, sleep or poll.{}",
-        wait.unwrap_or_default(),
-        order.unwrap_or_default()
-    ))
+    Some(format!("[bg-handoff] {rule} {ending} Never add &, sleep or poll.{}", order.unwrap_or_default()))
 }

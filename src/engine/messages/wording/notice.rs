@@ -9,6 +9,7 @@ use crate::output::{LiveError, count_of, duration, one_line, size};
 use crate::store::Job;
 
 pub const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
+pub const PLAIN_PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user.]";
 pub const WHOLE_ANSWER: &str = "Only your last message is shown, so give your whole answer in it.";
 pub const NOT_REPEATED: &str = "[Lines that you have been shown are left out.]";
 pub const ELSEWHERE: &str = "[It has ended. From the rest of its log:]";
@@ -33,10 +34,11 @@ pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> S
     }
 }
 
-pub fn started_by_person(job: &Job, urls: &[String]) -> String {
+pub fn started_by_person(job: &Observed) -> String {
+    let (urls, reports) = (&job.monitor.urls, reports_edits(job).map(|it| format!("\n{it}")).unwrap_or_default());
     let instead = job.record.spec.replaces.map(|old| format!(" in place of {old}")).unwrap_or_default();
     let listening = if urls.is_empty() { String::new() } else { format!(", listening on {}", urls.join(" ")) };
-    format!("The user started {}{instead}: {}{listening}", job.id(), label(job, COMMAND_BYTES))
+    format!("The user started {}{instead}: {}{listening}{reports}", job.id(), label(job, COMMAND_BYTES))
 }
 
 /// `others` are the further errors that count as told with it.
@@ -48,6 +50,17 @@ pub fn new_error(job: &Job, error: &LiveError, others: usize) -> String {
         String::new()
     };
     format!("{} still runs, and printed a new error in line {}{times}{more} · {}", job.id(), error.line, label(job, 60))
+}
+
+pub fn reaction(job: &Observed, outcome: Outcome) -> String {
+    let what = match outcome {
+        Outcome::Rebuilding => "is still rebuilding after your edit",
+        Outcome::NewErrors => "reports errors after your edit",
+        Outcome::SameErrors => "reports the same errors after your edit",
+        Outcome::Mended if job.record.spec.only_builds => "builds cleanly after your edit",
+        Outcome::Mended => "has reloaded with no error after your edit",
+    };
+    format!("{} {what} · {}", job.id(), label(job, 60))
 }
 
 pub fn watch_matched(job: &Job, count: u64) -> String {
