@@ -2,6 +2,8 @@
 //!
 //! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order, program by program.
 
+#[cfg(test)]
+mod accuracy;
 mod errors;
 mod failure;
 mod findings;
