@@ -42,7 +42,7 @@ macro_rules! signs {
 
         #[test]
         fn each_sign_has_rows_that_compile() {
-            $(assert!(!$name.is_in("plain words"), stringify!($name));)*
+            $(assert!($name.find("plain words").is_none_or(|found| found.is_empty()), stringify!($name));)*
         }
     };
 }
@@ -50,20 +50,23 @@ macro_rules! signs {
 signs! {
     STAMP TIME SOURCE LOOSE LEVEL PASSING OPENING STEP ALARM WARNING NOISE WRAPPER LOGGED CAUSE GRAVE HINT TITLE VALUE
     STRICT SERVING USAGE COMPLAINT TALLY SUMMARY SUCCESS PLACE LIBRARY BELOW HEADING DEBUGGER QUESTION MENU PROGRESS
-    FINALE TRAILER EDITOR FRAME CRASH CLEAN BUILT IN_USE STARTED REBUILD FAILED_BUILD WATCHES POLLS PATCH FILE HARMLESS PORT
+    FINALE TRAILER EDITOR FRAME CRASH CLEAN BUILT IN_USE STARTED REBUILD PATCH FILE HARMLESS PORT
+    FAILED_BUILD WATCHES POLLS
+    MARGIN CALL PACKAGE QUOTE TRACEBACK SURE FUNCTION DONE
 }
 
 /// These find the lines that are worth a closer look, in a run that has ended and in one that goes on.
 pub static NOTABLE: LazyLock<Pattern> =
-    LazyLock::new(|| finder(&["wrapper", "logged", "alarm", "cause", "hint", "title", "tally"]));
+    LazyLock::new(|| finder(&["wrapper", "alarm", "cause", "hint", "title", "tally"]));
 pub static EVENTFUL: LazyLock<Pattern> = LazyLock::new(|| {
     let builds = ["crash", "clean", "built", "failed_build", "started", "rebuild", "patch", "watches", "polls"];
-    finder(&[&["logged", "alarm", "cause", "title"][..], &builds].concat())
+    finder(&[["alarm", "cause", "title"].as_slice(), &builds].concat())
 });
 
-/// For lines with any of these signs, behind whatever prefix.
+/// For lines with any of these signs, behind whatever prefix, and for logged errors. Those are found by their level
+/// alone: with the counted gap in their row, the search would outgrow its cache and be ten times slower.
 fn finder(signs: &[&str]) -> Pattern {
     let signs = union(signs);
     let unanchored = signs.replace("[^", "\0").replace(r"^\s*", "^").replace('^', "(?:^|[ \t])").replace('\0', "[^");
-    Pattern::new(&format!(r#"(?-u){unanchored}|"level": ?[56]0"#)).expect("the table is tested")
+    Pattern::new(&format!(r#"(?-u){unanchored}|\bERROR\b|level=error|"level": ?[56]0"#)).expect("the table is tested")
 }

@@ -1,6 +1,6 @@
 //! One pass over a whole log for the lines that signal something.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::BuildHasher;
 
 use super::line::{Role, judge_alone};
@@ -8,25 +8,26 @@ use crate::log::Log;
 use crate::output::scan::scan_all;
 use crate::output::signs::NOTABLE;
 
-/// Of each role.
-const MAX_LINES: usize = 40;
+/// Of each role, at either end.
+const MAX_LINES: usize = 20;
+const ROLES: usize = Role::Plain as usize;
 const MAX_TALLIES: usize = 5;
 const MAX_REMEMBERED_SHAPES: usize = 10_000;
 
 /// Line numbers, in order.
 #[derive(Default)]
 pub struct Findings {
-    /// The first of each shape.
-    lines: Vec<(Role, u64)>,
-    pub last_cause: Option<u64>,
-    pub last_logged: Option<u64>,
+    /// For each role, the first lines of its first shapes.
+    first: [Vec<u64>; ROLES],
+    /// And the last lines of its last shapes, each with its shape.
+    last: [VecDeque<(u64, u64)>; ROLES],
     /// The last few that count a failure. The very last summary may be of a part that passed.
     pub tallies: VecDeque<u64>,
 }
 
 impl Findings {
     pub fn collect(log: &Log, first: u64) -> Self {
-        let (mut found, mut judged, mut counts) = (Self::default(), HashMap::new(), [0; Role::Plain as usize]);
+        let (mut found, mut judged) = (Self::default(), HashMap::new());
         let (mut shape, mut listed) = (Vec::new(), HashSet::new());
         scan_all(log, first, &NOTABLE, |number, line| {
             // A count of none is no failure, so a shape keeps a lone zero apart from other numbers.
@@ -44,21 +45,27 @@ impl Findings {
                 found.tallies.push_back(number);
                 found.tallies.drain(..found.tallies.len().saturating_sub(MAX_TALLIES));
             }
-            match role {
-                Role::Cause => found.last_cause = Some(number),
-                Role::Logged => found.last_logged = Some(number),
-                Role::Wrapper | Role::Title | Role::Hint => {}
-                _ => return,
+            if !matches!(role, Role::Cause | Role::Logged | Role::Wrapper | Role::Title | Role::Hint) {
+                return;
             }
-            if counts[role as usize] < MAX_LINES && listed.insert(hash) {
-                counts[role as usize] += 1;
-                found.lines.push((role, number));
+            let (first, last) = (&mut found.first[role as usize], &mut found.last[role as usize]);
+            if first.len() < MAX_LINES && listed.insert(hash) {
+                first.push(number);
             }
+            match last.iter_mut().rfind(|(shape, _)| *shape == hash) {
+                Some((_, line)) => *line = number,
+                None => last.push_back((hash, number)),
+            }
+            last.drain(..last.len().saturating_sub(MAX_LINES));
         });
         found
     }
 
     pub fn of(&self, roles: &[Role]) -> Vec<u64> {
-        self.lines.iter().filter(|(role, _)| roles.contains(role)).map(|&(_, line)| line).collect()
+        let of_role = |&role: &Role| {
+            self.first[role as usize].iter().copied().chain(self.last[role as usize].iter().map(|&(_, line)| line))
+        };
+        let lines: BTreeSet<u64> = roles.iter().flat_map(of_role).collect();
+        lines.into_iter().collect()
     }
 }

@@ -10,6 +10,10 @@ const MAX_PREFIXES: usize = 3;
 pub enum Role {
     Passing,
     Step,
+    /// What a warning, a passed test or a stack has besides.
+    Detail,
+    /// The name of a suite.
+    Heading,
     Warning,
     Noise,
     Wrapper,

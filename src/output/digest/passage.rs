@@ -1,11 +1,12 @@
 //! Consecutive lines of a log, each with its source and role.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::context::{Context, look_back};
 use super::line::{Prefix, Role, leading_source, role_of, shape_of};
 use crate::log::Log;
 use crate::output::json::message_of;
-use crate::output::signs::{LIBRARY, LOOSE, Sign, VALUE};
+use crate::output::signs::{LOOSE, MARGIN, PLACE, Sign, VALUE};
 use crate::output::{Row, count_of, cut, rows_from};
 
 /// A line of JSON is read whole up to this.
@@ -25,8 +26,13 @@ pub struct Entry {
     body_at: usize,
     pub source: String,
     pub role: Role,
-    /// One of many that differ only in their numbers, and not the last of them.
-    pub is_routine: bool,
+    /// Where its words begin, behind any margin.
+    pub indent: usize,
+    margin_bytes: usize,
+    pub is_place: bool,
+    pub is_value: bool,
+    /// How many lines in sight differ from it only in their numbers, with itself.
+    pub alike: usize,
     /// How many equal lines follow it.
     repeats: u64,
     /// The last line of its source before it that is not blank; 0 if there is none in sight.
@@ -46,10 +52,23 @@ impl Entry {
         sign.is_in(self.body())
     }
 
-    /// What goes first when there is no room.
+    /// What it says, which is the same when a tool prints it again.
+    pub fn gist(&self) -> &str {
+        self.body().get(self.margin_bytes..).unwrap_or_default()
+    }
+
+    /// It says nothing of a failure.
     pub fn is_filler(&self) -> bool {
-        let is_frame = || self.is(&LIBRARY) && !matches!(self.role, Role::Cause | Role::Title | Role::Logged);
-        matches!(self.role, Role::Passing | Role::Step) || is_frame()
+        matches!(self.role, Role::Passing | Role::Step | Role::Detail | Role::Heading)
+    }
+
+    /// It says in so many words that something failed.
+    pub fn is_strong(&self) -> bool {
+        matches!(self.role, Role::Cause | Role::Title | Role::Tally | Role::Wrapper)
+    }
+
+    pub fn is_routine(&self) -> bool {
+        self.alike >= ROUTINE_LINES && !self.is_value
     }
 
     pub fn last_line(&self) -> u64 {
@@ -87,7 +106,7 @@ impl Entry {
 pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<Entry> {
     let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
     let is_source = source_test(&rows);
-    let (mut entries, mut streams): (Vec<Entry>, HashMap<String, Stream>) = Default::default();
+    let (mut entries, mut streams): (Vec<Entry>, HashMap<String, (u64, Context)>) = Default::default();
     for mut row in rows {
         let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
         if let Row::Text { text, .. } = &mut row {
@@ -104,10 +123,9 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
             text.push_str(&cut(body.trim_end(), line_bytes));
             role = role_of(&text[prefix.bytes..], &text[prefix.runner_bytes..]);
         }
-        let stream = streams
-            .entry(prefix.source.clone())
-            .or_insert(Stream { last_line: first.saturating_sub(1), ..Stream::default() });
-        let (number, follows) = (row.first_line(), std::mem::replace(&mut stream.last_line, row.last_line()));
+        let (last_line, context) =
+            streams.entry(prefix.source.clone()).or_insert_with(|| (first.saturating_sub(1), Context::default()));
+        let (number, follows) = (row.first_line(), std::mem::replace(last_line, row.last_line()));
         let part = entries.last().filter(|last| last.id.0 == number).map_or(0, |last| last.id.1 + 1);
         let mut entry = Entry {
             id: (number, part),
@@ -115,11 +133,18 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
             body_at: prefix.bytes,
             source: prefix.source,
             role,
-            is_routine: false,
+            indent: 0,
+            margin_bytes: 0,
+            is_place: false,
+            is_value: false,
+            alike: 1,
             repeats: 0,
             follows,
         };
-        entry.role = stream.role_in_context(&entry);
+        let (tag, margin) = MARGIN.groups(entry.body()).next().map_or((0, 0), |(space, end)| (end - space.len(), end));
+        entry.indent = entry.body()[tag..margin].chars().map(|space| if space == '\t' { 4 } else { 1 }).sum();
+        (entry.margin_bytes, entry.is_place, entry.is_value) = (margin, entry.is(&PLACE), entry.is(&VALUE));
+        entry.role = context.role_of(&entry);
         let is_twin = |last: &&mut Entry| {
             last.last_line() + 1 == number && !last.printed().is_empty() && last.printed() == entry.printed()
         };
@@ -128,54 +153,29 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
             None => entries.push(entry),
         }
     }
-    mark_routine(&mut entries);
+    look_back(&mut entries);
+    count_alike(&mut entries);
     entries
 }
 
-/// The lines of one program, and the place among them of the row at `index`.
-pub fn stream_of(passage: &[Entry], index: usize) -> (Vec<&Entry>, usize) {
-    let of_source = |entry: &&Entry| entry.source == passage[index].source;
-    (passage.iter().filter(of_source).collect(), passage[..index].iter().filter(of_source).count())
+/// The lines of each program.
+pub fn streams_of(passage: &[Entry]) -> impl Iterator<Item = Vec<&Entry>> {
+    let mut streams: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
+    passage.iter().for_each(|entry| streams.entry(&entry.source).or_default().push(entry));
+    streams.into_values()
 }
 
-fn mark_routine(entries: &mut [Entry]) {
+fn count_alike(entries: &mut [Entry]) {
     let mut alike: HashMap<String, Vec<&mut Entry>> = HashMap::new();
-    let roles = [Role::Plain, Role::Noise, Role::Hint, Role::Cause, Role::Logged];
-    for entry in entries.iter_mut().filter(|entry| roles.contains(&entry.role)) {
-        alike.entry(shape_of(entry.body())).or_default().push(entry);
+    for entry in entries.iter_mut().filter(|entry| !entry.is_filler()) {
+        // A logger puts its own place before each message.
+        let is_logged = entry.is_place && matches!(entry.role, Role::Plain | Role::Hint);
+        let message = entry.gist().split_once(": ").filter(|_| is_logged).map_or(entry.gist(), |(_, message)| message);
+        alike.entry(shape_of(message)).or_default().push(entry);
     }
-    for group in alike.into_values().filter(|group| group.len() >= ROUTINE_LINES && !group[0].is(&VALUE)) {
-        group.into_iter().rev().skip(1).for_each(|entry| entry.is_routine = true);
-    }
-}
-
-/// What one program's lines so far say of its next.
-#[derive(Default)]
-struct Stream {
-    last_line: u64,
-    in_hunk: bool,
-    /// Unlike a test's diff of two values, it explains nothing.
-    in_git_diff: bool,
-    in_library_frame: bool,
-}
-
-impl Stream {
-    fn role_in_context(&mut self, entry: &Entry) -> Role {
-        let body = entry.body();
-        let is_of_hunk =
-            body.starts_with("@@ -") || (body.starts_with([' ', '+', '-', '\\']) && !body.starts_with("--- FAIL"));
-        self.in_hunk = body.starts_with("@@ -") || (self.in_hunk && is_of_hunk);
-        self.in_git_diff =
-            body.starts_with("diff --git") || (self.in_git_diff && (is_of_hunk || body.starts_with("index ")));
-        // Python quotes the source under each frame.
-        let is_frame = body.starts_with("  File \"");
-        self.in_library_frame =
-            if is_frame { entry.is(&LIBRARY) } else { self.in_library_frame && body.starts_with("    ") };
-        match entry.role {
-            _ if self.in_library_frame || (self.in_git_diff && self.in_hunk) => Role::Step,
-            _ if self.in_hunk => Role::Noise,
-            role => role,
-        }
+    for group in alike.into_values() {
+        let count = group.len();
+        group.into_iter().for_each(|entry| entry.alike = count);
     }
 }
 

@@ -5,6 +5,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::passage::Entry;
 
 const EARLIER: &str = "[Earlier, before it ran on:]";
+/// How much more a line must be worth in a full digest than in an empty one. A small one is never full.
+const RISE: f32 = 0.28;
+pub const USUAL_BYTES: usize = 4096;
+/// How much is shown of a line of at least that worth, and of any other.
+const LINE_BYTES: [(f32, usize); 2] = [(0.85, 700), (0.55, 360)];
+const SHORT_BYTES: usize = 220;
+const GAP_BYTES: usize = 40;
 
 pub struct Digest {
     pub text: String,
@@ -29,11 +36,6 @@ pub struct Selection {
 impl Selection {
     pub fn new(budget: usize) -> Self {
         Self { taken: BTreeMap::new(), budget, spent: 0, lead: 0, remark: None, sources: HashMap::new() }
-    }
-
-    /// Lowers the budget, but not so far as to leave less than `room`.
-    pub fn limit_to(&mut self, budget: usize, room: usize) {
-        self.budget = self.budget.min(budget.max(self.spent + room));
     }
 
     fn pay(&mut self, cost: usize) -> bool {
@@ -71,6 +73,28 @@ impl Selection {
         }
     }
 
+    /// The fuller the digest, the more a line must be worth, so that room is not filled for its own sake.
+    pub fn offer_ranked(&mut self, ranked: &[(f32, &Entry)], least: f32) {
+        for &(worth, entry) in ranked {
+            if worth < least + RISE * self.spent as f32 / self.budget.max(USUAL_BYTES) as f32 {
+                break;
+            }
+            let bytes = LINE_BYTES.iter().find(|(from, _)| worth >= *from).map_or(SHORT_BYTES, |(_, bytes)| *bytes);
+            self.offer([&entry.shortened(bytes)], usize::MAX);
+        }
+    }
+
+    /// A short line between two that are shown costs little more than the mark of its omission.
+    pub fn close_gaps(&mut self, passage: &[Entry]) {
+        for three in passage.windows(3) {
+            let is_between =
+                [&three[0], &three[2]].iter().all(|it| self.taken.contains_key(&it.id) && it.source == three[1].source);
+            if is_between && three[1].cost(true) <= GAP_BYTES {
+                self.offer([&three[1]], usize::MAX);
+            }
+        }
+    }
+
     /// Takes all of them or none.
     pub fn take_all(&mut self, entries: &[Entry]) -> bool {
         let mut trial = self.clone();
@@ -91,7 +115,7 @@ impl Selection {
         // A runner's own summary comes last.
         let last_lines: HashMap<_, _> = entries.iter().map(|entry| (self.group_of(entry), entry.id)).collect();
         entries.sort_by_cached_key(|entry| (entry.id.0 < self.lead, last_lines[&self.group_of(entry)]));
-        let (mut lines, mut prefixed) = (Vec::new(), HashSet::new());
+        let (mut lines, mut prefixed, mut run) = (Vec::new(), HashSet::new(), 0);
         for (index, entry) in entries.iter().enumerate() {
             let previous = index.checked_sub(1).map(|index| entries[index]);
             if entry.id.0 < self.lead && previous.is_none_or(|previous| previous.id.0 >= self.lead) {
@@ -99,8 +123,10 @@ impl Selection {
             } else if previous
                 .is_some_and(|previous| previous.source != entry.source || previous.last_line() < entry.follows)
             {
-                lines.push("…".to_owned());
+                // Between single lines, their numbers are mark enough.
+                lines.extend((std::mem::take(&mut run) > 1).then(|| "…".to_owned()));
             }
+            run += 1;
             lines.push(entry.text(entry.has_long_prefix() && !prefixed.insert(self.group_of(entry))));
         }
         Digest {

@@ -166,6 +166,130 @@ fn a_verdict_finds_the_output_that_came_long_before_it() {
     assert!(text.starts_with("2:     a_test.go:7: rate is 19\n"), "{text}");
 }
 
+fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).map(|at| line(at) + "\n").collect()
+}
+
+/// Unlike a number, it makes lines differ in shape.
+fn word(number: usize) -> String {
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'k')).collect()
+}
+
+fn within(log: &str, verdict: Verdict, budget: usize) -> String {
+    digest(&log_of(log.as_bytes()), 1, verdict, budget, |_| false).text
+}
+
+#[test]
+fn the_message_between_a_heading_and_its_stack_comes_before_the_stack() {
+    let message = "  The template names a layout\n  that the theme lacks,\n  which is called\n  wide-page\n";
+    let stack = lines(30, |at| format!("  lib/render.cmake:{at} (render_{})", word(at)));
+    let steps = lines(60, |at| format!("-- Looking for {}", word(at)));
+    let log = format!(
+        "{steps}CMake Error at site.cmake:4 (message):\n{message}Call Stack (most recent first):\n{stack}{steps}"
+    );
+    for budget in [450, 4096] {
+        let text = within(&log, Verdict::Failed, budget);
+        assert!(message.lines().all(|line| text.contains(line)), "{text}");
+    }
+}
+
+#[test]
+fn a_failed_tests_own_words_come_before_its_routine() {
+    let routine = |test: usize| lines(12, |at| format!("    db_test.go:20: opened shard {at} of {test}"));
+    let passes = lines(20, |at| format!("=== RUN   TestB{at}\n{}--- PASS: TestB{at} (0.00s)", routine(at)));
+    let own = format!("{0}    cart_test.go:51: the basket holds 3 pears\n{0}", routine(0));
+    let log = format!("{passes}=== RUN   TestCart\n{own}--- FAIL: TestCart (0.00s)\n{passes}FAIL\n");
+    let text = within(&log, Verdict::Failed, 300);
+    assert!(text.contains("holds 3 pears") && text.contains("FAIL: TestCart"), "{text}");
+    assert!(failed(&log).matches("opened shard").count() <= 3, "{}", failed(&log));
+}
+
+#[test]
+fn an_error_that_is_printed_twice_is_shown_once_with_what_it_names() {
+    let errors = |tag: &str| {
+        lines(6, |at| {
+            let place = format!("/app/src/main/java/shop/Cart.java:[{at},9]");
+            format!("[ERROR] {place} cannot find symbol\n{tag}  symbol:   class Of{at}\n{tag}  location: class Cart")
+        })
+    };
+    let goal = "[INFO] BUILD FAILURE\n[ERROR] Failed to execute goal compile on project shop: Compilation failure:\n";
+    let text = failed(&format!(
+        "[ERROR] COMPILATION ERROR :\n{}{goal}{}[ERROR] -> [Help 1]\n",
+        errors(""),
+        errors("[ERROR] ")
+    ));
+    for part in (0..6).flat_map(|at| [format!("[{at},9]"), format!("class Of{at}")]) {
+        assert_eq!(text.matches(&part).count(), 1, "{part} in {text}");
+    }
+}
+
+#[test]
+fn the_projects_frame_is_kept_under_libraries_that_no_rule_knows() {
+    let frames = |package: &str| lines(30, |at| format!("\tat {package}.Part.{}(Part.java:{at})", word(at)));
+    let (above, below) = (frames("io.pooling.core") + &frames("net.mapper.sql"), frames("io.serving"));
+    let text = failed(&format!(
+        "java.lang.IllegalStateException: closed\n{above}\tat com.shop.Orders.save(Orders.java:41)\n{below}stopped\n"
+    ));
+    assert!(text.contains("Orders.java:41") && text.lines().count() < 16, "{text}");
+}
+
+#[test]
+fn an_alert_names_the_exception_and_the_projects_frame_below_a_long_traceback() {
+    let frames =
+        lines(45, |at| format!("  File \"/env/site-packages/web/app.py\", line {at}, in call\n    await inner()"));
+    let request = "INFO:     127.0.0.1:5000 - \"GET /share HTTP/1.1\" 500 Internal Server Error\n";
+    let report = format!(
+        "{request}ERROR:    Exception in ASGI application\nTraceback (most recent call last):\n{frames}  \
+         File \"/app/main.py\", line 9, in share\n    return 1 / count\nZeroDivisionError: division by zero\n"
+    );
+    let text = failure_at(&log_of(format!("{report}{request}KeyError: 'later'\n").as_bytes()), 2, 600, |_| false).text;
+    assert!(["main.py\", line 9", "1 / count", "ZeroDivisionError"].iter().all(|part| text.contains(part)), "{text}");
+    assert!(!text.contains("site-packages") && !text.contains("later"), "{text}");
+}
+
+#[test]
+fn passed_tests_and_routine_steps_are_left_out() {
+    let block =
+        |at| format!("# Subtest: adds {at}\nok {at} - adds {at}\n  ---\n  duration_ms: 0.{at}\n  type: 'test'\n  ...");
+    let (passes, steps) = (lines(45, block), lines(70, |at| format!("   Compiling {} v1.0.0", word(at))));
+    for log in [format!("{passes}not ok 46 - rounds\n  ---\n  error: 'off by one'\n  ...\n{passes}# fail 1\n"), steps] {
+        for verdict in [Verdict::Failed, Verdict::Fine] {
+            let text = within(&log, verdict, 8192);
+            assert!(text.lines().count() <= 8 && !text.contains("duration_ms"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_gap_is_marked_neither_for_a_short_line_nor_between_single_lines() {
+    let log = lines(8, |at| format!("a.c:{at}:1: error: no {}\n{}", word(at), "   Compiling a\n   Compiling b"));
+    let text = failed(&log.replace("Compiling", "Compiling a unit whose name is long:"));
+    assert!(text.matches("error").count() == 8 && !text.contains('…'), "{text}");
+    let text = failed(&format!("{log}error: no type\n  |\n  = wanted a list\n"));
+    assert!(text.ends_with("25: error: no type\n26:   |\n27:   = wanted a list"), "{text}");
+}
+
+#[test]
+fn a_suites_name_is_no_failure() {
+    for name in ["  error handling", "error handling", "  TypeError", "  Error cases of the parser"] {
+        let run = format!("{name}\n    when empty\n      ✓ throws\n{}", lines(20, |at| format!("  ✓ adds {at}")));
+        assert!(!shows_failure(&log_of(run.as_bytes())), "{name}");
+        let log = format!("{run}  1) rounds\n     AssertionError: 2 is not 3\n");
+        assert!(!failed(&log).contains(name), "{}", failed(&log));
+        assert_eq!(gist(&log_of(log.as_bytes()), true).unwrap(), "AssertionError: 2 is not 3");
+    }
+}
+
+#[test]
+fn more_room_goes_to_more_failures_and_not_to_padding() {
+    let chatter = lines(200, |at| format!("loaded {}", word(at)));
+    let log =
+        |count| lines(count, |at| format!("src/a.c:{at}:1: error: no member {} in this struct", word(at))) + &chatter;
+    let shown = |count, budget| within(&log(count), Verdict::Failed, budget);
+    assert!(shown(120, 8192).matches("error").count() > shown(120, 4096).matches("error").count() * 3 / 2);
+    assert!(shown(1, 8192).len() < 500, "{}", shown(1, 8192));
+}
+
 #[test]
 fn repeats_collapse() {
     let log = log_of(format!("{}end\n", "retrying\n".repeat(300)).as_bytes());

@@ -1,0 +1,119 @@
+//! What each line of a failed run is worth to one who must mend it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::failure::fading;
+use super::line::{Role, shape_of};
+use super::passage::Entry;
+use super::selection::USUAL_BYTES;
+use super::suspects::Suspect;
+use crate::output::signs::{CALL, LIBRARY, STRICT, TALLY};
+
+/// Lines that begin alike are items of one list.
+const OPENING_CHARS: usize = 6;
+
+/// The worthiest first.
+pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: usize) -> Vec<(f32, &'a Entry)> {
+    let end = passages.last().map_or(&[][..], Vec::as_slice);
+    let mut order: Vec<&Suspect> = suspects.iter().collect();
+    order.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let is_sure = |suspect: &&Suspect| suspect.weight > 0.85 && suspect.failure.head.role != Role::Wrapper;
+    let has_cause = order.iter().any(is_sure);
+    // The others may follow from the first.
+    let first = suspects.iter().find(is_sure).map(|first| first.failure.head.id);
+
+    // Each failure or name lowers the worth of the next, and less so with more room.
+    let step = USUAL_BYTES as f32 / budget.max(USUAL_BYTES) as f32;
+    let (mut offers, mut echoes) = (Vec::new(), HashSet::new());
+    let (mut kinds, mut details, mut names) = (HashMap::new(), HashSet::new(), HashSet::new());
+    let (mut distinct, mut titles) = (Vec::new(), 0.0);
+    for Suspect { weight, failure } in order {
+        let head = failure.head;
+        if let Some(title) = failure.title.filter(|title| names.insert(name_key(title.body()))) {
+            offers.push((weight.max(0.85) * 0.8 / (1.0 + titles / 40.0), title));
+            titles += step;
+        }
+        // A test's name and its message both signal one failure.
+        let is_title = head.role == Role::Title;
+        if !failure.kind.is_empty() && details.insert((&failure.detail, is_title)) {
+            let alike = kinds.entry((&failure.kind, is_title)).or_insert(0.0);
+            let doubt = if has_cause && !matches!(head.role, Role::Cause | Role::Title) { 0.8 } else { 1.0 };
+            distinct.push((if first == Some(head.id) { 1.05 } else { weight * doubt / (1.0 + *alike / 6.0) }, failure));
+            *alike += step;
+        } else if head.is_place && failure.title.is_none() {
+            echoes.extend(failure.own.iter().chain([&head]).map(|entry| entry.id));
+        }
+    }
+    distinct.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (before, (weight, failure)) in distinct.into_iter().enumerate() {
+        // Of many failures, the later ones keep their message and lose the rest.
+        let before = before as f32 * step;
+        let share = |worth: f32| weight * worth.powf(1.0 + before / 12.0) / (1.0 + before / 60.0);
+        offers.extend(failure.parts.iter().map(|&(worth, entry)| (share(worth), entry)));
+    }
+
+    let is_tally =
+        |entry: &&Entry| !entry.is_filler() && !matches!(entry.role, Role::Warning | Role::Noise) && entry.is(&TALLY);
+    offers.extend(fading(0.9, 0.8, passages.iter().flatten().rev().filter(is_tally).take(5)));
+    let said = || end.iter().rev().filter(|entry| !entry.is_filler() && !entry.is_routine());
+    let words = || said().filter(|entry| entry.role != Role::Warning);
+    // What follows a runner's word of failure only cleans up.
+    let last_sign = words().enumerate().find(|(_, entry)| entry.is_strong());
+    let has_cleanup = last_sign.is_some_and(|(after, entry)| after > 8 && entry.role == Role::Wrapper);
+    let trust = if has_cleanup { 0.45 } else { 1.0 };
+    offers.extend(fading(0.85 * trust, 0.72, words().take(8)));
+    offers.extend(fading(0.8, 1.0, end.last().filter(|last| last.role != Role::Detail || suspects.is_empty())));
+    if words().take(10).any(|entry| entry.is(&STRICT)) {
+        offers.extend(fading(0.85, 0.97, end.iter().filter(|entry| entry.role == Role::Warning)));
+    }
+    if !has_cause {
+        offers.extend(fading(0.6 * trust, 0.96, said()));
+    }
+    // What breaks a routine is worth a look.
+    let is_located = |it: &Suspect| it.failure.title.is_some() || it.failure.head.is_place;
+    if end.iter().any(Entry::is_routine) && !suspects.iter().any(is_located) {
+        offers.extend(fading(0.45 * trust, 0.97, words().filter(|entry| entry.alike == 1)));
+        offers.extend(fading(0.75 * trust, 1.0, end.iter().rfind(|entry| entry.is_routine())));
+    }
+    offers.retain(|(_, entry)| !echoes.contains(&entry.id));
+    without_repeats(offers)
+}
+
+/// Each line once, at its best offer, and for less the more that are like it come before.
+fn without_repeats(offers: Vec<(f32, &Entry)>) -> Vec<(f32, &Entry)> {
+    let mut best = BTreeMap::new();
+    for (worth, entry) in offers {
+        let (known, _) = best.entry(entry.id).or_insert((worth, entry));
+        *known = known.max(worth);
+    }
+    let mut ranked: Vec<(f32, &Entry)> = best.into_values().collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let (mut openings, mut shapes, mut texts) = (HashMap::new(), HashMap::new(), HashMap::new());
+    for (worth, entry) in &mut ranked {
+        let (alike, same) = (shapes.entry(shape_of(entry.gist())).or_insert(0), texts.entry(entry.gist()).or_insert(0));
+        *worth *= if entry.role == Role::Cause || entry.is_value { 0.97f32 } else { 0.9 }.powi(*alike);
+        *worth *= if entry.is_place { 0.2f32 } else { 0.6 }.powi(*same);
+        (*alike, *same) = (*alike + 1, *same + 1);
+        if matches!(entry.role, Role::Plain | Role::Noise | Role::Hint) && !entry.is_value && *worth < 0.75 {
+            let opening =
+                openings.entry(shape_of(entry.gist()).chars().take(OPENING_CHARS).collect::<String>()).or_insert(0);
+            *worth *= 0.95f32.powi(*opening);
+            *opening += i32::from(!entry.is_place && !entry.is(&CALL));
+            *worth *= if entry.is_routine() {
+                0.4
+            } else if entry.alike > 4 || entry.is(&LIBRARY) {
+                0.8
+            } else {
+                1.0
+            };
+        }
+    }
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked
+}
+
+/// The same wherever a runner names one test: as it goes, and in its report.
+fn name_key(title: &str) -> String {
+    let words = title.split(|character: char| !character.is_alphanumeric());
+    words.filter(|word| !["", "FAIL", "FAILED", "ms"].contains(word)).collect()
+}
