@@ -7,15 +7,14 @@ use super::selection::{Digest, Selection};
 use crate::log::Log;
 use crate::output::signs::{REBUILD, SERVING};
 
-/// A framework's traceback may be this long before it names the exception.
-const LINES_AFTER: u64 = 400;
-const LINES_BEFORE: u64 = 60;
+/// A framework's traceback may be this long, and `line` may be either end of it.
+const REACH: u64 = 400;
 /// Less than this is what merely stands near the error.
-const MIN_WORTH: f32 = 0.46;
+const MIN_WORTH: f32 = 0.55;
 
 /// The failure that `line` signals: its message and the project's own frame, however far from that line they stand.
 pub fn failure_at(log: &Log, line: u64, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
-    let passage = read_passage(log, line.saturating_sub(LINES_BEFORE).max(1), line + LINES_AFTER, budget / 3);
+    let passage = read_passage(log, line.saturating_sub(REACH).max(1), line + REACH, budget / 3);
     let mut selection = Selection::new(budget);
     let head = passage.iter().find(|entry| entry.last_line() >= line);
     for rows in streams_of(&passage) {

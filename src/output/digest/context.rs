@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::line::Role;
+use super::line::{Role, role_of};
 use super::passage::Entry;
-use crate::output::signs::{CALL, CAUSE, FRAME, FUNCTION, HEADING, LIBRARY, OPENING, PACKAGE, QUOTE};
+use crate::output::signs::{CALL, FRAME, FUNCTION, HEADING, LIBRARY, PACKAGE, PLACE, QUOTE};
 
 /// How many frames of one stack are kept: of each package, or of all that name none.
 const PACKAGE_FRAMES: usize = 2;
@@ -22,20 +22,31 @@ pub struct Context {
     packages: HashMap<String, usize>,
     /// The role and indent of a warning or a passed test, which owns what is indented below it.
     owner: Option<(Role, usize)>,
-    /// The indent of an error with a place.
-    error: Option<usize>,
+    /// The line before was an error by its tag, or went on with one.
+    in_tagged_error: bool,
 }
 
 impl Context {
-    pub fn role_of(&mut self, entry: &Entry) -> Role {
-        let roles = [
-            self.in_diff(entry),
-            self.in_traceback(entry),
-            self.in_stack(entry),
-            self.under_owner(entry),
-            self.under_error(entry),
-        ];
-        roles.into_iter().flatten().next().unwrap_or(entry.role)
+    pub fn judge(&mut self, entry: &mut Entry) {
+        self.untag(entry);
+        let roles = [self.in_diff(entry), self.in_traceback(entry), self.in_stack(entry), self.under_owner(entry)];
+        entry.role = roles.into_iter().flatten().next().unwrap_or(entry.role);
+    }
+
+    /// A tool that tags each line of a report as an error has not found as many. After the first, a line counts as
+    /// indented under it, and by its own words.
+    fn untag(&mut self, entry: &mut Entry) {
+        let is_tagged = entry.is_tagged() && matches!(entry.role, Role::Cause | Role::Logged);
+        let was_tagged = std::mem::replace(&mut self.in_tagged_error, is_tagged);
+        if !is_tagged {
+            return;
+        }
+        let is_located = PLACE.find(entry.gist()).is_some_and(|place| !entry.gist()[..place.start].contains(' '));
+        if is_located {
+            entry.role = Role::Cause;
+        } else if was_tagged {
+            (entry.role, entry.indent) = (role_of(entry.gist(), entry.gist()), entry.indent + 1);
+        }
     }
 
     fn in_diff(&mut self, entry: &Entry) -> Option<Role> {
@@ -78,20 +89,10 @@ impl Context {
         Some(if *seen > package.map_or(PATH_FRAMES, |_| PACKAGE_FRAMES) { Role::Detail } else { Role::Plain })
     }
 
-    /// A tool that marks each line of a report as an error has not found as many.
-    fn under_error(&mut self, entry: &Entry) -> Option<Role> {
-        let goes_on = !entry.is_place && self.error.is_some_and(|indent| entry.indent > indent);
-        if !goes_on {
-            self.error = (entry.role == Role::Cause && entry.is_place).then_some(entry.indent);
-        }
-        (goes_on && matches!(entry.role, Role::Cause | Role::Logged) && !CAUSE.is_in(entry.gist()))
-            .then_some(Role::Plain)
-    }
-
     fn under_owner(&mut self, entry: &Entry) -> Option<Role> {
         let is_under = |&(_, indent): &(Role, usize)| entry.indent > indent || entry.is(&QUOTE);
         self.owner = match entry.role {
-            Role::Warning | Role::Passing if !entry.is(&OPENING) => Some((entry.role, entry.indent)),
+            Role::Warning | Role::Passing if entry.opens.is_none() => Some((entry.role, entry.indent)),
             Role::Title | Role::Cause | Role::Passing => None,
             _ => self.owner.filter(is_under),
         };

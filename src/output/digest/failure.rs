@@ -2,11 +2,8 @@
 
 use super::line::{Role, shape_of};
 use super::passage::Entry;
-use crate::output::signs::{BELOW, CALL, CAUSE, COMPLAINT, FRAME, HEADING, LIBRARY, OPENING, PLACE, TRACEBACK, USAGE};
-
-/// How far from its first line a failure's report may reach: in lines that say something, and in all lines.
-const REACH: usize = 40;
-const FULL_REACH: usize = 400;
+use super::report::{REACH, Report};
+use crate::output::signs::{CALL, CAUSE, COMPLAINT, LIBRARY, PLACE, QUOTE, USAGE};
 
 pub struct Failure<'a> {
     pub head: &'a Entry,
@@ -25,103 +22,56 @@ pub struct Failure<'a> {
 impl<'a> Failure<'a> {
     /// `rows` are the lines of one program, and `at` is the one that signals the failure.
     pub fn at(rows: &[&'a Entry], at: usize) -> Self {
-        let head = rows[at];
-        let is_title = head.role == Role::Title;
-        let is_below = head.is(&BELOW);
-        let is_heading = |row: &Entry| is_below && !row.is(&BELOW) && (row.is_place || row.is(&HEADING));
-        let is_within =
-            |row: &&Entry| !matches!(row.role, Role::Passing | Role::Title | Role::Tally) && !is_heading(row);
-        let is_own = |row: &&Entry| !row.is_filler() && row.role != Role::Warning;
-        let later = || rows[at + 1..].iter().copied().take(FULL_REACH);
-        let earlier = || rows[..at].iter().rev().copied().take(FULL_REACH);
-        let printed = if is_title { output_of_test(rows, at) } else { Vec::new() };
-        let report = || later().take_while(is_within).filter(is_own);
-        let after: Vec<&Entry> = report().take(REACH).collect();
-        let before: Vec<&Entry> = earlier().take_while(is_within).filter(is_own).take(REACH).collect();
+        let report = Report::new(rows, at);
+        let (head, is_title, title, printed) = (report.head, report.is_title(), report.title(), report.printed());
+        let (message, values) = (report.message(&printed), report.values(title.is_some()));
+        let traceback = message.map(|message| report.frames_above(message)).unwrap_or_default();
+        let place = traceback.first().copied().or_else(|| report.place());
 
-        let title = match is_title {
-            true => Some(head),
-            false => earlier().filter(|row| row.role != Role::Detail).take(REACH).find(|row| !is_within(row)),
-        }
-        .filter(|row| row.role == Role::Title);
-        let leads_on = is_title || head.is(&TRACEBACK) || after.first().is_some_and(|next| next.is(&TRACEBACK));
-        let is_message = |row: &&Entry| row.role == Role::Cause && !row.is(&TRACEBACK);
-        let message = if leads_on { printed.iter().copied().chain(report()).find(is_message) } else { Some(head) };
-        let is_next_error = |row: &Entry| head.is_place && !is_title && row.is_place && row.role == Role::Cause;
-        let until_next = after.iter().copied().take(24).take_while(|row| !is_next_error(row));
-        let values: Vec<&Entry> = until_next.filter(|row| row.is_value).take(8).collect();
-
-        let is_place = |row: &&Entry| row.is_place;
-        // Tests that run side by side mix their lines, so a passing one does not end this search.
-        let place_after = || later().filter(is_own).take(REACH).find(is_place);
-        let place_before = earlier().filter(is_own).take(REACH).find(is_place);
-        let is_frame = |row: &&Entry| row.is(&FRAME);
-        let frames_above = |row: &Entry| {
-            let above = rows.partition_point(|it| it.id < row.id);
-            let stack = rows[..above].iter().rev().copied().take_while(|it| it.indent > row.indent).take(FULL_REACH);
-            stack.filter(is_own).filter(is_frame).collect::<Vec<_>>()
-        };
-        let traceback = message.map(frames_above).unwrap_or_default();
-        let place = if is_below {
-            rows[..at].iter().rev().copied().find(|row| is_heading(row))
-        } else if !traceback.is_empty() {
-            traceback.first().copied()
-        } else if head.is_place {
-            // A compiler names the line that led into a library before the error.
-            place_before.filter(|row| head.is(&LIBRARY) && row.last_line() == head.follows)
-        } else {
-            after.iter().copied().find(is_place).or(before.iter().copied().find(is_place)).or_else(place_after)
-        };
-
-        let mut parts = vec![(1.0, head)];
-        parts.extend(fading(1.0, 1.0, message).chain(fading(0.95, 1.0, title)).chain(fading(
-            if is_below { 1.0 } else { 0.85 },
-            1.0,
-            place,
-        )));
+        let singles = [
+            (1.0, Some(head)),
+            (1.0, message),
+            (0.95, title),
+            (if report.is_below { 1.0 } else { 0.85 }, place),
+            (0.75, report.parent().filter(|_| title.is_none())),
+            // A title may go on in the next line.
+            (0.7, title.filter(|_| !is_title).and_then(|title| report.next_to(title))),
+            (0.6, report.running_test()),
+        ];
+        let mut parts: Vec<_> = singles.into_iter().filter_map(|(worth, row)| Some((worth, row?))).collect();
         parts.extend(fading(0.9, 0.95, values.iter().copied()));
         parts.extend(fading(0.8, 0.7, traceback.iter().copied()));
-        // The source that a frame quotes, and the rest of a title.
-        let next_to = |row: &Entry| rows.get(rows.partition_point(|it| it.id <= row.id)).copied().filter(is_own);
-        parts.extend(fading(0.7, 0.7, traceback.iter().copied().filter_map(next_to)));
-        parts.extend(fading(0.7, 1.0, title.filter(|_| !is_title).and_then(next_to)));
+        parts.extend(fading(0.7, 0.7, traceback.iter().filter_map(|frame| report.next_to(frame))));
+        // Of a test's own output, what is rare and late is likeliest to be its complaint.
         parts.extend(fading(0.9, 0.85, printed.iter().rev().copied().filter(|row| row.alike <= 2)));
         parts.extend(fading(0.7, 0.7, printed.iter().copied()));
 
-        // What it is indented under may name its test, in words that no rule knows.
-        let parent = before.iter().copied().take(6).find(|row| row.indent < head.indent);
-        parts.extend(fading(0.75, 1.0, parent.filter(|_| title.is_none())));
-
-        // A crash leaves the test that it ended without a verdict.
-        let running = earlier().take(6).find(|row| !is_within(row)).filter(|row| !is_title && row.is(&OPENING));
-        parts.extend(fading(0.6, 1.0, running));
-
+        // What goes on with the head comes before its stack, and that before whatever else follows.
+        let after: Vec<&Entry> = report.after().take(REACH).collect();
         let is_open = is_title || head.body().ends_with(':');
-        let goes_on = |row: &&&Entry| row.indent > head.indent || row.is_value || row.role == Role::Noise;
-        let flush = usize::from(is_open || after.first().is_some_and(|next| next.id.0 == head.last_line() + 1));
-        let own = after.iter().skip(flush).take_while(goes_on).count() + flush;
-        let (own, rest) = after.split_at(own.min(after.len()));
-        let is_call = |row: &&Entry| row.is(&CALL);
-        let is_prose = |row: &&Entry| !is_call(row) && (!leads_on || traceback.is_empty() || row.role != Role::Noise);
-        let says_more = is_open || own.first().is_some_and(|next| goes_on(&next));
+        let goes_on = |row: &&Entry| row.indent > head.indent || row.is_value || row.is(&QUOTE);
+        let next = usize::from(after.first().is_some_and(|next| is_open || next.id.0 == head.last_line() + 1));
+        let (own, rest) = after.split_at(next + after.iter().copied().skip(next).take_while(goes_on).count());
         // Far from its title, a message has the test's source before it.
-        let says_more = says_more && message.is_none_or(|it| it.id.0 < head.id.0 + 8);
+        let says_more =
+            (is_open || own.first().is_some_and(goes_on)) && message.is_none_or(|it| it.id.0 < head.id.0 + 8);
+        let leads_to_traceback = !traceback.is_empty() && message.is_some_and(|it| it.id != head.id);
+        let is_prose = |row: &&Entry| !(row.is(&CALL) || (leads_to_traceback && row.role == Role::Noise));
         parts.extend(fading(if says_more { 0.9 } else { 0.6 }, 0.89, own.iter().copied().filter(is_prose)));
-        parts.extend(fading(0.75, 0.9, after.iter().copied().filter(is_call)));
+        parts.extend(fading(0.75, 0.9, after.iter().copied().filter(|row| row.is(&CALL))));
         parts.extend(fading(if is_open && !is_title { 0.7 } else { 0.5 }, 0.85, rest.iter().copied().filter(is_prose)));
-        parts.extend(fading(0.42, 0.75, before.iter().copied()));
-        parts.extend(fading(0.45, 0.8, before.iter().copied().take(12).filter(is_place).filter(|_| !head.is_place)));
+        parts.extend(fading(0.42, 0.75, report.before()));
+        parts.extend(fading(0.45, 0.8, report.before().take(12).filter(|row| row.is_place && !head.is_place)));
 
-        let next = || printed.last().or(after.first()).map(|next| next.body());
-        let reason = message.map(|it| reason_in(it.body())).or_else(|| own_reason(head.body())).or_else(next);
+        let nearest = || printed.last().or(after.first()).map(|next| next.body());
+        let reason = message.map(|it| reason_in(it.body())).or_else(|| own_reason(head.body())).or_else(nearest);
         let reason = reason.unwrap_or_default();
         // A summary that cuts its reasons short would make each look new.
-        let is_cut_short = is_title && reason.ends_with("...");
+        let kind = if is_title && reason.ends_with("...") { String::new() } else { shape_of(&unquoted(reason)) };
         let located = message.into_iter().chain(place).filter(|row| row.is_place && title.is_none());
-        let sequel = own.iter().copied().take(1).filter(|_| says_more && head.is_place);
+        let sequel = own.first().copied().filter(|_| says_more && head.is_place);
         let particulars: String = values.iter().copied().chain(located).chain(sequel).map(Entry::gist).collect();
-        let kind = if is_cut_short { String::new() } else { shape_of(&unquoted(reason)) };
-        let own = own.iter().copied().filter(|row| goes_on(&row)).collect();
+        let own = own.iter().copied().filter(goes_on).collect();
         Self { head, title, parts, own, kind, detail: format!("{reason}{particulars}") }
     }
 
@@ -163,20 +113,6 @@ pub fn fading<'a>(
         next *= rate.powf((text.len() as f32 / 40.0).clamp(0.4, 1.0));
         (worth, entry)
     })
-}
-
-/// What a test printed before its verdict at `at`, if the runner says whose each line is.
-fn output_of_test<'a>(rows: &[&'a Entry], at: usize) -> Vec<&'a Entry> {
-    let (mut output, mut is_its) = (Vec::new(), false);
-    for row in &rows[at.saturating_sub(5 * FULL_REACH)..at] {
-        if matches!(row.role, Role::Passing | Role::Title) {
-            let is_named = |(name, _)| rows[at].body().split([' ', ',']).any(|word| word == name);
-            is_its = row.is(&OPENING) && OPENING.groups(row.body()).any(is_named);
-        } else if is_its && !row.is_filler() {
-            output.push(*row);
-        }
-    }
-    output
 }
 
 /// From the word that makes it an error, since a test's name or a place may stand before that.

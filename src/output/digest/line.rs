@@ -82,7 +82,7 @@ pub fn role_of(body: &str, timed: &str) -> Role {
         None if TITLE.is_in(body) && !TALLY.is_in(body) => Role::Title,
         None if CAUSE.is_in(body) => Role::Cause,
         None if TALLY.is_in(body) => Role::Tally,
-        None if HINT.is_in(body) => Role::Hint,
+        None if HINT.is_in(body) || DOUBT.is_in(body) => Role::Hint,
         None => Role::Plain,
     }
 }

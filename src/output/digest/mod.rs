@@ -1,6 +1,7 @@
 //! The lines of a log that are enough to act on.
 //!
-//! Lines are offered in order of worth and taken while the budget lasts, then shown in the log's order, program by program.
+//! A scan gives the `findings`, each is read in a `passage`, and the failures there become `suspects`. Their lines get
+//! a worth in the `ranking`. The `selection` takes the worthiest and shows them in the log's order, program by program.
 
 #[cfg(test)]
 mod accuracy;
@@ -12,6 +13,7 @@ mod findings;
 mod line;
 mod passage;
 mod ranking;
+mod report;
 mod selection;
 mod suspects;
 #[cfg(test)]
@@ -20,7 +22,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 
 use super::clean::clears_screen;
-use super::signs::{DONE, GRAVE, SERVING, SUCCESS, SUMMARY};
+use super::signs::{DONE, GRAVE, SERVING, SUCCESS, SUMMARY, TRACEBACK};
 use super::{Row, count_of, one_line};
 use crate::log::{Chunk, Log};
 pub use alert::failure_at;
@@ -74,7 +76,7 @@ pub fn gist(log: &Log, has_failed: bool) -> Option<String> {
     let last = || super::tail(log, first, 10, 4000).0.iter().map(Row::text).rfind(|text| !text.trim().is_empty());
     let cause = || {
         let rows = read_passage(log, first, u64::MAX, LINE_BYTES);
-        let first_of = |role| rows.iter().find(|entry| entry.role == role);
+        let first_of = |role| rows.iter().find(|entry| entry.role == role && !entry.is(&TRACEBACK));
         [Role::Cause, Role::Title, Role::Logged].into_iter().find_map(first_of).map(|entry| entry.body().to_owned())
     };
     has_failed.then(cause).flatten().or_else(last).map(|text| one_line(&text, 300))
@@ -155,9 +157,16 @@ impl<'a> Reading<'a> {
             selection.offer(&entries, share);
         };
         offer(self.last_lines().take(1).collect(), budget);
-        let wanted = if tallies.is_empty() { 20 } else { 6 };
+        let done: Vec<&Entry> = rows.iter().rev().filter(|it| !it.is_filler() && it.is(&DONE)).take(2).collect();
+        let wanted = if !tallies.is_empty() {
+            6
+        } else if done.is_empty() {
+            20
+        } else {
+            12
+        };
         offer(tallies, budget * 3 / 4);
-        offer(rows.iter().rev().filter(|it| !it.is_filler() && it.is(&DONE)).take(2).collect(), budget / 5);
+        offer(done, budget / 5);
         let mut shown = HashMap::new();
         let is_fresh = |entry: &&Entry| {
             let alike = shown.entry(shape_of(entry.body())).or_insert(0);

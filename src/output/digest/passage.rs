@@ -6,7 +6,7 @@ use super::context::{Context, look_back};
 use super::line::{Prefix, Role, leading_source, role_of, shape_of};
 use crate::log::Log;
 use crate::output::json::message_of;
-use crate::output::signs::{LOOSE, MARGIN, PLACE, Sign, VALUE};
+use crate::output::signs::{LOOSE, MARGIN, OPENING, PLACE, Sign, VALUE};
 use crate::output::{Row, count_of, cut, rows_from};
 
 /// A line of JSON is read whole up to this.
@@ -31,6 +31,8 @@ pub struct Entry {
     margin_bytes: usize,
     pub is_place: bool,
     pub is_value: bool,
+    /// The test whose output follows it.
+    pub opens: Option<String>,
     /// How many lines in sight differ from it only in their numbers, with itself.
     pub alike: usize,
     /// How many equal lines follow it.
@@ -55,6 +57,11 @@ impl Entry {
     /// What it says, which is the same when a tool prints it again.
     pub fn gist(&self) -> &str {
         self.body().get(self.margin_bytes..).unwrap_or_default()
+    }
+
+    /// A tool has put a level before it, as before each line of its report.
+    pub fn is_tagged(&self) -> bool {
+        self.gist().len() < self.body().trim_start().len()
     }
 
     /// It says nothing of a failure.
@@ -104,15 +111,16 @@ impl Entry {
 
 /// Without the blank lines, and with repeats collapsed.
 pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<Entry> {
-    let rows: Vec<Row> = rows_from(log, first, last, READ_BYTES).map(|row| keep_if_json(row, line_bytes)).collect();
+    let (rows, messages): (Vec<Row>, Vec<_>) =
+        rows_from(log, first, last, READ_BYTES).map(|row| shorten(row, line_bytes)).unzip();
     let is_source = source_test(&rows);
     let (mut entries, mut streams): (Vec<Entry>, HashMap<String, (u64, Context)>) = Default::default();
-    for mut row in rows {
+    for (mut row, message) in rows.into_iter().zip(messages) {
         let (mut prefix, mut role) = (Prefix::default(), Role::Plain);
         if let Row::Text { text, .. } = &mut row {
             prefix = Prefix::of(text, &is_source);
             let mut body = text.split_off(prefix.bytes);
-            if let Some(message) = message_of(&body) {
+            if let Some((_, message)) = message.filter(|(start, _)| *start == prefix.bytes) {
                 (body, prefix.bytes) = (message, prefix.bytes + JSON_MARK.len());
                 prefix.runner_bytes = prefix.bytes;
                 text.push_str(JSON_MARK);
@@ -137,6 +145,7 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
             margin_bytes: 0,
             is_place: false,
             is_value: false,
+            opens: None,
             alike: 1,
             repeats: 0,
             follows,
@@ -144,7 +153,11 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
         let (tag, margin) = MARGIN.groups(entry.body()).next().map_or((0, 0), |(space, end)| (end - space.len(), end));
         entry.indent = entry.body()[tag..margin].chars().map(|space| if space == '\t' { 4 } else { 1 }).sum();
         (entry.margin_bytes, entry.is_place, entry.is_value) = (margin, entry.is(&PLACE), entry.is(&VALUE));
-        entry.role = context.role_of(&entry);
+        if entry.role == Role::Passing {
+            let name = OPENING.groups(entry.body()).next().map(|(name, _)| name.to_owned());
+            entry.opens = name;
+        }
+        context.judge(&mut entry);
         let is_twin = |last: &&mut Entry| {
             last.last_line() + 1 == number && !last.printed().is_empty() && last.printed() == entry.printed()
         };
@@ -179,14 +192,13 @@ fn count_alike(entries: &mut [Entry]) {
     }
 }
 
-/// Any other long line is cut early, so that a passage stays small.
-fn keep_if_json(mut row: Row, line_bytes: usize) -> Row {
-    if let Row::Text { text, .. } = &mut row
-        && !(text.ends_with('}') && text.contains("{\""))
-    {
-        *text = cut(text, line_bytes + 100).into_owned();
-    }
-    row
+/// A long line is cut early, so that a passage stays small. If it ends in JSON, that gives its start and its message.
+fn shorten(mut row: Row, line_bytes: usize) -> (Row, Option<(usize, String)>) {
+    let Row::Text { text, .. } = &mut row else { return (row, None) };
+    let read = |start: usize| Some((start, cut(&message_of(&text[start..])?, line_bytes).into_owned()));
+    let message = text.find("{\"").filter(|_| text.ends_with('}')).and_then(read);
+    *text = cut(text, line_bytes + 100).into_owned();
+    (row, message)
 }
 
 #[derive(Default)]

@@ -12,15 +12,26 @@ use crate::output::signs::{CALL, LIBRARY, STRICT, TALLY};
 /// Lines that begin alike are items of one list.
 const OPENING_CHARS: usize = 6;
 
+type Offers<'a> = Vec<(f32, &'a Entry)>;
+
 /// The worthiest first.
-pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: usize) -> Vec<(f32, &'a Entry)> {
-    let end = passages.last().map_or(&[][..], Vec::as_slice);
+pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: usize) -> Offers<'a> {
+    let (mut offers, echoes) = of_failures(suspects, budget);
+    let is_tally =
+        |entry: &&Entry| !entry.is_filler() && !matches!(entry.role, Role::Warning | Role::Noise) && entry.is(&TALLY);
+    offers.extend(fading(0.9, 0.8, passages.iter().flatten().rev().filter(is_tally).take(5)));
+    offers.extend(passages.last().into_iter().flat_map(|end| of_end(end, suspects)));
+    offers.retain(|(_, entry)| !echoes.contains(&entry.id));
+    without_repeats(offers)
+}
+
+/// The lines of each distinct failure and the names of the others; and the lines that only print an error again.
+fn of_failures<'a>(suspects: &[Suspect<'a>], budget: usize) -> (Offers<'a>, HashSet<(u64, usize)>) {
     let mut order: Vec<&Suspect> = suspects.iter().collect();
     order.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    let is_sure = |suspect: &&Suspect| suspect.weight > 0.85 && suspect.failure.head.role != Role::Wrapper;
-    let has_cause = order.iter().any(is_sure);
+    let has_cause = suspects.iter().any(Suspect::is_sure);
     // The others may follow from the first.
-    let first = suspects.iter().find(is_sure).map(|first| first.failure.head.id);
+    let first = suspects.iter().find(|it| it.is_sure()).map(|first| first.failure.head.id);
 
     // Each failure or name lowers the worth of the next, and less so with more room.
     let step = USUAL_BYTES as f32 / budget.max(USUAL_BYTES) as f32;
@@ -51,22 +62,23 @@ pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: us
         let share = |worth: f32| weight * worth.powf(1.0 + before / 12.0) / (1.0 + before / 60.0);
         offers.extend(failure.parts.iter().map(|&(worth, entry)| (share(worth), entry)));
     }
+    (offers, echoes)
+}
 
-    let is_tally =
-        |entry: &&Entry| !entry.is_filler() && !matches!(entry.role, Role::Warning | Role::Noise) && entry.is(&TALLY);
-    offers.extend(fading(0.9, 0.8, passages.iter().flatten().rev().filter(is_tally).take(5)));
+/// The log's last lines, and more of them the less is known.
+fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
     let said = || end.iter().rev().filter(|entry| !entry.is_filler() && !entry.is_routine());
     let words = || said().filter(|entry| entry.role != Role::Warning);
     // What follows a runner's word of failure only cleans up.
     let last_sign = words().enumerate().find(|(_, entry)| entry.is_strong());
     let has_cleanup = last_sign.is_some_and(|(after, entry)| after > 8 && entry.role == Role::Wrapper);
     let trust = if has_cleanup { 0.45 } else { 1.0 };
-    offers.extend(fading(0.85 * trust, 0.72, words().take(8)));
+    let mut offers: Offers = fading(0.85 * trust, 0.72, words().take(8)).collect();
     offers.extend(fading(0.8, 1.0, end.last().filter(|last| last.role != Role::Detail || suspects.is_empty())));
     if words().take(10).any(|entry| entry.is(&STRICT)) {
         offers.extend(fading(0.85, 0.97, end.iter().filter(|entry| entry.role == Role::Warning)));
     }
-    if !has_cause {
+    if !suspects.iter().any(Suspect::is_sure) {
         offers.extend(fading(0.6 * trust, 0.96, said()));
     }
     // What breaks a routine is worth a look.
@@ -75,18 +87,17 @@ pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: us
         offers.extend(fading(0.45 * trust, 0.97, words().filter(|entry| entry.alike == 1)));
         offers.extend(fading(0.75 * trust, 1.0, end.iter().rfind(|entry| entry.is_routine())));
     }
-    offers.retain(|(_, entry)| !echoes.contains(&entry.id));
-    without_repeats(offers)
+    offers
 }
 
 /// Each line once, at its best offer, and for less the more that are like it come before.
-fn without_repeats(offers: Vec<(f32, &Entry)>) -> Vec<(f32, &Entry)> {
+fn without_repeats(offers: Offers) -> Offers {
     let mut best = BTreeMap::new();
     for (worth, entry) in offers {
         let (known, _) = best.entry(entry.id).or_insert((worth, entry));
         *known = known.max(worth);
     }
-    let mut ranked: Vec<(f32, &Entry)> = best.into_values().collect();
+    let mut ranked: Offers = best.into_values().collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (mut openings, mut shapes, mut texts) = (HashMap::new(), HashMap::new(), HashMap::new());
     for (worth, entry) in &mut ranked {
@@ -94,6 +105,7 @@ fn without_repeats(offers: Vec<(f32, &Entry)>) -> Vec<(f32, &Entry)> {
         *worth *= if entry.role == Role::Cause || entry.is_value { 0.97f32 } else { 0.9 }.powi(*alike);
         *worth *= if entry.is_place { 0.2f32 } else { 0.6 }.powi(*same);
         (*alike, *same) = (*alike + 1, *same + 1);
+        // Mere context also loses for being common.
         if matches!(entry.role, Role::Plain | Role::Noise | Role::Hint) && !entry.is_value && *worth < 0.75 {
             let opening =
                 openings.entry(shape_of(entry.gist()).chars().take(OPENING_CHARS).collect::<String>()).or_insert(0);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::failure::Failure;
 use super::line::Role;
 use super::passage::{Entry, streams_of};
-use crate::output::signs::{BELOW, CALL, OPENING, SUCCESS, SURE};
+use crate::output::signs::{BELOW, CALL, SUCCESS, SURE};
 
 /// An error this many lines before the run's word of failure is half as likely to have caused it.
 const NEAR_LINES: f32 = 30.0;
@@ -21,6 +21,12 @@ const MAX_FAILURES: usize = 150;
 pub struct Suspect<'a> {
     pub weight: f32,
     pub failure: Failure<'a>,
+}
+
+impl Suspect<'_> {
+    pub fn is_sure(&self) -> bool {
+        self.weight > 0.85 && self.failure.head.role != Role::Wrapper
+    }
 }
 
 /// What a program printed after a line, up to its next word that it failed, or to the log's end.
@@ -79,6 +85,7 @@ pub fn suspects(passages: &[Vec<Entry>], lines: u64) -> Vec<Suspect<'_>> {
                 Role::Cause => 0.55 + 0.45 * near,
                 Role::Logged => 0.3 + 0.55 * near,
                 _ if failure.title.is_some() => 0.6,
+                _ if head.is_place => 0.4 + 0.4 * near,
                 _ => 0.2 + 0.55 * near,
             };
             suspects.push(Suspect { weight: if failure.is_remote() { weight * 0.9 } else { weight }, failure });
@@ -115,6 +122,5 @@ fn is_located(rows: &[&Entry], at: usize) -> bool {
 }
 
 fn test_that_logged<'a>(rows: &[&'a Entry], at: usize) -> Option<&'a str> {
-    let above = rows[..=at].iter().rev().take(100).find(|row| row.indent == 0)?;
-    OPENING.groups(above.body()).next().map(|(name, _)| name)
+    rows[..=at].iter().rev().take(100).find(|row| row.indent == 0)?.opens.as_deref()
 }

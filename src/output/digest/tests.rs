@@ -224,6 +224,26 @@ fn an_error_that_is_printed_twice_is_shown_once_with_what_it_names() {
 }
 
 #[test]
+fn a_report_whose_every_line_is_tagged_is_one_error() {
+    let facts = lines(40, |at| format!("npm error setting {} is on", word(at)));
+    let text = within(
+        &format!("npm error the build gave up\n{facts}npm error TypeError: no compiler\n{facts}"),
+        Verdict::Failed,
+        400,
+    );
+    assert!(text.contains("gave up") && text.contains("no compiler"), "{text}");
+}
+
+#[test]
+fn errors_that_a_run_got_over_yield_to_what_ended_it() {
+    let lints = lines(40, |at| format!("src/a.py:{at}:1: unused name {}", word(at)));
+    let steps = lines(200, |at| format!("packed {}", word(at)));
+    let text =
+        within(&format!("{lints}{steps}Error: the upload stopped\n  the bucket is full\n"), Verdict::Failed, 400);
+    assert!(text.contains("the bucket is full"), "{text}");
+}
+
+#[test]
 fn the_projects_frame_is_kept_under_libraries_that_no_rule_knows() {
     let frames = |package: &str| lines(30, |at| format!("\tat {package}.Part.{}(Part.java:{at})", word(at)));
     let (above, below) = (frames("io.pooling.core") + &frames("net.mapper.sql"), frames("io.serving"));
