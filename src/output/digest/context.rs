@@ -132,7 +132,7 @@ pub fn look_back(entries: &mut [Entry]) {
                 (if *below == Below::Frame { Role::Plain } else { Role::Detail }, Below::Other)
             }
             // The line above a stack suggests a fault, whatever words it lacks.
-            Below::Frame | Below::LibraryFrame if is_plain && !(is_call || entry.is_place || entry.is_value) => {
+            Below::Frame | Below::LibraryFrame if is_plain && !(is_call || entry.is_value) => {
                 (Role::Hint, Below::Other)
             }
             _ => match entry.role {

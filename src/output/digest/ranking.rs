@@ -70,7 +70,7 @@ fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
     let said = || end.iter().rev().filter(|entry| !entry.is_filler() && !entry.is_routine());
     let words = || said().filter(|entry| entry.role != Role::Warning);
     // What follows a runner's word of failure only cleans up.
-    let last_sign = words().enumerate().find(|(_, entry)| entry.is_strong());
+    let last_sign = end.iter().rev().enumerate().find(|(_, entry)| entry.is_strong());
     let has_cleanup = last_sign.is_some_and(|(after, entry)| after > 8 && entry.role == Role::Wrapper);
     let trust = if has_cleanup { 0.45 } else { 1.0 };
     let mut offers: Offers = fading(0.85 * trust, 0.72, words().take(8)).collect();
@@ -79,7 +79,7 @@ fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
         offers.extend(fading(0.85, 0.97, end.iter().filter(|entry| entry.role == Role::Warning)));
     }
     if !suspects.iter().any(Suspect::is_sure) {
-        offers.extend(fading(0.6 * trust, 0.96, said()));
+        offers.extend(fading(0.7 * trust, 0.965, said()));
     }
     // What breaks a routine is worth a look.
     let is_located = |it: &Suspect| it.failure.title.is_some() || it.failure.head.is_place;
@@ -106,7 +106,8 @@ fn without_repeats(offers: Offers) -> Offers {
         *worth *= if entry.is_place { 0.2f32 } else { 0.6 }.powi(*same);
         (*alike, *same) = (*alike + 1, *same + 1);
         // Mere context also loses for being common.
-        if matches!(entry.role, Role::Plain | Role::Noise | Role::Hint) && !entry.is_value && *worth < 0.75 {
+        let is_context = !entry.is_value && *worth < if entry.is_place { 0.6 } else { 0.75 };
+        if is_context && matches!(entry.role, Role::Plain | Role::Noise | Role::Hint) {
             let opening =
                 openings.entry(shape_of(entry.gist()).chars().take(OPENING_CHARS).collect::<String>()).or_insert(0);
             *worth *= 0.95f32.powi(*opening);

@@ -9,7 +9,7 @@ const EARLIER: &str = "[Earlier, before it ran on:]";
 const RISE: f32 = 0.28;
 pub const USUAL_BYTES: usize = 4096;
 /// How much is shown of a line of at least that worth, and of any other.
-const LINE_BYTES: [(f32, usize); 2] = [(0.85, 700), (0.55, 360)];
+const LINE_BYTES: [(f32, usize); 2] = [(0.7, 700), (0.45, 360)];
 const SHORT_BYTES: usize = 220;
 const GAP_BYTES: usize = 40;
 

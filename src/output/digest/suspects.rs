@@ -25,7 +25,7 @@ pub struct Suspect<'a> {
 
 impl Suspect<'_> {
     pub fn is_sure(&self) -> bool {
-        self.weight > 0.85 && self.failure.head.role != Role::Wrapper
+        self.weight > 0.85 && !is_verdict(self.failure.head)
     }
 }
 
@@ -63,14 +63,14 @@ pub fn suspects(passages: &[Vec<Entry>], lines: u64) -> Vec<Suspect<'_>> {
         let failed: HashSet<&str> = titles.flat_map(|title| title.body().split([' ', ','])).collect();
         for (at, sequel) in signals(&rows, lines) {
             let head = rows[at];
-            let failure = if head.role == Role::Wrapper { Failure::of_step_before } else { Failure::at }(&rows, at);
+            let failure = if is_verdict(head) { Failure::of_step_before } else { Failure::at }(&rows, at);
             let late = 0.6 + 0.4 / (1.0 + lines.saturating_sub(head.id.0) as f32 / LATE_LINES);
             let near = late / (1.0 + sequel.lines / NEAR_LINES);
             let is_explained = || rows[at.saturating_sub(STEP_LINES)..at].iter().any(|row| row.is_strong());
             let weight = match head.role {
                 Role::Wrapper if failure.parts.len() == 1 => 0.2,
                 Role::Wrapper if is_explained() => 0.7 * late,
-                Role::Wrapper => 0.6 + 0.35 * late,
+                Role::Wrapper | Role::Tally => 0.6 + 0.35 * late,
                 Role::Title if failure.kind.is_empty() => 0.7,
                 Role::Title => 0.92,
                 Role::Cause if failure.title.is_some() => 0.92,
@@ -85,7 +85,7 @@ pub fn suspects(passages: &[Vec<Entry>], lines: u64) -> Vec<Suspect<'_>> {
                 Role::Cause => 0.55 + 0.45 * near,
                 Role::Logged => 0.3 + 0.55 * near,
                 _ if failure.title.is_some() => 0.6,
-                _ if head.is_place => 0.4 + 0.4 * near,
+                _ if is_located(&rows, at) || rows.get(at + 1).is_some_and(|next| next.is(&CALL)) => 0.5 + 0.3 * near,
                 _ => 0.2 + 0.55 * near,
             };
             suspects.push(Suspect { weight: if failure.is_remote() { weight * 0.9 } else { weight }, failure });
@@ -102,6 +102,8 @@ fn signals(rows: &[&Entry], lines: u64) -> Vec<(usize, Sequel)> {
     for (at, row) in rows.iter().enumerate().rev() {
         let is_signal = match row.role {
             Role::Cause | Role::Title | Role::Wrapper => true,
+            // It counts failures that no line before it has named.
+            Role::Tally => !rows[..at].iter().rev().take(4 * STEP_LINES).any(|row| row.is_strong()),
             Role::Logged => !row.is_routine(),
             Role::Hint => !row.is_routine() && sequel.lines < 10.0 * NEAR_LINES,
             _ => false,
@@ -113,6 +115,11 @@ fn signals(rows: &[&Entry], lines: u64) -> Vec<(usize, Sequel)> {
         signals.drain(MAX_FAILURES..signals.len() - MAX_FAILURES);
     }
     signals
+}
+
+/// It says that something failed, and not what.
+fn is_verdict(row: &Entry) -> bool {
+    matches!(row.role, Role::Wrapper | Role::Tally)
 }
 
 /// It has a place in the source, as a compiler's or a linter's error does.
