@@ -78,12 +78,65 @@ pub struct Owner {
     pub agent: Option<String>,
 }
 
+/// What its declaration says shows that a service is ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Ready {
+    Port(u16),
+    Pattern(String),
+}
+
+impl Ready {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        if text.trim().trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+            let port = text.trim().parse().ok().filter(|&port| port > 0);
+            return port.map(Self::Port).ok_or_else(|| anyhow::anyhow!("A port is from 1 to 65535."));
+        }
+        crate::output::Pattern::new(text).map(|_| Self::Pattern(text.into()))
+    }
+}
+
+impl fmt::Display for Ready {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Port(port) => port.fmt(out),
+            Self::Pattern(pattern) => pattern.fmt(out),
+        }
+    }
+}
+
+/// A job that someone has said is meant to run on, or is a step on the way to one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    pub ready: Option<Ready>,
+    /// Its keeper starts it again after a crash.
+    pub restart: bool,
+    /// A file of its project has it under its name.
+    pub is_declared: bool,
+}
+
+/// The latest crash after which a keeper has started its service again, or is about to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    /// How many there have been.
+    pub count: u32,
+    pub cause: Cause,
+    /// The lines of the run that crashed.
+    pub first_line: u64,
+    pub last_line: u64,
+    /// From the job's `started_at` to the next run, once that has begun.
+    pub restarted_ms: Option<u64>,
+}
+
 /// What is known of a job before it starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
     pub command: String,
     pub cwd: String,
+    /// The directory of its project, if that is another.
+    pub project: Option<String>,
     pub name: Option<String>,
     /// Who is told of the ending. The command line starts jobs with none.
     pub owner: Option<Owner>,
@@ -118,6 +171,9 @@ pub struct JobSpec {
     pub after_lineage: Option<String>,
     /// The caller has said that that job is a server, so its port counts as success.
     pub after_ready: bool,
+    /// The lineages of more jobs that must be ready first.
+    pub also_after: Vec<String>,
+    pub service: Option<Service>,
     /// The job of which this is the restart, and the key of the first in that row of restarts.
     pub replaces: Option<JobId>,
     pub first_key: Option<String>,
@@ -125,6 +181,30 @@ pub struct JobSpec {
     pub answer: Option<Delivery>,
     /// As whoever started it says.
     pub is_agent: bool,
+}
+
+impl JobSpec {
+    pub fn project(&self) -> &str {
+        self.project.as_ref().unwrap_or(&self.cwd)
+    }
+
+    pub fn ready(&self) -> Option<&Ready> {
+        self.service.as_ref()?.ready.as_ref()
+    }
+
+    pub fn restarts(&self) -> bool {
+        self.service.as_ref().is_some_and(|service| service.restart)
+    }
+
+    pub fn is_declared(&self) -> bool {
+        self.service.as_ref().is_some_and(|service| service.is_declared)
+    }
+
+    /// The lineage of each job that it comes after, with whether that is said to be a server.
+    pub fn conditions(&self) -> impl Iterator<Item = (&String, bool)> {
+        let first = self.after_lineage.iter().map(|lineage| (lineage, self.after_ready));
+        first.chain(self.also_after.iter().map(|lineage| (lineage, true)))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,6 +239,7 @@ pub struct Record {
     /// That of its keeper.
     #[serde(default)]
     pub protocol: u32,
+    pub crash: Option<Crash>,
 }
 
 impl Record {

@@ -10,6 +10,7 @@ mod keeper;
 mod log;
 mod output;
 mod route;
+mod services;
 mod store;
 mod sys;
 #[cfg(test)]

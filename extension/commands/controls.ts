@@ -5,6 +5,7 @@ import { START } from "../session/ledger.ts";
 import { FORMAT, summaryOf, textOf } from "../session/results.ts";
 import { idAndName } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
+import { commandOf } from "../tools/services.ts";
 import type { Controls } from "../ui/screen.ts";
 import { parseStart } from "./start-line.ts";
 
@@ -18,7 +19,17 @@ export function controlsOf({ hub, bash }: Services): Controls {
     return summaryOf(result) ?? textOf(result);
   }
 
+  /** Returns what to say of the last. */
+  async function startServices(names: string[], restart: boolean, ctx: ExtensionContext): Promise<string> {
+    let summary = "";
+    for (const step of await hub.request("planUp", { names, restart }))
+      summary = await launch(ctx, commandOf(step, bash), step.job);
+    return summary;
+  }
+
   return {
+    startServices,
+
     start(line: string, ctx: ExtensionContext): Promise<string> {
       const { command, job } = parseStart(line);
       return launch(ctx, command, job);
@@ -27,7 +38,9 @@ export function controlsOf({ hub, bash }: Services): Controls {
     async restart(old: JobView, ctx: ExtensionContext): Promise<string> {
       const [was] = await hub.request("describe", { jobs: [old.id] });
       if (!was) throw new Error(`There is no job ${old.id} any more.`);
-      const summary = await launch(ctx, was.command, { replaces: old.id }, was.cwd);
+      const summary = await (old.isDeclared && old.name
+        ? startServices([old.name], true, ctx)
+        : launch(ctx, was.command, { replaces: old.id }, was.cwd));
       return `${summary} in place of ${idAndName(old)}`;
     },
 

@@ -5,6 +5,7 @@ import { isLive } from "../text.ts";
 import type { Services } from "../tools/operations.ts";
 import type { Controls } from "../ui/screen.ts";
 import { showJobs } from "../ui/show.ts";
+import { serviceVerbs } from "./services.ts";
 import { overrideSetting } from "./settings.ts";
 import { attempt, type Command, findJob, registerCommand } from "./shared.ts";
 
@@ -13,6 +14,8 @@ const OPTIONS: [string, string][] = [
   ["--tty ", "give it a terminal, to type into"],
   ["--detach ", "let it outlive Pi"],
   ["--after ", "start it once a job has succeeded, or with JOB:ready once it listens"],
+  ["--service ", "it is meant to run on: no time limit, and its errors are told"],
+  ["--ready ", "a service that is ready at this port, or at a line with this pattern"],
 ];
 
 export function registerJobCommands(services: Services, controls: Controls): void {
@@ -41,6 +44,7 @@ export function registerJobCommands(services: Services, controls: Controls): voi
   };
   const verbs = new Map<string, Command>(
     Object.entries<Command>({
+      ...serviceVerbs(hub, controls),
       kill,
       restart: {
         description: "Stop a job and start it again",
@@ -71,10 +75,11 @@ export function registerJobCommands(services: Services, controls: Controls): voi
     registerCommand(hub, name, { description: "Show background jobs", run: (_args, ctx) => show(ctx) });
   }
   registerCommand(hub, "bg", {
-    description: "Show jobs, start one (/bg <command>), or restart, detach or kill one",
-    completions: (typed) => {
+    description: "Show jobs, start one (/bg <command>), restart, detach or kill one, or bring services up or down",
+    completions: async (typed) => {
       const [word, verb] = verbOf(typed);
-      if (verb && typed !== word) return verb.completions?.("").map(([id, about]) => [`${word} ${id}`, about]) ?? [];
+      const offered = verb && typed !== word && ((await verb.completions?.(typed.slice(word.length + 1))) ?? []);
+      if (offered) return offered.map(([value, about]) => [`${word} ${value}`, about]);
       const named = [...verbs].map(([name, { description, completions }]): [string, string] => [
         completions ? `${name} ` : name,
         description,

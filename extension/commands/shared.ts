@@ -7,7 +7,7 @@ import { idAndName, messageOf } from "../text.ts";
 export interface Command {
   description: string;
   /** Whole argument strings, each with an optional description. */
-  completions?(typed: string): [string, string?][];
+  completions?(typed: string): [string, string?][] | Promise<[string, string?][]>;
   /** Whether these arguments need no engine. */
   worksWhenOff?(args: string): boolean;
   /** Returns what to tell the person. */
@@ -33,7 +33,7 @@ export async function attempt(
 
 export function findJob(hub: Hub, asked: string, usage: string, toChange = false): Promise<JobView> {
   if (asked) return hub.lookup(asked, { byPerson: true, toChange });
-  const choices = hub.jobList().slice(0, 40).map(idAndName).join(", ");
+  const choices = hub.jobList().slice(0, 6).map(idAndName).join(", ");
   throw new Error(`Usage: ${usage}. ${choices ? `The jobs are: ${choices}.` : "There are no jobs."}`);
 }
 
@@ -44,8 +44,8 @@ export function registerCommand(
 ): void {
   hub.pi.registerCommand(name, {
     description,
-    getArgumentCompletions: (typed): AutocompleteItem[] | null => {
-      const offered = (completions?.(typed) ?? []).filter(([value]) => value.startsWith(typed));
+    getArgumentCompletions: async (typed): Promise<AutocompleteItem[] | null> => {
+      const offered = ((await completions?.(typed)) ?? []).filter(([value]) => value.startsWith(typed));
       // With a list open, Enter would pick from it rather than submit what is already complete.
       if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
       return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));

@@ -33,9 +33,14 @@ export class Asides {
     this.#alerts = this.#alerts.filter(({ at }) => performance.now() - at < ALERTS.withinMs);
     const mayAlert = (job: JobView): boolean =>
       hub.settings.alerts && this.#alerts.filter((alert) => alert.job === job.id).length < ALERTS.count;
+    // Whoever started a service, the model may be the cause of its crash.
+    const hasCrashed = (job: JobView): boolean =>
+      job.crashes > 0 && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, `restart:${job.crashes}`));
     const wanted = {
       starts: idsOf((job) => job.byPerson && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
-      reactions: [...hub.jobs.values()].flatMap((job) => (job.followsEdit && hub.settings.alerts ? job.id : [])),
+      reactions: [...hub.jobs.values()].flatMap((job) =>
+        hasCrashed(job) || (job.followsEdit && hub.settings.alerts) ? job.id : [],
+      ),
       errors: idsOf((job) => job.serves && hub.policyOf(job) !== "silent" && mayAlert(job)),
       // Those of a job that has ended go with its notice, if it gets one.
       matches: idsOf((job) => job.watches && (!job.endedAt || hub.policyOf(job) === "silent")),

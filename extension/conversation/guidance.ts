@@ -7,13 +7,17 @@ export function registerGuidance(hub: Hub, ownsBash: () => boolean): void {
   const { pi } = hub;
   let known: { basis: string; text: string | null } | undefined;
 
-  /** Every prompt and every wake passes here, so the engine is asked only when its answer could differ. */
+  /** Every wake passes here, so the engine is asked only when its answer could differ. */
   async function guidance(): Promise<string | null> {
     const basis = JSON.stringify([hub.settings, hub.vocabulary()]);
     if (known?.basis !== basis) known = { basis, text: await hub.request("guidance", {}) };
     return known.text;
   }
 
+  // The project may have declared other services since.
+  pi.on("input", () => {
+    known = undefined;
+  });
   pi.on("before_agent_start", async (_event, ctx) => {
     if (!hub.ctx || !ownsBash() || !pi.getActiveTools().includes("bash")) return undefined;
     const content = await guidance().catch(() => null);

@@ -33,7 +33,7 @@ export class Notices {
     if (ledger.waits.some((wait) => wait.job?.key === job.key)) return "awaited";
     if (!this.#hub.isOnBranch(job)) return undefined;
     const policy = this.#hub.policyOf(job);
-    const isExpected = job.stoppedBy === "user" || job.killedByModel;
+    const isExpected = job.stoppedBy === "user" || job.killedByModel || job.byPerson || job.restarts;
     return policy === "silent" ? policy : policy === "wake" && !isExpected ? policy : "none";
   }
 

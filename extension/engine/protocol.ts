@@ -102,7 +102,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
  * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
@@ -170,7 +170,30 @@ hidden?: boolean,
  * Another extension runs it, and `argv` only relays its output.
  */
 relayed?: boolean, };
-export type JobOptions = { name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
+export type ServiceOptions = { 
+/**
+ * A port or a pattern.
+ */
+ready?: string, restart?: boolean, 
+/**
+ * These come only with a declaration.
+ */
+declared?: Declared, };
+export type Declared = { 
+/**
+ * The jobs that must be ready first.
+ */
+needs: Array<string>, cwd?: string, env: Array<[string, string]>, };
+export type Step = { command: string, 
+/**
+ * A shell line that gives it its directory and its variables, if it has any.
+ */
+setup: string | null, 
+/**
+ * That line does more than to set `PORT`, so it is a gate's business.
+ */
+isSetupGated: boolean, job: JobOptions, };
+export type JobOptions = { service?: ServiceOptions, name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.
  */
@@ -213,7 +236,11 @@ first?: number, count: number,
  * Its terminal's screen rather than its log, while it has one.
  */
 screen: boolean, };
-export type AsideRequest = { starts: Array<JobId>, reactions: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
+export type AsideRequest = { starts: Array<JobId>, 
+/**
+ * Those that may have crashed, or have reacted to an edit.
+ */
+reactions: Array<JobId>, errors: Array<JobId>, matches: Array<JobId>, };
 export type Aside = { telling: Telling, 
 /**
  * For the person.
@@ -265,6 +292,14 @@ lastMatch: number | null, after: JobId | null,
  * It is meant to run on, so its errors are looked for.
  */
 serves: boolean, 
+/**
+ * A file of its project has it as a service.
+ */
+isDeclared: boolean, 
+/**
+ * It is started again after a crash, and has been so often.
+ */
+restarts: boolean, crashes: number, 
 /**
  * It may not have settled since the model's last edit.
  */
@@ -405,6 +440,12 @@ export interface Answers {
   configure: Settings;
   guidance: string | null;
   run: RunOutcome;
+  services: Array<string>;
+  serviceOf: string | null;
+  planUp: Array<Step>;
+  awaitUp: Reply;
+  down: string;
+  save: string;
   hurry: number;
   cancel: boolean;
   respond: boolean;

@@ -18,7 +18,14 @@ import { anchorOf } from "../session/ledger.ts";
 import { type Result, resultOf, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { bashRenderers } from "../ui/rows.ts";
-import { resolveAsPiDoes, runBuiltIn, type Streams, shellOptions } from "./builtin.ts";
+import {
+  AGENT_VARIABLES,
+  resolveAsPiDoes,
+  runBuiltIn,
+  type Streams,
+  shellOptions,
+  withoutVariables,
+} from "./builtin.ts";
 import { cutShort, finishedResult, progressResult } from "./foreground.ts";
 import type { Order } from "./order.ts";
 import { Relay } from "./relay.ts";
@@ -241,7 +248,7 @@ export class Bash {
       command: input.command,
       argv: [shell, ...args, script],
       cwd,
-      env,
+      env: by === "person" && job ? withoutVariables(env, AGENT_VARIABLES) : env,
       // Node reads it by setting it, which a thread that makes a file could notice.
       umask: process.platform === "linux" ? undefined : process.umask(),
       timeoutSeconds: input.timeout,
@@ -257,10 +264,11 @@ export class Bash {
   /** The model's start returns what it would ask next. If that is cut short, the job has started all the same. */
   async #started(
     { id, reply, replaced, isStarting }: Extract<RunOutcome, { kind: "job" }>,
-    { caller }: Run,
+    { caller, job }: Run,
     { by, signal, call }: Invocation,
   ): Promise<Result> {
-    if (call) this.#order.batch.launch(call, id);
+    // One call may start several services, and stands for the last.
+    if (call && !job?.service?.declared) this.#order.batch.launch(call, id);
     const awaitsStart = isStarting && !by && !this.#hub.isSteered;
     const latest = awaitsStart
       ? await this.#hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)

@@ -17,6 +17,15 @@ export interface Streams {
   onUpdate?: AgentToolUpdateCallback | undefined;
 }
 
+/** Pi gives these only to the model's commands. */
+export const SESSION_VARIABLES = ["PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"];
+/** With those that Pi sets for itself. Some programs behave otherwise under them: Vitest leaves out its watch mode. */
+export const AGENT_VARIABLES = [...SESSION_VARIABLES, "AI_AGENT", "PI_CODING_AGENT"];
+
+export function withoutVariables(env: Run["env"], names: string[]): Run["env"] {
+  return env.filter(([name]) => !names.includes(name));
+}
+
 export function shellOptions(pi: ExtensionAPI): BashToolOptions {
   const settings = pi.getSettings();
   // Pi expands `~` in the path.

@@ -8,6 +8,7 @@ import { type Arguments, flag, maybe, number, objectOf, oneOf, text, type Values
 import { compactStart, compactStatus, compactStop } from "./compact.ts";
 import * as op from "./operations.ts";
 import { COMPACT } from "./schemas.ts";
+import { startServiceOrCommand } from "./services.ts";
 
 type Shape = Pick<ToolDefinition, "name" | "description" | "outputSchema" | "annotations" | "defaultActive">;
 
@@ -78,7 +79,7 @@ const handoffTools: Tool[] = [
       annotations: RUNS,
     },
     {
-      command: text,
+      command: maybeText,
       name: maybeText,
       timeoutSeconds: maybeNumber,
       restart: maybeFlag,
@@ -92,7 +93,7 @@ const handoffTools: Tool[] = [
       const name = args.name ?? (typeof description === "string" ? description : undefined);
       const timeout = op.timeLimit("timeoutSeconds", args.timeoutSeconds);
       const [watch, after, policy] = [args.watch || undefined, args.after || undefined, policyFrom(args)];
-      return op.start(call, args.command, timeout, { name, restart, detach, tty, watch, after, policy });
+      return startServiceOrCommand(call, args.command, timeout, { name, restart, detach, tty, watch, after, policy });
     },
   ),
   tool(

@@ -10,11 +10,8 @@ import { EngineFault } from "../engine/client.ts";
 import type { Run, Snapshot } from "../engine/protocol.ts";
 import { START } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
-import { shellOptions } from "./builtin.ts";
+import { SESSION_VARIABLES, shellOptions, withoutVariables } from "./builtin.ts";
 import type { Services } from "./operations.ts";
-
-/** Pi gives these only to the model's commands. */
-const SESSION_VARIABLES = ["PI_SESSION_ID", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"];
 
 /** Turns snapshots back into the stream that Pi expects. */
 class Replay {
@@ -51,7 +48,7 @@ export function registerUserBash({ hub, bash }: Services): void {
     // The job belongs to every branch that holds this entry.
     if (!hidden) hub.pi.appendEntry(START, { format: FORMAT });
     const run = await bash.plan({ command }, ctx, { by: "person" });
-    const env = run.env.filter(([name]) => !SESSION_VARIABLES.includes(name));
+    const env = withoutVariables(run.env, SESSION_VARIABLES);
     return { ...run, env, hidden, anchor: hidden ? undefined : run.anchor };
   }
 

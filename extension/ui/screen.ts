@@ -7,6 +7,8 @@ import type { Frame } from "./frame.ts";
 export interface Controls {
   /** `line` is what follows `/bg`. */
   start(line: string, ctx: ExtensionContext): Promise<string>;
+  /** With what they need. `restart` starts those named afresh. */
+  startServices(names: string[], restart: boolean, ctx: ExtensionContext): Promise<string>;
   restart(job: JobView, ctx: ExtensionContext): Promise<string>;
   detach(job: JobView): Promise<string>;
   stop(jobs: JobView[]): Promise<Reply[]>;

@@ -79,6 +79,18 @@ enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
+    /// Start this project's services that aren't running, with what they need, and print the state of each
+    ///
+    /// They are declared in .pi/pi-bg-handoff.json or a Procfile, and outlive any Pi. Exits with 1 if one fails to come up.
+    Up {
+        /// Only these services
+        names: Vec<String>,
+    },
+    /// Stop this project's services, each before what it needs
+    Down {
+        /// Only these services
+        names: Vec<String>,
+    },
     /// Show how long a command would stay in the foreground, and why. Runs nothing
     Explain {
         /// Print a JSON object
@@ -153,7 +165,9 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Logs(options) => code = logs::print(&*quietly()?, &options, out)?,
         Command::Attach(Target { id }) => attach::attach(find(&id, true)?.0)?,
         Command::Send(Target { id }) => attach::send(find(&id, true)?.0)?,
-        Command::Restart(Target { id }) => find(&id, true).and_then(|(old, jobs)| start::restart(&jobs, old, out))?,
+        Command::Restart(Target { id }) => start::restart(&id, quietly, out)?,
+        Command::Up { names } => code = start::up(&*open(config()?)?, &names, out)?,
+        Command::Down { names } => writeln!(out, "{}", engine::services::down(&*quietly()?, &names)?)?,
         Command::Wait(Target { id }) => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
         Command::Kill(Target { id }) => {
             code = find(&id, true).and_then(|(entry, jobs)| jobs::kill(&jobs, entry, out))?

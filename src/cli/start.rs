@@ -1,13 +1,15 @@
-//! `run` and `restart`.
+//! `run`, `restart` and `up`.
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use crate::engine::jobs::{Entry, Jobs};
-use crate::engine::launch;
-use crate::engine::protocol::{Call, JobOptions, Run, RunOutcome};
+use crate::engine::jobs::Jobs;
+use crate::engine::protocol::{Call, JobOptions, Run, RunOutcome, ServiceOptions, Step};
+use crate::engine::{launch, services};
+use crate::job::JobId;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,30 +22,64 @@ pub struct Options {
     /// Start it once this job has succeeded, or is ready if it is a known server. Write JOB:ready for any other server
     #[arg(long, value_name = "JOB")]
     after: Option<String>,
+    /// It is meant to run on: it gets no time limit, and its errors are looked for
+    #[arg(long)]
+    service: bool,
+    /// The same, and it is ready once it listens on this port, or prints a line that matches this pattern
+    #[arg(long, value_name = "PORT|RE")]
+    ready: Option<String>,
 }
 
-pub fn run(jobs: &Jobs, Options { name, tty, after }: Options, command: String, out: &mut impl Write) -> Result<()> {
-    // With no Pi about, nothing else would.
-    jobs.store.prune(&jobs.store.load_all().0, jobs.config().settings.keep_jobs.into());
-    start(
-        jobs,
-        command,
-        super::current_dir()?,
-        JobOptions { name, tty: Some(tty), after, ..JobOptions::default() },
-        out,
-    )
+pub fn run(jobs: &Jobs, options: Options, command: String, out: &mut impl Write) -> Result<()> {
+    let Options { name, tty, after, service, ready } = options;
+    prune(jobs);
+    let service = (service || ready.is_some()).then(|| ServiceOptions { ready, ..ServiceOptions::default() });
+    let options = JobOptions { name, tty: Some(tty), after, service, ..JobOptions::default() };
+    Ok(writeln!(out, "{}", start(jobs, command, super::current_dir()?, options)?)?)
 }
 
-pub fn restart(jobs: &Jobs, Entry { job, .. }: Entry, out: &mut impl Write) -> Result<()> {
+/// A declared service starts as its project now declares it, with what it needs.
+pub fn restart(asked: &str, open: impl Fn() -> Result<Arc<Jobs>>, out: &mut impl Write) -> Result<()> {
+    let jobs = open()?;
+    let job = super::jobs::find(&jobs, asked, true)?.job;
     let (spec, options) = (&job.record.spec, JobOptions { replaces: Some(job.id()), ..JobOptions::default() });
-    start(jobs, spec.command.clone(), spec.cwd.clone(), options, out)
+    let id = match spec.name.clone().filter(|_| spec.is_declared()) {
+        Some(name) => {
+            std::env::set_current_dir(spec.project())?;
+            start_services(&*open()?, &[name], true)?
+        }
+        None => Some(start(&jobs, spec.command.clone(), spec.cwd.clone(), options)?),
+    };
+    Ok(id.iter().try_for_each(|id| writeln!(out, "{id}"))?)
 }
 
-fn start(jobs: &Jobs, command: String, cwd: String, options: JobOptions, out: &mut impl Write) -> Result<()> {
+/// Fails if a service does not come up.
+pub fn up(jobs: &Jobs, names: &[String], out: &mut impl Write) -> Result<u8> {
+    prune(jobs);
+    start_services(jobs, names, false)?;
+    let reply = services::await_up(jobs, names, &Call::default())?;
+    writeln!(out, "{}", reply.telling.text())?;
+    Ok(reply.is_news.into())
+}
+
+/// Returns the last that it has started.
+fn start_services(jobs: &Jobs, names: &[String], restart: bool) -> Result<Option<JobId>> {
+    let project = super::current_dir()?;
+    // Or two at once could each run a quick step.
+    let _alone = jobs.store.lock_start(&project, "", || false);
+    let start = |_, Step { command, job, .. }| start(jobs, command, project.clone(), job).map(Some);
+    services::plan_up(jobs, names, restart)?.into_iter().try_fold(None, start)
+}
+
+/// With no Pi about, nothing else would.
+fn prune(jobs: &Jobs) {
+    jobs.store.prune(&jobs.store.load_all().0, jobs.config().settings.keep_jobs.into());
+}
+
+fn start(jobs: &Jobs, command: String, cwd: String, options: JobOptions) -> Result<JobId> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    let run = Run { job: Some(options), ..Run::in_shell(shell, command, cwd) };
-    if let RunOutcome::Job { id, .. } = launch::run(jobs, run, &Call::default())? {
-        writeln!(out, "{id}")?;
+    match launch::run(jobs, Run { job: Some(options), ..Run::in_shell(shell, command, cwd) }, &Call::default())? {
+        RunOutcome::Job { id, .. } => Ok(id),
+        RunOutcome::Finished { .. } => bail!("The command has ended without becoming a job."),
     }
-    Ok(())
 }

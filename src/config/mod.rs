@@ -1,16 +1,13 @@
 //! Reading the settings. No problem is fatal: that field keeps its default, and the problem is reported.
 
 mod domain;
+pub mod file;
 mod settings;
 
 use std::env;
-use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::{Deserializer, MapAccess, Visitor};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::output::{compile_either, one_line};
@@ -18,12 +15,13 @@ pub use domain::Domain;
 pub use settings::*;
 
 const FILE_NAME: &str = "pi-bg-handoff.json";
-/// Pi trusts a project's file without asking, so it may set nothing that runs a command, hides output or stops a job.
+pub const PROJECT_FILE: &str = ".pi/pi-bg-handoff.json";
+/// Pi trusts a project's file without asking, so it may set nothing that hides output or stops a job. Its `services`
+/// run only when someone asks for them.
 const PROJECT_FIELDS: [&str; 8] =
     ["mode", "windowSeconds", "graceSeconds", "extraPatterns", "learn", "explicitTimeout", "stallSeconds", "dock"];
 const FEATURES: [&str; 3] = ["delegate", "fusion", "attested"];
 const MAX_PROJECT_PATTERNS: usize = 200;
-const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Bounds what a pattern with look-around can cost on a hostile line.
 const BACKTRACK_LIMIT: usize = 100_000;
 
@@ -60,25 +58,20 @@ impl Config {
     pub fn load(agent_dir: &Path) -> Self {
         let path = path_from_env("PI_BG_HANDOFF_CONFIG").and_then(Result::ok);
         let path = path.unwrap_or_else(|| agent_dir.join(FILE_NAME));
-        let mut config = Self { path: path.clone(), ..Self::from_fields(read_fields(&path)) };
+        let mut config = Self { path: path.clone(), ..Self::from_fields(file::read_text(&path).and_then(fields_of)) };
         config.apply_environment(|name| env::var(name).ok());
         config
     }
 
     /// Lays a project's file over these settings. Its patterns are added to the user's.
     pub fn with_project(mut self, directory: &Path) -> Self {
-        let (path, known) = (directory.join(".pi").join(FILE_NAME), self.problems.len());
-        // Opening a FIFO would never return.
-        let fields = match path.metadata() {
-            Ok(found) if !found.is_file() => Err(anyhow!("it is not an ordinary file")),
-            Ok(_) => read_fields(&path),
-            Err(_) => Ok(Vec::new()),
-        };
+        let (fields, known) =
+            (file::read_project_text(&directory.join(PROJECT_FILE)).and_then(fields_of), self.problems.len());
         let fields = fields.map_err(|error| self.problems.push(format!("{error:#}"))).unwrap_or_default();
-        for (field, value) in fields.into_iter().filter(|(field, _)| field != "$schema") {
+        for (field, value) in fields.into_iter().filter(|(field, _)| field != "$schema" && field != "services") {
             self.set_for_project(&field, value).unwrap_or_else(|error| self.problems.push(error.to_string()));
         }
-        self.problems[known..].iter_mut().for_each(|problem| *problem = format!("in .pi/{FILE_NAME}: {problem}"));
+        self.problems[known..].iter_mut().for_each(|problem| *problem = format!("in {PROJECT_FILE}: {problem}"));
         self
     }
 
@@ -177,51 +170,21 @@ impl Config {
 }
 
 fn unknown_field(field: &str, fields: &Value) -> String {
-    let field = one_line(field, 60);
-    let known = fields.as_object().into_iter().flat_map(|fields| fields.keys());
-    let distances = known.map(|known| (strsim::levenshtein(&known.to_lowercase(), &field.to_lowercase()), known));
-    match distances.min().filter(|(distance, _)| *distance <= 3) {
-        Some((_, nearest)) => format!("unknown field {field} (did you mean {nearest}?)"),
-        None => format!("unknown field {field}"),
+    let (field, known) = (one_line(field, 60), fields.as_object().into_iter().flat_map(|fields| fields.keys()));
+    match field.as_str() {
+        "services" => format!("services belong in a project's {PROJECT_FILE}"),
+        _ => {
+            format!("unknown field {field}{}", file::suggestion(&field, known.map(String::as_str).chain(["services"])))
+        }
     }
 }
 
 /// In the file's order, repeats included.
 type Fields = Vec<(String, Value)>;
 
-fn read_fields(path: &Path) -> Result<Fields> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(error).context("the file cannot be read"),
-        Ok(_) => parse_fields(&bytes),
-    }
-}
-
-fn parse_fields(bytes: &[u8]) -> Result<Fields> {
-    struct FieldList;
-
-    impl<'de> Visitor<'de> for FieldList {
-        type Value = Fields;
-
-        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-            out.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
-        }
-    }
-
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than 1 MB");
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!malformed, "the file is not UTF-8 text");
-    if text.trim().is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut json = serde_json::Deserializer::from_str(&text);
-    let fields = json.deserialize_map(FieldList).and_then(|fields| json.end().map(|()| fields));
-    fields.map_err(|error| anyhow!("the file is not valid JSON: {}", one_line(&error.to_string(), 160)))
+fn fields_of(text: Option<String>) -> Result<Fields> {
+    let text = text.unwrap_or_default();
+    Ok(file::json_fields(&text)?.into_iter().map(|field| (field.name.into_string(), field.value.into())).collect())
 }
 
 #[cfg(test)]
@@ -229,7 +192,7 @@ mod tests {
     use super::*;
 
     fn config(text: &str) -> Config {
-        Config::from_fields(parse_fields(text.as_bytes()))
+        Config::from_fields(file::decode(text.as_bytes()).map(Some).and_then(fields_of))
     }
 
     #[test]
@@ -282,7 +245,7 @@ mod tests {
     #[test]
     fn an_unusable_file_leaves_the_defaults() {
         for (text, cause) in
-            [("{\"mode\": ", "line 1"), ("[]", "an object"), ("{} {}", "trailing"), (&" ".repeat(2 << 20), "1 MB")]
+            [("{\"mode\": ", "line 1"), ("[]", "an object"), ("{} {}", "more than one"), (&" ".repeat(2 << 20), "1 MB")]
         {
             let config = config(text);
             assert!(

@@ -205,6 +205,7 @@ mod tests {
             }
         }
         properties.insert("$schema".into(), json!({ "type": "string" }));
+        properties.insert("services".into(), crate::services::schema());
         schema["additionalProperties"] = json!(false);
         crate::testing::assert_generated("config.schema.json", &format!("{schema:#}\n"));
     }

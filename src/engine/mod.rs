@@ -7,3 +7,4 @@ pub mod monitor;
 pub mod protocol;
 pub mod requests;
 pub mod server;
+pub mod services;

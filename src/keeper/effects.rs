@@ -9,8 +9,9 @@ use super::lifecycle::{Effect, Event, World};
 use super::taps::piped_failure;
 use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
 use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
-use crate::job::{Cause, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
+use crate::job::{Cause, Crash, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
 use crate::log::drop_side_files;
+use crate::output::duration;
 use crate::route::Reason;
 use crate::sys::{self, Machine, ProcessId, files::TempPath};
 use crate::trace::{self, OrTrace};
@@ -44,6 +45,7 @@ impl Keeper {
             }
             Effect::Answer(cause, refusal) => self.answer(cause, refusal),
             Effect::EndJob(cause) => self.end_job(cause),
+            Effect::RecordCrash(cause, pause) => self.record_crash(cause.seen_through_shell(), pause),
             Effect::Finish { was_stopped } => {
                 self.capture.finish_log();
                 if was_stopped {
@@ -100,9 +102,12 @@ impl Keeper {
             Err(why) => return Err(why),
         }
         if was_queued {
-            self.leave_queue();
+            self.record_run();
         }
-        self.launch.env = Vec::new();
+        if self.revival.is_none() {
+            self.launch.env = Vec::new();
+        }
+        self.run = (Instant::now(), self.capture.end.line());
         self.printed.under_shell = true;
         self.terminal = self.launch.spec.tty.then(Box::default);
         self.progress_at = Instant::now() + FIRST_PROGRESS;
@@ -110,13 +115,31 @@ impl Keeper {
         Ok(Event::Spawned)
     }
 
-    fn leave_queue(&mut self) {
+    /// The command of a job has begun, after its queue or after a crash.
+    fn record_run(&mut self) {
         self.leave_foreground();
         let (shell, stream, tapped) = (self.shell_id(), self.processes.stream.clone(), self.launch.spec.tapped);
-        let queued_ms = sys::uptime_ms().saturating_sub(self.started_uptime_ms);
+        let waited_ms = sys::uptime_ms().saturating_sub(self.started_uptime_ms);
         self.revise_record(|record| {
             (record.shell, record.stream, record.spec.tapped) = (shell, stream, tapped);
-            (record.queued, record.queued_ms) = (false, queued_ms);
+            match &mut record.crash {
+                Some(crash) => crash.restarted_ms = Some(waited_ms),
+                None => (record.queued, record.queued_ms) = (false, waited_ms),
+            }
+        });
+    }
+
+    fn record_crash(&mut self, cause: Cause, pause: Duration) {
+        self.read_output(DRAINING_READS);
+        let last_line = self.capture.end.line() - u64::from(self.capture.recent(1).1.iter().all(|&byte| byte == b'\n'));
+        let gap = if last_line == self.capture.end.line() { "\n" } else { "" };
+        let (code, pause) = (cause.exit_code().unwrap_or(1), duration(pause.as_millis() as u64));
+        self.capture
+            .append(format!("{gap}bg-handoff: it crashed with code {code}, and starts again in {pause}\n").as_bytes());
+        let first_line = self.run.1;
+        self.revise_record(|record| {
+            let count = record.crash.map_or(1, |crash| crash.count.saturating_add(1));
+            record.crash = Some(Crash { count, cause, first_line, last_line, restarted_ms: None });
         });
     }
 
@@ -202,6 +225,7 @@ impl Keeper {
             queued: launch.is_queued,
             queued_ms: 0,
             protocol: PROTOCOL,
+            crash: None,
         }
     }
 

@@ -27,6 +27,8 @@ pub enum Event {
     },
     NotMoved(String),
     ShellExited(Cause),
+    /// The same, of a service that is to start again after that pause.
+    Crashed(Cause, Duration),
     Output,
     HandOff(Handoff),
     Abort,
@@ -51,6 +53,7 @@ pub enum Effect {
     /// Gives the caller its foreground result, with the reason why it could not become a job.
     Answer(Cause, Option<String>),
     EndJob(Cause),
+    RecordCrash(Cause, Duration),
     /// All that is left has ended or been stopped.
     Finish {
         was_stopped: bool,
@@ -129,6 +132,14 @@ pub enum Lifecycle {
         reason: Reason,
     },
     Job(Clock),
+    /// What a crashed service has left is ended, so that it holds no port of the next run.
+    Clearing {
+        clock: Clock,
+        cause: Cause,
+        pause: Duration,
+        kill_at: Option<Instant>,
+    },
+    Resting(Clock, Instant),
     Draining {
         cause: Cause,
         quiet_at: Instant,
@@ -161,7 +172,7 @@ impl Lifecycle {
         match self {
             Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
             Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
-            Queued(_) | Released(_) | Job(_) => Audience::Job,
+            Queued(_) | Released(_) | Job(_) | Clearing { .. } | Resting(..) => Audience::Job,
             Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
             Done => Audience::Nobody,
         }
@@ -177,7 +188,7 @@ impl Lifecycle {
                 *self = Job(Clock { started: now, deadline: None }.limited(timeout));
             }
             (Event::Unlimit, Queued(timeout) | Released(timeout)) => *timeout = None,
-            (Event::Unlimit, Job(clock)) => clock.deadline = None,
+            (Event::Unlimit, Job(clock) | Clearing { clock, .. } | Resting(clock, _)) => clock.deadline = None,
             (Event::Spawned, &mut Starting(Plan { timeout, handoff, .. })) => {
                 let clock = Clock { started: now, deadline: None }.limited(timeout);
                 *self = Foreground { clock, handoff, refusal: None };
@@ -199,6 +210,8 @@ impl Lifecycle {
             (Event::BecameJob { .. }, &mut MovingLeftovers(cause)) => *self = Answering(cause, None),
             (Event::NotMoved(problem), &mut MovingLeftovers(cause)) => *self = Answering(cause, Some(problem)),
 
+            (Event::Crashed(cause, pause), &mut Job(clock)) => *self = Clearing { clock, cause, pause, kill_at: None },
+            (Event::Crashed(cause, _), _) => self.handle(Event::ShellExited(cause), now),
             (Event::ShellExited(cause), Foreground { clock, .. } | Moving { clock, .. } | Job(clock)) => {
                 let latest = clock.deadline.map_or(now + DRAIN_LIMIT, |deadline| deadline.min(now + DRAIN_LIMIT));
                 *self = Draining { cause, quiet_at: now + DRAIN_QUIET, latest, audience: self.audience() };
@@ -230,12 +243,29 @@ impl Lifecycle {
                 *self = Done;
                 Some(Effect::Decline(why))
             }
-            Foreground { clock, .. } | Moving { clock, .. } | Job(clock) if is_due(clock.deadline) => {
+            Foreground { clock, .. } | Moving { clock, .. } | Job(clock) | Resting(clock, _)
+                if is_due(clock.deadline) =>
+            {
                 self.stop(Cause::Timeout, now);
                 None
             }
             Foreground { clock, handoff: Some(handoff), .. } if is_due(clock.time_of(handoff)) => {
                 *self = Moving { clock, reason: handoff.reason };
+                None
+            }
+            Clearing { clock, cause, pause, kill_at: None } => {
+                *self = Clearing { clock, cause, pause, kill_at: Some(now + STOP_GRACE) };
+                return vec![Effect::Terminate];
+            }
+            Clearing { clock, cause, pause, kill_at }
+                if is_due(kill_at.map(|at| at + KILL_PATIENCE)) || !world.has_members() =>
+            {
+                *self = Resting(clock, now + pause);
+                Some(Effect::RecordCrash(cause, pause))
+            }
+            Clearing { kill_at, .. } if is_due(kill_at) => return vec![Effect::Kill { is_late: false }],
+            Resting(clock, until) if until <= now => {
+                *self = Released(clock.deadline.map(|deadline| deadline - now));
                 None
             }
             Moving { reason, .. } => return vec![Effect::HandOff(reason)],
@@ -258,7 +288,15 @@ impl Lifecycle {
                 return self.finish(audience, cause, true);
             }
             Stopping { kill_at, .. } if kill_at <= now => return vec![Effect::Kill { is_late: true }],
-            Queued(_) | Foreground { .. } | Job(_) | Draining { .. } | Lingering(_) | Stopping { .. } | Done => {
+            Queued(_)
+            | Foreground { .. }
+            | Job(_)
+            | Draining { .. }
+            | Lingering(_)
+            | Stopping { .. }
+            | Clearing { .. }
+            | Resting(..)
+            | Done => {
                 return Vec::new();
             }
         };
@@ -280,7 +318,8 @@ impl Lifecycle {
             Job(clock) => clock.deadline,
             Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
             Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
-            Stopping { .. } => Some(now + STOP_RECHECK),
+            Stopping { .. } | Clearing { .. } => Some(now + STOP_RECHECK),
+            Resting(clock, until) => Some(clock.deadline.map_or(until, |deadline| deadline.min(until))),
             Queued(_) | Lingering(_) | Done => None,
         }
     }

@@ -8,6 +8,7 @@ mod effects;
 mod folder;
 mod lifecycle;
 mod processes;
+mod revival;
 mod taps;
 mod terminal;
 mod wakeups;
@@ -30,6 +31,7 @@ use clients::Client;
 use folder::{ClaimedFolder, StoredJob};
 use lifecycle::{Event, Lifecycle, Plan};
 use processes::Processes;
+use revival::Revival;
 use taps::Taps;
 use terminal::Terminal;
 use wakeups::{DeathWatch, Signals};
@@ -45,6 +47,9 @@ struct Keeper {
     started_at: u64,
     started_uptime_ms: u64,
     processes: Processes,
+    /// When they were started, and the first line that they could print.
+    run: (Instant, u64),
+    revival: Option<Revival>,
     capture: Capture,
     taps: Option<Taps>,
     codes: Option<TempPath>,
@@ -86,6 +91,8 @@ pub fn run() -> io::Result<()> {
         started_at: 0,
         started_uptime_ms: 0,
         processes: Processes::default(),
+        run: (Instant::now(), 1),
+        revival: launch.spec.restarts().then(Revival::default),
         capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
         taps: None,
         codes: None,
@@ -148,7 +155,9 @@ impl Keeper {
         if (!only_output || leftover_died || is_overdue)
             && let Some(cause) = self.processes.reap()
         {
-            self.life.handle(Event::ShellExited(cause), now);
+            let revival = self.revival.as_mut().filter(|_| matches!(self.life, Lifecycle::Job(_)));
+            let pause = revival.and_then(|revival| revival.pause_after(cause, now - self.run.0));
+            self.life.handle(pause.map_or(Event::ShellExited(cause), |pause| Event::Crashed(cause, pause)), now);
         }
         if self.owner.take_if(|watch| watch.has_died(is_ready(Source::Owner), now)).is_some() {
             self.life.handle(Event::Stop(Stopper::Pi), now);

@@ -21,8 +21,8 @@ pub use clean::{clean, cut, one_line};
 pub use colours::coloured;
 pub use dialect::compile_either;
 pub use digest::{
-    Build, LiveError, LiveErrors, Verdict, Watching, digest, failure_at, gist, shows_failure, unseen_failures,
-    without_prefix,
+    Build, LiveError, LiveErrors, Verdict, Watching, cause_within, digest, failure_at, gist, shows_failure,
+    unseen_failures, without_prefix,
 };
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
@@ -35,7 +35,7 @@ pub use search::{Keep, Matches, Pattern, search};
 pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
 
 /// Short, and the same in every release, since sessions store it.
-fn fingerprint(text: &str) -> String {
+pub fn fingerprint(text: &str) -> String {
     Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

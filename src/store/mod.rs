@@ -274,6 +274,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn is_named(&self, asked: &str) -> bool {
+        self.record.spec.name.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case(asked.trim()))
+    }
+
     pub fn id(&self) -> JobId {
         self.record.id
     }

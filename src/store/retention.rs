@@ -6,6 +6,7 @@ use super::{Job, Store};
 use crate::job::{JobId, Owner};
 use crate::sys;
 
+const MAX_NAMES: usize = 100;
 const MAX_LOG_BYTES: u64 = 2 << 30;
 const UNTOLD_RECORD_MS: u64 = 30 * 24 * 3600 * 1000;
 /// A notice that waits for a busy agent still needs its log.
@@ -15,7 +16,7 @@ struct Ended {
     age_ms: u64,
     /// Since its ending was told, or else since its end.
     told_ms: u64,
-    /// Another job names it in `after`.
+    /// Another job names it in `after`, or it is the one that its name restarts.
     is_followed: bool,
     log_bytes: u64,
     untold: bool,
@@ -56,14 +57,23 @@ impl Store {
             |job: &Job| job.record.age_ms().saturating_sub(job.runtime_ms()).saturating_sub(job.record.queued_ms);
         let mut ended: Vec<&Job> = jobs.iter().filter(|job| job.is_over()).collect();
         ended.sort_by_cached_key(|job| age_ms(job));
-        let followed: HashSet<_> = jobs.iter().filter_map(|job| job.record.spec.after_lineage.as_ref()).collect();
+        let followed: HashSet<_> =
+            jobs.iter().flat_map(|job| job.record.spec.conditions()).map(|(lineage, _)| lineage).collect();
+        let mut names = HashSet::new();
+        let is_latest = |job: &&Job| {
+            let spec = &job.record.spec;
+            let is_worth_keeping = spec.by_person || spec.endless || spec.service.is_some();
+            spec.name.clone().is_some_and(|name| is_worth_keeping && names.insert((spec.project().to_owned(), name)))
+        };
+        let named: HashSet<JobId> = jobs.iter().filter(is_latest).take(MAX_NAMES).map(Job::id).collect();
         let facts = |job: &&Job| {
             let untold = !job.marks.told && job.record.spec.anchor.is_some();
             let may_live = |owner: &Owner| !job.record.is_local() || owner.process.is_alive();
             Ended {
                 age_ms: age_ms(job),
                 told_ms: age_ms(job).min(sys::now_ms().saturating_sub(job.marks.told_at)),
-                is_followed: followed.contains(&job.record.lineage()),
+                is_followed: followed.contains(&job.record.lineage())
+                    || (keep > 0 && named.contains(&job.id()) && age_ms(job) < UNTOLD_RECORD_MS),
                 log_bytes: job.folder.output_bytes(),
                 untold,
                 owner_alive: untold && job.record.spec.owner.as_ref().is_some_and(may_live),

@@ -82,6 +82,16 @@ impl Jobs {
         }
     }
 
+    /// Takes up the job of this project that an id or a name last meant, however long ago that has ended.
+    pub fn recall(&self, asked: &str) {
+        let is_meant =
+            |job: &Job| self.table.viewer.is_near(job) && (job.is_named(asked) || asked.parse() == Ok(job.id()));
+        let found = self.store.ids().into_iter().filter_map(|id| self.store.load(id).ok()?).find(is_meant);
+        if let Some(job) = found.filter(|job| job.is_over() && self.may_see(job) && self.table.get(job.id()).is_err()) {
+            self.admit(job, None, None, false);
+        }
+    }
+
     /// Pi sets this variable for the model's commands.
     fn may_see(&self, job: &Job) -> bool {
         !job.record.spec.hidden || self.agent().is_some() || var_os("PI_SESSION_ID").is_none()
@@ -92,6 +102,6 @@ impl Jobs {
             (Some(owner), _) => !job.is_over() || owner.process.is_alive(),
             (None, ending) => ending.as_ref().is_none_or(|ending| sys::now_ms().saturating_sub(ending.at) < LISTED_MS),
         };
-        job.record.spec.cwd == self.table.viewer.cwd && job.record.is_local() && is_of_interest()
+        self.table.viewer.is_near(job) && job.record.is_local() && is_of_interest()
     }
 }

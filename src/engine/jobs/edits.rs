@@ -18,7 +18,7 @@ impl Jobs {
             |cwd: &str| file.is_none_or(|file| file.starts_with(cwd) || file.starts_with(&self.table.viewer.cwd));
         let may_react = |Entry { job, keeper, .. }: &Entry| {
             let runs = keeper.is_some() && job.ending.is_none() && !job.record.queued;
-            runs && job.serves() && !job.record.spec.hidden && is_near(&job.record.spec.cwd)
+            runs && job.serves() && !job.record.spec.hidden && is_near(job.record.spec.project())
         };
         self.table.select(may_react).into_iter().filter(|entry| self.policy_of(&entry.job) != Policy::Silent).collect()
     }

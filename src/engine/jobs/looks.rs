@@ -25,7 +25,8 @@ fn instant_of(uptime_ms: u64) -> Instant {
 }
 
 pub(super) fn look_soon(entry: &mut Entry) {
-    let pause = if entry.job.record.spec.watch.is_some() { WAITING_PAUSE.as_millis() as u64 } else { LOOK_PAUSE_MS };
+    let is_read_for = entry.job.record.spec.watch.is_some() || entry.job.monitor.awaits_line();
+    let pause = if is_read_for { WAITING_PAUSE.as_millis() as u64 } else { LOOK_PAUSE_MS };
     entry.look_at = entry.look_at.into_iter().chain(entry.keeper.as_ref().map(|_| sys::uptime_ms() + pause)).min();
 }
 

@@ -12,7 +12,7 @@ use crate::store::Job;
 pub struct Asker {
     /// Only the person may learn of a hidden job.
     pub is_person: bool,
-    /// Another's job is stopped or typed into only by its id, since a name is easily shared.
+    /// A name is easily shared. So the model changes another's job only by its id, and the person another project's.
     pub will_change: bool,
 }
 
@@ -28,21 +28,29 @@ impl Jobs {
         let is_visible = |entry: &Entry| asker.is_person || !entry.job.record.spec.hidden;
         let chosen =
             |entries: &[&Entry]| choose(asked.trim(), entries, &self.table.viewer, asker).map(|it| it.job.id());
-        self.attach(self.table.among(is_visible, chosen)?)
+        let found = self.table.among(is_visible, chosen).or_else(|error| match asker.is_person {
+            true => {
+                self.recall(asked);
+                self.table.among(is_visible, chosen)
+            }
+            false => Err(error),
+        });
+        self.attach(found?)
     }
 }
 
-/// A name means the viewer's own job before another's, a running one before one that has ended, and a restart rather
-/// than what it replaced. `entries` come newest first.
+/// A name means this project's job before another's, a running one before one that has ended, the viewer's own before
+/// another's, and a restart rather than what it replaced. `entries` come newest first.
 fn choose<'a>(asked: &str, entries: &[&'a Entry], viewer: &Viewer, asker: Asker) -> Result<&'a Entry> {
     let mut lineages = HashSet::new();
-    let is_named =
-        |job: &Job| job.record.spec.name.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case(asked));
     let mut named: Vec<&Entry> =
-        entries.iter().copied().filter(|it| is_named(&it.job) && lineages.insert(&it.lineage)).collect();
-    if named.iter().any(|entry| viewer.foreign(entry).is_none()) {
-        named.retain(|entry| viewer.foreign(entry).is_none());
-    }
+        entries.iter().copied().filter(|it| it.job.is_named(asked) && lineages.insert(&it.lineage)).collect();
+    let is_elsewhere = |entry: &Entry| viewer.foreign(entry).is_some() && !viewer.is_near(&entry.job);
+    let rank = |entry: &Entry| {
+        (is_elsewhere(entry), entry.job.ending.is_some(), entry.job.ending.is_none() && viewer.foreign(entry).is_some())
+    };
+    let best = named.iter().map(|entry| rank(entry)).min();
+    named.retain(|entry| Some(rank(entry)) == best);
     let running: Vec<&Entry> = named.iter().copied().filter(|entry| entry.job.ending.is_none()).collect();
     let jobs = |entries: &[&'a Entry]| entries.iter().map(|entry| &*entry.job).collect::<Vec<&Job>>();
     let numbered = entries.iter().copied().find(|entry| asked.parse() == Ok(entry.job.id()));
@@ -51,12 +59,17 @@ fn choose<'a>(asked: &str, entries: &[&'a Entry], viewer: &Viewer, asker: Asker)
             bail!(wording::name_and_number(asked, &named.job, &numbered.job))
         }
         (Some(numbered), _) => Ok(numbered),
-        (None, None) => bail!(wording::unknown_job(asked, &jobs(entries))),
+        (None, None) => {
+            let here = entries.iter().copied().filter(|entry| !is_elsewhere(entry));
+            bail!(wording::unknown_job(asked, &jobs(&here.collect::<Vec<_>>())))
+        }
         _ if running.len() > 1 => bail!(wording::ambiguous_name(asked, &jobs(&running))),
-        (None, Some(named)) => match viewer.foreign(named).filter(|_| asker.will_change) {
-            Some(whose) => bail!(wording::only_by_id(&named.job, whose)),
-            None => Ok(named),
-        },
+        (None, Some(named)) => {
+            match viewer.foreign(named).filter(|_| asker.will_change && (!asker.is_person || is_elsewhere(named))) {
+                Some(whose) => bail!(wording::only_by_id(&named.job, whose)),
+                None => Ok(named),
+            }
+        }
     }
 }
 

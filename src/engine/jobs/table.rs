@@ -1,5 +1,6 @@
 //! The jobs in memory. Every change is announced to the extension, in order, and wakes those who wait for it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -63,9 +64,9 @@ impl Entry {
         }
     }
 
-    /// The lineage of the job that it is queued after.
-    fn waits_for(&self) -> Option<&str> {
-        self.job.record.spec.after_lineage.as_deref().filter(|_| self.job.record.queued && self.job.ending.is_none())
+    /// The conditions for which it is still queued.
+    fn waits_for(&self) -> impl Iterator<Item = (&String, bool)> {
+        self.job.record.spec.conditions().filter(|_| self.job.record.queued && self.job.ending.is_none())
     }
 }
 
@@ -82,11 +83,14 @@ impl Entries {
         self.by_id.values().rev().find(|entry| entry.lineage == lineage)
     }
 
-    /// Each job that it waits for, the nearest first, with what that means to the one behind it.
+    /// Each job that it waits for, the nearest first, with what that means to the one behind it. Of several at one
+    /// place, it is the one that is furthest from giving a turn.
     fn queue_before<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Entry, Turn)> {
         let before = |&(entry, _): &(&'a Entry, Turn)| {
-            let before = self.latest_of(entry.waits_for()?)?;
-            Some((before, before.job.monitor.turn(entry.job.record.spec.after_ready)))
+            let all = entry.waits_for().filter_map(|(lineage, is_server)| {
+                self.latest_of(lineage).map(|before| (before, before.job.monitor.turn(is_server)))
+            });
+            all.min_by_key(|&(_, turn)| Reverse(turn))
         };
         std::iter::successors(Some((entry, Turn::Later)), before).skip(1).take(self.by_id.len())
     }
@@ -170,7 +174,7 @@ impl Table {
             return;
         }
         let views: Vec<JobView> = (entries.by_id.values())
-            .filter(|entry| entry.job.id() == changed || entry.waits_for().is_some())
+            .filter(|entry| entry.job.id() == changed || entry.waits_for().next().is_some())
             .map(|entry| self.viewer.view(entry, entries.holder_of(entry).map(|holder| hold_by(&holder.job))))
             .collect();
         for view in views {
@@ -234,7 +238,7 @@ impl Table {
     }
 
     pub(super) fn has_queue_after(&self, entry: &Entry) -> bool {
-        self.entries.lock().by_id.values().any(|other| other.waits_for() == Some(&entry.lineage))
+        self.entries.lock().by_id.values().any(|other| other.waits_for().any(|(lineage, _)| *lineage == entry.lineage))
     }
 
     pub(super) fn next_look(&self) -> Option<(u64, JobId)> {

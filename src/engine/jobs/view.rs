@@ -26,7 +26,12 @@ pub struct Viewer {
 impl Viewer {
     pub fn owns(&self, job: &Job) -> bool {
         let is_owner = |agent: &Agent| job.record.spec.owner.as_ref() == Some(&agent.owner);
-        job.record.is_local() && self.agent.as_ref().map_or(job.record.spec.cwd == self.cwd, is_owner)
+        job.record.is_local() && self.agent.as_ref().map_or(self.is_near(job), is_owner)
+    }
+
+    /// It is of this project.
+    pub fn is_near(&self, job: &Job) -> bool {
+        job.record.spec.project() == self.cwd
     }
 
     /// Whose it is, unless it is the viewer's or of the viewer's session.
@@ -80,6 +85,9 @@ impl Viewer {
             last_match: job.monitor.matches.after(0).last().map(|found| found.last_line),
             after: spec.after,
             serves: job.serves(),
+            is_declared: spec.is_declared(),
+            restarts: spec.restarts(),
+            crashes: job.record.crash.map_or(0, |crash| crash.count),
             has_recent_edit: entry.keeper.is_some() && job.monitor.has_recent_edit(),
             follows_edit: !job.is_over() && job.monitor.reaction.is_some(),
             error: entry.error.clone().filter(|_| !job.is_over()),

@@ -16,18 +16,31 @@ const RECORD_PATIENCE: Duration = Duration::from_secs(60);
 /// Whether the job may start. Returns once that is settled.
 pub fn opens(jobs: &Jobs, id: JobId) -> Result<bool> {
     let record = own_record(jobs, id)?;
-    let follow = |job: Job, is_own| {
-        let id = job.id();
-        jobs.take_up(job, is_own);
-        jobs.attach(id)
-    };
     // Whoever asked for the restart stops it too, but may not live to.
     let replaced = record.spec.replaces.and_then(|old| jobs.store.load(old).ok()?);
     if let Some(old) = replaced.filter(|old| old.record.lineage() == record.lineage()) {
         let by = if record.spec.by_person { Stopper::User } else { Stopper::Agent };
-        jobs.stop(&follow(old, true)?, by)?;
+        jobs.stop(&follow(jobs, old, true)?, by)?;
     }
-    let (Some(lineage), is_declared) = (&record.spec.after_lineage, record.spec.after_ready) else { return Ok(true) };
+    // One of several may have gone down again while the others came up.
+    let rounds = if record.spec.also_after.is_empty() { 1 } else { 2 };
+    for (lineage, is_declared) in (0..rounds).flat_map(|_| record.spec.conditions()) {
+        if !gives_turn(jobs, lineage, is_declared)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn follow(jobs: &Jobs, job: Job, is_own: bool) -> Result<Entry> {
+    let id = job.id();
+    if jobs.table.get(id).is_err() {
+        jobs.take_up(job, is_own);
+    }
+    jobs.attach(id)
+}
+
+fn gives_turn(jobs: &Jobs, lineage: &str, is_declared: bool) -> Result<bool> {
     let (mut judged, is_met) = (None, |entry: &Entry| entry.job.monitor.turn(is_declared) == Turn::Now);
     loop {
         let Some(latest) = jobs.store.latest_of(lineage) else { return Ok(false) };
@@ -35,7 +48,7 @@ pub fn opens(jobs: &Jobs, id: JobId) -> Result<bool> {
             return Ok(opens);
         }
         let (id, is_server) = (latest.id(), is_declared || latest.record.spec.endless);
-        follow(latest, false)?;
+        follow(jobs, latest, false)?;
         let entry = match is_server {
             true => jobs.await_state(id, None, &Call::default(), is_met)?,
             false => jobs.table.await_entry(id, None, |entry| entry.job.ending.is_some() || entry.keeper.is_none())?,

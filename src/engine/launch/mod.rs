@@ -5,7 +5,7 @@ pub mod gate;
 mod plan;
 mod restart;
 pub mod start;
-mod twins;
+pub mod twins;
 
 use std::sync::Once;
 use std::time::Instant;
@@ -28,12 +28,17 @@ pub use twins::port_holder;
 
 pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
     let (caller, config) = (run.caller, jobs.config());
+    let project = plan::enter_directory(&mut run);
     let (route, recognised) = plan::route(jobs, &run);
     let is_plain = route.reason == Reason::Person;
     let may_be_job_at_once = route.patience_ms == Some(0) || route.reason == Reason::Endless;
     let (cwd, command) = twins::key(&run.cwd, &run.command);
     let mut one_at_a_time = may_be_job_at_once.then(|| jobs.store.lock_start(&cwd, &command, || call.is_cut_short()));
     jobs.discover();
+    if let Some(entry) = twins::started_meanwhile(jobs, &run) {
+        let reply = start::reply(jobs, &entry, Reason::Requested, false, caller, call);
+        return Ok(RunOutcome::Job { id: entry.job.id(), reply, replaced: Default::default(), is_starting: false });
+    }
     let replaced = restart::replaced_by(jobs, &mut run)?;
     match is_plain {
         true => call.ignore_steering(),
@@ -43,6 +48,7 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
         (run.takes_digest == Some(true) && config.settings.digest_long_runs, may_react(jobs, &run));
     jobs.before_edit(&reacting, call);
     let mut launch = plan::launch(jobs, run, route, &recognised)?;
+    launch.spec.project = project;
     if let Some(old) = replaced.first() {
         restart::take_over(jobs, old, &mut launch)?;
     }
@@ -70,7 +76,10 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
             // A job that was started as one has not been waited for, so it has no output or port to speak of.
             let was_awaited = reason != Reason::Requested;
             let entry = if was_awaited { jobs.current(id, None, call)? } else { jobs.table.get(id)? };
-            let is_starting = !was_awaited && config.settings.profile.is_native() && start::is_worth_awaiting(&entry);
+            let is_starting = !was_awaited
+                && config.settings.profile.is_native()
+                && !spec.is_declared()
+                && start::is_worth_awaiting(&entry);
             let reply = start::reply(jobs, &entry, reason, was_awaited, caller, call);
             Ok(RunOutcome::Job { id, reply, replaced, is_starting })
         }

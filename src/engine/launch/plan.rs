@@ -6,10 +6,17 @@ use crate::config::{Settings, to_ms};
 use crate::control::wire::{Handoff, Launch, PROTOCOL};
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::wording;
-use crate::engine::protocol::Run;
-use crate::job::JobSpec;
+use crate::engine::protocol::{Declared, Run, ServiceOptions};
+use crate::job::{JobSpec, Ready, Service};
 use crate::output::Pattern;
-use crate::route::{self, Caller, Kind, Reason, Recognised, Route};
+use crate::route::{self, Caller, Kind, Printing, Reason, Recognised, Route};
+
+/// Moves a declared service to its own directory, and then returns the project's.
+pub fn enter_directory(run: &mut Run) -> Option<String> {
+    let directory =
+        run.declared()?.cwd.clone().filter(|directory| *directory != run.cwd && run.relayed != Some(true))?;
+    Some(std::mem::replace(&mut run.cwd, directory))
+}
 
 pub fn route(jobs: &Jobs, run: &Run) -> (Route, Recognised) {
     let config = jobs.config();
@@ -48,19 +55,35 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     let (tty, by_person, agent) = (options.tty == Some(true), run.caller == Caller::Person, jobs.agent());
     options.watch.as_deref().map(Pattern::new).transpose()?;
     let asker = Asker { is_person: by_person, will_change: false };
-    let after = options.after.as_deref().map(|after| condition(jobs, after, asker)).transpose()?;
+    let ServiceOptions { ready, restart, declared } = options.service.clone().unwrap_or_default();
+    let (ready, is_declared) = (ready.as_deref().map(Ready::parse).transpose()?, declared.is_some());
+    let Declared { needs, env: own_env, .. } = declared.unwrap_or_default();
+    let service = options.service.map(|_| Service { ready, restart: restart == Some(true), is_declared });
+    // A known build among a project's services is a step, whose port means nothing.
+    let is_step = recognised.is_sure_to_end && recognised.printing == Printing::Progress && is_declared;
+    let is_service = service.as_ref().is_some_and(|service| !is_step || service.ready.is_some());
+    let endless = recognised.kind == Kind::Endless || is_service;
+    let named = options.after.iter().map(|after| condition(jobs, after, asker));
+    let needed = needs.iter().map(|need| Ok((jobs.lookup(need, asker)?, true)));
+    let conditions: Vec<(Entry, bool)> = named.chain(needed).collect::<Result<_>>()?;
+    let after = conditions.first();
     let relayed = run.relayed == Some(true);
     ensure!(!(relayed && tty), wording::not_when_relayed("have a terminal"));
     ensure!(!(relayed && options.detach == Some(true)), wording::not_when_relayed("outlive Pi"));
+    ensure!(!(relayed && restart == Some(true)), wording::not_when_relayed("be started again after a crash"));
     let awaits_port = |(before, is_declared): &(Entry, bool)| {
         let spec = &before.job.record.spec;
-        spec.relayed && (*is_declared || spec.endless) && !spec.only_builds
+        let shows_otherwise =
+            spec.only_builds || spec.service.as_ref().is_some_and(|it| !matches!(it.ready, Some(Ready::Port(_))));
+        spec.relayed && (*is_declared || spec.endless) && !shows_otherwise
     };
     ensure!(
-        !after.iter().any(awaits_port),
+        !conditions.iter().any(awaits_port),
         wording::not_when_relayed("be queued after a server, whose port can't be seen")
     );
     let mut env = run.env;
+    env.retain(|(name, _)| own_env.iter().all(|(own, _)| own != name));
+    env.extend(own_env);
     if route.is_headed_for_background()
         || (recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited))
     {
@@ -77,7 +100,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
         protocol: PROTOCOL,
         holds_input: recognised.needs_input,
         taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty)
-            .filter(|_| !is_plain && !relayed),
+            .filter(|_| !is_plain && !relayed && restart != Some(true)),
         is_queued: after.is_some(),
         argv: run.argv,
         umask: run.umask,
@@ -92,23 +115,25 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
             policy: options.policy,
             detached: options.detach == Some(true) || agent.is_none(),
             tty,
-            endless: recognised.kind == Kind::Endless,
+            endless,
             only_builds: recognised.only_builds,
-            slow: recognised.kind == Kind::Slow,
-            ends: recognised.is_sure_to_end,
+            slow: recognised.kind == Kind::Slow && !endless,
+            ends: recognised.is_sure_to_end && !endless,
             by_person,
             hidden: run.hidden == Some(true),
             relayed,
             watch: options.watch,
-            after: after.as_ref().map(|(before, _)| before.job.id()),
-            after_ready: after.as_ref().is_some_and(|&(_, is_server)| is_server),
-            after_lineage: after.map(|(before, _)| before.lineage),
+            after: after.map(|(before, _)| before.job.id()),
+            after_ready: after.is_some_and(|&(_, is_server)| is_server),
+            after_lineage: after.map(|(before, _)| before.lineage.clone()),
+            also_after: conditions.iter().skip(1).map(|(before, _)| before.lineage.clone()).collect(),
+            service,
             answer: options.answer,
             is_agent: options.is_agent == Some(true) || options.answer.is_some(),
             ..JobSpec::default()
         },
         timeout_ms: run.timeout_seconds.map(to_ms),
-        job_timeout_ms: config.job_timeout_ms(recognised.kind == Kind::Endless || is_plain),
+        job_timeout_ms: config.job_timeout_ms(endless || is_plain).filter(|_| !is_service),
         handoff: patience.into_iter().chain(steering).min_by_key(|handoff| handoff.at_age_ms),
         refusal: None,
         detach_leftovers: recognised.disowns || is_plain,

@@ -11,8 +11,8 @@ use crate::control::{self, wire::Launch};
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::wording;
 use crate::engine::monitor::Turn;
-use crate::engine::protocol::{Call, Run, Telling};
-use crate::job::{JobId, Stopper};
+use crate::engine::protocol::{Call, Run, ServiceOptions, Telling};
+use crate::job::{JobId, Service, Stopper};
 
 /// The jobs that it is to stop, the one whose place it takes first. That one's options fill the gaps in `run`.
 pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
@@ -31,6 +31,15 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     (new.name, new.watch) = (new.name.take().or(spec.name), new.watch.take().or(spec.watch));
     (new.tty, new.detach) = (new.tty.or(Some(spec.tty)), new.detach.or(Some(spec.detached)));
     (new.policy, new.is_agent) = (new.policy.or(spec.policy), new.is_agent.or(Some(spec.is_agent)));
+    if let (None, Some(Service { ready, restart, is_declared })) = (&new.service, spec.service) {
+        // Its variables are stored nowhere.
+        ensure!(
+            !is_declared,
+            wording::not_restarted(&format!("{} is a service, so restart it by its name, in its project", record.id))
+        );
+        let ready = ready.map(|ready| ready.to_string());
+        new.service = Some(ServiceOptions { ready, restart: Some(restart), declared: None });
+    }
     let own_limit = record.timeout_ms.filter(|&ms| Some(ms) != jobs.config().job_timeout_ms(false));
     run.timeout_seconds = run.timeout_seconds.or(own_limit.map(|ms| ms as f64 / 1000.0));
     run.hidden = Some(spec.hidden || run.hidden == Some(true));
@@ -42,7 +51,7 @@ pub fn take_over(jobs: &Jobs, old: &Entry, launch: &mut Launch) -> Result<()> {
     let (was, spec, id) = (&old.job.record.spec, &mut launch.spec, old.job.id());
     jobs.store.try_writing().map_err(|error| anyhow!(wording::not_restarted(&jobs.store.unwritable(&error))))?;
     (spec.replaces, spec.first_key) = (Some(id), Some(old.lineage.clone()));
-    if spec.after.is_none() && was.after.is_some() {
+    if spec.after.is_none() && was.after.is_some() && !spec.is_declared() {
         let stored = || Some(jobs.store.load(was.after?).ok()??.record.lineage());
         (spec.after_lineage, spec.after_ready) = (was.after_lineage.clone().or_else(stored), was.after_ready);
         let Some(mut before) = spec.after_lineage.as_ref().and_then(|lineage| jobs.store.latest_of(lineage)) else {
@@ -57,7 +66,12 @@ pub fn take_over(jobs: &Jobs, old: &Entry, launch: &mut Launch) -> Result<()> {
     if let Some(before) = spec.after_lineage.as_ref().and_then(|lineage| jobs.table.latest_of(lineage)) {
         let mut queue = jobs.table.queue_before(&before).into_iter().map(|(entry, _)| entry).chain([before.clone()]);
         ensure!(queue.all(|entry| entry.lineage != old.lineage), wording::waits_for_itself(id, &before.job));
-        ensure!(before.job.monitor.turn(spec.after_ready) != Turn::Never, wording::could_never_start(id, &before.job));
+        // `up` goes on to its other services, and this one is skipped.
+        let is_skipped = spec.is_declared() && old.job.is_over();
+        ensure!(
+            is_skipped || before.job.monitor.turn(spec.after_ready) != Turn::Never,
+            wording::could_never_start(id, &before.job)
+        );
     }
     // The command line leaves a living Pi its running job.
     if jobs.agent().is_none() && !old.job.is_over() && was.owner.as_ref().is_some_and(|it| it.process.is_alive()) {
@@ -71,7 +85,9 @@ pub fn take_over(jobs: &Jobs, old: &Entry, launch: &mut Launch) -> Result<()> {
 /// Stops the jobs that `new` replaces, and returns what to say of them once it has started, if nothing else holds it.
 pub fn make_way(jobs: &Jobs, replaced: &[Entry], new: JobId, call: &Call) -> Result<Telling> {
     let mut told = Telling::default();
-    for old in replaced {
+    // A service takes the place of its last run, however long ago that ended.
+    let is_declared = jobs.table.get(new)?.job.record.spec.is_declared();
+    for old in replaced.iter().filter(|old| !(is_declared && old.job.is_over())) {
         let by = if jobs.table.get(new)?.job.record.spec.by_person { Stopper::User } else { Stopper::Agent };
         told = told.then(jobs.stop_and_tell(old, by, call)?.telling);
     }

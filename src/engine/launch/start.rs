@@ -50,7 +50,7 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let is_stuck =
         matches!(monitor.state, State::Asking(_) | State::Broken(_)) || (is_due && reason == Reason::Stalled);
     let (told, trouble) = match &holder {
-        Some(holder) => (Some(incidents::hold_by(holder).name), Some(wording::hold(holder, tools))),
+        Some(holder) => (Some(incidents::hold_by(holder).name), Some(wording::hold(job, holder, tools))),
         None => {
             // One who goes on to wait for a broken server to be ready is to hear again if it stays so.
             let is_told = matches!(monitor.state, State::Asking(_) | State::Ready(Proof::Port)) || (is_due && is_stuck);

@@ -35,8 +35,20 @@ pub fn of(jobs: &Jobs, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry>
     let is_command = run.job.as_ref().is_none_or(|job| job.answer.is_none());
     let mut twins = jobs.table.select(|it| is_command && is_visible(it) && !it.job.is_over() && counts(it));
     let own = (!twins.is_empty()).then(|| key(&run.cwd, &run.command));
+    // Two services may differ only in their variables.
+    twins.retain(|twin| {
+        run.declared()
+            .zip(run.name())
+            .is_none_or(|(_, name)| !twin.job.record.spec.is_declared() || twin.job.is_named(name))
+    });
     twins.retain(|twin| Some(key(&twin.job.record.spec.cwd, &twin.job.record.spec.command)) == own);
     twins
+}
+
+/// A service that another `up` has started since this one made its plan.
+pub fn started_meanwhile(jobs: &Jobs, run: &Run) -> Option<Entry> {
+    let job = run.job.as_ref().filter(|job| run.declared().is_some() && job.restart != Some(true))?;
+    of(jobs, run, |twin| twin.job.ending.is_none() && Some(twin.job.id()) != job.replaces).into_iter().next()
 }
 
 /// The guard lifts when the shell exits, though a restart also stops what that left. Of others' jobs, only servers

@@ -2,6 +2,7 @@
 
 pub mod answer;
 pub mod budget;
+pub mod crash;
 pub mod endings;
 pub mod incidents;
 pub mod long_run;

@@ -15,7 +15,7 @@ use std::collections::HashSet;
 
 use crate::config::{Settings, to_ms};
 use crate::control::wire::Printed;
-use crate::job::JobSpec;
+use crate::job::{JobSpec, Ready};
 use crate::log::Position;
 use crate::output::{Build, Hint, LastWords, LiveErrors, Row, Watching};
 use crate::route::ENDLESS_MS;
@@ -55,9 +55,20 @@ pub enum Kind {
     Unknown,
 }
 
+/// What a service's `ready` asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Awaited {
+    #[default]
+    Anything,
+    Port(u16),
+    Line,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Traits {
     pub kind: Kind,
+    pub is_service: bool,
+    pub awaited: Awaited,
     pub tty: bool,
     pub by_person: bool,
     /// As far as its command tells.
@@ -79,7 +90,14 @@ impl Traits {
             _ if spec.ends && !is_leftover => Kind::Run,
             _ => Kind::Unknown,
         };
+        let awaited = match spec.ready() {
+            None => Awaited::Anything,
+            Some(&Ready::Port(port)) => Awaited::Port(port),
+            Some(Ready::Pattern(_)) => Awaited::Line,
+        };
         let start_ms = match kind {
+            // It may be a worker, which will never show that it is ready.
+            Kind::Server if spec.service.is_some() && awaited == Awaited::Anything => UNKNOWN_START_MS,
             Kind::Server | Kind::Watcher if settings.grace_ms() > 0 => ENDLESS_MS.min(settings.window_ms()),
             _ if spec.tty || !(spec.slow || spec.endless || is_leftover) => UNKNOWN_START_MS,
             _ => 0,
@@ -92,6 +110,8 @@ impl Traits {
         let watching = if spec.only_builds { Watching::Notified } else { Watching::of(&spec.command) };
         Self {
             kind,
+            is_service: spec.service.is_some(),
+            awaited,
             tty,
             by_person,
             watching,
@@ -113,6 +133,10 @@ pub enum Observation {
     Line(u64, String),
     /// A line that matches the job's `watch`, with its text unless there are many.
     Match(u64, Option<Row>),
+    /// A line that matches the job's `ready`.
+    ReadyLine(u64),
+    /// Its keeper will start it again. With how often that has been, and the last line of that run.
+    Crashed(u32, u64),
     Typed,
     /// The model is about to edit a file, and the output ends here.
     Editing(Position),
@@ -144,6 +168,10 @@ pub struct Monitor {
     looked_at: u64,
     listening_since: Option<u64>,
     has_listened: bool,
+    ready_line: u64,
+    pub crashes: u32,
+    /// The lines up to here are of runs that have crashed.
+    crashed_to: u64,
     /// The look with which the next is compared.
     baseline: Option<(u64, Vitals)>,
     was_busy: bool,
@@ -165,9 +193,18 @@ impl Monitor {
 
     pub fn step(&mut self, observation: Observation, now: u64) {
         match observation {
+            Observation::Line(number, _) if number <= self.crashed_to => return,
             Observation::Line(number, text) => return self.errors.note(number, &text),
             Observation::Match(number, row) => return self.matches.add(number, row),
-            Observation::Started if self.state == State::Queued => {
+            Observation::ReadyLine(number) => self.ready_line = number,
+            Observation::Crashed(count, last_line) => {
+                // The keeper's own line follows that run's.
+                (self.state, self.crashes, self.crashed_to) =
+                    (State::Broken(Breakage::Restarting), count, last_line + 1);
+                (self.listening_since, self.urls) = (None, Vec::new());
+                self.errors.open.retain(|error| error.line > last_line + 1);
+            }
+            Observation::Started if self.is_to_start() => {
                 (self.state, self.started_at, self.stirred) = (State::Starting, now, (now, 0));
             }
             Observation::Started => {}
@@ -238,15 +275,17 @@ impl Monitor {
     }
 
     fn judge(&self) -> State {
-        let Traits { kind, tty, silent_after_ms, .. } = self.traits;
-        if matches!(self.state, State::Queued | State::Ended { .. }) {
+        let Traits { kind, tty, silent_after_ms, awaited, .. } = self.traits;
+        if self.is_to_start() || matches!(self.state, State::Ended { .. }) {
             return self.state;
         }
         let (quiet, vitals) = (self.quiet_ms(), &self.vitals);
         let can_tell = quiet >= QUIET_MS && !vitals.is_paused && !vitals.pids.is_empty();
         let hint = can_tell.then(|| self.words.hint(tty, self.stirred.1)).flatten();
         let has_stopped = |for_ms: u64| quiet >= for_ms && !self.is_busy();
-        let serves = kind != Kind::Run && kind != Kind::Watcher && self.has_port();
+        let proof = if awaited == Awaited::Anything { Proof::Port } else { Proof::Declared };
+        let serves = self.meets_ready()
+            || (proof == Proof::Port && kind != Kind::Run && kind != Kind::Watcher && self.has_port());
         // A reloader keeps its port while its program fails to load.
         let may_be_down = !serves || self.errors.build == Build::Again;
         let is_silent = |limit: u64| self.looked_at.saturating_sub(self.progressed_at) >= limit;
@@ -254,7 +293,12 @@ impl Monitor {
             _ if kind == Kind::Watcher && !self.errors.open.is_empty() && has_stopped(FAILURE_MS) => {
                 State::Broken(Breakage::FailedBuild)
             }
-            _ if kind == Kind::Watcher && self.errors.open.is_empty() && can_tell && self.has_built() => {
+            _ if kind == Kind::Watcher
+                && proof == Proof::Port
+                && self.errors.open.is_empty()
+                && can_tell
+                && self.has_built() =>
+            {
                 State::Ready(Proof::CleanBuild)
             }
             Some(Hint::Editor)
@@ -265,13 +309,15 @@ impl Monitor {
                 State::Asking(Question::Editor)
             }
             _ if can_tell && self.asks(hint) => State::Asking(Question::Prompt),
+            // The person watches it, and it is most likely in watch mode.
+            Some(Hint::Finale) if tty && self.traits.by_person && !serves => State::Working,
             Some(Hint::Finale) if kind == Kind::Run && self.idle_ms() >= FINALE_MS && !self.has_moved_on() => {
                 State::Hung
             }
             Some(Hint::Crash) if has_stopped(FAILURE_MS) && (kind == Kind::Server || !self.has_moved_on()) => {
                 State::Broken(Breakage::Crash)
             }
-            _ if serves && !(hint == Some(Hint::Traceback) && may_be_down) => State::Ready(Proof::Port),
+            _ if serves && !(hint == Some(Hint::Traceback) && may_be_down) => State::Ready(proof),
             _ if silent_after_ms.is_some_and(is_silent) && (vitals.sleeps.is_empty() || self.repeats_itself()) => {
                 State::Silent { repeats_itself: self.repeats_itself() }
             }
@@ -282,6 +328,22 @@ impl Monitor {
             _ if self.state == State::Starting && !self.has_got_going() => State::Starting,
             _ => State::Working,
         }
+    }
+
+    fn is_to_start(&self) -> bool {
+        matches!(self.state, State::Queued | State::Broken(Breakage::Restarting))
+    }
+
+    fn meets_ready(&self) -> bool {
+        match self.traits.awaited {
+            Awaited::Anything => false,
+            Awaited::Port(port) => self.urls.iter().any(|url| url.ends_with(&format!(":{port}"))),
+            Awaited::Line => self.ready_line > self.crashed_to,
+        }
+    }
+
+    pub fn awaits_line(&self) -> bool {
+        self.traits.awaited == Awaited::Line && !self.meets_ready()
     }
 
     fn asks(&self, hint: Option<Hint>) -> bool {
@@ -317,6 +379,7 @@ impl Monitor {
             vitals.latest_start.is_none() && !vitals.sleeps.is_empty() && vitals.sleeps.iter().all(outlasts);
         self.age_ms() >= start_ms
             || match kind {
+                _ if self.traits.awaited != Awaited::Anything => false,
                 Kind::Server | Kind::Watcher => quiet >= grace_ms && !self.is_busy() && self.listening_since.is_none(),
                 _ if tty => self.printed.is_full_screen && quiet >= 2 * QUIET_MS,
                 _ => only_sleeps && !vitals.is_runnable && (self.printed.bytes == 0 || quiet >= 2 * QUIET_MS),
@@ -369,9 +432,10 @@ impl Monitor {
         let (Traits { kind, tty, silent_after_ms, .. }, quiet, age) = (self.traits, self.quiet_ms(), self.age_ms());
         let stirred_at = self.printed.at.max(self.stirred.0);
         let after = |pause: u64| self.looked_at.max(self.started_at) + pause;
-        let may_listen = matches!(kind, Kind::Server | Kind::Unknown) && !self.has_port();
+        let lacks_port = matches!(self.traits.awaited, Awaited::Port(_)) && !self.meets_ready();
+        let may_listen = lacks_port || (matches!(kind, Kind::Server | Kind::Unknown) && !self.has_port());
         let is_unsure = match self.state {
-            State::Queued => return None,
+            _ if self.is_to_start() => return None,
             State::Ended { .. } => return (may_listen && self.printed.at > self.looked_at).then(|| after(2000)),
             State::Asking(_) => self.incident().is_none() && quiet < FINALE_MS,
             State::Starting | State::Working if kind == Kind::Watcher || self.converses() => true,
@@ -383,6 +447,8 @@ impl Monitor {
             is_awaited && (self.state == State::Starting || tty || self.listening_since.is_some() && may_listen);
         [
             self.is_reacting().then(|| after(reaction::LOOK_MS)),
+            // Each service of a chain adds this to the time in which it comes up.
+            (is_awaited && lacks_port).then(|| after((age / 40).clamp(20, 1000))),
             is_eager.then(|| after((quiet / 5).clamp(60, if self.state == State::Starting { 120 } else { 1000 }))),
             is_awaited.then(|| after((age / 10).clamp(100, 1000))),
             (quiet < 3 * QUIET_MS && (self.printed.bytes > 0 || tty)).then_some(stirred_at + 3 * QUIET_MS),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::addresses::{addresses, printed_by};
-use super::{Kind, Monitor, Observation, State, Traits};
+use super::{Awaited, Kind, Monitor, Observation, State, Traits};
 use crate::config::Settings;
 use crate::control::{self, wire::Printed};
-use crate::job::Cause;
+use crate::job::{Cause, Ready};
 use crate::log::{Log, Position};
 use crate::output::{self, EVENTFUL, LastWords, Pattern, Reader};
 use crate::store::Job;
@@ -33,9 +33,9 @@ impl Observed {
         observed
     }
 
-    /// A start and an exit need no look.
+    /// A start, a crash and an exit need no look.
     pub fn follow_record(&mut self) {
-        if let Some((observation, at)) = from_record(&self.job, &self.monitor) {
+        while let Some((observation, at)) = from_record(&self.job, &self.monitor) {
             Arc::make_mut(&mut self.monitor).step(observation, at);
         }
     }
@@ -64,13 +64,24 @@ impl DerefMut for Observed {
 }
 
 fn from_record(job: &Job, monitor: &Monitor) -> Option<(Observation, u64)> {
-    let started_at = || sys::uptime_ms().saturating_sub(job.runtime_ms());
-    match (job.cause(), monitor.state) {
-        (_, State::Ended { .. }) => None,
-        (Some(cause), _) => {
-            Some((Observation::Exit { has_succeeded: cause == Cause::Exit(0) && job.hidden_failure().is_none() }, 0))
+    let (record, crash) = (&job.record, job.record.crash);
+    let started = |after_ms: u64| {
+        (Observation::Started, sys::uptime_ms().saturating_sub(record.age_ms().saturating_sub(after_ms)))
+    };
+    match (job.cause(), monitor.state, crash) {
+        (_, State::Ended { .. }, _) => None,
+        (Some(cause), ..) => {
+            // A port is no more use once its server has gone.
+            let was_to_listen = matches!(record.spec.ready(), Some(Ready::Port(_)));
+            let has_succeeded = cause == Cause::Exit(0) && job.hidden_failure().is_none() && !was_to_listen;
+            Some((Observation::Exit { has_succeeded }, 0))
         }
-        (None, state) => (state == State::Queued && !job.record.queued).then(|| (Observation::Started, started_at())),
+        (_, _, Some(crash)) if crash.count > monitor.crashes => {
+            Some((Observation::Crashed(crash.count, crash.last_line), 0))
+        }
+        _ if !monitor.is_to_start() || record.queued => None,
+        (_, _, Some(crash)) => crash.restarted_ms.filter(|_| crash.count == monitor.crashes).map(started),
+        (_, _, None) => Some(started(record.queued_ms)),
     }
 }
 
@@ -98,9 +109,11 @@ pub struct Look<'a> {
 pub struct Observer {
     pub monitor: Monitor,
     watch: Option<Pattern>,
+    ready: Option<Pattern>,
     /// How far the output has been read for each of its readers, and where it ended at the last look.
     watch_cursor: Position,
     error_cursor: Position,
+    ready_cursor: Position,
     end: Position,
 }
 
@@ -115,7 +128,7 @@ impl Observer {
 
     /// Returns whether it has read all that there is.
     pub fn look(&mut self, job: &Observed, log: Option<&Log>, mut look: Look) -> bool {
-        if let Some((observation, at)) = from_record(job, &self.monitor) {
+        while let Some((observation, at)) = from_record(job, &self.monitor) {
             self.monitor.step(observation, at);
         }
         let now = sys::uptime_ms();
@@ -125,8 +138,15 @@ impl Observer {
         let is_due = look.is_fresh || self.monitor.next_look(look.is_awaited).is_some_and(|at| at <= now);
         let family = is_due.then(|| control::family(&job.record));
         let terminal = job.record.stream.as_deref().filter(|_| job.record.spec.tty);
+        // A container's port is the job's only if the job names it.
+        let declared = if let Awaited::Port(port) = self.monitor.traits.awaited {
+            format!("\nlocalhost:{port}")
+        } else {
+            String::new()
+        };
+        let named_addresses = || log.map(printed_by).unwrap_or_default() + &declared;
         let processes = family.map(|family| match family {
-            Some(family) => processes_of(family, look.processes, terminal, || log.map(printed_by).unwrap_or_default()),
+            Some(family) => processes_of(family, look.processes, terminal, named_addresses),
             None => Observation::Processes(Vitals::default(), Vec::new()),
         });
         let has_port = matches!(&processes, Some(Observation::Processes(_, urls)) if !urls.is_empty());
@@ -156,6 +176,10 @@ impl Observer {
 
     fn read(&mut self, job: &Job, log: &Log, reads_errors: bool, search: Option<&mut Search>) -> bool {
         self.watch = self.watch.take().or_else(|| Pattern::new(job.record.spec.watch.as_deref()?).ok());
+        if let (None, Some(Ready::Pattern(source))) = (&self.ready, job.record.spec.ready()) {
+            self.ready = Pattern::new(source).ok();
+        }
+        let ready = self.ready.as_ref().filter(|_| self.monitor.awaits_line());
         let (monitor, mut rows) = (std::cell::RefCell::new(&mut self.monitor), 0);
         let observe = |observation| {
             monitor.borrow_mut().step(observation, 0);
@@ -170,10 +194,14 @@ impl Observer {
             let row = self.watch.as_ref().filter(|_| rows <= ROWS_A_LOOK).map(|watch| watch.row(number, line));
             observe(Observation::Match(number, row))
         };
+        let on_ready = &mut |number, _: &[u8]| observe(Observation::ReadyLine(number));
         let mut on_found;
         let mut readers = Vec::new();
         if reads_errors && log.end() > self.error_cursor {
             readers.push(Reader { pattern: &EVENTFUL, cursor: &mut self.error_cursor, on_match: on_line });
+        }
+        if let Some(pattern) = ready {
+            readers.push(Reader { pattern, cursor: &mut self.ready_cursor, on_match: on_ready });
         }
         if let Some(pattern) = &self.watch {
             readers.push(Reader { pattern, cursor: &mut self.watch_cursor, on_match });

@@ -11,6 +11,9 @@ const STEADY_MS: u64 = 2000;
 const ASKING_MS: u64 = 1500;
 /// An idle server that is not ready by this age holds its queue up.
 const LATE_MS: u64 = 10_000;
+/// How long a service that must become ready is waited for.
+const IDLE_START_MS: u64 = 30_000;
+const BUSY_START_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -37,6 +40,8 @@ pub enum State {
 pub enum Proof {
     Port,
     CleanBuild,
+    /// The port or the line that its `ready` names.
+    Declared,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +50,8 @@ pub enum Breakage {
     Crash,
     Traceback,
     FailedBuild,
+    /// It has crashed, and its keeper is about to start it again.
+    Restarting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +83,7 @@ pub enum Audience {
 }
 
 /// What a job means to one that is queued after it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
     Now,
     Later,
@@ -96,7 +103,7 @@ impl Monitor {
             State::Asking(_) => prompt_name(&self.words),
             State::Broken(_) => format!("crash:{}", self.words.mark()),
             State::Hung | State::Ready(Proof::CleanBuild) => format!("finished:{}", self.words.mark()),
-            State::Ready(Proof::Port) => "listens".into(),
+            State::Ready(Proof::Port | Proof::Declared) => "listens".into(),
             State::Silent { .. } => "silent".into(),
             State::Queued | State::Starting | State::Working | State::Ended { .. } => return None,
         })
@@ -106,8 +113,9 @@ impl Monitor {
         let kind = self.traits.kind;
         let audience = match self.state {
             _ if !self.traits.has_incidents => return None,
+            State::Broken(Breakage::Restarting) | State::Ready(Proof::Declared) => return None,
             State::Asking(_) if self.idle_ms() < ASKING_MS => return None,
-            State::Asking(_) if self.traits.by_person => Audience::Waiting,
+            State::Asking(_) | State::Hung if self.traits.by_person => Audience::Waiting,
             State::Broken(Breakage::Crash) if matches!(kind, Kind::Run | Kind::Unknown) => Audience::Always,
             State::Broken(Breakage::FailedBuild) => Audience::Waiting,
             State::Broken(_) => Audience::WaitingForReady,
@@ -123,7 +131,24 @@ impl Monitor {
 
     /// For one who has said that the job is a server, and so takes the port of a known run too.
     pub fn is_ready_as_server(&self) -> bool {
-        matches!(self.state, State::Ready(_)) || (self.traits.kind == Kind::Run && self.has_port())
+        matches!(self.state, State::Ready(_))
+            || (self.traits.kind == Kind::Run && !self.traits.is_service && self.has_port())
+    }
+
+    /// For one who brings services up: waiting longer would tell nothing. One that `must_be_ready` gets more time.
+    pub fn is_start_over(&self, must_be_ready: bool) -> bool {
+        let patience = match (must_be_ready, self.is_busy()) {
+            (true, true) => BUSY_START_MS,
+            (true, false) => IDLE_START_MS,
+            (false, true) => LATE_MS,
+            (false, false) => 0,
+        };
+        match self.state {
+            State::Queued | State::Starting | State::Broken(Breakage::Restarting) => false,
+            State::Working => self.traits.kind != Kind::Run && self.age_ms() >= patience,
+            State::Asking(_) => self.idle_ms() >= ASKING_MS,
+            _ => true,
+        }
     }
 
     /// Only facts give a turn. `is_declared`: the caller has said that this job is a server.
@@ -134,6 +159,7 @@ impl Monitor {
             State::Ended { .. } => Turn::Never,
             _ if is_server && self.is_ready_as_server() => Turn::Now,
             State::Ready(_) if self.listened_ms() >= STEADY_MS => Turn::Held,
+            State::Broken(Breakage::Restarting) => Turn::Later,
             State::Broken(_) | State::Hung | State::Silent { .. } => Turn::Held,
             State::Asking(_) if self.idle_ms() >= ASKING_MS => Turn::Held,
             State::Working if is_server && self.age_ms() >= LATE_MS && !self.is_busy() => Turn::Held,

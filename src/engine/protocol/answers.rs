@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::hooks::Question;
-use super::{Met, Telling};
+use super::{JobOptions, Met, Telling};
 use crate::config::Settings;
 use crate::control::wire::Snapshot;
 use crate::engine::monitor::Incident;
@@ -70,6 +70,11 @@ answers! {
         pub after: Option<JobId>,
         /// It is meant to run on, so its errors are looked for.
         pub serves: bool,
+        /// A file of its project has it as a service.
+        pub is_declared: bool,
+        /// It is started again after a crash, and has been so often.
+        pub restarts: bool,
+        pub crashes: u32,
         /// It may not have settled since the model's last edit.
         pub has_recent_edit: bool,
         /// The model has made an edit while it ran.
@@ -100,6 +105,16 @@ answers! {
         pub bytes_written: u64,
         pub is_agent: bool,
         pub timeout_seconds: Option<f64>,
+    }
+
+    /// A service that is to be started.
+    pub struct Step {
+        pub command: String,
+        /// A shell line that gives it its directory and its variables, if it has any.
+        pub setup: Option<String>,
+        /// That line does more than to set `PORT`, so it is a gate's business.
+        pub is_setup_gated: bool,
+        pub job: JobOptions,
     }
 
     pub struct Slice {

@@ -63,6 +63,17 @@ requests! {
     Configure { field: String, value: Value } -> Settings;
     Guidance {} -> Option<String>;
     Run(Box<Run>) -> RunOutcome;
+    /// The names of the project's services, or none if they can't be read.
+    Services {} -> Vec<String>;
+    /// The service that the model's start means, if it means one.
+    ServiceOf { name: Option<String>, command: Option<String> } -> Option<String>;
+    /// What to start for these services, or for all, in order. With `restart`, those named start afresh.
+    PlanUp { names: Vec<String>, restart: bool } -> Vec<Step>;
+    /// Answers when those and what they need are up, or won't be.
+    AwaitUp { names: Vec<String> } -> Reply;
+    Down { names: Vec<String> } -> String;
+    /// Writes the running services into the project's file.
+    Save {} -> String;
     /// Cuts short the patience of every foreground command, and counts them.
     Hurry { steering: bool } -> usize;
     Cancel { request: u64 } -> bool;
@@ -113,7 +124,10 @@ requests! {
 
 impl Request {
     pub fn holds_agent(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::AwaitStart { .. } | Self::Input(_) | Self::AwaitReactions {})
+        matches!(
+            self,
+            Self::Run(_) | Self::AwaitStart { .. } | Self::Input(_) | Self::AwaitReactions {} | Self::AwaitUp { .. }
+        )
     }
 }
 
@@ -211,8 +225,27 @@ arguments! {
         pub relayed: Option<bool>,
     }
 
-    #[derive(Default)]
+    /// What makes a job a service.
+    #[derive(Default, Serialize)]
+    pub struct ServiceOptions {
+        /// A port or a pattern.
+        pub ready: Option<String>,
+        pub restart: Option<bool>,
+        /// These come only with a declaration.
+        pub declared: Option<Declared>,
+    }
+
+    #[derive(Default, Serialize)]
+    pub struct Declared {
+        /// The jobs that must be ready first.
+        pub needs: Vec<String>,
+        pub cwd: Option<String>,
+        pub env: Vec<(String, String)>,
+    }
+
+    #[derive(Default, Serialize)]
     pub struct JobOptions {
+        pub service: Option<ServiceOptions>,
         pub name: Option<String>,
         pub restart: Option<bool>,
         pub detach: Option<bool>,
@@ -229,6 +262,7 @@ arguments! {
     /// The jobs to look at, for each thing that may join a request.
     pub struct AsideRequest {
         pub starts: Vec<JobId>,
+        /// Those that may have crashed, or have reacted to an edit.
         pub reactions: Vec<JobId>,
         pub errors: Vec<JobId>,
         pub matches: Vec<JobId>,
@@ -306,6 +340,14 @@ pub fn emit(message: &Message) {
 }
 
 impl Run {
+    pub fn name(&self) -> Option<&str> {
+        self.job.as_ref()?.name.as_deref()
+    }
+
+    pub fn declared(&self) -> Option<&Declared> {
+        self.job.as_ref()?.service.as_ref()?.declared.as_ref()
+    }
+
     /// The person's, with this process's environment.
     pub fn in_shell(shell: &str, command: String, cwd: String) -> Self {
         let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));

@@ -1,9 +1,9 @@
-//! What joins a request that is made anyway: the person's starts, what came of an edit, a server's new errors, and
+//! What joins a request that is made anyway: the person's starts, a service's crash, what came of an edit, a server's new errors, and
 //! matches of a `watch`.
 
 use crate::engine::jobs::Jobs;
 use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};
-use crate::engine::messages::{reaction::reaction, wording};
+use crate::engine::messages::{crash::crash, reaction::reaction, wording};
 use crate::engine::monitor::Observed;
 use crate::engine::protocol::{Aside, AsideRequest, Call, Receipt, Telling};
 use crate::job::JobId;
@@ -21,7 +21,8 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
     let (starts, mut alerted, mut lines) = (parts.len(), Vec::new(), Vec::new());
     let mut reacted = Vec::new();
     for job in request.reactions.iter().filter_map(current) {
-        if let Some((told, line)) = reaction(&job, withholds, call).filter(|_| reacted.len() < MAX_ITEMS) {
+        let told = crash(&job, withholds, call).or_else(|| reaction(&job, withholds, call));
+        if let Some((told, line)) = told.filter(|_| reacted.len() < MAX_ITEMS) {
             reacted.push(job.id());
             parts.push(told);
             lines.push(line);

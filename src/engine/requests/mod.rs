@@ -18,9 +18,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, to_value};
 
 use super::jobs::{Asker, Entry, Jobs};
-use super::launch;
 use super::messages::wording;
-use super::protocol::{Call, Request};
+use super::protocol::{Call, Request, Telling};
+use super::{launch, services};
 use crate::control::wire::Order;
 use crate::job::{JobId, Stopper};
 
@@ -33,7 +33,20 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
             bail!("This request is out of place.")
         }
         Request::Configure { field, value } => to_value(jobs.configure(&field, &value)?),
-        Request::Guidance {} => to_value(wording::guidance(&jobs.config().settings, tools)),
+        Request::Guidance {} => {
+            let services =
+                wording::service_names(&services::names(jobs), tools).filter(|_| jobs.config().settings.guidance);
+            to_value(
+                wording::guidance(&jobs.config().settings, tools)
+                    .map(|text| Telling::from(text).then(services).text().to_owned()),
+            )
+        }
+        Request::Services {} => to_value(services::names(jobs)),
+        Request::ServiceOf { name, command } => to_value(services::meant_by(jobs, name, command)?),
+        Request::PlanUp { names, restart } => to_value(services::plan_up(jobs, &names, restart)?),
+        Request::AwaitUp { names } => to_value(services::await_up(jobs, &names, call)?),
+        Request::Down { names } => to_value(services::down(jobs, &names)?),
+        Request::Save {} => to_value(services::save(jobs, call)?),
         Request::Run(run) => to_value(launch::run(jobs, *run, call)?),
         Request::AwaitStart { job, caller } => to_value(launch::start::await_start(jobs, job, caller, call)?),
         Request::Status { job: Some(job) } => to_value(reads::status(jobs, &job, call)?),

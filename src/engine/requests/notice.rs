@@ -119,7 +119,7 @@ fn incident_item<'a>(
         Some(holder) => {
             let is_new = !shown.contains(&holder.id());
             shown.push(holder.id());
-            (incidents::hold_by(&holder), wording::hold(&holder, tools), is_new.then_some(holder))
+            (incidents::hold_by(&holder), wording::hold(job, &holder, tools), is_new.then_some(holder))
         }
         None => (job.monitor.incident()?, wording::diagnosis(job, tools), Some(job.clone())),
     };

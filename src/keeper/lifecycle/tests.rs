@@ -92,6 +92,29 @@ fn a_queued_job_starts_only_if_its_gate_succeeds_and_its_limit_counts_from_then(
 }
 
 #[test]
+fn a_crashed_service_starts_again_once_nothing_of_it_is_left_unless_it_is_stopped() {
+    let (cause, pause) = (Cause::Exit(3), Duration::from_secs(1));
+    let crash = [(2000, WAKE, true), (3000, Event::Crashed(cause, pause), true)];
+    let after_crash = |limit, steps: &[_]| play(Disk::Quick, limit, &[&crash, steps].concat()).split_off(2);
+    let (cleared, recorded) = ((3100, WAKE, false), Effect::RecordCrash(cause, pause));
+    assert_eq!(after_crash(None, &[(5999, WAKE, true), (6000, WAKE, true)]), [Effect::Kill { is_late: false }]);
+    assert_eq!(
+        after_crash(None, &[cleared.clone(), (4099, WAKE, false), (4100, WAKE, true)]),
+        [recorded, Effect::Spawn]
+    );
+    let (stop, stopped) = (Event::Stop(Stopper::User), Effect::EndJob(Cause::Stopped(Stopper::User)));
+    for at in [0, 1] {
+        let steps = [cleared.clone(), (3200, stop.clone(), false), (9000, WAKE, false)];
+        let effects = after_crash(None, &steps[at..]);
+        assert!(effects.contains(&stopped) && !effects.contains(&Effect::Spawn), "{effects:?}");
+    }
+    assert!(
+        after_crash(Some(4000), &[cleared, (4100, WAKE, false), (4101, WAKE, false)])
+            .contains(&Effect::EndJob(Cause::Timeout))
+    );
+}
+
+#[test]
 fn an_exit_at_the_handoff_is_a_foreground_result() {
     assert_eq!(play(Disk::Quick, None, &[(2000, EXIT, false)]), [Effect::Answer(Cause::Exit(3), None), FINISH]);
 }

@@ -82,6 +82,13 @@ pub fn gist(log: &Log, has_failed: bool) -> Option<String> {
     has_failed.then(cause).flatten().or_else(last).map(|text| one_line(&text, 300))
 }
 
+/// The last error of a run that had only these lines of the log, or else its last words.
+pub fn cause_within(log: &Log, first: u64, last: u64) -> Option<String> {
+    let rows = read_passage(log, first.max(last.saturating_sub(END_LINES)), last, LINE_BYTES);
+    let cause = rows.iter().rfind(|entry| entry.role == Role::Cause).or(rows.last())?;
+    Some(one_line(cause.body(), 300))
+}
+
 /// For a run whose exit code is not to be had. Tests that pass may well print errors, so a tally rules.
 pub fn shows_failure(log: &Log) -> bool {
     let found = Findings::collect(log, 1);

@@ -18,6 +18,9 @@ pub fn diagnosis(job: &Observed, tools: &Vocabulary) -> (String, String) {
             "is waiting for input",
             tools.input.as_ref().map(|input| format!("Answer with {input}.")).unwrap_or_default(),
         ),
+        State::Asking(_) if job.record.spec.by_person => {
+            ("seems to be waiting for input, but has no terminal", "It is the user's.".into())
+        }
         State::Asking(Question::Prompt) => (
             "seems to be waiting for input, but has no terminal",
             format!("Nothing can be typed: {stop}, and run it with a flag that answers{terminal}."),
@@ -26,6 +29,10 @@ pub fn diagnosis(job: &Observed, tools: &Vocabulary) -> (String, String) {
             "has opened an editor, which has no terminal",
             format!("Nothing can be typed: {stop}, and run it so that it needs no editor{terminal}."),
         ),
+        State::Hung if job.record.spec.by_person => {
+            ("has printed its final tally, and stays", "It is the user's.".into())
+        }
+        State::Broken(Breakage::Restarting) => ("has crashed, and is about to start again", String::new()),
         State::Hung => (
             "has printed its final tally, but has not exited: an open handle, or watch mode",
             format!("It is unlikely to end, so {stop}. The hang may be a fault of its own."),
@@ -48,6 +55,7 @@ pub fn diagnosis(job: &Observed, tools: &Vocabulary) -> (String, String) {
             (&*format!("may be stuck: no output for {silence}"), if_stuck)
         }
         State::Silent { .. } => (&*format!("may be stuck: no output and no use of the CPU for {silence}"), if_stuck),
+        _ if job.record.spec.service.is_some() => (&*super::unready(&job.record.spec), String::new()),
         _ if job.record.spec.only_builds => ("has not reported a clean build", String::new()),
         _ => ("listens on no port", String::new()),
     };
@@ -55,9 +63,10 @@ pub fn diagnosis(job: &Observed, tools: &Vocabulary) -> (String, String) {
 }
 
 /// The same for a queued job that `holder` keeps waiting.
-pub fn hold(holder: &Observed, tools: &Vocabulary) -> (String, String) {
+pub fn hold(queued: &Observed, holder: &Observed, tools: &Vocabulary) -> (String, String) {
     let ((state, advice), name) = (diagnosis(holder, tools), holder.record.spec.name.as_deref());
     let advice = match holder.monitor.state {
+        _ if queued.record.spec.by_person => String::new(),
         State::Ready(Proof::Port) => {
             let name = name.map_or(holder.id().to_string(), |name| one_line(name, 60));
             format!(

@@ -4,19 +4,23 @@ mod answer;
 mod handoff;
 mod incident;
 mod notice;
+mod services;
 mod status;
 
 pub use answer::*;
 pub use handoff::*;
 pub use incident::*;
 pub use notice::*;
+pub use services::*;
 pub use status::*;
 
+use crate::config::file::suggestion;
 use crate::control::STOP_GRACE;
 use crate::control::wire::NotStarted;
 use crate::engine::protocol::Call;
 use crate::job::{Cause, Record, Remains, Roster, Stopper};
 use crate::output::{count_of, duration, one_line, size};
+use crate::services::is_name;
 use crate::store::Job;
 
 const COMMAND_BYTES: usize = 200;
@@ -25,6 +29,9 @@ const COMMAND_BYTES: usize = 200;
 pub fn outcome(record: &Record, cause: Cause) -> String {
     match cause {
         Cause::Skipped => match record.spec.after {
+            Some(after) if !record.spec.also_after.is_empty() => {
+                format!("never ran, since {after} or another that it needs did not succeed")
+            }
             Some(after) => format!("never ran, since {after} did not succeed"),
             None => "never ran".into(),
         },
@@ -155,13 +162,16 @@ pub fn not_started(why: &NotStarted) -> String {
 
 /// `known` come newest first.
 pub fn unknown_job(asked: &str, known: &[&Job]) -> String {
-    let ids: Vec<String> = known.iter().take(40).map(|job| id_and_name(job)).collect();
-    let known = match known.len() - ids.len() {
+    let mut listed = known.to_vec();
+    listed.sort_by_key(|job| job.ending.is_some());
+    let ids: Vec<String> = listed.iter().take(6).map(|job| id_and_name(job)).collect();
+    let listed = match known.len() - ids.len() {
         _ if ids.is_empty() => "There are no jobs.".to_owned(),
         0 => format!("The jobs are: {}.", ids.join(", ")),
-        older => format!("The jobs are: {}, and {older} older ones.", ids.join(", ")),
+        others => format!("The jobs are: {}, and {others} more.", ids.join(", ")),
     };
-    format!("There is no job \"{}\". {known}", one_line(asked, 60))
+    let (asked, names) = (one_line(asked, 60), known.iter().filter_map(|job| job.record.spec.name.as_deref()));
+    format!("There is no job \"{asked}\"{}. {listed}", suggestion(&asked, names.filter(|name| is_name(name))))
 }
 
 pub fn not_when_relayed(what: &str) -> String {

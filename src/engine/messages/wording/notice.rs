@@ -18,7 +18,13 @@ pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> S
     let waited = duration(to_ms(wait.seconds));
     let until = one_line(wait.until.as_deref().unwrap_or_default(), 120);
     match (job, &wait.met, wait.job) {
-        (Some(job), Some(Met::Urls(urls)), _) if urls.is_empty() => format!("{} has built cleanly.", id_and_name(job)),
+        (Some(job), Some(Met::Urls(urls)), _) if urls.is_empty() => {
+            format!(
+                "{} {}.",
+                id_and_name(job),
+                if job.record.spec.only_builds { "has built cleanly" } else { "is ready" }
+            )
+        }
         (Some(job), Some(Met::Urls(urls)), _) => {
             format!("{} is ready, listening on {}", id_and_name(job), urls.join(" "))
         }
@@ -94,6 +100,7 @@ pub fn ending_header(job: &Job, body: NoticeBody) -> String {
         }
         _ => {}
     }
+    lines.extend(super::given_up(job));
     lines.extend(job.cause().and_then(|cause| quit_unasked(&job.record.spec, cause)));
     lines.join("\n")
 }

@@ -1,0 +1,49 @@
+// The model's start of a declared service, with what that needs.
+import type { JobOptions, Started, Step } from "../engine/protocol.ts";
+import { type Result, resultOf } from "../session/results.ts";
+import type { Bash } from "./bash.ts";
+import { type Call, start } from "./operations.ts";
+
+/** Another extension's shell is given nothing but a command, so that holds the directory and the variables. */
+export function commandOf({ command, setup }: Step, bash: Bash): string {
+  return setup && !bash.isOurs ? `${setup} && {\n${command}\n}` : command;
+}
+
+/** The service that the start means, or else its command. */
+export async function startServiceOrCommand(
+  call: Call,
+  command: string | undefined,
+  timeout: number | undefined,
+  job: JobOptions,
+): Promise<Result> {
+  const mayBeService = job.name || !command?.trim().includes(" ");
+  const service =
+    mayBeService && (await call.hub.request("serviceOf", { name: job.name ?? null, command: command ?? null }));
+  return service ? startService(call, service, timeout, job) : start(call, command, timeout, job);
+}
+
+/** Each real command passes the gates, and so does what sets its directory and variables, which can run code too. */
+async function startService(call: Call, name: string, timeout: number | undefined, asked: JobOptions): Promise<Result> {
+  const { hub, bash, order, id, ctx, signal } = call;
+  const steps = await hub.request("planUp", { names: [name], restart: asked.restart === true });
+  for (const step of steps.filter(({ isSetupGated }) => isSetupGated && bash.isOurs)) {
+    const isBlocked = await (hub.hooks?.gate("bash", { command: step.setup }) ?? true);
+    // A gate's reason may quote a secret of the project's file.
+    if (isBlocked) throw new Error(`Nothing was started: another extension blocks the cwd or env of ${step.job.name}.`);
+  }
+  for (const step of steps) {
+    const { detach, watch, after, policy } = asked;
+    const own = step.job.name === name ? { watch, after, policy } : {};
+    await bash.startJob(
+      id,
+      { command: commandOf(step, bash), ...(timeout && step.job.name === name && { timeout }) },
+      { ...step.job, ...own, detach: detach || step.job.detach },
+      ctx,
+    );
+  }
+  const reply = await hub.request("awaitUp", { names: [name] }, { signal });
+  const job = (reply.data as Started).job_id;
+  order.batch.launch(id, job);
+  const fate = steps.length > 0 && !hub.jobs.get(job)?.detached ? "\nWhat you start stops when Pi quits." : "";
+  return resultOf({ ...reply, telling: { ...reply.telling, text: reply.telling.text + fate } }, job);
+}

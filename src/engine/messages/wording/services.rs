@@ -1,0 +1,59 @@
+//! What is said of services.
+
+use super::{id_and_name, label, outcome};
+use crate::engine::monitor::{Breakage, Observed, State};
+use crate::engine::protocol::Vocabulary;
+use crate::job::{Crash, JobSpec, Ready, Status};
+use crate::output::{count_of, one_line};
+use crate::store::Job;
+
+/// What a service that runs has yet to do.
+pub fn unready(spec: &JobSpec) -> String {
+    match spec.ready() {
+        Some(Ready::Port(port)) => format!("does not listen on port {port}"),
+        Some(Ready::Pattern(pattern)) => format!("has not printed /{}/", one_line(pattern, 60)),
+        None if spec.only_builds => "has not reported a clean build".into(),
+        None => "has not ended, listens on no port, and has no ready pattern".into(),
+    }
+}
+
+/// A service's state after `up`, with its addresses.
+pub fn service_state(job: &Observed, is_up: bool) -> String {
+    let state = match (job.monitor.state, job.cause()) {
+        (State::Ended { has_succeeded: true }, _) => "done".into(),
+        (_, Some(cause)) => {
+            format!("failed: {}", job.hidden_failure().map_or(outcome(&job.record, cause), |it| it.to_string()))
+        }
+        (State::Ready(_), _) => "ready".into(),
+        (State::Queued, _) => "queued".into(),
+        (State::Broken(Breakage::Restarting), _) => "crashed, and starts again".into(),
+        (State::Starting | State::Working, _) if is_up => "running".into(),
+        (State::Starting | State::Working, _) => format!("not ready: it {}", unready(&job.record.spec)),
+        _ => super::diagnosis(job, &Vocabulary::default()).0,
+    };
+    let urls = job.monitor.urls.iter().filter(|_| !job.is_over()).cloned();
+    [state].into_iter().chain(urls).collect::<Vec<_>>().join("  ")
+}
+
+pub fn crashed(job: &Job, crash: Crash) -> String {
+    let times = if crash.count > 1 { format!(" ({} times so far)", crash.count) } else { String::new() };
+    let cause = outcome(&job.record, crash.cause);
+    format!("{} crashed, and is started again{times}: it {cause} · {}", job.id(), label(job, 60))
+}
+
+pub fn given_up(job: &Job) -> Option<String> {
+    let crash = job.record.crash.filter(|_| job.status() == Status::Failed)?;
+    Some(format!("It kept crashing, and stays down after {}.", count_of(crash.count.into(), "restart")))
+}
+
+pub fn service_names(names: &[String], tools: &Vocabulary) -> Option<String> {
+    let run = tools.restart.as_ref().and(tools.run.as_ref()).filter(|_| !names.is_empty())?;
+    Some(format!("This project's services, each started by {run} with only its name: {}.", names.join(", ")))
+}
+
+pub fn stopped_services(jobs: &[&Job]) -> String {
+    match jobs {
+        [] => "No service is running.".into(),
+        _ => format!("Stopped {}.", jobs.iter().map(|job| id_and_name(job)).collect::<Vec<_>>().join(", ")),
+    }
+}

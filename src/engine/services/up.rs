@@ -1,0 +1,138 @@
+//! Bringing services up: what to start, and how that went.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::{declared, directory_of, job_of};
+use crate::engine::jobs::{Entry, Jobs};
+use crate::engine::messages::wording;
+use crate::engine::monitor::{Observed, State, Turn};
+use crate::engine::protocol::results::{JobReport, Started};
+use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Reply, ServiceOptions, Step, Telling};
+use crate::output::{self, one_line};
+use crate::services::{Declaration, Services};
+
+/// For a queued job to learn that it is skipped.
+const SKIP_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A step that has succeeded stays done, unless what it needs is started anew or none of the project's services runs.
+pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool) -> Result<Vec<Step>> {
+    jobs.discover();
+    let services = declared(jobs)?;
+    let (named, mut steps) = (services.named(names)?, Vec::new());
+    let is_stack_up = services.all.iter().filter_map(|it| job_of(jobs, it)).any(|entry| !entry.job.is_over());
+    let mut starting: Vec<&String> = Vec::new();
+    for service in services.needed_by(names)? {
+        // A Pi has not taken up the steps that ran long before it.
+        let last = job_of(jobs, service)
+            .or_else(|| is_stack_up.then(|| jobs.recall(&service.name)).and(job_of(jobs, service)));
+        let is_up = last.as_ref().is_some_and(|Entry { job, .. }| match job.monitor.state {
+            State::Ended { has_succeeded } => {
+                has_succeeded && is_stack_up && !service.after.iter().any(|name| starting.contains(&name))
+            }
+            _ => true,
+        });
+        if is_up && !(restart && named.contains(&service)) {
+            continue;
+        }
+        let (directory, line) = (directory_of(jobs, service), service.line);
+        ensure!(
+            Path::new(&directory).is_dir(),
+            "{}: line {line}: the directory of {} does not exist: {}",
+            services.file,
+            service.name,
+            one_line(&directory, 200)
+        );
+        let need = |name: &String| {
+            let running = services.get(name).filter(|_| !starting.contains(&name)).and_then(|it| job_of(jobs, it));
+            running.map_or(name.clone(), |entry| entry.job.id().to_string())
+        };
+        let declared = Declared {
+            needs: service.after.iter().map(need).collect(),
+            cwd: service.cwd.as_ref().map(|_| directory),
+            env: services.shared_env.iter().chain(&service.env).cloned().collect(),
+        };
+        let (ready, is_restarted) = (service.ready.as_ref().map(ToString::to_string), Some(service.restart));
+        let job = JobOptions {
+            service: Some(ServiceOptions { ready, restart: is_restarted, declared: Some(declared) }),
+            name: Some(service.name.clone()),
+            tty: Some(service.tty),
+            detach: Some(restart && last.as_ref().is_some_and(|entry| entry.job.record.spec.detached)),
+            replaces: last.map(|entry| entry.job.id()),
+            restart: Some(restart && named.contains(&service)),
+            ..JobOptions::default()
+        };
+        let is_port = |(name, value): &(String, String)| name == "PORT" && value.parse::<u16>().is_ok();
+        let is_setup_gated =
+            service.cwd.is_some() || !services.shared_env.is_empty() || !service.env.iter().all(is_port);
+        steps.push(Step { command: service.command.clone(), setup: setup_of(&services, service), is_setup_gated, job });
+        starting.push(&service.name);
+    }
+    Ok(steps)
+}
+
+fn setup_of(services: &Services, service: &Declaration) -> Option<String> {
+    let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+    let directory = service.cwd.iter().map(|cwd| format!("cd {}", quote(cwd)));
+    let shared = (!services.shared_env.is_empty()).then(|| "set -a && . ./.env && set +a".to_owned());
+    let own = service.env.iter().map(|(name, value)| format!("export {name}={}", quote(value)));
+    directory.chain(shared).chain(own).reduce(|line, next| format!("{line} && {next}"))
+}
+
+/// A line for each service. It is news if one has failed to come up, and its data is the start of the last.
+pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
+    jobs.discover();
+    let services = declared(jobs)?;
+    let wanted = services.needed_by(names)?;
+    let (mut down, mut ids): (Vec<&String>, _) = (Vec::new(), Vec::new());
+    let must_be_ready = |service: &Declaration| {
+        service.ready.is_some() || wanted.iter().any(|other| other.after.contains(&service.name))
+    };
+    for service in &wanted {
+        let id = job_of(jobs, service).with_context(|| format!("{} has not been started.", service.name))?.job.id();
+        let (entry, must_be_ready) = (jobs.attach(id)?, must_be_ready(service));
+        let is_held = entry.job.record.queued && service.after.iter().any(|name| down.contains(&name));
+        let is_doomed = jobs.table.queue_before(&entry).iter().any(|&(_, turn)| turn == Turn::Never);
+        let deadline = is_held.then(|| Instant::now() + if is_doomed { SKIP_PATIENCE } else { Duration::ZERO });
+        let entry = jobs.await_state(id, deadline, call, |entry| entry.job.monitor.is_start_over(must_be_ready))?;
+        down.extend((!is_up(&entry, must_be_ready)).then_some(&service.name));
+        ids.push(id);
+    }
+
+    let widest = |lengths: &mut dyn Iterator<Item = usize>| lengths.max().unwrap_or(0);
+    let name_width = widest(&mut wanted.iter().map(|service| service.name.len()));
+    let id_width = widest(&mut ids.iter().map(|id| id.to_string().len()));
+    let (mut told, mut data, mut failed) = (Telling::default(), json!(null), Vec::new());
+    let current = jobs.all_current(|entry| ids.contains(&entry.job.id()), call);
+    for (service, id) in wanted.iter().zip(&ids) {
+        let Some(entry) = current.iter().find(|entry| entry.job.id() == *id) else { continue };
+        let (job, is_up) = (&entry.job, is_up(entry, must_be_ready(service)));
+        let cause = (!is_up && !job.record.queued).then(|| cause_of(job, call)).flatten();
+        let cause = cause.map(|cause| format!(" · {cause}")).unwrap_or_default();
+        let (name, state) = (&service.name, wording::service_state(job, is_up));
+        // A step's success needs no notice of its own.
+        let receipt = (is_up && job.ending.is_some()).then(|| Receipt::for_lines(job, []).with_ending());
+        told = told
+            .then(Telling::new(format!("{name:name_width$}  {:id_width$}  {state}{cause}", id.to_string()), receipt));
+        failed.extend((!is_up).then_some(name.as_str()));
+        let JobReport { id, pid, log_path, urls, .. } = JobReport::of(job, call);
+        data = json!(Started { job_id: id, running: true, pid, log_path, output: String::new(), urls });
+    }
+    let summary = match failed[..] {
+        [] => format!("{} up", wanted.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")),
+        _ => format!("not up: {}", failed.join(", ")),
+    };
+    Ok(Reply::new(told, data, summary).news_if(!failed.is_empty()))
+}
+
+fn cause_of(job: &Observed, call: &Call) -> Option<String> {
+    let has_error = job.ending.is_some() || !job.monitor.errors.open.is_empty();
+    output::gist(&call.log_of(job).ok()?, has_error)
+}
+
+fn is_up(Entry { job, .. }: &Entry, must_be_ready: bool) -> bool {
+    job.monitor.turn(true) == Turn::Now || (job.monitor.state == State::Working && !must_be_ready)
+}

@@ -1,0 +1,140 @@
+//! The services that a project declares, in its settings or a Procfile. Reading them runs nothing.
+
+mod json;
+mod procfile;
+mod save;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::config::{PROJECT_FILE, file};
+use crate::job::{JobId, Ready};
+use crate::output::one_line;
+#[cfg(test)]
+pub use json::schema;
+pub use save::save;
+
+const MAX_SERVICES: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declaration {
+    pub name: String,
+    pub command: String,
+    /// In `Services`, each is spelled as that service's name is.
+    pub after: Vec<String>,
+    pub ready: Option<Ready>,
+    pub restart: bool,
+    pub tty: bool,
+    /// From the project's directory.
+    pub cwd: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub line: usize,
+}
+
+/// Each comes after all that it needs.
+#[derive(Debug, Default)]
+pub struct Services {
+    pub all: Vec<Declaration>,
+    pub file: &'static str,
+    /// What a Procfile's `.env` holds. A service's own `env` wins over it.
+    pub shared_env: Vec<(String, String)>,
+}
+
+impl Services {
+    /// An error names its place.
+    pub fn of(project: &Path) -> Result<Self> {
+        let read = |name: &'static str| file::read_project_text(&project.join(name)).context(name);
+        let all = json::parse(&read(PROJECT_FILE)?.unwrap_or_default()).context(PROJECT_FILE)?;
+        if !all.is_empty() {
+            return Ok(Self { all: in_order(all).context(PROJECT_FILE)?, file: PROJECT_FILE, shared_env: Vec::new() });
+        }
+        for file in ["Procfile.dev", "Procfile"] {
+            let Some(text) = read(file)? else { continue };
+            let shared_env = procfile::parse_env(&read(".env")?.unwrap_or_default()).context(".env")?;
+            let all = procfile::parse(&text, procfile::first_port(&shared_env)?).and_then(in_order).context(file)?;
+            return Ok(Self { all, file, shared_env });
+        }
+        Ok(Self::default())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Declaration> {
+        self.all.iter().find(|service| service.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// Those of these names, or all for none.
+    pub fn named(&self, names: &[String]) -> Result<Vec<&Declaration>> {
+        ensure!(
+            !self.all.is_empty(),
+            "This project has no services. Declare them under \"services\" in {PROJECT_FILE}, or in a Procfile."
+        );
+        if let Some(name) = names.iter().find(|name| self.get(name).is_none()) {
+            let known: Vec<&str> = self.all.iter().map(|service| service.name.as_str()).collect();
+            bail!("There is no service \"{}\". {} has: {}.", one_line(name, 60), self.file, known.join(", "));
+        }
+        let is_named = |service: &&Declaration| names.iter().any(|name| service.name.eq_ignore_ascii_case(name.trim()));
+        Ok(self.all.iter().filter(|service| names.is_empty() || is_named(service)).collect())
+    }
+
+    /// The same with all that they need.
+    pub fn needed_by(&self, names: &[String]) -> Result<Vec<&Declaration>> {
+        let mut wanted: Vec<&String> = self.named(names)?.into_iter().map(|service| &service.name).collect();
+        for service in self.all.iter().rev() {
+            if wanted.contains(&&service.name) {
+                wanted.extend(&service.after);
+            }
+        }
+        Ok(self.all.iter().filter(|service| wanted.contains(&&service.name)).collect())
+    }
+}
+
+/// A name is typed into commands and shown to the model, and must not pass for an id.
+pub fn is_name(name: &str) -> bool {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    is_plain && (1..=60).contains(&name.len()) && !name.starts_with('-') && name.parse::<JobId>().is_err()
+}
+
+/// Otherwise as they were declared.
+fn in_order(mut all: Vec<Declaration>) -> Result<Vec<Declaration>> {
+    ensure!(all.len() <= MAX_SERVICES, "there are {} services; the limit is {MAX_SERVICES}", all.len());
+    let names: Vec<String> = all.iter().map(|service| service.name.clone()).collect();
+    let spelled = |name: &str| names.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
+    for (at, Declaration { name, after, line, .. }) in all.iter_mut().enumerate() {
+        let shown = one_line(name, 60);
+        ensure!(
+            is_name(name),
+            "line {line}: \"{shown}\" can't be a service's name: use letters, digits and _-. and no id"
+        );
+        ensure!(spelled(name) == Some(at), "line {line}: {name} is declared twice");
+        for before in after {
+            let shown = one_line(before, 60);
+            let unknown = || {
+                let suggestion = file::suggestion(&shown, names.iter().map(String::as_str));
+                format!("line {line}: {name} is after \"{shown}\", which is no service{suggestion}")
+            };
+            *before = names[spelled(before.strip_suffix(":ready").unwrap_or(before)).with_context(unknown)?].clone();
+        }
+    }
+    let mut ordered: Vec<Declaration> = Vec::new();
+    while !all.is_empty() {
+        let is_placed = |name: &String| ordered.iter().any(|service| service.name == *name);
+        let Some(next) = all.iter().position(|service| service.after.iter().all(is_placed)) else {
+            bail!(cycle_in(&all))
+        };
+        ordered.push(all.remove(next));
+    }
+    Ok(ordered)
+}
+
+/// Each of these waits for another of them.
+fn cycle_in(stuck: &[Declaration]) -> String {
+    let awaited = |service: &&Declaration| stuck.iter().find(|other| service.after.contains(&other.name));
+    // After as many steps as there are services, the path has entered the cycle.
+    let mut path = std::iter::successors(stuck.first(), awaited).skip(stuck.len());
+    let Some(first) = path.next() else { return String::new() };
+    let others = path.take_while(|service| service.name != first.name);
+    let names: Vec<&str> = [first].into_iter().chain(others).chain([first]).map(|it| it.name.as_str()).collect();
+    format!("line {}: these form a cycle: {}", first.line, names.join(" after "))
+}
