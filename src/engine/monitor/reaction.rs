@@ -162,10 +162,13 @@ impl Monitor {
         Some(format!("{state}:{}", self.reaction.as_ref()?.last.end.offset))
     }
 
-    /// Where the output ended before the last edit, if what it had printed by then is of an earlier build.
-    pub fn outdated_to(&self) -> Option<Position> {
-        let Reaction { last, edited_at, .. } = self.reaction.as_ref()?;
+    /// The last line that is of a build from before the last edit, or 0.
+    pub fn outdated_to(&self) -> u64 {
+        let Some(Reaction { last, edited_at, .. }) = &self.reaction else { return 0 };
+        let (line, errors) = (last.end.newlines, &self.errors);
         let is_bound_to_build = self.traits.kind == Kind::Watcher && self.looked_at < edited_at + 2 * LIMIT_MS;
-        (is_bound_to_build || self.errors.began_at.max(self.errors.ended_at) > last.end.newlines).then_some(last.end)
+        let has_reacted = errors.began_at.max(errors.ended_at) > line;
+        // A build may have begun just before the file was written, and another have followed.
+        if is_bound_to_build || has_reacted { line.max(errors.began_at.saturating_sub(1)) } else { 0 }
     }
 }

@@ -10,7 +10,7 @@ use crate::engine::messages::wording;
 use crate::engine::monitor::{Look, Observed, Outcome, Search};
 use crate::engine::protocol::results::{JobReport, Waiting};
 use crate::engine::protocol::{Call, Checked, FinishedWait, Met, Receipt, Reply, Telling, Watch, Watched};
-use crate::log::Position;
+use crate::log::{Log, Position};
 use crate::output::{self, Pattern, Verdict};
 use crate::store::Shown;
 
@@ -22,8 +22,8 @@ fn readiness(job: &Observed) -> Option<Met> {
 }
 
 /// What the model has been shown is no news, nor is a build that its edit has outdated.
-fn news_from(job: &Observed, shown: &Shown) -> Position {
-    shown.shown_to.max(job.monitor.outdated_to().unwrap_or_default())
+fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
+    shown.shown_to.max(log.line_start(job.monitor.outdated_to() + 1))
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
@@ -46,8 +46,8 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let matched = |pattern: Pattern| {
             let (log, known) = (call.log_of(job).ok()?, call.known(job));
-            let first = log.first_line_after(news_from(job, &known));
-            let outdated_to = job.monitor.outdated_to().map_or(0, |end| end.newlines);
+            let first = log.first_line_after(news_from(job, &known, &log));
+            let outdated_to = job.monitor.outdated_to();
             let earlier = || output::last_match(&log, first, &pattern).filter(|&line| line > outdated_to);
             let line = output::first_match(&log, first, &pattern).or_else(earlier)?;
             stale = Some(line).filter(|&line| line < first && known.has_shown(line));
@@ -75,7 +75,7 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
         return Ok(met.map(|met| Watched { met, already: readiness(&job).is_some() }));
     };
     // Among the lines that the model had not been shown when it asked.
-    let (cursor, pattern) = (news_from(&job, &call.known(&job)), Pattern::new(source)?);
+    let (cursor, pattern) = (news_from(&job, &call.known(&job), &log), Pattern::new(source)?);
     let mut search = Search { pattern, from: cursor, cursor, found: None };
     loop {
         jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
@@ -95,7 +95,7 @@ pub fn wait_output(job: &Observed, met: Option<&Met>, call: &Call, budget: usize
     let matched = if let Some(&Met::Line(number)) = met { Some(number) } else { None };
     let shown = call.shown(job);
     let has = |line| shown.has_whole(&log, line);
-    let first = log.first_line_after(news_from(job, &shown)).min(matched.unwrap_or(u64::MAX));
+    let first = log.first_line_after(news_from(job, &shown, &log)).min(matched.unwrap_or(u64::MAX));
     // What a watcher printed may well be a failure, though it has no exit code to say so.
     let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
     let line = matched
