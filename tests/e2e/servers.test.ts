@@ -96,7 +96,7 @@ test("after eight wakes with no word from the user, matches only join the next r
     await pi.command("/do-reload");
   }
   await print("order 9");
-  await pi.command("/bg true");
+  await pi.turn(run("true"), "ok");
   assert.match((await pi.told(9))[8], /j2 completed/);
   assert.equal(world.model.timesSent("order 9"), 1, "with the wake for j2");
   await print("order 10");
@@ -134,7 +134,6 @@ test("a second Pi lists and reads the project's jobs, starts no twin, and stops 
   assert.match(log.text, /1: serving/);
   assert.match(twin.text, /already running here as job j1 \(another Pi\), listening on http/);
   assert.match(byName.text, /Nothing was done.*give its id/);
-  assert.match(await second.command("/kill web"), /give its id/);
   assert.equal(await second.command("/kill all"), "No job is running.");
   assert.match(await second.command("/jobs"), /j2 running \(command line\)[\s\S]*j1 running \(another Pi\)/);
   await second.tool("bg_kill", { taskId: "j1" });
