@@ -1,5 +1,6 @@
 //! Measures the digest on a folder of labelled logs:
 //! `DIGEST_LOGS=folder cargo test digest::accuracy -- --ignored --nocapture`.
+//! `DIGEST_BUDGET` sets the budget, and `DIGEST_OUT` names a folder to write the digests to.
 
 use super::{Verdict, digest};
 use crate::testing::log_of;
@@ -25,6 +26,9 @@ fn share_of_logs_whose_cause_is_shown() {
         let label: Label = serde_json::from_slice(&std::fs::read(path.with_extension("json")).unwrap()).unwrap();
         let verdict = if label.exit == Some(0) { Verdict::Fine } else { Verdict::Failed };
         let text = digest(&log_of(&std::fs::read(path).unwrap()), 1, verdict, budget, |_| false).text;
+        if let Some((out, name)) = std::env::var_os("DIGEST_OUT").zip(path.file_name()) {
+            std::fs::write(std::path::Path::new(&out).join(name), &text).unwrap();
+        }
         let missing: Vec<_> = label.must_show.iter().filter(|any| !any.iter().any(|it| text.contains(it))).collect();
         if !missing.is_empty() {
             println!("miss {}: {missing:?}", path.display());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::line::{Role, role_of};
 use super::passage::Entry;
-use crate::output::signs::{CALL, FRAME, FUNCTION, HEADING, LIBRARY, PACKAGE, PLACE, QUOTE};
+use crate::output::signs::{CALL, FRAME, FUNCTION, HEADING, LIBRARY, PACKAGE, PLACE, QUOTE, SUMMARY};
 
 /// How many frames of one stack are kept: of each package, or of all that name none.
 const PACKAGE_FRAMES: usize = 2;
@@ -94,9 +94,14 @@ impl Context {
         self.owner = match entry.role {
             Role::Warning | Role::Passing if entry.opens.is_none() => Some((entry.role, entry.indent)),
             Role::Title | Role::Cause | Role::Passing => None,
+            Role::Plain if entry.is(&SUMMARY) && !entry.is(&QUOTE) => None,
             _ => self.owner.filter(is_under),
         };
-        self.owner.filter(|_| matches!(entry.role, Role::Plain | Role::Noise | Role::Hint)).map(|_| Role::Detail)
+        // A tool may indent its steps, so a warning owns none.
+        let owns = |&(owner, _): &(Role, usize)| {
+            matches!((owner, entry.role), (_, Role::Plain | Role::Noise | Role::Hint) | (Role::Passing, Role::Step))
+        };
+        self.owner.filter(owns).map(|_| Role::Detail)
     }
 }
 
@@ -107,6 +112,8 @@ enum Below {
     Test(usize),
     Frame,
     LibraryFrame,
+    /// A place and little else, with its indent.
+    Place(usize),
     Warning,
     #[default]
     Other,
@@ -135,11 +142,19 @@ pub fn look_back(entries: &mut [Entry]) {
             Below::Frame | Below::LibraryFrame if is_plain && !(is_call || entry.is_value) => {
                 (Role::Hint, Below::Other)
             }
+            // So does a message above its place.
+            Below::Place(indent) if is_plain && indent > entry.indent && body.contains(": ") => {
+                (Role::Hint, Below::Other)
+            }
             _ => match entry.role {
                 Role::Passing | Role::Title => (entry.role, Below::Test(entry.indent)),
                 Role::Warning => (entry.role, Below::Warning),
                 Role::Detail if is_call => (entry.role, Below::LibraryFrame),
-                role => (role, if is_call { Below::Frame } else { Below::Other }),
+                role if is_call => (role, Below::Frame),
+                Role::Plain if entry.is_place && body.split_whitespace().count() <= 2 => {
+                    (Role::Plain, Below::Place(entry.indent))
+                }
+                role => (role, Below::Other),
             },
         };
     }

@@ -9,6 +9,8 @@ pub struct Failure<'a> {
     pub head: &'a Entry,
     /// The test that it belongs to.
     pub title: Option<&'a Entry>,
+    /// Its message and its first values.
+    pub reason: Vec<&'a Entry>,
     /// Its lines, each with its worth to it, up to 1. A line may come more than once.
     pub parts: Vec<(f32, &'a Entry)>,
     /// Those of them that go on with its first line.
@@ -71,8 +73,11 @@ impl<'a> Failure<'a> {
         let located = message.into_iter().chain(place).filter(|row| row.is_place && title.is_none());
         let sequel = own.first().copied().filter(|_| says_more && head.is_place);
         let particulars: String = values.iter().copied().chain(located).chain(sequel).map(Entry::gist).collect();
-        let own = own.iter().copied().filter(goes_on).collect();
-        Self { head, title, parts, own, kind, detail: format!("{reason}{particulars}") }
+        let own: Vec<&Entry> = own.iter().copied().filter(goes_on).collect();
+        let lead = message.or(printed.last().copied()).or(own.first().copied());
+        let rest = lead.filter(|it| it.body().ends_with(':')).and_then(|it| report.next_to(it));
+        let told = lead.into_iter().chain(rest).chain(values.iter().copied().take(3).filter(|_| lead.is_some()));
+        Self { head, title, reason: told.collect(), parts, own, kind, detail: format!("{reason}{particulars}") }
     }
 
     /// It lies in a library, and names no line of the project.
@@ -93,7 +98,7 @@ impl<'a> Failure<'a> {
         let below = rows[at + 1..].iter().copied().take_while(|row| row.indent > rows[at].indent);
         parts.extend(fading(0.8, 0.85, below.take(REACH).filter(is_output)));
         let kind = shape_of(rows[at].body());
-        Self { head: rows[at], title: None, parts, own: Vec::new(), detail: kind.clone(), kind }
+        Self { head: rows[at], title: None, reason: Vec::new(), parts, own: Vec::new(), detail: kind.clone(), kind }
     }
 }
 
@@ -106,7 +111,7 @@ pub fn fading<'a>(
     let mut next = first;
     entries.into_iter().map(move |entry| {
         let (text, worth) = (entry.gist(), next);
-        if !text.contains(char::is_alphanumeric) {
+        if !entry.has_words() {
             return (worth * if text.contains('^') { 0.5 } else { 0.1 }, entry);
         }
         // A message is no longer for being wrapped narrowly.

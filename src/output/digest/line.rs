@@ -74,6 +74,7 @@ pub fn role_of(body: &str, timed: &str) -> Role {
         (&ALARM, Role::Cause),
         (&WARNING, Role::Warning),
         (&NOISE, Role::Noise),
+        (&CHATTER, Role::Noise),
         (&WRAPPER, Role::Wrapper),
     ];
     match signs.into_iter().find(|(sign, _)| sign.is_in(body)) {
@@ -82,7 +83,7 @@ pub fn role_of(body: &str, timed: &str) -> Role {
         None if TITLE.is_in(body) && !TALLY.is_in(body) => Role::Title,
         None if CAUSE.is_in(body) => Role::Cause,
         None if TALLY.is_in(body) => Role::Tally,
-        None if HINT.is_in(body) || DOUBT.is_in(body) => Role::Hint,
+        None if HINT.is_in(body) || DOUBT.is_in(body) || FINDING.is_in(body) => Role::Hint,
         None => Role::Plain,
     }
 }
@@ -107,6 +108,18 @@ pub fn judge_alone(line: &str) -> (Role, bool) {
         (Role::Plain | Role::Hint, false) if had_source => judge(Prefix::of(line, |_| false)),
         judged => judged,
     }
+}
+
+/// The same wherever a runner names one test: as it goes, and in its report. A dot parts it from its suite.
+pub fn test_name(title: &str) -> String {
+    let mut name = title.trim();
+    if name.starts_with("FAILED ") {
+        name = name.split_once(" - ").map_or(name, |(name, _reason)| name);
+    }
+    while let Some(mark) = OUTCOME.find(name).filter(|mark| !mark.is_empty()) {
+        name = if mark.start == 0 { &name[mark.end..] } else { &name[..mark.start] };
+    }
+    ["::", " › ", " > "].iter().fold(name.to_owned(), |name, separator| name.replace(separator, "."))
 }
 
 /// Lines that differ only in their numbers have one shape.

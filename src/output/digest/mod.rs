@@ -1,7 +1,8 @@
 //! The lines of a log that are enough to act on.
 //!
 //! A scan gives the `findings`, each is read in a `passage`, and the failures there become `suspects`. Their lines get
-//! a worth in the `ranking`. The `selection` takes the worthiest and shows them in the log's order, program by program.
+//! a worth in the `ranking`, with some `insurance` if none is certain. The `selection` takes the worthiest and shows them
+//! in the log's order, program by program.
 
 #[cfg(test)]
 mod accuracy;
@@ -10,45 +11,45 @@ mod context;
 mod errors;
 mod failure;
 mod findings;
+mod insurance;
 mod line;
 mod passage;
 mod ranking;
 mod report;
 mod selection;
+mod success;
 mod suspects;
 #[cfg(test)]
 mod tests;
-
-use std::collections::{HashMap, HashSet};
+mod unseen;
 
 use super::clean::clears_screen;
-use super::signs::{DONE, GRAVE, SERVING, SUCCESS, SUMMARY, TRACEBACK};
-use super::{Row, count_of, one_line};
+use super::signs::{GRAVE, SERVING, SUCCESS, TRACEBACK};
+use super::{Row, one_line};
 use crate::log::{Chunk, Log};
 pub use alert::failure_at;
 pub use errors::{Build, LiveError, LiveErrors, Watching};
 use findings::Findings;
+use line::Role;
 pub use line::without_prefix;
-use line::{Role, shape_of};
 use passage::{Entry, read_passage};
 use ranking::rank;
 pub use selection::Digest;
 use selection::Selection;
+use success::{SUCCESS_BYTES, success};
 use suspects::{Suspect, suspects};
+pub use unseen::unseen_failures;
 
 const LINE_BYTES: usize = 360;
 /// Of a line that may be the cause.
 const LONG_LINE_BYTES: usize = 700;
-/// How far from the end to look for last lines and a wiped screen, and for a success's tallies and warnings.
+/// How far from the end to look for last lines and a wiped screen.
 const END_LINES: u64 = 400;
-const SUCCESS_LINES: u64 = 3000;
+const START_LINES: u64 = 60;
 /// How many lines are read on each side of an error, with those of other programs.
 const SURROUNDINGS: u64 = 150;
 /// And before the first failed test's verdict, since it may have printed long before.
 const TEST_LINES: u64 = 1500;
-/// A success is told briefly, and with few lines that differ only in their numbers.
-const SUCCESS_BYTES: usize = 1536;
-const MAX_ALIKE: usize = 3;
 /// What a line must be worth to be shown at all, and to be shown as part of a failure.
 const CONTEXT_WORTH: f32 = 0.2;
 const FAILURE_WORTH: f32 = 0.5;
@@ -66,7 +67,7 @@ pub enum Verdict {
 /// At most `budget` bytes of numbered lines, none before line `first`, less those that the reader `has`.
 pub fn digest(log: &Log, first: u64, verdict: Verdict, budget: usize, has: impl Fn(u64) -> bool) -> Digest {
     let reading = Reading::new(log, first, budget);
-    let selection = if verdict == Verdict::Fine { reading.success() } else { reading.failure(verdict) };
+    let selection = if verdict == Verdict::Fine { success(&reading) } else { reading.failure(verdict) };
     selection.render(|entry| !has(entry.last_line()))
 }
 
@@ -104,24 +105,10 @@ pub fn shows_failure(log: &Log) -> bool {
     !found.tallies.is_empty() || !found.of(&[Role::Wrapper]).is_empty() || (!has_succeeded && has_errors())
 }
 
-/// What a failed run's digest has beyond the lines of `seen`, if that names a failure.
-pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
-    // The same for a line and for its cut form.
-    let comparable = |line: &str| line.trim().chars().take(80).collect::<String>();
-    let seen: HashSet<String> = seen.lines().map(|line| comparable(&super::clean(line.as_bytes()))).collect();
-    let is_unseen = |entry: &Entry| !seen.contains(&comparable(entry.printed()));
-    let selection = shows_failure(log)
-        .then(|| Reading { least_worth: FAILURE_WORTH, ..Reading::new(log, 1, budget) }.failure(Verdict::Failed))?;
-    let is_failure = |entry: &Entry| matches!(entry.role, Role::Cause | Role::Title | Role::Tally);
-    let has_failure = selection.entries().any(|entry| is_unseen(entry) && is_failure(entry));
-    has_failure.then(|| selection.render(is_unseen))
-}
-
 struct Reading<'a> {
     log: &'a Log,
     first: u64,
     budget: usize,
-    least_worth: f32,
     line_bytes: usize,
     end: Vec<Entry>,
 }
@@ -132,7 +119,7 @@ impl<'a> Reading<'a> {
         let first = last_wipe(log, near_end).unwrap_or(first);
         let line_bytes = LONG_LINE_BYTES.min(budget / 4).max(48);
         let end = read_passage(log, near_end.max(first), u64::MAX, line_bytes);
-        Self { log, first, budget, least_worth: CONTEXT_WORTH, line_bytes, end }
+        Self { log, first, budget, line_bytes, end }
     }
 
     fn is_all_in_sight(&self) -> bool {
@@ -141,47 +128,6 @@ impl<'a> Reading<'a> {
 
     fn last_lines(&self) -> impl Iterator<Item = &Entry> {
         self.end.iter().rev()
-    }
-
-    fn success(&self) -> Selection {
-        let budget = self.budget.min(SUCCESS_BYTES);
-        let mut selection = Selection::new(budget);
-        if self.is_all_in_sight() && self.end.len() <= 8 && selection.take_all(&self.end) {
-            return selection;
-        }
-        let from = self.first.max((self.log.lines() + 1).saturating_sub(SUCCESS_LINES));
-        let wider = (!self.is_all_in_sight()).then(|| read_passage(self.log, from, u64::MAX, self.line_bytes));
-        let rows = wider.as_ref().unwrap_or(&self.end);
-        let tallies: Vec<&Entry> = rows.iter().rev().filter(|entry| !entry.is_filler() && entry.is(&SUMMARY)).collect();
-        let warnings = rows.iter().filter(|entry| entry.role == Role::Warning).count() as u64;
-        let is_a_build = !tallies.is_empty() || rows.iter().any(|entry| entry.role == Role::Step);
-        if (warnings > 0 || is_a_build) && !tallies.iter().any(|tally| tally.body().contains(" warning")) {
-            let extent = if from > self.first { format!(" in its last {SUCCESS_LINES} lines") } else { String::new() };
-            selection.remark(format!("[{}{extent}]", count_of(warnings, "warning")));
-        }
-        let mut offer = |entries: Vec<&Entry>, share| {
-            let entries: Vec<Entry> = entries.iter().map(|entry| entry.shortened(LINE_BYTES)).collect();
-            selection.offer(&entries, share);
-        };
-        offer(self.last_lines().take(1).collect(), budget);
-        let done: Vec<&Entry> = rows.iter().rev().filter(|it| !it.is_filler() && it.is(&DONE)).take(2).collect();
-        let wanted = if !tallies.is_empty() {
-            6
-        } else if done.is_empty() {
-            20
-        } else {
-            12
-        };
-        offer(tallies, budget * 3 / 4);
-        offer(done, budget / 5);
-        let mut shown = HashMap::new();
-        let is_fresh = |entry: &&Entry| {
-            let alike = shown.entry(shape_of(entry.body())).or_insert(0);
-            *alike += 1;
-            *alike <= MAX_ALIKE
-        };
-        offer(self.last_lines().take(20).filter(|it| !it.is_filler()).filter(is_fresh).take(wanted).collect(), budget);
-        selection
     }
 
     /// The surroundings of all that signals a failure, in order. The last reaches to the log's end.
@@ -197,6 +143,8 @@ impl<'a> Reading<'a> {
         let mut spans: Vec<_> =
             lines.iter().map(|line| (line.saturating_sub(SURROUNDINGS), line + SURROUNDINGS)).collect();
         spans.extend(found.of(&[Role::Title]).first().map(|line| (line.saturating_sub(TEST_LINES), *line)));
+        // A report that lists its findings may have no sign of failure at its top.
+        spans.push((self.first, self.first + START_LINES));
         spans.push(((self.log.lines() + 1).saturating_sub(END_LINES), u64::MAX));
         spans.sort_unstable();
         spans.dedup_by(|next, span| {
@@ -237,9 +185,10 @@ impl<'a> Reading<'a> {
             selection.lead_from(at);
             suspects.iter_mut().filter(|it| it.failure.head.id.0 < at).for_each(|it| it.weight *= 0.85);
         }
-        let is_short = self.is_all_in_sight() && self.end.len() <= 12 && self.least_worth < FAILURE_WORTH;
+        let has_chatter = suspects.iter().any(Suspect::is_sure) && self.end.iter().any(Entry::is_chatter);
+        let is_short = self.is_all_in_sight() && self.end.len() <= 12 && !has_chatter;
         if !(is_short && selection.take_all(&self.end)) {
-            selection.offer_ranked(&rank(&suspects, &passages, self.budget), self.least_worth);
+            selection.offer_ranked(&rank(&suspects, &passages, self.budget), CONTEXT_WORTH);
             passages.iter().for_each(|passage| selection.close_gaps(passage));
         }
         selection

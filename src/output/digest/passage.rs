@@ -6,7 +6,7 @@ use super::context::{Context, look_back};
 use super::line::{Prefix, Role, leading_source, role_of, shape_of};
 use crate::log::Log;
 use crate::output::json::message_of;
-use crate::output::signs::{LOOSE, MARGIN, OPENING, PLACE, Sign, VALUE};
+use crate::output::signs::{CHATTER, LOOSE, MARGIN, OPENING, PLACE, SERVING, Sign, VALUE};
 use crate::output::{Row, count_of, cut, rows_from};
 
 /// A line of JSON is read whole up to this.
@@ -72,6 +72,15 @@ impl Entry {
     /// It says in so many words that something failed.
     pub fn is_strong(&self) -> bool {
         matches!(self.role, Role::Cause | Role::Title | Role::Tally | Role::Wrapper)
+    }
+
+    /// A program logged it in passing. A request is more than that, since it may have led to an error.
+    pub fn is_chatter(&self) -> bool {
+        self.role == Role::Noise && !self.is_place && self.is(&CHATTER) && !self.is(&SERVING)
+    }
+
+    pub fn has_words(&self) -> bool {
+        self.gist().contains(char::is_alphanumeric)
     }
 
     pub fn is_routine(&self) -> bool {
@@ -152,7 +161,8 @@ pub fn read_passage(log: &Log, first: u64, last: u64, line_bytes: usize) -> Vec<
         };
         let (tag, margin) = MARGIN.groups(entry.body()).next().map_or((0, 0), |(space, end)| (end - space.len(), end));
         entry.indent = entry.body()[tag..margin].chars().map(|space| if space == '\t' { 4 } else { 1 }).sum();
-        (entry.margin_bytes, entry.is_place, entry.is_value) = (margin, entry.is(&PLACE), entry.is(&VALUE));
+        entry.margin_bytes = margin;
+        (entry.is_place, entry.is_value) = (entry.is(&PLACE), VALUE.is_in(entry.gist()));
         if entry.role == Role::Passing {
             let name = OPENING.groups(entry.body()).next().map(|(name, _)| name.to_owned());
             entry.opens = name;

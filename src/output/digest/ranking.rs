@@ -3,24 +3,40 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::failure::fading;
-use super::line::{Role, shape_of};
+use super::insurance::insurance;
+use super::line::{Role, shape_of, test_name};
 use super::passage::Entry;
 use super::selection::USUAL_BYTES;
 use super::suspects::Suspect;
-use crate::output::signs::{CALL, LIBRARY, STRICT, TALLY};
+use crate::output::signs::{CALL, LIBRARY, SUMMARY, TALLY};
 
 /// Lines that begin alike are items of one list.
 const OPENING_CHARS: usize = 6;
+/// Beside a sure cause, what a program logs in passing must be worth more than this.
+const CHATTER_WORTH: f32 = 0.7;
+/// How far apart the counts of one tally may stand.
+const TALLY_LINES: u64 = 4;
 
-type Offers<'a> = Vec<(f32, &'a Entry)>;
+pub type Offers<'a> = Vec<(f32, &'a Entry)>;
 
 /// The worthiest first.
 pub fn rank<'a>(suspects: &[Suspect<'a>], passages: &'a [Vec<Entry>], budget: usize) -> Offers<'a> {
     let (mut offers, echoes) = of_failures(suspects, budget);
-    let is_tally =
-        |entry: &&Entry| !entry.is_filler() && !matches!(entry.role, Role::Warning | Role::Noise) && entry.is(&TALLY);
-    offers.extend(fading(0.9, 0.8, passages.iter().flatten().rev().filter(is_tally).take(5)));
-    offers.extend(passages.last().into_iter().flat_map(|end| of_end(end, suspects)));
+    // A report that is printed again at the end adds nothing.
+    let is_told = |(worth, entry): &&(f32, &Entry)| *worth >= 0.6 || !entry.has_words();
+    let told: HashMap<&str, _> =
+        offers.iter().rev().filter(is_told).map(|(_, entry)| (entry.gist(), entry.id)).collect();
+    let is_repeat = |entry: &&Entry| entry.indent > 0 && told.get(entry.gist()).is_some_and(|id| *id != entry.id);
+    let mut end: Offers = passages.last().map(|end| of_end(end, suspects)).unwrap_or_default();
+    let is_test_run = suspects.iter().any(|it| it.is_certain() && it.failure.title.is_some());
+    let repeated_to = end.iter().map(|(_, entry)| *entry).filter(is_repeat).map(|entry| entry.id).max();
+    end.retain(|(_, entry)| !is_test_run || Some(entry.id) > repeated_to);
+    offers.extend(end);
+    offers.extend(of_tallies(passages));
+    offers.extend(insurance(suspects, passages));
+    if suspects.iter().any(Suspect::is_sure) {
+        offers.retain(|(worth, entry)| *worth > CHATTER_WORTH || !entry.is_chatter());
+    }
     offers.retain(|(_, entry)| !echoes.contains(&entry.id));
     without_repeats(offers)
 }
@@ -38,9 +54,13 @@ fn of_failures<'a>(suspects: &[Suspect<'a>], budget: usize) -> (Offers<'a>, Hash
     let (mut offers, mut echoes) = (Vec::new(), HashSet::new());
     let (mut kinds, mut details, mut names) = (HashMap::new(), HashSet::new(), HashSet::new());
     let (mut distinct, mut titles) = (Vec::new(), 0.0);
-    for Suspect { weight, failure } in order {
+    for Suspect { weight, failure, .. } in order {
         let head = failure.head;
-        if let Some(title) = failure.title.filter(|title| names.insert(name_key(title.body()))) {
+        let is_heading = |title: &Entry| failure.reason.is_empty() && title.body().ends_with(':');
+        if failure.title.is_some_and(is_heading) {
+            continue;
+        }
+        if let Some(title) = failure.title.filter(|title| names.insert(test_name(title.body()))) {
             offers.push((weight.max(0.85) * 0.8 / (1.0 + titles / 40.0), title));
             titles += step;
         }
@@ -65,6 +85,22 @@ fn of_failures<'a>(suspects: &[Suspect<'a>], budget: usize) -> (Offers<'a>, Hash
     (offers, echoes)
 }
 
+/// The last counts of failures, and beside the very last, those of what passed.
+fn of_tallies(passages: &[Vec<Entry>]) -> Offers<'_> {
+    let counts = || {
+        passages.iter().flatten().rev().filter(|it| !it.is_filler() && !matches!(it.role, Role::Warning | Role::Noise))
+    };
+    let mut offers: Offers = fading(0.9, 0.8, counts().filter(|entry| entry.is(&TALLY)).take(5)).collect();
+    if let Some(line) = offers.first().map(|(_, last)| last.id.0) {
+        offers.extend(fading(
+            0.8,
+            0.95,
+            counts().filter(|it| it.id.0.abs_diff(line) <= TALLY_LINES && it.is(&SUMMARY)),
+        ));
+    }
+    offers
+}
+
 /// The log's last lines, and more of them the less is known.
 fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
     let said = || end.iter().rev().filter(|entry| !entry.is_filler() && !entry.is_routine());
@@ -75,9 +111,6 @@ fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
     let trust = if has_cleanup { 0.45 } else { 1.0 };
     let mut offers: Offers = fading(0.85 * trust, 0.72, words().take(8)).collect();
     offers.extend(fading(0.8, 1.0, end.last().filter(|last| last.role != Role::Detail || suspects.is_empty())));
-    if words().take(10).any(|entry| entry.is(&STRICT)) {
-        offers.extend(fading(0.85, 0.97, end.iter().filter(|entry| entry.role == Role::Warning)));
-    }
     if !suspects.iter().any(Suspect::is_sure) {
         offers.extend(fading(0.7 * trust, 0.965, said()));
     }
@@ -123,10 +156,4 @@ fn without_repeats(offers: Offers) -> Offers {
     }
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked
-}
-
-/// The same wherever a runner names one test: as it goes, and in its report.
-fn name_key(title: &str) -> String {
-    let words = title.split(|character: char| !character.is_alphanumeric());
-    words.filter(|word| !["", "FAIL", "FAILED", "ms"].contains(word)).collect()
 }

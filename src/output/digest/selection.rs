@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::line::Role;
 use super::passage::Entry;
 
 const EARLIER: &str = "[Earlier, before it ran on:]";
 /// How much more a line must be worth in a full digest than in an empty one. A small one is never full.
-const RISE: f32 = 0.28;
+const RISE: f32 = 0.18;
 pub const USUAL_BYTES: usize = 4096;
 /// How much is shown of a line of at least that worth, and of any other.
 const LINE_BYTES: [(f32, usize); 2] = [(0.7, 700), (0.45, 360)];
@@ -89,7 +90,7 @@ impl Selection {
         for three in passage.windows(3) {
             let is_between =
                 [&three[0], &three[2]].iter().all(|it| self.taken.contains_key(&it.id) && it.source == three[1].source);
-            if is_between && three[1].cost(true) <= GAP_BYTES {
+            if is_between && three[1].role != Role::Step && three[1].cost(true) <= GAP_BYTES {
                 self.offer([&three[1]], usize::MAX);
             }
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::failure::Failure;
 use super::line::Role;
 use super::passage::{Entry, streams_of};
-use crate::output::signs::{BELOW, CALL, SUCCESS, SURE};
+use crate::output::signs::{BELOW, CALL, FRAME, SUCCESS, SURE};
 
 /// An error this many lines before the run's word of failure is half as likely to have caused it.
 const NEAR_LINES: f32 = 30.0;
@@ -14,6 +14,7 @@ const LATE_LINES: f32 = 500.0;
 const CALM_LINES: f32 = 120.0;
 /// How far before a runner's word of failure the step's own error is looked for.
 const STEP_LINES: usize = 40;
+const BURST_LINES: u64 = 20;
 /// Of each passage, at either end.
 const MAX_FAILURES: usize = 150;
 
@@ -21,11 +22,17 @@ const MAX_FAILURES: usize = 150;
 pub struct Suspect<'a> {
     pub weight: f32,
     pub failure: Failure<'a>,
+    /// It has a test, a place or a wording that leaves no doubt of what it is.
+    is_specific: bool,
 }
 
 impl Suspect<'_> {
     pub fn is_sure(&self) -> bool {
         self.weight > 0.85 && !is_verdict(self.failure.head)
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.is_sure() && self.is_specific
     }
 }
 
@@ -85,14 +92,31 @@ pub fn suspects(passages: &[Vec<Entry>], lines: u64) -> Vec<Suspect<'_>> {
                 Role::Cause => 0.55 + 0.45 * near,
                 Role::Logged => 0.3 + 0.55 * near,
                 _ if failure.title.is_some() => 0.6,
-                _ if is_located(&rows, at) || rows.get(at + 1).is_some_and(|next| next.is(&CALL)) => 0.5 + 0.3 * near,
+                _ if has_form_of_error(&rows, at) => 0.5 + 0.3 * near,
                 _ => 0.2 + 0.55 * near,
             };
-            suspects.push(Suspect { weight: if failure.is_remote() { weight * 0.9 } else { weight }, failure });
+            let is_specific = (failure.title.is_some() && !failure.reason.is_empty())
+                || is_located(&rows, at)
+                || head.is(&SURE)
+                || failure.parts.iter().any(|(worth, row)| *worth >= 0.8 && row.is(&FRAME));
+            let weight = if failure.is_remote() { weight * 0.9 } else { weight };
+            suspects.push(Suspect { weight, failure, is_specific });
         }
     }
     suspects.sort_by_key(|suspect| suspect.failure.head.id);
+    favour_first_of_bursts(&mut suspects);
     suspects
+}
+
+/// Of errors that come close together, the last stands nearest to the end, but the first may have caused the others.
+fn favour_first_of_bursts(suspects: &mut [Suspect]) {
+    let mut errors: Vec<_> =
+        suspects.iter_mut().filter(|it| it.failure.head.role == Role::Cause || it.is_specific).collect();
+    let is_close = |a: &Entry, b: &Entry| a.source == b.source && b.id.0 - a.id.0 <= BURST_LINES;
+    for burst in errors.chunk_by_mut(|a, b| is_close(a.failure.head, b.failure.head)) {
+        let best = burst.iter().map(|it| it.weight).fold(0.0, f32::max);
+        burst[0].weight = burst[0].weight.max(best.min(0.85));
+    }
 }
 
 /// The rows that may signal a failure, last first.
@@ -105,7 +129,7 @@ fn signals(rows: &[&Entry], lines: u64) -> Vec<(usize, Sequel)> {
             // It counts failures that no line before it has named.
             Role::Tally => !rows[..at].iter().rev().take(4 * STEP_LINES).any(|row| row.is_strong()),
             Role::Logged => !row.is_routine(),
-            Role::Hint => !row.is_routine() && sequel.lines < 10.0 * NEAR_LINES,
+            Role::Hint => !row.is_routine() && (sequel.lines < 10.0 * NEAR_LINES || has_form_of_error(rows, at)),
             _ => false,
         };
         signals.extend(is_signal.then_some((at, sequel)));
@@ -126,6 +150,10 @@ fn is_verdict(row: &Entry) -> bool {
 fn is_located(rows: &[&Entry], at: usize) -> bool {
     let is_its_place = |next: &&Entry| next.is_place && next.indent > rows[at].indent && !next.is(&CALL);
     rows[at].is_place || rows[at].is(&BELOW) || rows.get(at + 1).is_some_and(is_its_place)
+}
+
+fn has_form_of_error(rows: &[&Entry], at: usize) -> bool {
+    is_located(rows, at) || rows.get(at + 1).is_some_and(|next| next.is(&CALL))
 }
 
 fn test_that_logged<'a>(rows: &[&'a Entry], at: usize) -> Option<&'a str> {

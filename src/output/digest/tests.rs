@@ -310,6 +310,120 @@ fn more_room_goes_to_more_failures_and_not_to_padding() {
     assert!(shown(1, 8192).len() < 500, "{}", shown(1, 8192));
 }
 
+fn build_with_warnings() -> String {
+    lines(40, |at| {
+        let file = format!("{}.c", word(at));
+        format!(
+            "cc -Werror=implicit-function-declaration -c {file}\n{file}: In function 'run':\n\
+             {file}:1:9: warning: unused parameter 'x' [-Wunused-parameter]\n    1 | int run(int x) {{\n      |         ^"
+        )
+    })
+}
+
+#[test]
+fn warnings_are_shown_only_if_they_are_what_failed_the_build() {
+    let end = "cc1: some warnings being treated as errors\nmake: *** [Makefile:4: z.o] Error 1\n";
+    let text = failed(&format!("{}z.c:2:3: error: implicit declaration of 'go'\n{end}", build_with_warnings()));
+    assert!(text.starts_with("201: z.c:2:3: error") && text.lines().count() == 3, "{text}");
+
+    let chatter = lines(60, |at| format!("stored {}", word(at)));
+    let text =
+        failed(&format!("{chatter}Shop.hs:4:1: Warning:\n    no method total\nStopped due to -Werror\n{chatter}"));
+    assert!(text.contains("Shop.hs:4:1") && text.contains("no method total"), "{text}");
+}
+
+#[test]
+fn a_build_that_passed_gives_its_last_word_and_only_the_count_of_its_warnings() {
+    let objects: String = (0..80).map(|at| format!(" {}.o", word(at))).collect();
+    let text = within(&format!("{}cc -o app{objects}\n", build_with_warnings()), Verdict::Fine, 4096);
+    assert!(text.starts_with("201: cc -o app") && text.ends_with("\n[40 warnings]") && text.len() < 150, "{text}");
+
+    let warnings = lines(40, |at| format!("▲ [WARNING] {} is large\n  Split it up.", word(at)));
+    assert_eq!(within(&format!("Wrote site\n{warnings}"), Verdict::Fine, 4096), "1: Wrote site\n[40 warnings]");
+}
+
+/// A runner that prints each failure as it goes, and again at the end.
+fn spec_run(failures: &[&str]) -> String {
+    let report = |(at, name): (usize, &&str)| {
+        format!(
+            "✖ {name} (1.5ms)\n  AssertionError [ERR_ASSERTION]: Values differ:\n\n  {at} !== 9\n\n      \
+             at check (/app/a.test.js:{at}:4) {{\n    generatedMessage: true,\n    operator: 'strictEqual'\n  }}\n"
+        )
+    };
+    let reports: String = failures.iter().enumerate().map(report).collect();
+    let (passes, count) = (lines(20, |at| format!("✔ adds {at} (0.1ms)")), failures.len());
+    let counts = format!(
+        "ℹ tests {}\nℹ suites 0\nℹ pass 20\nℹ fail {count}\nℹ cancelled 0\nℹ skipped 0\nℹ todo 0\nℹ duration_ms 9\n",
+        count + 20
+    );
+    let again =
+        if count > 0 { format!("✖ failing tests:\n{}", reports.replace("1.5ms", "2ms")) } else { String::new() };
+    format!("{reports}{passes}{counts}{again}")
+}
+
+#[test]
+fn a_test_run_gives_its_counts_without_the_empty_ones() {
+    let (pass, fail) = (within(&spec_run(&[]), Verdict::Fine, 4096), failed(&spec_run(&["rounds"])));
+    assert!(pass.contains("tests 20") && pass.contains("pass 20"), "{pass}");
+    assert!(["tests 21", "pass 20", "fail 1", "0 !== 9"].iter().all(|it| fail.matches(it).count() == 1), "{fail}");
+    for part in ["warning", "suites", "cancelled", "skipped", "todo", "generatedMessage", "operator"] {
+        assert!(!pass.contains(part) && !fail.contains(part), "{pass}\n{fail}");
+    }
+    let build = within(&lines(20, |at| format!("   Compiling {}", word(at))), Verdict::Fine, 4096);
+    assert!(build.ends_with("[0 warnings]"), "{build}");
+}
+
+fn dropped_by_tail(log: &str, count: usize) -> Option<String> {
+    let all: Vec<&str> = log.lines().collect();
+    unseen_failures(&log_of(log.as_bytes()), &all[all.len() - count..].join("\n"), 4000).map(|it| it.text)
+}
+
+#[test]
+fn a_failure_that_tail_showed_in_another_form_is_not_added() {
+    let log = spec_run(&["rounds", "rounds down"]);
+    assert_eq!(dropped_by_tail(&log, 18), None);
+    let text = dropped_by_tail(&log, 9).unwrap();
+    assert!(text.contains("✖ rounds (") && text.contains("0 !== 9"), "{text}");
+    assert!(!text.contains("rounds down") && !text.contains("1 !== 9"), "{text}");
+
+    let log = "t.py::test_sum FAILED [ 50%]\nt.py::test_ok PASSED [100%]\n____ test_sum ____\n>   assert f() == 2\n\
+               E   assert 1 == 2\nt.py:3: AssertionError\nFAILED t.py::test_sum - assert 1 == 2\n1 failed, 1 passed\n";
+    assert_eq!(dropped_by_tail(log, 2), None);
+    assert!(dropped_by_tail(log, 1).unwrap().contains("assert 1 == 2"));
+}
+
+#[test]
+fn a_message_is_added_if_tail_showed_only_its_tests_name() {
+    let log = "test cart::sums ... FAILED\n\nfailures:\n\n---- cart::sums stdout ----\n\
+               thread 'cart::sums' panicked at src/cart.rs:4:9:\nthe cart is empty\n\nfailures:\n    cart::sums\n\n\
+               test result: FAILED. 0 passed; 1 failed\n";
+    assert!(dropped_by_tail(log, 4).unwrap().contains("the cart is empty"));
+    assert_eq!(dropped_by_tail(log, 7), None);
+}
+
+#[test]
+fn what_a_server_logs_in_passing_is_left_out_beside_a_sure_cause() {
+    let info = "INFO:     Shutting down\nINFO:     Waiting for the app.\nINFO:     Finished process [8]\n";
+    let traceback =
+        "Traceback (most recent call last):\n  File \"/app/main.py\", line 3, in <module>\nNameError: no Api\n";
+    let text = within(&format!("{info}{traceback}"), Verdict::Failed, 2000);
+    assert!(text.starts_with("4: Traceback") && text.ends_with("no Api"), "{text}");
+    assert!(within(info, Verdict::Failed, 2000).contains("Shutting down"));
+}
+
+#[test]
+fn a_long_list_of_findings_is_shown_from_its_top_whatever_its_words() {
+    let rows: [fn(usize) -> String; 3] = [
+        |at| format!("src/Cart.php:{at}:Method {} gives too much", word(at)),
+        |at| format!("  {at}    Method {} gives too much", word(at)),
+        |at| format!(" {at} | ERROR | Method {} gives too much", word(at)),
+    ];
+    for row in rows {
+        let text = within(&format!("In src/Cart.php\n{}Took 3s\n", lines(900, row)), Verdict::Failed, 1000);
+        assert!(text.contains("Method k gives") && text.contains("src/Cart.php"), "{text}");
+    }
+}
+
 #[test]
 fn repeats_collapse() {
     let log = log_of(format!("{}end\n", "retrying\n".repeat(300)).as_bytes());
