@@ -382,6 +382,7 @@ fn dropped_by_tail(log: &str, count: usize) -> Option<String> {
 fn a_failure_that_tail_showed_in_another_form_is_not_added() {
     let log = spec_run(&["rounds", "rounds down"]);
     assert_eq!(dropped_by_tail(&log, 18), None);
+    assert_eq!(dropped_by_tail(&format!("Error: a mock declined\n✔ logs it\n{log}"), 18), None);
     let text = dropped_by_tail(&log, 9).unwrap();
     assert!(text.contains("✖ rounds (") && text.contains("0 !== 9"), "{text}");
     assert!(!text.contains("rounds down") && !text.contains("1 !== 9"), "{text}");
@@ -422,6 +423,19 @@ fn a_long_list_of_findings_is_shown_from_its_top_whatever_its_words() {
         let text = within(&format!("In src/Cart.php\n{}Took 3s\n", lines(900, row)), Verdict::Failed, 1000);
         assert!(text.contains("Method k gives") && text.contains("src/Cart.php"), "{text}");
     }
+}
+
+#[test]
+fn a_message_above_its_place_is_found_in_any_language() {
+    let steps = lines(200, |at| format!("packed {}", word(at)));
+    let text = failed(&format!("{steps}Fehler: kein solcher Typ\n  --> src/a.rs:3:1\n{steps}"));
+    assert!(text.contains("kein solcher Typ") && text.contains("a.rs:3:1"), "{text}");
+}
+
+#[test]
+fn a_tally_is_known_by_following_the_last_test() {
+    let (passes, cleanup) = (lines(20, |at| format!("✓ adds {at}")), lines(40, |at| format!("sent {}", word(at))));
+    assert!(within(&format!("{passes}20 bestanden\n{cleanup}"), Verdict::Fine, 4096).contains("20 bestanden"));
 }
 
 #[test]

@@ -25,6 +25,10 @@ pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
     let mut suspects = suspects(&passages, log.lines());
     let is_failure = |failure: &Failure| matches!(failure.head.role, Role::Cause | Role::Title);
     let names_none = !suspects.iter().any(|it| is_failure(&it.failure));
+    // Where tests have failed, an error outside them is likely one that a passing test logged.
+    if suspects.iter().any(|it| it.failure.title.is_some() && it.is_certain()) {
+        suspects.retain(|it| it.failure.title.is_some() || it.is_certain());
+    }
     suspects.retain(|it| (is_failure(&it.failure) || it.failure.title.is_none()) && !seen.has_failure(&it.failure));
 
     let failures = || suspects.iter().map(|it| &it.failure);
