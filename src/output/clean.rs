@@ -64,7 +64,9 @@ fn strip_colours_into(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
 
 fn emulate(raw: &[u8]) -> String {
     let mut line = TerminalLine { width: MAX_COLUMN.min(raw.len() * MAX_STRETCH), ..TerminalLine::default() };
-    vte::Parser::<1024>::new_with_size().advance(&mut line, String::from_utf8_lossy(raw).as_bytes());
+    // Some CI systems end their own sequences with a bell, which the parser takes only for the end of a title.
+    let raw = String::from_utf8_lossy(raw).replace("\x1b_", "\x1b]");
+    vte::Parser::<1024>::new_with_size().advance(&mut line, raw.as_bytes());
     let mut text: String = line.cells.into_iter().collect();
     if line.redrawn {
         // Spaces are how a redraw erases.
@@ -246,7 +248,8 @@ mod tests {
 
     #[test]
     fn a_line_is_what_a_terminal_would_leave() {
-        let cases: [(&[u8], &str); 14] = [
+        let cases: [(&[u8], &str); 15] = [
+            (b"\x1b_ci;t=17\x07Error: no\x1b_x\x1b\\ disk", "Error: no disk"),
             (b"\x1b[1;31merr\x1b[0mor\r", "error"),
             (b"\r\x1b[32m1/500\x1b[0m\r\x1b[32m500/500\x1b[0m", "500/500"),
             (b"abcdef\rXY", "XYcdef"),
