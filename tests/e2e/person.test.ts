@@ -80,7 +80,9 @@ test("!command behaves as in plain Pi until the key hands it off, and !!command 
   await terminal.sees(/^ *seen/m);
   gate.open();
   await terminal.sees(/j2 exited with code 1/);
-  await until(() => /j1 completed[\s\S]*2: done/.test(world.model.requests.at(-1).fresh));
+  await terminal.sees(/j1 exited with code 0/);
+  await terminal.prompt("three", "told");
+  assert.match(world.model.requests.at(-1).fresh, /j1 completed[\s\S]*2: done/);
   assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).body), /sec\W*ret/);
 });
 
