@@ -47,7 +47,7 @@ export function registerCommand(
     getArgumentCompletions: async (typed): Promise<AutocompleteItem[] | null> => {
       const offered = ((await completions?.(typed)) ?? []).filter(([value]) => value.startsWith(typed));
       // With a list open, Enter would pick from it rather than submit what is already complete.
-      if (offered.length === 0 || offered.some(([value]) => value === typed)) return null;
+      if (offered.length === 0 || offered.some(([value]) => value.trim() === typed)) return null;
       return offered.map(([value, about]) => ({ value, label: value.trim(), description: about }));
     },
     handler: (args, ctx) => attempt(hub, ctx, () => run(args.trim(), ctx), worksWhenOff?.(args.trim())),

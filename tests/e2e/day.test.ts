@@ -21,8 +21,9 @@ test("one command brings the stack up, parts of it break and come back, and the 
 
   terminal.type("/bg up w");
   await terminal.sees(/up worker[\s\S]*up web/);
-  terminal.press("C-u");
+  terminal.press("Escape");
   await terminal.loses(/up worker/);
+  terminal.press("C-u");
   terminal.enter("/bg up");
   await terminal.sees(allUp(1));
   await terminal.sees(/^bg 3 running/m);

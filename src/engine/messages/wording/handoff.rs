@@ -235,7 +235,7 @@ pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
         (Policy::Silent, Some(watch)) => format!("Only {watch} tells you when one ends."),
     };
     let order = (tools.restart.is_some() && tools.stop.is_some()).then_some(
-        " A message's calls run in order, bash calls side by side, so one message can edit, bg_run a server, check it and bg_kill it.",
+        " In a message, bash calls run side by side but wait for earlier edits, reloads and bg_ calls: one can edit, bg_run a server, check it and bg_kill it.",
     );
     Some(format!("[bg-handoff] {rule} {ending} Never add &, sleep or poll.{}", order.unwrap_or_default()))
 }
