@@ -34,13 +34,14 @@ export function isLive(job: JobView): boolean {
   return !job.endedAt || job.lingering;
 }
 
-export function runningFirst(jobs: JobView[]): JobView[] {
-  return jobs.toSorted((a, b) => Number(isLive(b)) - Number(isLive(a)));
+/** What needs attention, then what runs, then the rest. Jobs of one rank keep their order. */
+export function byRank(jobs: JobView[]): JobView[] {
+  return jobs.toSorted((a, b) => a.rank - b.rank);
 }
 
+/** At length, where there is more room than a column's. */
 export function stateOf(job: JobView): string {
-  const state = job.status === "queued" && job.after ? `queued after ${job.after}` : job.status;
-  return `${job.outcome ?? state}${job.lingering ? ", leftovers running" : ""}`;
+  return `${job.outcome ?? job.stateWords}${job.lingering ? ", leftovers running" : ""}`;
 }
 
 /** It ended badly, and nobody had stopped it. */

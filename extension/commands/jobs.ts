@@ -7,7 +7,7 @@ import type { Controls } from "../ui/screen.ts";
 import { showJobs } from "../ui/show.ts";
 import { serviceVerbs } from "./services.ts";
 import { overrideSetting } from "./settings.ts";
-import { attempt, type Command, findJob, registerCommand } from "./shared.ts";
+import { attempt, type Command, findJob, findJobs, lasting, registerCommand } from "./shared.ts";
 
 const OPTIONS: [string, string][] = [
   ["--name ", "give it a name"],
@@ -20,7 +20,8 @@ const OPTIONS: [string, string][] = [
 
 export function registerJobCommands(services: Services, controls: Controls): void {
   const { hub } = services;
-  const show = (ctx: ExtensionContext, log?: JobView): Promise<string | undefined> => showJobs(hub, controls, ctx, log);
+  const show = (ctx: ExtensionContext, logs?: JobView[]): Promise<string | undefined> =>
+    showJobs(hub, controls, ctx, logs);
   const choices = (jobs: JobView[]): [string, string][] =>
     jobs.flatMap((job): [string, string][] => [
       [job.id, job.label],
@@ -33,7 +34,7 @@ export function registerJobCommands(services: Services, controls: Controls): voi
     description: "Stop a background job",
     completions: () => [...choices(live()), ["all", "every running job of this Pi"]],
     run: async (id, ctx) => {
-      const jobs = id === "all" ? live().filter((job) => job.ours) : [await toChange(id, "/kill <id|all>")];
+      const jobs = id === "all" ? live().filter((job) => job.ours) : await findJobs(hub, id, "/kill <id|all>", true);
       if (jobs.length === 0) return "No job is running.";
       const getsRow = jobs.map(
         (job) => ctx.mode === "tui" && !job.endedAt && hub.isOnBranch(job) && hub.policyOf(job) !== "silent",
@@ -42,14 +43,42 @@ export function registerJobCommands(services: Services, controls: Controls): voi
       return replies.flatMap((reply, at) => (getsRow[at] ? reply.warnings : reply.telling.text)).join("\n");
     },
   };
+  const logs: Command = {
+    description: "Open a background job's log, or those of several merged",
+    completions: (typed) => {
+      const before = typed.slice(0, typed.lastIndexOf(" ") + 1);
+      const all = choices(hub.jobList());
+      return before && before !== typed
+        ? [...all, ...all.map(([id, about]): [string, string] => [before + id, about])]
+        : all;
+    },
+    run: async (args, ctx) => {
+      const usage = "/logs <id>… or /logs <id> <maxBytes>";
+      const isName = hub.jobList().some((job) => job.name === args);
+      const [, id = args, bytes] = (!isName && /^(.+?)\s+(\d{1,9})$/.exec(args)) || [];
+      if (!bytes) return show(ctx, await findJobs(hub, args, usage));
+      const job = await findJob(hub, id, usage);
+      const { text } = await hub.request(
+        "slice",
+        { job: job.id, bytes: Number(bytes), fromEnd: true },
+        { forPerson: true },
+      );
+      return `${text.trimEnd()}\n[Full output: ${job.logPath}]`;
+    },
+  };
+  const list: Command = { description: "Show background jobs", run: (_args, ctx) => show(ctx) };
   const verbs = new Map<string, Command>(
     Object.entries<Command>({
       ...serviceVerbs(hub, controls),
       kill,
+      stop: kill,
+      logs,
+      list,
+      ls: list,
       restart: {
         description: "Stop a job and start it again",
         completions: () => choices(hub.jobList()),
-        run: async (id, ctx) => controls.restart(await toChange(id, "/bg restart <job>"), ctx),
+        run: async (id, ctx) => lasting(hub, await controls.restart(await toChange(id, "/bg restart <job>"), ctx)),
       },
       detach: {
         description: "Let a job outlive Pi",
@@ -68,14 +97,13 @@ export function registerJobCommands(services: Services, controls: Controls): voi
   );
   const verbOf = (args: string): [string, Command | undefined] => {
     const [word = ""] = args.split(/\s/, 1);
-    return [word, verbs.get(word)];
+    // With arguments, `ls` is the shell's.
+    return [word, verbs.get(word) === list && args.trim() !== word ? undefined : verbs.get(word)];
   };
 
-  for (const name of ["jobs", "tasks", "bg-tasks"]) {
-    registerCommand(hub, name, { description: "Show background jobs", run: (_args, ctx) => show(ctx) });
-  }
+  for (const name of ["jobs", "tasks", "bg-tasks"]) registerCommand(hub, name, list);
   registerCommand(hub, "bg", {
-    description: "Show jobs, start one (/bg <command>), restart, detach or kill one, or bring services up or down",
+    description: "Show jobs, start one (/bg <command>), stop, restart, detach or read one, or bring services up or down",
     completions: async (typed) => {
       const [word, verb] = verbOf(typed);
       const offered = verb && typed !== word && ((await verb.completions?.(typed.slice(word.length + 1))) ?? []);
@@ -86,29 +114,14 @@ export function registerJobCommands(services: Services, controls: Controls): voi
       ]);
       return typed ? [...named, ...OPTIONS] : [];
     },
-    run: (args, ctx) => {
+    run: async (args, ctx) => {
       const [word, verb] = verbOf(args);
       if (verb) return verb.run(args.slice(word.length).trim(), ctx);
-      return args ? controls.start(args, ctx) : show(ctx);
+      return args ? lasting(hub, await controls.start(args, ctx)) : show(ctx);
     },
   });
   registerCommand(hub, "kill", kill);
-  registerCommand(hub, "logs", {
-    description: "Open a background job's log",
-    completions: () => choices(hub.jobList()),
-    run: async (args, ctx) => {
-      const isName = hub.jobList().some((job) => job.name === args);
-      const [, id = args, bytes] = (!isName && /^(.+?)\s+(\d{1,9})$/.exec(args)) || [];
-      const job = await findJob(hub, id, "/logs <id> [maxBytes]");
-      if (!bytes) return show(ctx, job);
-      const { text } = await hub.request(
-        "slice",
-        { job: job.id, bytes: Number(bytes), fromEnd: true },
-        { forPerson: true },
-      );
-      return `${text.trimEnd()}\n[Full output: ${job.logPath}]`;
-    },
-  });
+  registerCommand(hub, "logs", logs);
   registerCommand(hub, "bg-clear", {
     description: "Mark all ended jobs, and errors, as read",
     run: async () => {

@@ -2,6 +2,8 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
 import { type Hub, say } from "../hub/hub.ts";
+import { SAID, type Said } from "../session/ledger.ts";
+import { FORMAT } from "../session/results.ts";
 import { idAndName, messageOf } from "../text.ts";
 
 export interface Command {
@@ -35,6 +37,22 @@ export function findJob(hub: Hub, asked: string, usage: string, toChange = false
   if (asked) return hub.lookup(asked, { byPerson: true, toChange });
   const choices = hub.jobList().slice(0, 6).map(idAndName).join(", ");
   throw new Error(`Usage: ${usage}. ${choices ? `The jobs are: ${choices}.` : "There are no jobs."}`);
+}
+
+/** The job of that name, which may hold spaces, or else one for each word. */
+export async function findJobs(hub: Hub, asked: string, usage: string, toChange = false): Promise<JobView[]> {
+  await hub.request("survey", { jobs: [] });
+  const isName = hub.jobList().some((job) => job.name?.toLowerCase() === asked.toLowerCase());
+  const words = isName ? [asked] : asked.split(/\s+/);
+  const jobs = await Promise.all(words.map((word) => findJob(hub, word, usage, toChange)));
+  return jobs.filter((job, at) => jobs.findIndex(({ id }) => id === job.id) === at);
+}
+
+/** For an outcome that must stay on the screen, where Pi would put its next status line in that one's place. */
+export function lasting(hub: Hub, text: string): string | undefined {
+  if (hub.ctx?.mode !== "tui") return text;
+  hub.pi.appendEntry<Said>(SAID, { format: FORMAT, text });
+  return undefined;
 }
 
 export function registerCommand(

@@ -102,7 +102,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { job: JobId, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
  * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
@@ -227,7 +227,11 @@ export type FinishedWait = { seconds: number, reason?: string, job?: JobId, unti
  * Absent if the time ran out.
  */
 met?: Met, };
-export type ViewRequest = { job: JobId, 
+export type ViewRequest = { 
+/**
+ * The logs of several are merged, and their lines numbered as one log's.
+ */
+jobs: Array<JobId>, 
 /**
  * Absent for the end.
  */
@@ -259,6 +263,7 @@ export type ToldIncident = { key: string, name: string,
  * For the person.
  */
 summary: string, };
+export type Attention = "asking" | "broken" | "hung" | "error" | "failure";
 export type JobView = { id: JobId, key: string, 
 /**
  * The name, or else the command.
@@ -268,6 +273,14 @@ label: string, name: string | null, command: string, cwd: string, logPath: strin
  * The name of its monitor's state.
  */
 state: string, 
+/**
+ * Its state, or how it ended, for a column.
+ */
+stateWords: string, attention: Attention | null, 
+/**
+ * A list has the lowest first.
+ */
+rank: number, 
 /**
  * How it ended, in words.
  */
@@ -288,6 +301,10 @@ foreign: string | null, byPerson: boolean, hidden: boolean, tty: boolean, watche
  * The last line that has matched its `watch`.
  */
 lastMatch: number | null, after: JobId | null, 
+/**
+ * The job of which it is the restart.
+ */
+replaces: JobId | null, 
 /**
  * It is meant to run on, so its errors are looked for.
  */
@@ -421,9 +438,17 @@ export type View = {
  */
 rows: Array<[number, string]>, 
 /**
+ * In merged logs, the name of each row's job, in its colour.
+ */
+labels: Array<string>, 
+/**
  * Its column, if the rows are a screen's.
  */
-cursor: number | null, lines: number, bytes: number, };
+cursor: number | null, lines: number, 
+/**
+ * Of each log.
+ */
+bytes: Array<number>, };
 export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "ask", request: number, ticket: number, question: Question, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
 export type JobReport = { id: JobId, status: Status, state: string, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
 /**

@@ -13,6 +13,7 @@ export const SETTLED = "bg-told";
 export const WAIT = "bg-wait";
 export const OVERRIDE = "bg-setting";
 export const START = "bg-start";
+export const SAID = "bg-said";
 export const REMINDER = "bg-running";
 
 export interface ToldJob {
@@ -43,6 +44,12 @@ export interface AsideDetails {
   /** For the person. */
   lines: string[];
   receipts: Receipt[];
+}
+
+/** What the person was told of a start. */
+export interface Said {
+  format: number;
+  text: string;
 }
 
 /** Endings that need no notice, and waits that were called off. */

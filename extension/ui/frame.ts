@@ -14,6 +14,8 @@ export interface LogStyle {
   highlight?: string;
   /** Whether it is the last rows that must be there if not all fit. */
   fromEnd?: boolean;
+  /** If there are any, they stand before the lines in place of their numbers. */
+  labels?: string[] | undefined;
 }
 
 export class Frame {
@@ -43,6 +45,14 @@ export class Frame {
     return `${border(`${corners[0]}─`)}${start}${border(fill)}${end}${border(`─${corners[1]}`)}`;
   }
 
+  /** As many of the first keys as fit in the bottom border, with `more` after them if that is not all. */
+  fitting(hints: Hint[], more: Hint): Hint[] {
+    let shown = hints;
+    for (let count = hints.length - 1; count >= 0 && this.keys(shown).length > 1; count--)
+      shown = [...hints.slice(0, count), more];
+    return shown;
+  }
+
   /** The bottom border with the keys in it, and above it the rows of those that don't fit. */
   keys(hints: Hint[]): string[] {
     const lines = [""];
@@ -58,16 +68,18 @@ export class Frame {
 
   /** Exactly `height` rows of a log, each line behind its number, and the numbers of the lines that begin in them. */
   log(lines: [number, string][], height: number, style: LogStyle): { rows: string[]; numbers: number[] } {
-    const gutter = String(lines.at(-1)?.[0] ?? 0).length;
-    const all = lines.flatMap(([number, text]) =>
+    const heads = style.labels?.length ? style.labels : lines.map(([number]) => this.theme.fg("dim", String(number)));
+    const gutter = Math.max(0, ...heads.map(visibleWidth));
+    const all = lines.flatMap(([number, text], line) =>
       this.#pieces(text, Math.max(1, this.inner - gutter - 1), style).map((piece, at) => ({
         number: at === 0 ? number : undefined,
+        head: at === 0 ? (heads[line] ?? "") : "",
         piece,
       })),
     );
     const shown = style.fromEnd ? all.slice(-height) : all.slice(0, height);
-    const rows = shown.map(({ number, piece }) =>
-      this.row(`${this.theme.fg("dim", String(number ?? "").padStart(gutter))} ${piece}${RESET}`),
+    const rows = shown.map(({ head, piece }) =>
+      this.row(`${" ".repeat(gutter - visibleWidth(head))}${head} ${piece}${RESET}`),
     );
     const blank = Array<string>(height - rows.length).fill(this.row(""));
     return { rows: [...rows, ...blank], numbers: shown.flatMap(({ number }) => number ?? []) };

@@ -2,8 +2,8 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
-import { clock, hasFailed, runtimeOf, stateOf } from "../text.ts";
-import { jobMark } from "./rows.ts";
+import { clock, hasFailed, runtimeOf } from "../text.ts";
+import { jobMark, stateColour } from "./rows.ts";
 
 /** Less room than this is not worth a line of output. */
 const MIN_GIST_WIDTH = 12;
@@ -12,11 +12,21 @@ export const portsOf = (job: JobView): string =>
   [...new Set(job.urls.map((url) => url.slice(url.lastIndexOf(":"))))].join(" ");
 
 /** The widths that make the rows of these jobs line up. */
-export function columnsOf(jobs: JobView[], width: number): { id: number; label: number } {
+export function columnsOf(jobs: JobView[], width: number): { id: number; label: number; state: number } {
   const widest = (texts: string[]): number => Math.max(...texts.map(visibleWidth));
-  const label = Math.min(widest(jobs.map((job) => job.label)), Math.floor(width * 0.4));
-  return { id: widest(jobs.map((job) => job.id)), label };
+  const label = Math.min(widest(jobs.map((job) => job.label)), Math.floor(width * 0.3));
+  return { id: widest(jobs.map((job) => job.id)), label, state: widest(jobs.map((job) => job.stateWords)) };
 }
+
+/** Its mark, id, label and state. */
+export function rowHead(job: JobView, columns: Look["columns"], theme: Theme, isSelected = false): string {
+  const label = truncateToWidth(job.label, columns.label, "…", true);
+  const state = theme.fg(stateColour(job), job.stateWords.padEnd(columns.state));
+  return `${jobMark(job, theme)} ${job.id.padEnd(columns.id)} ${isSelected ? theme.bold(label) : label}  ${state}`;
+}
+
+/** Whether its line tells a cause, rather than its latest output. */
+export const showsCause = (job: JobView): boolean => job.state === "broken" || hasFailed(job);
 
 interface Look {
   gist: string | undefined;
@@ -25,12 +35,9 @@ interface Look {
 }
 
 export function jobRow(job: JobView, { gist, isSelected, columns }: Look, width: number, theme: Theme): string {
-  const left = `${jobMark(job, theme)} ${job.id.padEnd(columns.id)} `;
+  const left = rowHead(job, columns, theme, isSelected);
   const tags = [
     portsOf(job),
-    job.status === "queued" && stateOf(job),
-    job.state === "asking" && "waits for input",
-    ["broken", "hung", "silent"].includes(job.state) && job.state,
     !job.inSession && (job.foreign ?? "other session"),
     job.lingering && "leftovers",
     job.detached && job.foreign !== "command line" && "detached",
@@ -38,11 +45,8 @@ export function jobRow(job: JobView, { gist, isSelected, columns }: Look, width:
     job.endedAt && !job.seen && "new",
   ];
   const right = theme.fg("muted", ` ${[...tags.filter(Boolean), clock(runtimeOf(job))].join(" · ")}`);
-  const room = Math.max(1, width - visibleWidth(left + right));
-  const [line, gistRoom] = [job.error ?? gist, room - columns.label - 2];
-  const hasGist = line && gistRoom >= MIN_GIST_WIDTH;
-  const label = truncateToWidth(job.label, hasGist ? columns.label : room, "…", true);
-  const colour = job.error || hasFailed(job) ? "error" : "dim";
-  const middle = hasGist ? `  ${theme.fg(colour, truncateToWidth(line, gistRoom, "…", true))}` : "";
-  return `${left}${isSelected ? theme.bold(label) : label}${middle}${right}`;
+  const room = Math.max(0, width - visibleWidth(left + right));
+  const line = room >= MIN_GIST_WIDTH ? (job.error ?? gist) : undefined;
+  const colour = job.error || showsCause(job) ? "error" : "dim";
+  return `${left}${theme.fg(colour, truncateToWidth(line ? `  ${line}` : "", room, "…", true))}${right}`;
 }

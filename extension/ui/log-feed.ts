@@ -8,7 +8,7 @@ const REFRESH_MS = 250;
 /** The person waits for the echo of each key. */
 const SCREEN_REFRESH_MS = 30;
 
-/** The visible rows of one log, kept current. Only those rows are ever fetched. */
+/** The visible rows of one log, or of several merged, kept current. Only those rows are ever fetched. */
 export class LogFeed {
   /** Undefined until the first answer. */
   view: View | undefined;
@@ -17,7 +17,7 @@ export class LogFeed {
   first: number | undefined;
   readonly #hub: Hub;
   readonly #redraw: () => void;
-  #job: string | undefined;
+  #jobs: string[] = [];
   #height = 1;
   /** What `first` was when the view was asked for. */
   #viewFirst: number | undefined;
@@ -31,20 +31,24 @@ export class LogFeed {
   }
 
   /** Call at each draw. With `screen`, the rows are those of the job's terminal. */
-  show(job: string | undefined, height: number, screen = false): void {
-    if (job !== this.#job) [this.view, this.error, this.first] = [undefined, undefined, undefined];
-    [this.#job, this.#height] = [job, height];
-    const wanted = `${job} ${height} ${this.first} ${screen}`;
+  show(jobs: string[], height: number, screen = false): void {
+    if (String(jobs) !== String(this.#jobs)) [this.view, this.error, this.first] = [undefined, undefined, undefined];
+    [this.#jobs, this.#height] = [jobs, height];
+    const wanted = `${jobs} ${height} ${this.first} ${screen}`;
     if (wanted === this.#wanted) return;
     this.close();
     this.#wanted = wanted;
     this.#stop = new AbortController();
-    if (job) void this.#keepCurrent(job, screen, this.#stop.signal);
+    if (jobs.length > 0) void this.#keepCurrent(jobs, screen, this.#stop.signal);
   }
 
   /** The rows that fit, or a note in their place. */
-  draw(frame: Frame, style: Omit<LogStyle, "fromEnd">): string[] {
-    const { rows, numbers } = frame.log(this.view?.rows ?? [], this.#height, { ...style, fromEnd: !this.#viewFirst });
+  draw(frame: Frame, style: Omit<LogStyle, "fromEnd" | "labels">): string[] {
+    const { rows, numbers } = frame.log(this.view?.rows ?? [], this.#height, {
+      ...style,
+      labels: this.view?.labels,
+      fromEnd: !this.#viewFirst,
+    });
     this.#drawn = numbers;
     const note = this.error ?? (this.view?.rows.length === 0 && this.view.lines === 0 ? "No output." : undefined);
     return note ? rows.with(0, frame.row(frame.theme.fg("dim", oneLine(note)))) : rows;
@@ -77,19 +81,34 @@ export class LogFeed {
     this.#wanted = "";
   }
 
-  async #keepCurrent(job: string, screen: boolean, signal: AbortSignal): Promise<void> {
+  async #keepCurrent(jobs: string[], screen: boolean, signal: AbortSignal): Promise<void> {
     try {
       do {
         const { first } = this;
-        this.view = await this.#hub.request("view", { job, first, count: this.#height, screen }, { signal });
+        this.view = await this.#hub.request("view", { jobs, first, count: this.#height, screen }, { signal });
         this.#viewFirst = first;
         this.#redraw();
         await delay(screen ? SCREEN_REFRESH_MS : REFRESH_MS, undefined, { signal });
-      } while (await this.#hub.request("awaitOutput", { job, past: this.view.bytes }, { signal }));
+      } while (await this.#grows(jobs, this.view.bytes, signal));
     } catch (error) {
       if (signal.aborted) return;
       this.error = messageOf(error);
       this.#redraw();
+    }
+  }
+
+  /** Answers once any of the logs is longer, or none can grow. */
+  async #grows(jobs: string[], bytes: number[], stop: AbortSignal): Promise<boolean> {
+    const end = new AbortController();
+    const { promise: grown, resolve } = Promise.withResolvers<true>();
+    const answers = jobs.map(async (job, at) => {
+      const signal = AbortSignal.any([stop, end.signal]);
+      if (await this.#hub.request("awaitOutput", { job, past: bytes[at] ?? 0 }, { signal })) resolve(true);
+    });
+    try {
+      return await Promise.race([grown, Promise.all(answers).then(() => false)]);
+    } finally {
+      end.abort();
     }
   }
 }

@@ -1,12 +1,12 @@
-// The full log of one job, with follow, search and typing into the job.
+// The full log of one job or the merged logs of several, with follow, search and typing into a job.
 import { type KeyId, matchesKey } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
-import { clock, idAndName, runtimeOf, stateOf } from "../text.ts";
+import { byRank, clock, idAndName, runtimeOf, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { strokeOf } from "./keyboard.ts";
 import { LogFeed } from "./log-feed.ts";
 import type { Popup } from "./popup.ts";
-import { jobMark } from "./rows.ts";
+import { jobMark, stateColour } from "./rows.ts";
 import type { Screen } from "./screen.ts";
 
 const SIDESTEP = 16;
@@ -26,7 +26,7 @@ export class LogView implements Screen {
   fillsScreen = false;
   readonly #host: Popup;
   readonly #feed: LogFeed;
-  #job: JobView;
+  #jobs: JobView[];
   #query = "";
   #match: number | undefined;
   /** `undefined` wraps. */
@@ -34,29 +34,62 @@ export class LogView implements Screen {
   /** Present while keys go to the job. It resolves when the last one has arrived. */
   #keysSent: Promise<unknown> | undefined;
 
-  constructor(host: Popup, job: JobView) {
+  constructor(host: Popup, jobs: JobView[]) {
     this.#host = host;
-    this.#job = job;
+    this.#jobs = jobs;
     this.#feed = new LogFeed(host.hub, host.redraw);
   }
 
+  /** Absent in merged logs. */
+  get #only(): JobView | undefined {
+    return this.#jobs.length === 1 ? this.#jobs[0] : undefined;
+  }
+
+  /** Merged logs take in their jobs' restarts. */
+  #refresh(): void {
+    const { hub } = this.#host;
+    const jobs = this.#jobs.map((job) => hub.jobs.get(job.id) ?? job);
+    const has = (id: string | null): boolean => jobs.some((job) => job.id === id);
+    if (!this.#only) for (const job of hub.jobList().reverse()) if (has(job.replaces) && !has(job.id)) jobs.push(job);
+    this.#jobs = jobs;
+  }
+
+  /** Those that have not been cleared away, unless that is all. */
+  #ids(): string[] {
+    const ids = this.#jobs.map((job) => job.id);
+    const known = ids.filter((id) => this.#host.hub.jobs.has(id));
+    return known.length > 0 ? known : ids;
+  }
+
+  #title(frame: Frame): string {
+    const [{ theme }, feed, only] = [this.#host, this.#feed, this.#only];
+    const follows = feed.first === undefined && this.#jobs.some((job) => !job.endedAt);
+    const place = follows ? "following" : `${feed.bottom}/${feed.view?.lines ?? 0}`;
+    if (only) {
+      const state = theme.fg(stateColour(only), stateOf(only));
+      const title = `${jobMark(only, theme)} ${theme.bold(idAndName(only))} ${only.command}`;
+      return frame.rule("╭╮", title, state + theme.fg("muted", ` · ${clock(runtimeOf(only))} · ${place}`));
+    }
+    const latest = this.#jobs.filter((job) => !this.#jobs.some((other) => other.replaces === job.id));
+    const states = byRank(latest).map(
+      (job) => `${jobMark(job, theme)} ${theme.bold(job.name ?? job.id)} ${theme.fg(stateColour(job), job.stateWords)}`,
+    );
+    return frame.rule("╭╮", states.join("  "), theme.fg("muted", place));
+  }
+
   render(frame: Frame, height: number): string[] {
-    const { theme, hub } = this.#host;
-    this.#job = hub.jobs.get(this.#job.id) ?? this.#job;
-    const [job, feed] = [this.#job, this.#feed];
-    this.#host.markSeen([job]);
-    const keys: Hint[] = job.tty && !job.endedAt ? [["i", "type"], ...KEYS] : KEYS;
+    this.#refresh();
+    const [only, feed] = [this.#only, this.#feed];
+    this.#host.markSeen(this.#jobs);
+    const keys: Hint[] = only?.tty && !only.endedAt ? [["i", "type"], ...KEYS] : KEYS;
     const bottom = this.#keysSent
-      ? this.#host.bottom(frame, [], `Your keys go to ${job.id}. Esc ends that.`)
+      ? this.#host.bottom(frame, [], `Your keys go to ${only?.id}. Esc ends that.`)
       : this.#host.bottom(frame, keys);
-    feed.show(job.id, Math.max(1, height - 1 - bottom.length), Boolean(this.#keysSent) && !job.endedAt);
+    feed.show(this.#ids(), Math.max(1, height - 1 - bottom.length), Boolean(this.#keysSent) && !only?.endedAt);
     const cursor = feed.view?.cursor ?? undefined;
     const shift = cursor === undefined ? this.#shift : Math.max(0, cursor + CURSOR_MARGIN - frame.inner);
     const log = feed.draw(frame, { shift, highlight: cursor === undefined ? this.#query : "" });
-    const place = feed.first === undefined && !job.endedAt ? "following" : `${feed.bottom}/${feed.view?.lines ?? 0}`;
-    const title = `${jobMark(job, theme)} ${theme.bold(idAndName(job))} ${job.command}`;
-    const top = frame.rule("╭╮", title, theme.fg("muted", `${stateOf(job)} · ${clock(runtimeOf(job))} · ${place}`));
-    return [top, ...log, ...bottom];
+    return [this.#title(frame), ...log, ...bottom];
   }
 
   handleInput(data: string): void {
@@ -86,7 +119,8 @@ export class LogView implements Screen {
   }
 
   #beginTyping(): string | undefined {
-    const { id, tty, endedAt } = this.#job;
+    if (!this.#only) return "Open one job's log to type into it.";
+    const { id, tty, endedAt } = this.#only;
     if (endedAt) return `${id} has ended.`;
     if (!tty) return `${id} has no terminal. /bg --tty <command> starts a job with one.`;
     [this.#keysSent, this.#feed.first] = [Promise.resolve(), undefined];
@@ -96,7 +130,7 @@ export class LogView implements Screen {
   /** It stays in this mode after the job's end, or the rest of a password would be taken for commands. */
   #type(data: string): void {
     const { hub, act } = this.#host;
-    const sent = this.#keysSent?.then(() => hub.request("type", { job: this.#job.id, ...strokeOf(data) }));
+    const sent = this.#keysSent?.then(() => hub.request("type", { job: this.#only?.id ?? "", ...strokeOf(data) }));
     this.#keysSent = sent?.catch(() => {});
     act(async () => void (await sent));
   }
@@ -109,7 +143,7 @@ export class LogView implements Screen {
   async #find(backwards: boolean): Promise<string | undefined> {
     if (!this.#query) return undefined;
     const from = this.#match ?? this.#feed.top - 1;
-    const line = await this.#host.hub.request("find", { job: this.#job.id, text: this.#query, from, backwards });
+    const line = await this.#host.hub.request("find", { jobs: this.#ids(), text: this.#query, from, backwards });
     if (line === null) return `No match for ${this.#query}`;
     this.#match = line;
     this.#feed.first = Math.max(1, line - Math.floor(this.#feed.page / 3));

@@ -2,30 +2,32 @@
 import { copyToClipboard } from "@earendil-works/pi-coding-agent";
 import { Input, type KeyId, matchesKey, parseKey } from "@earendil-works/pi-tui";
 import type { JobView } from "../engine/protocol.ts";
-import { hasFailed, isLive, runningFirst, stateOf } from "../text.ts";
+import { isLive, messageOf, stateOf } from "../text.ts";
 import type { Frame, Hint } from "./frame.ts";
 import { columnsOf, jobRow } from "./job-row.ts";
 import { LogFeed } from "./log-feed.ts";
 import { LogView } from "./log-view.ts";
 import type { Popup } from "./popup.ts";
+import { Roster } from "./roster.ts";
 import type { Screen } from "./screen.ts";
 
 const MAX_PREVIEW_ROWS = 10;
+/** The most useful first, since a narrow screen shows only those. */
 const KEYS: Hint[] = [
-  ["↑↓", "select"],
-  ["⇧↑↓", "scroll"],
   ["⏎", "log"],
   ["tab", "mark"],
-  ["^F", "filter"],
-  ["^N", "new"],
-  ["^K", "stop"],
   ["^T", "restart"],
+  ["^K", "stop"],
+  ["^N", "new"],
+  ["^F", "filter"],
+  ["^R", "read"],
+  ["^S", "send"],
   ["^X", "detach"],
   ["^Y", "copy"],
   ["^P", "path"],
   ["^D", "remove"],
-  ["^R", "read"],
-  ["^S", "send"],
+  ["↑↓", "select"],
+  ["⇧↑↓", "scroll"],
 ];
 
 /** By the number that picks each. */
@@ -44,8 +46,8 @@ export class Manager implements Screen {
   readonly #search: Input;
   readonly #preview: LogFeed;
   readonly #marked = new Set<string>();
-  #selected: string | undefined;
-  #top = 0;
+  readonly #roster = new Roster();
+  #showsAllKeys = false;
   #filter = 0;
   /** Jobs that passed the filter when it was chosen. Under "unread", being shown would otherwise drop them. */
   #passed: JobView[] = [];
@@ -63,41 +65,36 @@ export class Manager implements Screen {
   #visible(): JobView[] {
     const words = this.#search.getValue().toLowerCase().split(/\s+/);
     const [name, passes] = FILTERS[this.#filter] ?? [];
-    return runningFirst(this.#host.hub.jobList()).filter((job) => {
+    return this.#roster.sorted(this.#host.hub.jobList()).filter((job) => {
       const text = `${job.id} ${job.label} ${job.command} ${job.cwd}`.toLowerCase();
       const isKept = name === "unread" && this.#passed.some(({ id }) => id === job.id);
       return (isKept || passes?.(job)) && words.every((word) => text.includes(word));
     });
   }
 
-  #current(jobs: JobView[]): JobView | undefined {
-    return jobs.find((job) => job.id === this.#selected) ?? jobs[0];
-  }
-
   render(frame: Frame, height: number): string[] {
     const { theme, hub } = this.#host;
     const jobs = this.#visible();
-    const current = this.#current(jobs);
-    this.#selected = current?.id;
+    const current = this.#roster.current(jobs);
     const filter = this.#filter > 0 ? `${FILTERS[this.#filter]?.[0]} · ` : "";
     const search = this.#search.render(Math.max(8, Math.min(40, frame.inner - 30)))[0]?.trimEnd();
     const count = theme.fg("muted", `${filter}${jobs.length}/${hub.jobs.size}`);
     const top = frame.rule("╭╮", `${theme.bold("Jobs")} ${search}`, count);
-    const bottom = this.#host.bottom(frame, KEYS, this.#question?.text);
+    const keys = this.#showsAllKeys ? KEYS : frame.fitting(KEYS, ["?", "keys"]);
+    const bottom = this.#host.bottom(frame, keys, this.#question?.text);
     if (!current) {
-      this.#preview.show(undefined, 1);
+      this.#preview.show([], 1);
       const empty = hub.jobs.size > 0 ? "No job matches." : "No jobs yet. ^N starts one.";
       return [top, frame.row(theme.fg("dim", empty)), ...bottom];
     }
 
     const room = Math.max(2, height - 2 - bottom.length);
-    const listRows = Math.min(jobs.length, Math.max(Math.ceil(room / 2), room - MAX_PREVIEW_ROWS));
-    const previewRows = Math.min(MAX_PREVIEW_ROWS, room - listRows);
-    const at = jobs.indexOf(current);
-    this.#top = Math.max(Math.min(this.#top, at, jobs.length - listRows), at - listRows + 1);
-    const listed = jobs.slice(this.#top, this.#top + listRows);
-    this.#preview.show(current.id, previewRows);
-    if (current.endedAt) this.#host.markSeen([current]);
+    const urgent = Math.min(room - 1, jobs.filter((job) => job.attention).length);
+    const listRows = Math.min(jobs.length, Math.max(Math.floor((room * 2) / 3), room - MAX_PREVIEW_ROWS, urgent));
+    const { rows: listed, above, below } = this.#roster.window(jobs, listRows);
+    this.#preview.show([current.id], Math.min(MAX_PREVIEW_ROWS, room - listRows));
+    // A failure is selected for being first, which is not yet reading it.
+    if (current.endedAt && (this.#roster.isChosen || !current.attention)) this.#read([current]);
 
     const [gists, columns] = [this.#host.gistsOf(listed), columnsOf(listed, frame.inner)];
     const rows = listed.map((job) => {
@@ -106,14 +103,20 @@ export class Manager implements Screen {
       return frame.row(cursor + jobRow(job, look, frame.inner - 2, theme));
     });
     const about = [`${current.id} ${stateOf(current)}`, current.name && current.command, current.cwd].filter(Boolean);
-    const rule = frame.rule("├┤", theme.fg("muted", about.join(" · ")));
+    const more = [above && `↑${above}`, below && `↓${below}`].filter(Boolean).join(" ");
+    const rule = frame.rule("├┤", theme.fg("muted", about.join(" · ")), more && theme.fg("muted", `${more} more`));
     return [top, ...rows, rule, ...this.#preview.draw(frame, { shift: 0 }), ...bottom];
+  }
+
+  #read(jobs: JobView[]): void {
+    this.#roster.hold(jobs);
+    this.#host.markSeen(jobs);
   }
 
   /** The marked jobs, or else the selected one. */
   #targets(): JobView[] {
     const marked = this.#host.hub.jobList().filter((job) => this.#marked.has(job.id));
-    const current = this.#current(this.#visible());
+    const current = this.#roster.current(this.#visible());
     return marked.length > 0 || !current ? marked : [current];
   }
 
@@ -123,11 +126,8 @@ export class Manager implements Screen {
     if (question && (question.takes(data) || matchesKey(data, "escape"))) return;
     const { hub, controls, ctx, act, back } = this.#host;
     const jobs = this.#visible();
-    const current = this.#current(jobs);
-    const move = (rows: number): void => {
-      const at = current ? jobs.indexOf(current) : 0;
-      this.#selected = jobs[Math.max(0, Math.min(jobs.length - 1, at + rows))]?.id;
-    };
+    const current = this.#roster.current(jobs);
+    const move = (rows: number): void => this.#roster.move(jobs, rows);
     const actions: [KeyId, () => void][] = [
       ["escape", back],
       ["ctrl+c", back],
@@ -137,12 +137,12 @@ export class Manager implements Screen {
       ["pageDown", () => move(10)],
       ["shift+up", () => this.#preview.scroll(-1)],
       ["shift+down", () => this.#preview.scroll(1)],
-      ["enter", () => current && this.#host.open(new LogView(this.#host, current))],
+      ["enter", () => this.#openLogs()],
       ["tab", () => current && (this.#marked.delete(current.id) || this.#marked.add(current.id)) && move(1)],
       ["ctrl+f", () => this.#askForFilter()],
       ["ctrl+n", () => this.#host.ask("/bg ", async (line) => controls.start(line, ctx))],
       ["ctrl+k", () => act(async () => this.#stop())],
-      ["ctrl+t", () => current && this.#restart(current)],
+      ["ctrl+t", () => this.#restart()],
       ["ctrl+x", () => current && act(() => controls.detach(current))],
       [
         "ctrl+y",
@@ -158,11 +158,18 @@ export class Manager implements Screen {
     ];
     const action = actions.find(([key]) => matchesKey(data, key))?.[1];
     if (action) action();
+    else if (matchesKey(data, "?") && !this.#search.getValue()) this.#showsAllKeys = !this.#showsAllKeys;
     else this.#search.handleInput(data);
   }
 
   dispose(): void {
     this.#preview.close();
+  }
+
+  #openLogs(): void {
+    const jobs = this.#targets().reverse();
+    this.#read(jobs);
+    if (jobs.length > 0) this.#host.open(new LogView(this.#host, jobs));
   }
 
   #askForFilter(): void {
@@ -194,11 +201,23 @@ export class Manager implements Screen {
     });
   }
 
-  #restart(job: JobView): void {
-    this.#confirm("ctrl+t", `^T again restarts ${job.id}: ${job.command}`, async () => {
-      const outcome = await this.#host.controls.restart(job, this.#host.ctx);
-      this.#selected = undefined;
-      return outcome;
+  /** Oldest first, since a later job may run after an earlier one. One that fails doesn't hold the others back. */
+  #restart(): void {
+    const { controls, ctx } = this.#host;
+    const jobs = this.#targets().reverse();
+    if (jobs.length === 0) return;
+    const command = jobs.length === 1 ? `: ${jobs[0]?.command}` : "";
+    this.#confirm("ctrl+t", `^T again restarts ${idsOf(jobs)}${command}`, async () => {
+      this.#marked.clear();
+      this.#roster.followRestarts(jobs);
+      const [outcomes, failures]: [string[], string[]] = [[], []];
+      for (const job of jobs) {
+        await controls.restart(job, ctx).then(
+          (outcome) => outcomes.push(outcome),
+          (error) => failures.push(`${job.id}: ${messageOf(error)}`),
+        );
+      }
+      return failures.join(" ") || (jobs.length > 1 ? `Restarted ${idsOf(jobs)}.` : outcomes.join());
     });
   }
 
@@ -212,7 +231,7 @@ export class Manager implements Screen {
   /** The marked jobs, or else all that are listed. */
   #remove(listed: JobView[]): string | undefined {
     const over = (this.#marked.size > 0 ? this.#targets() : listed).filter((job) => !isLive(job) && !job.foreign);
-    const unread = over.filter((job) => hasFailed(job) && !job.seen);
+    const unread = over.filter((job) => job.attention === "failure");
     const jobs = over.filter((job) => !unread.includes(job)).map((job) => job.id);
     const spared = unread.length > 0 ? ` Unread failures stay: ${idsOf(unread)}.` : "";
     if (jobs.length === 0) return `Nothing to remove.${spared}`;

@@ -7,10 +7,10 @@ import { Popup } from "./popup.ts";
 
 const open = new WeakSet<Hub>();
 
-export async function openPopup(desk: Pick<Popup, "hub" | "ctx" | "controls">, log?: JobView): Promise<void> {
+export async function openPopup(desk: Pick<Popup, "hub" | "ctx" | "controls">, logs?: JobView[]): Promise<void> {
   if (open.has(desk.hub)) return;
   open.add(desk.hub);
-  const first = (popup: Popup): Popup => popup.open(log ? new LogView(popup, log) : new Manager(popup));
+  const first = (popup: Popup): Popup => popup.open(logs ? new LogView(popup, logs) : new Manager(popup));
   const options = { overlay: true, overlayOptions: { width: "100%", anchor: "bottom-center" } } as const;
   await desk.ctx.ui
     .custom<void>((tui, theme, _keys, done) => first(new Popup(desk, tui, theme, done)), options)

@@ -1,11 +1,17 @@
 // Transcript rows: one calm line that expands.
-import type { createBashToolDefinition, ExtensionAPI, Theme, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type {
+  createBashToolDefinition,
+  ExtensionAPI,
+  Theme,
+  ThemeColor,
+  ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
 import { type Component, Container, Text, truncateToWidth } from "@earendil-works/pi-tui";
 import type { JobView, Status } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { ASIDE, type AsideDetails, NOTICE, type NoticeDetails } from "../session/ledger.ts";
+import { ASIDE, type AsideDetails, NOTICE, type NoticeDetails, SAID, type Said } from "../session/ledger.ts";
 import { type Result, type ResultDetails, summaryOf, textOf } from "../session/results.ts";
-import { clock, lastFrames, oneLine, printable } from "../text.ts";
+import { clock, hasFailed, lastFrames, oneLine, printable } from "../text.ts";
 
 const HINT_AFTER_MS = 3000;
 /** More endings in one notice are counted rather than listed. */
@@ -24,10 +30,18 @@ export function statusMark(status: Status, theme: Theme): string {
   return theme.fg(colour, mark);
 }
 
-/** A running job that has printed an error, or asks something, has a mark of its own. */
+export function stateColour(job: JobView): ThemeColor {
+  if (job.state === "broken" || hasFailed(job)) return "error";
+  if (["asking", "hung", "silent"].includes(job.state)) return "warning";
+  return job.state === "ready" ? "success" : "muted";
+}
+
+/** A running job that needs attention has a mark of its own. */
 export function jobMark(job: JobView, theme: Theme): string {
-  if (job.state === "asking") return theme.fg("warning", "?");
-  return job.error ? theme.fg("error", "!") : statusMark(job.status, theme);
+  if (job.attention === "asking") return theme.fg("warning", "?");
+  if (job.attention === "hung") return theme.fg("warning", "!");
+  if (job.attention === "broken" || job.attention === "error") return theme.fg("error", "!");
+  return statusMark(job.status, theme);
 }
 
 /** Lines that are cut rather than wrapped. They are asked for at each draw, so they follow the theme. */
@@ -92,6 +106,9 @@ export function registerNoticeRows(pi: ExtensionAPI): void {
     const lines = details.lines.map((line) => flagged(line, theme));
     return noticeRow(lines, content, options, theme);
   });
+  pi.registerEntryRenderer<Said>(SAID, ({ data }, _options, theme) =>
+    typeof data?.text === "string" ? new Text(theme.fg("dim", printable(data.text)), 1, 0) : undefined,
+  );
 }
 
 /** A result's summary, with the addresses at which its job has begun to listen since. */

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::jobs::{Asker, Entry, Jobs, standing};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, Observer};
-use crate::engine::protocol::Call;
 use crate::engine::protocol::results::JobReport;
+use crate::engine::protocol::{Attention, Call};
 use crate::job::{Cause, Stopper};
 use crate::output::{duration, one_line};
 use crate::sys::{self, ProcessTable};
@@ -42,8 +42,15 @@ pub fn list(jobs: &Arc<Jobs>, as_json: bool, only_running: bool, out: &mut impl 
     if as_json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reports)?)?);
     }
+    let attention_of = |at: usize| {
+        let has_error = settings.alerts && !jobs[at].monitor.errors.open.is_empty();
+        Attention::of(&jobs[at], has_error, jobs[..at].iter().map(|later| &**later))
+    };
+    let mut listed: Vec<_> =
+        reports.into_iter().enumerate().map(|(at, it)| (&jobs[at], it, attention_of(at))).collect();
+    listed.sort_by_cached_key(|&(job, _, attention)| standing::rank(attention, !job.is_over()));
     let head = ["ID", "STATUS", "STATE", "TIME", "NAME", "STARTED", "DIRECTORY", "COMMAND"].map(String::from);
-    let rows: Vec<[String; 8]> = [head].into_iter().chain(jobs.iter().zip(reports).map(row)).collect();
+    let rows: Vec<[String; 8]> = [head].into_iter().chain(listed.into_iter().map(row)).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; 7] = std::array::from_fn(width);
     for [cells @ .., command] in &rows {
@@ -53,12 +60,11 @@ pub fn list(jobs: &Arc<Jobs>, as_json: bool, only_running: bool, out: &mut impl 
     Ok(())
 }
 
-fn row((job, report): (&Observed, JobReport)) -> [String; 8] {
-    let ending = report.exit_code.map(|code| format!("exit {code}")).or(report.reason.map(|it| it.replace('_', " ")));
+fn row((job, report, attention): (&Observed, JobReport, Option<Attention>)) -> [String; 8] {
     [
         job.id().to_string(),
         report.status.to_string(),
-        ending.unwrap_or(report.state.into()),
+        standing::state_words(job) + if attention == Some(Attention::Error) { ", error" } else { "" },
         duration(job.runtime_ms()),
         one_line(report.name.as_deref().unwrap_or("-"), 60),
         format!("{} ago", duration(sys::now_ms().saturating_sub(report.started_at_ms))),

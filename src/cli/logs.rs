@@ -1,11 +1,13 @@
 use std::io::{self, Write};
 use std::ops::{ControlFlow, RangeInclusive};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::control;
 use crate::control::wire::{Order, Report};
+use crate::engine::jobs::standing::is_unread_failure;
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::wording;
 use crate::log::{self, Log};
@@ -14,29 +16,31 @@ use crate::store::Job;
 use crate::sys;
 
 /// A terminal can take longer lines than a model should be sent.
-const LINE_BYTES: usize = 64 << 10;
-const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+pub const LINE_BYTES: usize = 64 << 10;
+pub const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The job, such as j3
-    id: String,
-    /// Go on printing until the job ends
+    /// The job, such as j3. Of several, each line stands behind its job's name
+    #[arg(required = true, value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Go on printing until every job has ended
     #[arg(short, long)]
-    follow: bool,
+    pub follow: bool,
     /// Only the last N lines, or with --grep the last N matches
     #[arg(short = 'n', long, value_name = "N")]
-    lines: Option<u64>,
+    pub lines: Option<u64>,
     /// Only lines that match, with their numbers. Exits with 1 if none does
     #[arg(long, value_name = "RE")]
-    grep: Option<String>,
+    pub grep: Option<String>,
     /// Only lines of the last so long, such as 10m or 2h
     #[arg(long, value_name = "TIME")]
-    since: Option<humantime::Duration>,
+    pub since: Option<humantime::Duration>,
 }
 
-pub fn print(jobs: &Jobs, options: &Options, out: &mut impl Write) -> Result<u8> {
-    let mut job = super::jobs::find(jobs, &options.id, false)?.job;
+pub fn print(jobs: &Arc<Jobs>, options: &Options, out: &mut impl Write) -> Result<u8> {
+    let [id] = &options.ids[..] else { return super::merged::print(jobs, options, out) };
+    let mut job = open(jobs, id)?;
     let pattern = options.grep.as_deref().map(Pattern::new).transpose()?;
     let mut link = if options.follow { control::attach(&mut job) } else { None };
     let first = options.since.map(|since| first_line_within(&job, *since)).transpose()?;
@@ -68,7 +72,16 @@ pub fn print(jobs: &Jobs, options: &Options, out: &mut impl Write) -> Result<u8>
     }
 }
 
-fn first_line_within(job: &Job, time: Duration) -> Result<u64> {
+/// A failure whose log has been read no longer heads the list.
+pub fn open(jobs: &Arc<Jobs>, asked: &str) -> Result<Job> {
+    let job = super::jobs::find(jobs, asked, false)?.job;
+    if is_unread_failure(&job) {
+        jobs.mark(&[job.id()], &[]);
+    }
+    Ok(Job::clone(&job))
+}
+
+pub fn first_line_within(job: &Job, time: Duration) -> Result<u64> {
     let at = sys::now_ms().saturating_sub(time.as_millis().try_into().unwrap_or(u64::MAX));
     let past_end = job.log()?.lines() + 1;
     let first = log::first_line_since(&job.folder.log_path(), at).unwrap_or_else(|| match job.last_output_at() < at {

@@ -5,6 +5,7 @@ mod doctor;
 mod explain;
 mod jobs;
 mod logs;
+mod merged;
 mod relay;
 mod start;
 
@@ -42,16 +43,16 @@ struct Target {
 
 #[derive(Subcommand)]
 enum Command {
-    /// List jobs, newest first
+    /// List jobs: those that need attention, then those that run, then the rest
     Ls {
-        /// Print a JSON array
+        /// Print a JSON array, newest first
         #[arg(long)]
         json: bool,
         /// Only those that run or are queued
         #[arg(long)]
         running: bool,
     },
-    /// Print a job's output, cleaned of escape codes and redraws
+    /// Print a job's output, cleaned of escape codes and redraws, or that of several merged by time
     Logs(logs::Options),
     /// Print the lines of all logs that match, each behind its job and its number. Exits with 1 if none does
     Search {
@@ -162,7 +163,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Ls { json, running } => jobs::list(&quietly()?, json, running, out)?,
         Command::Search { pattern } => code = logs::search(&*quietly()?, &pattern, out)?,
-        Command::Logs(options) => code = logs::print(&*quietly()?, &options, out)?,
+        Command::Logs(options) => code = logs::print(&quietly()?, &options, out)?,
         Command::Attach(Target { id }) => attach::attach(find(&id, true)?.0)?,
         Command::Send(Target { id }) => attach::send(find(&id, true)?.0)?,
         Command::Restart(Target { id }) => start::restart(&id, quietly, out)?,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use reader::{Chunk, Filtered, Gap, LineFilter, Log, RawLine};
-pub use times::{Times, first_line_since};
+pub use times::{Timeline, Times, first_line_since};
 pub use writer::LogWriter;
 
 /// A place in a command's whole output, dropped parts included.

@@ -8,6 +8,7 @@ mod excerpt;
 mod fold;
 mod json;
 mod last_words;
+mod merge;
 mod redaction;
 mod row;
 mod scan;
@@ -27,6 +28,7 @@ pub use digest::{
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
+pub use merge::{Merged, MergedRow, Source};
 pub use redaction::{Redaction, redact_lines};
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::job::{ANSWER_FILE, ATTESTATION_FILE, Cause, Ending, JobId, Piped, Record, Status};
-use crate::log::Log;
+use crate::log::{Log, Timeline};
 use crate::sys::{self, files, socket};
 use crate::trace::OrTrace;
 pub use history::History;
@@ -339,6 +339,11 @@ impl Job {
         })?;
         (log.may_grow, log.is_terminal) = (!self.is_over(), self.record.spec.tty);
         Ok(log)
+    }
+
+    /// To be read after its log, so that it covers all of that.
+    pub fn timeline(&self) -> Timeline {
+        Timeline::read(&self.folder.log_path(), self.record.started_at)
     }
 
     /// When it last printed, or else when it started.

@@ -9,6 +9,7 @@ mod follow;
 mod learning;
 mod looks;
 mod lookup;
+pub mod standing;
 mod stop;
 mod table;
 mod view;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
 use super::Viewer;
+use super::standing::is_unread_failure;
 use crate::control::Remote;
 use crate::control::wire::Printed;
 use crate::engine::messages::incidents::hold_by;
@@ -148,9 +149,13 @@ impl Table {
 
     pub(super) fn insert(&self, entry: Entry) {
         let (id, mut entries) = (entry.job.id(), self.entries.lock());
+        let may_replace = entry.job.record.spec.name.is_some() || entry.job.record.spec.first_key.is_some();
         self.highest_id.fetch_max(id.0, Ordering::Relaxed);
         entries.by_id.insert(id, entry);
         self.announce(&mut entries, id);
+        if may_replace {
+            self.announce_all(&mut entries, |entry| entry.job.id() < id && is_unread_failure(&entry.job));
+        }
     }
 
     pub(super) fn update(&self, id: JobId, change: impl FnOnce(&mut Entry)) {
@@ -170,13 +175,18 @@ impl Table {
 
     /// Also the queued jobs, since it may have come to hold one up.
     fn announce(&self, entries: &mut Entries, changed: JobId) {
+        self.announce_all(entries, |entry| entry.job.id() == changed || entry.waits_for().next().is_some());
+    }
+
+    fn announce_all(&self, entries: &mut Entries, may_have_changed: impl Fn(&Entry) -> bool) {
         if self.viewer.agent.is_none() {
             return;
         }
-        let views: Vec<JobView> = (entries.by_id.values())
-            .filter(|entry| entry.job.id() == changed || entry.waits_for().next().is_some())
-            .map(|entry| self.viewer.view(entry, entries.holder_of(entry).map(|holder| hold_by(&holder.job))))
-            .collect();
+        let view = |entry: &Entry| {
+            let later = entries.by_id.range(entry.job.id()..).skip(1).map(|(_, later)| &*later.job);
+            self.viewer.view(entry, entries.holder_of(entry).map(|holder| hold_by(&holder.job)), later)
+        };
+        let views: Vec<JobView> = entries.by_id.values().filter(|entry| may_have_changed(entry)).map(view).collect();
         for view in views {
             if entries.announced.insert(view.id, view.clone()).as_ref() != Some(&view) {
                 emit(&Message::Job { job: view.into() });

@@ -1,9 +1,10 @@
 //! Whose a job is, and how the extension sees it.
 
 use super::Entry;
+use super::standing;
 use crate::engine::messages::wording;
 use crate::engine::monitor::Incident;
-use crate::engine::protocol::JobView;
+use crate::engine::protocol::{Attention, JobView};
 use crate::job::{Cause, Owner};
 use crate::output::one_line;
 use crate::store::Job;
@@ -57,8 +58,18 @@ impl Viewer {
         }
     }
 
-    pub(super) fn view(&self, entry: &Entry, hold: Option<Incident>) -> JobView {
+    /// `later` are the jobs that started after it.
+    pub(super) fn view<'a>(
+        &self,
+        entry: &Entry,
+        hold: Option<Incident>,
+        later: impl Iterator<Item = &'a Job>,
+    ) -> JobView {
         let (job, spec, foreign) = (&entry.job, &entry.job.record.spec, self.foreign(entry));
+        // Of others' failures, only a service's concerns the whole project.
+        let is_of_concern = foreign.is_none() || spec.name.is_some() || spec.endless;
+        let attention =
+            Attention::of(job, entry.error.is_some(), later).filter(|&it| it != Attention::Failure || is_of_concern);
         JobView {
             id: job.id(),
             key: job.record.key(),
@@ -69,6 +80,9 @@ impl Viewer {
             log_path: job.folder.log_path().display().to_string(),
             status: job.status(),
             state: job.monitor.state.into(),
+            state_words: standing::state_words(job),
+            attention,
+            rank: standing::rank(attention, job.ending.is_none() || (entry.keeper.is_some() && job.left_processes())),
             outcome: job.cause().map(|cause| wording::outcome(&job.record, cause)),
             stopped_by: if let Some(Cause::Stopped(by)) = job.cause() { Some(by) } else { None },
             killed_by_model: entry.killed_by_model,
@@ -84,6 +98,7 @@ impl Viewer {
             watches: spec.watch.is_some(),
             last_match: job.monitor.matches.after(0).last().map(|found| found.last_line),
             after: spec.after,
+            replaces: spec.replaces,
             serves: job.serves(),
             is_declared: spec.is_declared(),
             restarts: spec.restarts(),

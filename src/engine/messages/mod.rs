@@ -5,6 +5,7 @@ pub mod budget;
 pub mod crash;
 pub mod endings;
 pub mod incidents;
+pub mod labels;
 pub mod long_run;
 pub mod matches;
 pub mod reaction;

@@ -34,6 +34,16 @@ answers! {
         pub system_warning: Option<String>,
     }
 
+    /// Why a job needs the person, the most urgent first.
+    #[derive(Copy, PartialEq)]
+    pub enum Attention {
+        Asking,
+        Broken,
+        Hung,
+        Error,
+        Failure,
+    }
+
     /// A job as the extension mirrors it. Its texts are safe to draw.
     #[derive(PartialEq)]
     pub struct JobView {
@@ -48,6 +58,11 @@ answers! {
         pub status: Status,
         /// The name of its monitor's state.
         pub state: &'static str,
+        /// Its state, or how it ended, for a column.
+        pub state_words: String,
+        pub attention: Option<Attention>,
+        /// A list has the lowest first.
+        pub rank: u8,
         /// How it ended, in words.
         pub outcome: Option<String>,
         pub stopped_by: Option<Stopper>,
@@ -68,6 +83,8 @@ answers! {
         /// The last line that has matched its `watch`.
         pub last_match: Option<u64>,
         pub after: Option<JobId>,
+        /// The job of which it is the restart.
+        pub replaces: Option<JobId>,
         /// It is meant to run on, so its errors are looked for.
         pub serves: bool,
         /// A file of its project has it as a service.
@@ -205,10 +222,13 @@ answers! {
     pub struct View {
         /// With their colours.
         pub rows: Vec<(u64, String)>,
+        /// In merged logs, the name of each row's job, in its colour.
+        pub labels: Vec<String>,
         /// Its column, if the rows are a screen's.
         pub cursor: Option<usize>,
         pub lines: u64,
-        pub bytes: u64,
+        /// Of each log.
+        pub bytes: Vec<u64>,
     }
 
     #[serde(tag = "type", rename_all_fields = "camelCase")]

@@ -114,7 +114,7 @@ requests! {
     Remove { jobs: Vec<JobId> } -> usize;
     View(ViewRequest) -> View;
     /// The next or previous line that holds a text.
-    Find { job: JobId, text: String, from: u64, backwards: bool } -> Option<u64>;
+    Find { jobs: Vec<JobId>, text: String, from: u64, backwards: bool } -> Option<u64>;
     /// Answers when the output is longer than `past`, or can't grow.
     AwaitOutput { job: JobId, past: u64 } -> bool;
     /// The last lines, for the clipboard or the agent.
@@ -313,7 +313,8 @@ arguments! {
     }
 
     pub struct ViewRequest {
-        pub job: JobId,
+        /// The logs of several are merged, and their lines numbered as one log's.
+        pub jobs: Vec<JobId>,
         /// Absent for the end.
         pub first: Option<u64>,
         pub count: u64,

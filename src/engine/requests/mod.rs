@@ -97,9 +97,9 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
             to_value(())
         }
         Request::Remove { jobs: ids } => to_value(jobs.remove(&ids)),
-        Request::View(request) => to_value(view::view(&jobs.table.get(request.job)?.job, &request, call)?),
-        Request::Find { job, text, from, backwards } => {
-            to_value(view::find(&jobs.table.get(job)?.job, &text, from, backwards, call)?)
+        Request::View(request) => to_value(view::view(&view::all_of(jobs, &request.jobs)?, &request, call)?),
+        Request::Find { jobs: ids, text, from, backwards } => {
+            to_value(view::find(&view::all_of(jobs, &ids)?, &text, from, backwards, call)?)
         }
         Request::AwaitOutput { job, past } => to_value(jobs.await_output(job, past, call)?),
         Request::Export { job, numbered } => {
