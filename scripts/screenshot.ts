@@ -82,7 +82,7 @@ try {
   await terminal.prompt(PROMPT, [api, web], bash("npm test"), "The tests will wake me.");
   await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
   terminal.press("M-j");
-  await terminal.sees(/╭─ Jobs[\s\S]*api +api listening[\s\S]*├─.*\n│ +\d+ /);
+  await terminal.sees(/╭─ Jobs[\s\S]*api +ready +api listening[\s\S]*├─.*\n│ +\d+ /);
   draw(world, terminal, "manager");
   terminal.press("Escape");
   await terminal.loses(/╭─/);
@@ -91,7 +91,7 @@ try {
   world.write("main.js", "import './cart.js';\n");
   const { urls } = (await world.jobs()).find((job) => job.name === "web");
   await until(async () => (await fetch(`${urls[0]}/main.js`)).status === 500);
-  await terminal.sees(/error in web.*migrate waits/);
+  await terminal.sees(/migrate waits.*error in web/);
   draw(world, terminal, "dock");
   terminal.enter("/logs web");
   await terminal.sees(/╭─.*\n│ /);

@@ -48,10 +48,13 @@ export async function findJobs(hub: Hub, asked: string, usage: string, toChange 
   return jobs.filter((job, at) => jobs.findIndex(({ id }) => id === job.id) === at);
 }
 
-/** For an outcome that must stay on the screen, where Pi would put its next status line in that one's place. */
+/** For a start's outcome, which must stay on the screen. Pi would put its next status line in that one's place. */
 export function lasting(hub: Hub, text: string): string | undefined {
   if (hub.ctx?.mode !== "tui") return text;
-  hub.pi.appendEntry<Said>(SAID, { format: FORMAT, text });
+  // Pi doesn't echo a command, so nothing else says which job this is.
+  const job = hub.jobs.get(/^(j\d+) /.exec(text)?.[1] ?? "");
+  const label = job && !job.replaces && !job.hidden ? job.label : undefined;
+  hub.pi.appendEntry<Said>(SAID, { format: FORMAT, text, label });
   return undefined;
 }
 

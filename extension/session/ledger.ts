@@ -50,6 +50,8 @@ export interface AsideDetails {
 export interface Said {
   format: number;
   text: string;
+  /** The job's, unless the text names it. */
+  label?: string | undefined;
 }
 
 /** Endings that need no notice, and waits that were called off. */

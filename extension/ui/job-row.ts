@@ -15,7 +15,9 @@ export const portsOf = (job: JobView): string =>
 export function columnsOf(jobs: JobView[], width: number): { id: number; label: number; state: number } {
   const widest = (texts: string[]): number => Math.max(...texts.map(visibleWidth));
   const label = Math.min(widest(jobs.map((job) => job.label)), Math.floor(width * 0.3));
-  return { id: widest(jobs.map((job) => job.id)), label, state: widest(jobs.map((job) => job.stateWords)) };
+  // A queued job has no output yet, so its long words may run on into that room.
+  const state = widest(jobs.map((job) => (job.status === "queued" ? "" : job.stateWords)));
+  return { id: widest(jobs.map((job) => job.id)), label, state };
 }
 
 /** Its mark, id, label and state. */

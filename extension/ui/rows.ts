@@ -106,9 +106,11 @@ export function registerNoticeRows(pi: ExtensionAPI): void {
     const lines = details.lines.map((line) => flagged(line, theme));
     return noticeRow(lines, content, options, theme);
   });
-  pi.registerEntryRenderer<Said>(SAID, ({ data }, _options, theme) =>
-    typeof data?.text === "string" ? new Text(theme.fg("dim", printable(data.text)), 1, 0) : undefined,
-  );
+  pi.registerEntryRenderer<Said>(SAID, ({ data }, _options, theme) => {
+    if (typeof data?.text !== "string") return undefined;
+    if (!data.label) return new Text(theme.fg("dim", printable(data.text)), 1, 0);
+    return cutLines(() => [theme.fg("dim", oneLine(`${data.text} · ${data.label}`))], 1);
+  });
 }
 
 /** A result's summary, with the addresses at which its job has begun to listen since. */

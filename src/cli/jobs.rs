@@ -48,7 +48,7 @@ pub fn list(jobs: &Arc<Jobs>, as_json: bool, only_running: bool, out: &mut impl 
     };
     let mut listed: Vec<_> =
         reports.into_iter().enumerate().map(|(at, it)| (&jobs[at], it, attention_of(at))).collect();
-    listed.sort_by_cached_key(|&(job, _, attention)| standing::rank(attention, !job.is_over()));
+    listed.sort_by_cached_key(|&(job, _, attention)| standing::rank(attention, job, !job.is_over()));
     let head = ["ID", "STATUS", "STATE", "TIME", "NAME", "STARTED", "DIRECTORY", "COMMAND"].map(String::from);
     let rows: Vec<[String; 8]> = [head].into_iter().chain(listed.into_iter().map(row)).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

@@ -12,14 +12,14 @@ test("run, ls, logs and wait work with no Pi", async (t) => {
   await world.cli("run", "kill -SEGV $$");
   const codes = await Promise.all(["j1", "J2", "3"].map(async (id) => (await world.cli("wait", id)).code));
   assert.deepEqual(codes, [0, 7, 139]);
-  assert.equal((await world.cli("logs", "j1")).stdout, "a b\n$HOME; c\n");
-  assert.equal((await world.cli("logs", "j2", "-n", "2")).stdout, "99999\n100000\n");
-  assert.equal((await world.cli("logs", "j2", "--grep", "^5+$", "-n", "2")).stdout, "5555: 5555\n55555: 55555\n");
-  assert.equal((await world.cli("logs", "j2", "--grep", "x")).code, 1);
   assert.match(
     (await world.cli("ls")).stdout,
     /^ID +STATUS.*\nj3 +failed +exit 139.*\nj2 +failed +exit 7 .* seq 100000; exit 7\nj1 +completed/,
   );
+  assert.equal((await world.cli("logs", "j1")).stdout, "a b\n$HOME; c\n");
+  assert.equal((await world.cli("logs", "j2", "-n", "2")).stdout, "99999\n100000\n");
+  assert.equal((await world.cli("logs", "j2", "--grep", "^5+$", "-n", "2")).stdout, "5555: 5555\n55555: 55555\n");
+  assert.equal((await world.cli("logs", "j2", "--grep", "x")).code, 1);
   const closedPipe = await world.run("bash", ["-o", "pipefail", "-c", '"$0" logs j2 | head -1', BINARY]);
   assert.deepEqual(closedPipe, { code: 0, stdout: "1\n", stderr: "" });
 });

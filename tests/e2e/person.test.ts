@@ -97,8 +97,8 @@ test("the manager starts, restarts and detaches, and Ctrl+D asks and spares unre
   await terminal.sees(/✗ j1 .* {2}Error: no such table/);
   terminal.press("C-n");
   terminal.enter("--name api echo up; sleep 600");
-  await terminal.sees(/● j3 api +up/);
-  terminal.press("Up", "C-t");
+  await terminal.sees(/● j3 api +\w+ +up/);
+  terminal.press("Down", "C-t");
   await terminal.sees(/\^T again restarts j3/);
   terminal.press("C-t");
   await terminal.sees(/› ● j4 api/);
@@ -139,9 +139,9 @@ test("the log view wraps, keeps colours and fills the screen; the dock and a bar
   terminal.press("Escape");
   await terminal.loses(/╭─/);
   terminal.enter("/bg dock");
-  await terminal.sees(/● j1 app +green/);
+  await terminal.sees(/● j1 app +\w+ +green/);
   gate.open();
-  await terminal.sees(/● j1 app +later/);
+  await terminal.sees(/● j1 app +\w+ +later/);
   terminal.enter("/bg dock");
   await terminal.loses(/● j1 app/);
 });

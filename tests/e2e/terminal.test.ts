@@ -96,6 +96,8 @@ test("each key of the manager", async (t) => {
       () => terminal.screen(),
     );
   terminal.enter("/jobs");
+  await terminal.sees(/› ✗ j2/);
+  terminal.press("Down");
   await terminal.sees(/6\/6[\s\S]*› ● j6[\s\S]*100 100[\s\S]*\^K stop/);
 
   terminal.press("S-Up", "S-Up");
@@ -109,9 +111,9 @@ test("each key of the manager", async (t) => {
 
   for (const [number, ids] of [
     ["1", ["j6", "j5", "j4"]],
-    ["2", ["j3", "j2", "j1"]],
+    ["2", ["j2", "j3", "j1"]],
     ["3", ["j2"]],
-    ["4", ["j1"]],
+    ["4", ["j2", "j3", "j1"]],
   ]) {
     terminal.press("C-f");
     await terminal.sees(/0 all {2}1 running {2}2 finished {2}3 failed {2}4 unread/);
@@ -122,6 +124,8 @@ test("each key of the manager", async (t) => {
   terminal.type("BETA");
   await listed("j2");
   await terminal.sees(/1\/6[\s\S]*1 beta/);
+  terminal.press("Down");
+  await terminal.loses(/new · /);
   terminal.press("C-u");
   terminal.type("sleep");
   await listed("j6", "j5", "j4");
@@ -165,7 +169,7 @@ test("the log view follows, pauses, scrolls and searches", async (t) => {
   terminal.press("M-j");
   await terminal.sees(/5000 5000/);
   terminal.press("Enter");
-  await terminal.sees(/╭─ ● j1 seq 5000.*running · \d+s · following/);
+  await terminal.sees(/╭─ ● j1 seq 5000.*(starting|working) · \d+s · following/);
   gate.open();
   await terminal.sees(/5001 first/);
   terminal.type("f");

@@ -87,7 +87,7 @@ test("notify starts no turn, silent only shows in the footer, and a watch wakes 
 test("a stop by the user is told as that, and starts no turn", async (t) => {
   const [world, pi] = await start(t);
   await pi.turn(call("bg_run", { command: "sleep 211" }), call("bg_run", { command: "sleep 212" }));
-  assert.match(await pi.command("/jobs"), /j2 running · \d+s · sleep 212\n.*output\.log\nj1 running/);
+  assert.match(await pi.command("/jobs"), /j2 running · \w+ · \d+s · sleep 212\n.*output\.log\nj1 running/);
   assert.match(await pi.command("/bg kill j1"), /j1 killed/);
   assert.match((await pi.told())[0], /stopped by the user/);
   assert.deepEqual([world.model.requests.length, world.processes(/^sleep/).length], [3, 1]);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::table::park_until;
 use super::{Entry, Jobs, guarded};
 use crate::control::wire::Order;
-use crate::engine::monitor::{Kind, Look, Observation};
+use crate::engine::monitor::{Kind, Look, Monitor, Observation, State};
 use crate::engine::protocol::Call;
 use crate::job::JobId;
 use crate::sys::{self, ProcessTable};
@@ -30,6 +30,16 @@ pub(super) fn look_soon(entry: &mut Entry) {
     entry.look_at = entry.look_at.into_iter().chain(entry.keeper.as_ref().map(|_| sys::uptime_ms() + pause)).min();
 }
 
+/// When time alone will have changed its state. The person's lists show that, though nobody waits for it.
+fn settles_at(monitor: &Monitor, runtime_ms: u64) -> Option<u64> {
+    let left_ms = match monitor.state {
+        State::Starting | State::Working if !monitor.urls.is_empty() && monitor.listened_ms() == 0 => 0,
+        State::Starting => monitor.traits.start_ms.saturating_sub(runtime_ms),
+        _ => return None,
+    };
+    Some(sys::uptime_ms() + left_ms.max(LOOK_PAUSE_MS))
+}
+
 impl Jobs {
     /// Returns whether it has read all the output.
     pub(super) fn look(&self, id: JobId, look: Look) -> Result<bool> {
@@ -39,7 +49,8 @@ impl Jobs {
         // Print mode stays for a job unless it turns out to be a server.
         let may_be_left = self.is_unattended() && observer.monitor.traits.kind == Kind::Unknown;
         let is_awaited = may_be_left || self.table.has_queue_after(&entry);
-        let look = Look { printed: entry.printed, is_awaited: is_awaited || look.is_awaited, ..look };
+        let is_fresh = look.is_fresh || entry.settles_at.is_some_and(|at| at <= sys::uptime_ms());
+        let look = Look { printed: entry.printed, is_fresh, is_awaited: is_awaited || look.is_awaited, ..look };
         let has_read_all = observer.look(&entry.job, entry.job.log().ok().as_ref(), look);
 
         // A keeper that has not ended its job in time may have had SIGSTOP, which any order undoes.
@@ -52,7 +63,8 @@ impl Jobs {
         let overdue_at = left_ms.map(|ms| sys::uptime_ms().saturating_add(ms.saturating_add(LOOK_PAUSE_MS)));
         let (monitor, mut orders) = (&observer.monitor, Vec::new());
         self.table.update_quietly(id, |now| {
-            let look_at = monitor.next_look(is_awaited).into_iter().chain(overdue_at).min();
+            now.settles_at = settles_at(monitor, entry.job.runtime_ms());
+            let look_at = monitor.next_look(is_awaited).into_iter().chain(overdue_at).chain(now.settles_at).min();
             now.look_at = look_at.filter(|_| has_read_all && now.keeper.is_some());
             if !has_read_all || now.printed != entry.printed {
                 look_soon(now);

@@ -31,9 +31,14 @@ fn takes_place_of(new: &Job, old: &Job) -> bool {
         || now.first_key.as_ref().is_some_and(|lineage| *lineage == old.record.lineage())
 }
 
-/// A list has the lowest first: what needs attention, then what runs, then the rest.
-pub fn rank(attention: Option<Attention>, is_live: bool) -> u8 {
-    attention.map_or(Attention::Failure as u8 + if is_live { 1 } else { 2 }, |attention| attention as u8)
+/// A list has the lowest first: what needs attention, then what runs, what is queued, and the rest.
+pub fn rank(attention: Option<Attention>, job: &Job, is_live: bool) -> u8 {
+    let calm = Attention::Failure as u8 + 1;
+    match attention {
+        Some(attention) => attention as u8,
+        None if is_live => calm + u8::from(job.status() == Status::Queued),
+        None => calm + 2,
+    }
 }
 
 /// Short enough for a column.
@@ -78,16 +83,20 @@ mod tests {
         let rank_in = |state, has_error| {
             let mut monitor = Monitor::default();
             monitor.state = state;
-            rank(Attention::of(&Observed::new(job(1, None), monitor), has_error, std::iter::empty()), true)
+            let job = Observed::new(job(1, None), monitor);
+            rank(Attention::of(&job, has_error, std::iter::empty()), &job, true)
         };
+        let (ended, mut queued) = (job(1, Some(Cause::Exit(1))), job(2, None));
+        queued.record.queued = true;
         let ranks = [
             rank_in(State::Asking(Question::Prompt), true),
             rank_in(State::Broken(Breakage::Crash), false),
             rank_in(State::Hung, false),
             rank_in(State::Working, true),
-            rank(Some(Attention::Failure), false),
+            rank(Some(Attention::Failure), &ended, false),
             rank_in(State::Silent { repeats_itself: false }, false),
-            rank(None, false),
+            rank(None, &queued, true),
+            rank(None, &ended, false),
         ];
         assert!(ranks.is_sorted_by(|a, b| a < b), "{ranks:?}");
     }

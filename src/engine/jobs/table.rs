@@ -45,6 +45,8 @@ pub struct Entry {
     pub(super) awaits_output: bool,
     /// By `uptime_ms`.
     pub(super) look_at: Option<u64>,
+    /// The look from then on takes in the processes, whether or not the monitor asks for that.
+    pub(super) settles_at: Option<u64>,
 }
 
 impl Entry {
@@ -62,6 +64,7 @@ impl Entry {
             observer: Arc::new(observer.into()),
             awaits_output: false,
             look_at: None,
+            settles_at: None,
         }
     }
 

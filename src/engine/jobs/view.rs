@@ -66,6 +66,7 @@ impl Viewer {
         later: impl Iterator<Item = &'a Job>,
     ) -> JobView {
         let (job, spec, foreign) = (&entry.job, &entry.job.record.spec, self.foreign(entry));
+        let lingering = entry.keeper.is_some() && job.left_processes();
         // Of others' failures, only a service's concerns the whole project.
         let is_of_concern = foreign.is_none() || spec.name.is_some() || spec.endless;
         let attention =
@@ -82,13 +83,13 @@ impl Viewer {
             state: job.monitor.state.into(),
             state_words: standing::state_words(job),
             attention,
-            rank: standing::rank(attention, job.ending.is_none() || (entry.keeper.is_some() && job.left_processes())),
+            rank: standing::rank(attention, job, job.ending.is_none() || lingering),
             outcome: job.cause().map(|cause| wording::outcome(&job.record, cause)),
             stopped_by: if let Some(Cause::Stopped(by)) = job.cause() { Some(by) } else { None },
             killed_by_model: entry.killed_by_model,
             started_at: job.record.started_at.saturating_add(job.record.queued_ms),
             ended_at: job.ending.as_ref().map(|ending| ending.at),
-            lingering: entry.keeper.is_some() && job.left_processes(),
+            lingering,
             anchor: spec.anchor.clone(),
             in_session: entry.in_session,
             foreign,
