@@ -1,6 +1,6 @@
 //! How a job stands in the person's lists: the words for its state, and whether it needs their attention.
 
-use crate::engine::monitor::{Observed, State};
+use crate::engine::monitor::{Breakage, Observed, State};
 use crate::engine::protocol::Attention;
 use crate::job::{Cause, Status};
 use crate::store::Job;
@@ -45,7 +45,11 @@ pub fn rank(attention: Option<Attention>, job: &Job, is_live: bool) -> u8 {
 pub fn state_words(job: &Observed) -> String {
     match (job.cause(), job.record.spec.after) {
         (None, Some(after)) if job.record.queued => format!("queued after {after}"),
-        (None, _) => <&str>::from(job.monitor.state).into(),
+        (None, _) if job.monitor.state == State::Broken(Breakage::Restarting) => "crashed".into(),
+        (None, _) => {
+            let restarts = job.record.crash.map(|crash| format!(" ↻{}", crash.count));
+            format!("{}{}", <&str>::from(job.monitor.state), restarts.unwrap_or_default())
+        }
         (Some(Cause::Timeout), _) => "timed out".into(),
         (Some(Cause::Stopped(_)), _) => "stopped".into(),
         (Some(Cause::Lost), _) => "lost".into(),
@@ -57,7 +61,7 @@ pub fn state_words(job: &Observed) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::monitor::{Breakage, Monitor, Question};
+    use crate::engine::monitor::{Monitor, Question};
     use crate::job::Stopper;
     use crate::testing::job;
 
