@@ -1,6 +1,6 @@
 import type { World } from "../tests/support/world.ts";
 
-export const API = "node api.cjs";
+const API = "node api.cjs";
 export const MIGRATE = "python3 migrate.py";
 
 export const SERVICES = {

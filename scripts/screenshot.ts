@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { resolve } from "node:path";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { PROMPT, writeProject } from "../demo/project.ts";
-import { API, MIGRATE, writeStack } from "../demo/stack.ts";
+import { MIGRATE, writeStack } from "../demo/stack.ts";
 import { bash, call } from "../tests/support/model.ts";
 import { Terminal } from "../tests/support/terminal.ts";
 import { ROOT, until, World } from "../tests/support/world.ts";
@@ -77,9 +77,9 @@ try {
     call("bg_run", { command: `echo 漢字😀 ${at}\nexit ${at % 2}` }),
   );
   if (extras.length > 0) await terminal.prompt("Start many jobs.", extras, "Started.");
-  const api = call("bg_run", { command: API, name: "api" });
-  const web = call("bg_run", { command: "FORCE_COLOR=1 vite --host 127.0.0.1", name: "web", after: "api:ready" });
-  await terminal.prompt(PROMPT, [api, web], bash("npm test"), "The tests will wake me.");
+  terminal.enter("/bg up");
+  await terminal.sees(/web +j\d+ +ready/);
+  await terminal.prompt(PROMPT, bash("npm test"), "The tests will wake me.");
   await terminal.sees(/✗ j\d+ exited with code 1 · \ds · npm test/);
   terminal.press("M-j");
   await terminal.sees(/╭─ Jobs[\s\S]*api +ready +api listening[\s\S]*├─.*\n│ +\d+ /);
