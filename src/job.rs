@@ -112,8 +112,8 @@ pub struct Service {
     pub ready: Option<Ready>,
     /// Its keeper starts it again after a crash.
     pub restart: bool,
-    /// A file of its project has it under its name.
-    pub is_declared: bool,
+    /// If a file of its project has it under its name, a short hash of what that said.
+    pub declaration: Option<String>,
 }
 
 /// The latest crash after which a keeper has started its service again, or is about to.
@@ -197,7 +197,7 @@ impl JobSpec {
     }
 
     pub fn is_declared(&self) -> bool {
-        self.service.as_ref().is_some_and(|service| service.is_declared)
+        self.service.as_ref().is_some_and(|service| service.declaration.is_some())
     }
 
     /// The lineage of each job that it comes after, with whether that is said to be a server.

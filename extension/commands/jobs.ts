@@ -103,7 +103,8 @@ export function registerJobCommands(services: Services, controls: Controls): voi
 
   for (const name of ["jobs", "tasks", "bg-tasks"]) registerCommand(hub, name, list);
   registerCommand(hub, "bg", {
-    description: "Show jobs, start one (/bg <command>), stop, restart, detach or read one, or bring services up or down",
+    description:
+      "Show jobs, start one (/bg <command>), stop, restart, detach or read one, or bring services up or down",
     completions: async (typed) => {
       const [word, verb] = verbOf(typed);
       const offered = verb && typed !== word && ((await verb.completions?.(typed.slice(word.length + 1))) ?? []);

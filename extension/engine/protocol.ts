@@ -179,7 +179,7 @@ ready?: string, restart?: boolean,
  * These come only with a declaration.
  */
 declared?: Declared, };
-export type Declared = { 
+export type Declared = { hash: string, 
 /**
  * The jobs that must be ready first.
  */

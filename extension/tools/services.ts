@@ -44,6 +44,7 @@ async function startService(call: Call, name: string, timeout: number | undefine
   const reply = await hub.request("awaitUp", { names: [name] }, { signal });
   const job = (reply.data as Started).job_id;
   order.batch.launch(id, job);
-  const fate = steps.length > 0 && !hub.jobs.get(job)?.detached ? "\nWhat you start stops when Pi quits." : "";
+  const fate =
+    steps.length > 0 && !reply.isNews && !hub.jobs.get(job)?.detached ? "\nWhat you start stops when Pi quits." : "";
   return resultOf({ ...reply, telling: { ...reply.telling, text: reply.telling.text + fate } }, job);
 }

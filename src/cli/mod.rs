@@ -167,7 +167,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Attach(Target { id }) => attach::attach(find(&id, true)?.0)?,
         Command::Send(Target { id }) => attach::send(find(&id, true)?.0)?,
         Command::Restart(Target { id }) => start::restart(&id, quietly, out)?,
-        Command::Up { names } => code = start::up(&*open(config()?)?, &names, out)?,
+        Command::Up { names } => code = start::up(&*quietly()?, &names, out)?,
         Command::Down { names } => writeln!(out, "{}", engine::services::down(&*quietly()?, &names)?)?,
         Command::Wait(Target { id }) => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
         Command::Kill(Target { id }) => {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{PROJECT_FILE, file};
 use crate::job::{JobId, Ready};
-use crate::output::one_line;
+use crate::output::{fingerprint, one_line};
 #[cfg(test)]
 pub use json::schema;
 pub use save::save;
@@ -62,6 +62,12 @@ impl Services {
 
     pub fn get(&self, name: &str) -> Option<&Declaration> {
         self.all.iter().find(|service| service.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// It changes with all that goes into a start.
+    pub fn hash_of(&self, service: &Declaration) -> String {
+        let Declaration { command, ready, restart, tty, cwd, env, .. } = service;
+        fingerprint(&serde_json::json!([command, ready, restart, tty, cwd, env, self.shared_env]).to_string())
     }
 
     /// Those of these names, or all for none.

@@ -1,6 +1,9 @@
 //! A Procfile and its `.env`, as foreman and overmind read them.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, anyhow};
+use regex::{Captures, Regex};
 
 use super::{Declaration, is_name};
 use crate::output::one_line;
@@ -32,18 +35,21 @@ pub fn first_port(env: &[(String, String)]) -> Result<u16> {
     given.map_or(Ok(FIRST_PORT), |port| port.trim().parse().context("PORT is not a port's number"))
 }
 
-pub fn parse_env(text: &str) -> Result<Vec<(String, String)>> {
-    // The library would refuse a bare value with a space in it, which foreman takes.
-    let quoted = |line: &str| match line
-        .split_once('=')
-        .map(|(name, value)| (name, value.split(" #").next().unwrap_or(value).trim()))
-    {
-        Some((name, value)) if value.contains(' ') && !line.contains(['"', '\'', '\\']) => {
-            format!("{name}=\"{value}\"\n")
-        }
-        _ => format!("{line}\n"),
+/// The library would refuse a bare value with a space in it, and take any `$` of a password for a variable.
+fn literal(line: &str) -> String {
+    static DOLLAR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\\.|\$\{[A-Za-z0-9_]+\})|\$").expect("it is tested"));
+    let Some((name, value)) = line.split_once('=').filter(|(_, value)| !value.trim_start().starts_with('\'')) else {
+        return line.into();
     };
-    let text: String = text.lines().map(quoted).collect();
+    let value =
+        DOLLAR.replace_all(value, |found: &Captures| found.get(1).map_or(r"\$", |kept| kept.as_str()).to_owned());
+    let bare = value.split(" #").next().unwrap_or_default().trim();
+    if bare.contains(' ') && !bare.contains('"') { format!("{name}=\"{bare}\"") } else { format!("{name}={value}") }
+}
+
+pub fn parse_env(text: &str) -> Result<Vec<(String, String)>> {
+    let text: String = text.lines().map(|line| literal(line) + "\n").collect();
     // Its error quotes the line, which may hold a secret.
     let place = |error| match error {
         dotenvy::Error::LineParse(part, _) => {

@@ -43,13 +43,13 @@ fn services_come_after_what_they_need_however_the_file_is_saved() {
 #[test]
 fn a_procfile_gets_its_ports_and_its_env() {
     let procfile = "\u{feff}# all of it\r\nweb: node a.js --at=b:c\r\n\r\nworker:./work  \r\n";
-    let env = "\u{feff}# keys\r\nPORT=7000\r\nexport A=\"x y\"\r\n\r\nB=two words # why\r\nC='$A'\r\nD=\r\nE=a=b\r\n";
+    let env = "\u{feff}# keys\r\nPORT=7000\r\nexport A=\"x y\"\r\n\r\nB=two words # why\r\nC='$A'\r\nD=\r\nE=a=b\r\nF=pa$$w0rd\r\nG=\"${PORT}\\$ $2b ${X:-y}\"\r\n";
     let services =
         read(&[(PROJECT_FILE, "{}"), ("Procfile.dev", procfile), ("Procfile", "no"), (".env", env)]).unwrap();
     let rows: Vec<_> = services.all.iter().map(|it| (&*it.name, &*it.command, &*it.env[0].1)).collect();
     assert_eq!(rows, [("web", "node a.js --at=b:c", "7000"), ("worker", "./work", "7100")]);
     let values: Vec<_> = services.shared_env.iter().map(|(_, value)| value).collect();
-    assert_eq!(values, ["7000", "x y", "two words", "$A", "", "a=b"]);
+    assert_eq!(values, ["7000", "x y", "two words", "$A", "", "a=b", "pa$$w0rd", "7000$ $2b ${X:-y}"]);
 }
 
 #[test]

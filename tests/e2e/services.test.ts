@@ -96,6 +96,26 @@ test("only the declared port makes it ready, and cwd and env hold through a rest
   await until(async () => (await world.cli("logs", "api")).stdout === `${port} in api\n`);
 });
 
+test("up says what runs otherwise than declared, runs a step again after what it needs, and down takes all", async (t) => {
+  const stack = {
+    db: { command: worker("db"), ready: "is on" },
+    seed: { command: noted("seed", "true"), after: "db" },
+  };
+  const { world, order } = await start(t, stack);
+  const declare = (services) => world.write(FILE, JSON.stringify({ services }));
+  await world.cli("run", "--service", stack.db.command);
+  assert.match((await world.cli("up")).stderr, /Nothing was started: j1 runs as db.*Stop j1 first/);
+  await world.cli("run", "--service", "--name", "extra", "sleep 600");
+  assert.match((await world.cli("down")).stdout, /^Stopped j2 \(extra\), j1\./);
+  world.write("order", "");
+  for (const command of ["up", "restart db", "up", "up"]) await world.cli(...command.split(" "));
+  assert.equal(order(), "db seed -db db seed");
+  declare({ store: { ...stack.db, env: { A: "1" } } });
+  assert.match((await world.cli("up")).stdout, /^store +j5 +ready · it was not started as it is now declared/);
+  world.write(FILE, "{");
+  assert.match((await world.cli("down", "db")).stdout, /^Stopped j5/);
+});
+
 test("a Procfile serves, with its .env and a port for each", async (t) => {
   const { world } = await start(t);
   const command = 'echo "$PORT $GREETING"; sleep 600';

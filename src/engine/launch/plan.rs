@@ -57,8 +57,12 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     let asker = Asker { is_person: by_person, will_change: false };
     let ServiceOptions { ready, restart, declared } = options.service.clone().unwrap_or_default();
     let (ready, is_declared) = (ready.as_deref().map(Ready::parse).transpose()?, declared.is_some());
-    let Declared { needs, env: own_env, .. } = declared.unwrap_or_default();
-    let service = options.service.map(|_| Service { ready, restart: restart == Some(true), is_declared });
+    let Declared { hash, needs, env: own_env, .. } = declared.unwrap_or_default();
+    let service = options.service.map(|_| Service {
+        ready,
+        restart: restart == Some(true),
+        declaration: is_declared.then_some(hash),
+    });
     // A known build among a project's services is a step, whose port means nothing.
     let is_step = recognised.is_sure_to_end && recognised.printing == Printing::Progress && is_declared;
     let is_service = service.as_ref().is_some_and(|service| !is_step || service.ready.is_some());

@@ -31,10 +31,10 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     (new.name, new.watch) = (new.name.take().or(spec.name), new.watch.take().or(spec.watch));
     (new.tty, new.detach) = (new.tty.or(Some(spec.tty)), new.detach.or(Some(spec.detached)));
     (new.policy, new.is_agent) = (new.policy.or(spec.policy), new.is_agent.or(Some(spec.is_agent)));
-    if let (None, Some(Service { ready, restart, is_declared })) = (&new.service, spec.service) {
+    if let (None, Some(Service { ready, restart, declaration })) = (&new.service, spec.service) {
         // Its variables are stored nowhere.
         ensure!(
-            !is_declared,
+            declaration.is_none(),
             wording::not_restarted(&format!("{} is a service, so restart it by its name, in its project", record.id))
         );
         let ready = ready.map(|ready| ready.to_string());

@@ -337,9 +337,13 @@ impl Monitor {
     fn meets_ready(&self) -> bool {
         match self.traits.awaited {
             Awaited::Anything => false,
-            Awaited::Port(port) => self.urls.iter().any(|url| url.ends_with(&format!(":{port}"))),
+            Awaited::Port(port) => self.listens_on(port),
             Awaited::Line => self.ready_line > self.crashed_to,
         }
+    }
+
+    pub fn listens_on(&self, port: u16) -> bool {
+        self.urls.iter().any(|url| url.ends_with(&format!(":{port}")))
     }
 
     pub fn awaits_line(&self) -> bool {

@@ -47,11 +47,12 @@ fn directory_of(jobs: &Jobs, service: &Declaration) -> String {
 }
 
 /// The one that runs under its name or with its command, or else the last that did.
-fn job_of(jobs: &Jobs, service: &Declaration) -> Option<Entry> {
+fn job_of(jobs: &Jobs, services: &Services, service: &Declaration) -> Option<Entry> {
     let key = twins::key(&directory_of(jobs, service), &service.command);
     let is_it = |Entry { job, .. }: &Entry| {
         let spec = &job.record.spec;
-        let is_twin = || job.ending.is_none() && !spec.is_declared() && twins::key(&spec.cwd, &spec.command) == key;
+        let is_another = spec.is_declared() && spec.name.as_ref().is_some_and(|name| services.get(name).is_some());
+        let is_twin = || job.ending.is_none() && !is_another && twins::key(&spec.cwd, &spec.command) == key;
         jobs.table.viewer.is_near(job)
             && job.record.is_local()
             && !spec.hidden
@@ -60,19 +61,23 @@ fn job_of(jobs: &Jobs, service: &Declaration) -> Option<Entry> {
     jobs.table.select(is_it).into_iter().min_by_key(|entry| entry.job.ending.is_some())
 }
 
-/// Each before what it needs. With no names, also those that are declared no longer, or in a file that is now broken.
+/// Each before what it needs. It takes those too that no file declares, or one that is now broken.
 pub fn down(jobs: &Jobs, names: &[String]) -> Result<String> {
     jobs.discover();
-    let services =
-        declared(jobs).or_else(|error| if names.is_empty() { Ok(Services::default()) } else { Err(error) })?;
-    let named = if names.is_empty() { services.all.iter().collect() } else { services.named(names)? };
-    let mut running: Vec<Entry> = named.into_iter().filter_map(|service| job_of(jobs, service)).collect();
-    let is_stray = |Entry { job, .. }: &Entry| {
-        let is_listed = running.iter().any(|entry| entry.job.id() == job.id());
-        names.is_empty() && job.record.spec.is_declared() && jobs.table.viewer.is_near(job) && !is_listed
-    };
-    let strays = jobs.table.select(is_stray);
-    running.extend(strays.into_iter().rev());
+    let services = declared(jobs).unwrap_or_default();
+    let is_named = |name: &str| names.is_empty() || names.iter().any(|asked| asked.eq_ignore_ascii_case(name));
+    let named = services.all.iter().filter(|service| is_named(&service.name));
+    let mut running: Vec<Entry> = named.filter_map(|service| job_of(jobs, &services, service)).collect();
+    let others = jobs.table.select(|Entry { job, .. }| {
+        let (spec, is_listed) = (&job.record.spec, running.iter().any(|entry| entry.job.id() == job.id()));
+        let is_service = spec.service.is_some() && jobs.table.viewer.is_near(job) && job.record.is_local();
+        is_service && !is_listed && is_named(spec.name.as_deref().unwrap_or_default())
+    });
+    let is_unknown = |name: &&String| !others.iter().any(|entry| entry.job.is_named(name));
+    for name in names.iter().filter(is_unknown) {
+        declared(jobs)?.named(std::slice::from_ref(name))?;
+    }
+    running.extend(others.into_iter().rev());
     running.retain(|entry| !entry.job.is_over());
     running.reverse();
     // One that is still queued would be skipped by the stop of another, and so seem to have failed.

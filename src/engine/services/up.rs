@@ -12,30 +12,40 @@ use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, State, Turn};
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Reply, ServiceOptions, Step, Telling};
-use crate::output::{self, one_line};
+use crate::job::Ready;
+use crate::output::{self, Pattern, one_line};
 use crate::services::{Declaration, Services};
 
 /// For a queued job to learn that it is skipped.
 const SKIP_PATIENCE: Duration = Duration::from_secs(2);
 
-/// A step that has succeeded stays done, unless what it needs is started anew or none of the project's services runs.
-pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool) -> Result<Vec<Step>> {
+/// A step that has succeeded stays done, unless it has changed, what it needs has started since, or none of the project's services runs.
+pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Result<Vec<Step>> {
     jobs.discover();
     let services = declared(jobs)?;
     let (named, mut steps) = (services.named(names)?, Vec::new());
-    let is_stack_up = services.all.iter().filter_map(|it| job_of(jobs, it)).any(|entry| !entry.job.is_over());
+    let is_stack_up =
+        services.all.iter().filter_map(|it| job_of(jobs, &services, it)).any(|entry| !entry.job.is_over());
     let mut starting: Vec<&String> = Vec::new();
     for service in services.needed_by(names)? {
         // A Pi has not taken up the steps that ran long before it.
-        let last = job_of(jobs, service)
-            .or_else(|| is_stack_up.then(|| jobs.recall(&service.name)).and(job_of(jobs, service)));
+        let last = job_of(jobs, &services, service)
+            .or_else(|| is_stack_up.then(|| jobs.recall(&service.name)).and(job_of(jobs, &services, service)));
         let is_up = last.as_ref().is_some_and(|Entry { job, .. }| match job.monitor.state {
             State::Ended { has_succeeded } => {
-                has_succeeded && is_stack_up && !service.after.iter().any(|name| starting.contains(&name))
+                let is_newer = |name: &String| {
+                    let before = services.get(name).and_then(|it| job_of(jobs, &services, it));
+                    starting.contains(&name) || before.is_some_and(|before| before.job.id() > job.id())
+                };
+                has_succeeded
+                    && is_stack_up
+                    && !has_changed(job, &services, service)
+                    && !service.after.iter().any(is_newer)
             }
-            _ => true,
+            _ => !(job.record.queued && has_changed(job, &services, service)),
         });
-        if is_up && !(restart && named.contains(&service)) {
+        if let Some(entry) = last.as_ref().filter(|_| is_up && !(restart && named.contains(&service))) {
+            ensure_serves_as(jobs, entry, service, call)?;
             continue;
         }
         let (directory, line) = (directory_of(jobs, service), service.line);
@@ -47,10 +57,12 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool) -> Result<Vec<Step>
             one_line(&directory, 200)
         );
         let need = |name: &String| {
-            let running = services.get(name).filter(|_| !starting.contains(&name)).and_then(|it| job_of(jobs, it));
+            let running =
+                services.get(name).filter(|_| !starting.contains(&name)).and_then(|it| job_of(jobs, &services, it));
             running.map_or(name.clone(), |entry| entry.job.id().to_string())
         };
         let declared = Declared {
+            hash: services.hash_of(service),
             needs: service.after.iter().map(need).collect(),
             cwd: service.cwd.as_ref().map(|_| directory),
             env: services.shared_env.iter().chain(&service.env).cloned().collect(),
@@ -74,6 +86,28 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool) -> Result<Vec<Step>
     Ok(steps)
 }
 
+fn has_changed(job: &Observed, services: &Services, service: &Declaration) -> bool {
+    match job.record.spec.service.as_ref().and_then(|it| it.declaration.as_ref()) {
+        Some(hash) => *hash != services.hash_of(service),
+        None => job.record.spec.command.trim() != service.command.trim() || !service.env.is_empty(),
+    }
+}
+
+/// The monitor of a job that was started in another way knows nothing of the declared `ready`.
+fn ensure_serves_as(jobs: &Jobs, entry: &Entry, service: &Declaration, call: &Call) -> Result<()> {
+    let spec = &entry.job.record.spec;
+    let is_unchecked = !spec.is_declared() && entry.job.ending.is_none() && spec.ready() != service.ready.as_ref();
+    let Some(ready) = service.ready.as_ref().filter(|_| is_unchecked) else { return Ok(()) };
+    let id = jobs.attach(entry.job.id())?.job.id();
+    let job = jobs.await_state(id, None, call, |entry| entry.job.monitor.is_start_over(false))?.job;
+    let is_met = match ready {
+        Ready::Port(port) => job.monitor.listens_on(*port),
+        Ready::Pattern(source) => output::first_match(&call.log_of(&job)?, 1, &Pattern::new(source)?).is_some(),
+    };
+    ensure!(is_met && job.monitor.is_ready_as_server(), wording::not_as_declared(&job, &service.name, ready));
+    Ok(())
+}
+
 fn setup_of(services: &Services, service: &Declaration) -> Option<String> {
     let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let directory = service.cwd.iter().map(|cwd| format!("cd {}", quote(cwd)));
@@ -92,12 +126,17 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         service.ready.is_some() || wanted.iter().any(|other| other.after.contains(&service.name))
     };
     for service in &wanted {
-        let id = job_of(jobs, service).with_context(|| format!("{} has not been started.", service.name))?.job.id();
+        let id = job_of(jobs, &services, service)
+            .with_context(|| format!("{} has not been started.", service.name))?
+            .job
+            .id();
         let (entry, must_be_ready) = (jobs.attach(id)?, must_be_ready(service));
         let is_held = entry.job.record.queued && service.after.iter().any(|name| down.contains(&name));
         let is_doomed = jobs.table.queue_before(&entry).iter().any(|&(_, turn)| turn == Turn::Never);
         let deadline = is_held.then(|| Instant::now() + if is_doomed { SKIP_PATIENCE } else { Duration::ZERO });
-        let entry = jobs.await_state(id, deadline, call, |entry| entry.job.monitor.is_start_over(must_be_ready))?;
+        let is_worth_waiting =
+            must_be_ready && !(entry.job.record.spec.is_declared() && has_changed(&entry.job, &services, service));
+        let entry = jobs.await_state(id, deadline, call, |entry| entry.job.monitor.is_start_over(is_worth_waiting))?;
         down.extend((!is_up(&entry, must_be_ready)).then_some(&service.name));
         ids.push(id);
     }
@@ -111,7 +150,8 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         let Some(entry) = current.iter().find(|entry| entry.job.id() == *id) else { continue };
         let (job, is_up) = (&entry.job, is_up(entry, must_be_ready(service)));
         let cause = (!is_up && !job.record.queued).then(|| cause_of(job, call)).flatten();
-        let cause = cause.map(|cause| format!(" · {cause}")).unwrap_or_default();
+        let changed = (job.ending.is_none() && has_changed(job, &services, service)).then(|| wording::CHANGED.into());
+        let cause: String = cause.into_iter().chain(changed).map(|remark| format!(" · {remark}")).collect();
         let (name, state) = (&service.name, wording::service_state(job, is_up));
         // A step's success needs no notice of its own.
         let receipt = (is_up && job.ending.is_some()).then(|| Receipt::for_lines(job, []).with_ending());

@@ -3,7 +3,7 @@
 use super::{id_and_name, label, outcome};
 use crate::engine::monitor::{Breakage, Observed, State};
 use crate::engine::protocol::Vocabulary;
-use crate::job::{Crash, JobSpec, Ready, Status};
+use crate::job::{Cause, Crash, JobSpec, Ready, Status};
 use crate::output::{count_of, one_line};
 use crate::store::Job;
 
@@ -21,6 +21,9 @@ pub fn unready(spec: &JobSpec) -> String {
 pub fn service_state(job: &Observed, is_up: bool) -> String {
     let state = match (job.monitor.state, job.cause()) {
         (State::Ended { has_succeeded: true }, _) => "done".into(),
+        (_, Some(Cause::Exit(0))) if job.hidden_failure().is_none() => {
+            "failed: it has exited, though it was to listen. Run it in the foreground".into()
+        }
         (_, Some(cause)) => {
             format!("failed: {}", job.hidden_failure().map_or(outcome(&job.record, cause), |it| it.to_string()))
         }
@@ -33,6 +36,15 @@ pub fn service_state(job: &Observed, is_up: bool) -> String {
     };
     let urls = job.monitor.urls.iter().filter(|_| !job.is_over()).cloned();
     [state].into_iter().chain(urls).collect::<Vec<_>>().join("  ")
+}
+
+pub const CHANGED: &str = "it was not started as it is now declared; restart it for that";
+
+pub fn not_as_declared(job: &Job, name: &str, ready: &Ready) -> String {
+    let (id, ready) = (job.id(), one_line(&ready.to_string(), 60));
+    format!(
+        "Nothing was started: {id} runs as {name}, but was not started as that is declared, with ready {ready}. Stop {id} first."
+    )
 }
 
 pub fn crashed(job: &Job, crash: Crash) -> String {
@@ -53,7 +65,7 @@ pub fn service_names(names: &[String], tools: &Vocabulary) -> Option<String> {
 
 pub fn stopped_services(jobs: &[&Job]) -> String {
     match jobs {
-        [] => "No service is running.".into(),
+        [] => "No service of this directory is running.".into(),
         _ => format!("Stopped {}.", jobs.iter().map(|job| id_and_name(job)).collect::<Vec<_>>().join(", ")),
     }
 }
