@@ -195,7 +195,10 @@ test("a job has the directory, shell, prefix and variables of an ordinary call",
   await pi.command(`/bg ${probe("user")}`);
   await Promise.all([world.ended("j1"), world.ended("j2")]);
   assert.match(world.read("plain"), /0027[\s\S]*PI_SESSION_ID=/);
-  assert.deepEqual([world.read("job"), world.read("user")], [world.read("plain"), world.read("plain")]);
+  const ofPerson = world
+    .read("plain")
+    .replace(/^(AI_AGENT|PI_(CODING_AGENT|MODEL|PROVIDER|REASONING_LEVEL|SESSION_\w+))=.*\n/gm, "");
+  assert.deepEqual([world.read("job"), world.read("user")], [world.read("plain"), ofPerson]);
 });
 
 test("bad ids and arguments get errors that say what would be right", async (t) => {

@@ -34,7 +34,7 @@ async function works(world) {
   const [pi, gate] = [await world.pi({ extension: null }), world.gate()];
   const [result] = await pi.turn(bash(`echo early; ${gate.passed}; echo late; exit 3`));
   assert.deepEqual([result.data.job_id, result.data.running, pi.said()], ["j1", true, []]);
-  assert.match(JSON.stringify(world.model.requests[0].body), /<name>background-commands</);
+  assert.match(JSON.stringify(await pi.send({ type: "get_commands" })), /skill:background-commands/);
   gate.open();
   assert.match((await pi.told())[0], /j1 failed: exited with code 3[\s\S]*2: late/);
 
