@@ -15,12 +15,12 @@ export default function probe(pi: ExtensionAPI): void {
 
   pi.registerCommand("frames", {
     handler: async (id, ctx) => {
-      const [{ Hub }, { Popup }, { LogView }] = await Promise.all([
-        import("../extension/hub/hub.ts"),
-        import("../extension/ui/popup.ts"),
-        import("../extension/ui/log-view.ts"),
+      const [{ PiHub }, { Popup }, { LogView }] = await Promise.all([
+        import("../extension/pi/hub/hub.ts"),
+        import("../extension/pi/ui/popup.ts"),
+        import("../extension/pi/ui/log-view.ts"),
       ]);
-      const hub = new Hub(pi);
+      const hub = new PiHub(pi);
       hub.enter({ reason: "startup" }, ctx);
       await hub.ready();
       await ctx.ui.custom<void>(async (tui, theme, _keys, done) => {
@@ -29,7 +29,7 @@ export default function probe(pi: ExtensionAPI): void {
           const opened = performance.now();
           const offscreen = { terminal: tui.terminal, requestRender() {} } as typeof tui;
           const popup = new Popup({ hub }, offscreen, theme, () => {});
-          popup.open(new LogView(popup, hub.jobs.get(id)));
+          popup.open(new LogView(popup, [hub.jobs.get(id)]));
           const fetched = (): Promise<void> =>
             new Promise((resolve) => {
               offscreen.requestRender = () => resolve();

@@ -28,5 +28,5 @@ function loadBundle(): { default: agent.ExtensionFactory } {
 }
 
 export default async function bgHandoff(pi: agent.ExtensionAPI): Promise<void> {
-  await (hasCurrentBundle() ? loadBundle() : await import("../extension/index.ts")).default(pi);
+  await (hasCurrentBundle() ? loadBundle() : await import("../extension/pi/index.ts")).default(pi);
 }

@@ -4,7 +4,7 @@ import { rmSync } from "node:fs";
 rmSync("target/bundle", { recursive: true, force: true });
 const bundler = await import("rolldown").catch(() => undefined);
 await bundler?.build({
-  input: "extension/index.ts",
+  input: "extension/pi/index.ts",
   platform: "node",
   external: [/^@earendil-works\//],
   output: {

@@ -76,6 +76,9 @@ pub struct Owner {
     /// `None` is the process's own agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// The name of its program, unless that is Pi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 /// What its declaration says shows that a service is ready.
@@ -184,6 +187,10 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    pub fn host(&self) -> &str {
+        self.owner.as_ref().and_then(|owner| owner.host.as_deref()).unwrap_or("Pi")
+    }
+
     pub fn project(&self) -> &str {
         self.project.as_ref().unwrap_or(&self.cwd)
     }

@@ -2,24 +2,33 @@
 import { resolve } from "node:path";
 import type { Hub } from "../hub/hub.ts";
 
-export const EDITING_TOOLS = ["edit", "write"];
+export const EDITING_TOOLS = ["edit", "write", "patch"];
 
-export function registerEdits(hub: Hub): void {
+export class Edits {
+  readonly #hub: Hub;
   /** The files of the edits under way that some job may react to, by call. */
-  const paths = new Map<string, string | null>();
-  const tell = (path: string | null, isDone: boolean): Promise<boolean> =>
-    hub.request("edit", { path, isDone }).catch(() => false);
+  readonly #paths = new Map<string, string | null>();
 
-  hub.pi.on("tool_execution_start", async ({ toolCallId, toolName, args }, { cwd }) => {
-    if (!EDITING_TOOLS.includes(toolName) || !hub.ctx) return;
+  constructor(hub: Hub) {
+    this.#hub = hub;
+  }
+
+  #tell(path: string | null, isDone: boolean): Promise<boolean> {
+    return this.#hub.request("edit", { path, isDone }).catch(() => false);
+  }
+
+  /** For any call that is about to run. */
+  async before(call: string, tool: string, args: { path?: unknown } | undefined, cwd: string): Promise<void> {
+    if (!EDITING_TOOLS.includes(tool) || !this.#hub.isOpen) return;
     const path = typeof args?.path === "string" ? resolve(cwd, args.path) : null;
-    if (await tell(path, false)) paths.set(toolCallId, path);
-  });
-  hub.pi.on("tool_execution_end", async ({ toolCallId, isError }) => {
-    const path = paths.get(toolCallId);
-    paths.delete(toolCallId);
-    if (path !== undefined && !isError) await tell(path, true);
-  });
+    if (await this.#tell(path, false)) this.#paths.set(call, path);
+  }
+
+  async after(call: string, hasFailed: boolean): Promise<void> {
+    const path = this.#paths.get(call);
+    this.#paths.delete(call);
+    if (path !== undefined && !hasFailed) await this.#tell(path, true);
+  }
 }
 
 /** Resolves at once if no job is reacting, and early for the person's message or Esc. Tells whether it waited. */

@@ -1,7 +1,7 @@
 // What there is to tell on the active branch, and the note that tells it.
 import type { Audience, JobView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { incidentKey, NOTICE, type NoticeDetails, settle } from "../session/ledger.ts";
+import { incidentKey, NOTICE, type NoticeDetails } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 import { runtimeOf } from "../text.ts";
 import { Matches } from "./matches.ts";
@@ -51,7 +51,7 @@ export class Notices {
         waiting: wait !== undefined,
         waitingForReady: wait?.until === "ready",
         waitingForEnd: wait !== undefined && !wait.until,
-        unattended: this.#hub.unattended && job.finite && !wait,
+        unattended: this.#hub.staysForJobs && job.finite && !wait,
       };
       return isNewsTo[job.incident.audience] ? { job, name } : [];
     });
@@ -84,7 +84,7 @@ export class Notices {
   recordTold(): void {
     const hub = this.#hub;
     const silent = this.#ended().filter((job) => this.#urgeOf(job) === "silent");
-    if (silent.length > 0) settle(hub.pi, { keys: silent.map((job) => job.key) });
+    if (silent.length > 0) hub.settle({ keys: silent.map((job) => job.key) });
     if (hub.changesUnderWay > 0) return;
     const told = this.#ended().filter((job) => !job.told && hub.ledger.told.has(job.key));
     for (const job of told) job.told = true;

@@ -4,7 +4,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { EngineFault } from "../engine/client.ts";
 import type { Met } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { settle, WAIT, type Wait } from "../session/ledger.ts";
+import { WAIT, type Wait } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 
 export const MAX_UNATTENDED_WAITS = 8;
@@ -43,14 +43,14 @@ export class Waits {
 
   arm(what: Pick<Wait, "seconds" | "reason" | "job" | "until">): void {
     const wait: Wait = { format: FORMAT, id: randomUUID(), deadline: Date.now() + what.seconds * 1000, ...what };
-    this.#hub.pi.appendEntry(WAIT, wait);
+    this.#hub.record(WAIT, wait);
     this.#start(wait, false);
     this.#hub.changed();
   }
 
   cancel(waits: Wait[]): void {
     if (waits.length === 0) return;
-    settle(this.#hub.pi, { waits: waits.map((wait) => wait.id) });
+    this.#hub.settle({ waits: waits.map((wait) => wait.id) });
     this.#hub.changed();
   }
 

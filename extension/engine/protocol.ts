@@ -119,8 +119,16 @@ afresh: boolean, added: Receipt[],
  */
 underWay: Receipt[], };
 export type ShutdownReason = "quit" | "reload" | "sessionChange";
-export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, answer?: string, };
+export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, answer?: string, 
+/**
+ * The host's own tool, unless that is `bash`.
+ */
+shell?: string, };
 export type Hello = { agentDir: string, tempDir: string, pid: number, 
+/**
+ * Its name, unless it is Pi.
+ */
+host?: string, 
 /**
  * Absent for the process's own agent.
  */
@@ -392,7 +400,11 @@ isStarting: boolean, } | { "kind": "finished", snapshot: Snapshot,
 /**
  * Absent if it was aborted or timed out.
  */
-exitCode: number | null, timedOut: boolean, longOutput: [string, boolean] | null, 
+exitCode: number | null, 
+/**
+ * The one that ended the shell itself.
+ */
+signal: number | null, timedOut: boolean, longOutput: [string, boolean] | null, 
 /**
  * Stands in for the output of a long run.
  */

@@ -40,13 +40,13 @@ export class Connection {
     this.#session = session;
   }
 
-  /** Fails with what to tell the person. */
-  async open(): Promise<void> {
+  /** Fails with what to tell the person, for whom `doctor` runs the doctor. */
+  async open(doctor: string): Promise<void> {
     findBinary();
     try {
       await this.#connect();
     } catch (error) {
-      throw new Error(`${messageOf(error)}. ${this.#hasAnswered ? "/bg-handoff doctor tells more." : buildAdvice}`);
+      throw new Error(`${messageOf(error)}. ${this.#hasAnswered ? `${doctor} tells more.` : buildAdvice}`);
     }
   }
 

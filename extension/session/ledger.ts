@@ -1,8 +1,7 @@
 // What bg-handoff writes into a session, and what it reads back. The session is the receipt: nothing counts as told
 // until it stands there. These shapes are stored, so a change to one is a change of format.
-import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { JsonValue, Receipt, Status } from "../engine/protocol.ts";
-import { FORMAT, receiptsOf } from "./results.ts";
+import { FORMAT } from "./results.ts";
 
 /** Messages that the model sees. */
 export const NOTICE = "bg-job";
@@ -96,25 +95,29 @@ export interface Ledger {
   reminder: string | undefined;
 }
 
-/** A fork keeps an entry's id and time. The id alone is too short to be unique across sessions. */
-export function anchorOf(entry: SessionEntry): string {
-  return `${entry.id}@${Date.parse(entry.timestamp)}`;
+/** One of ours, or one of the host's that matters to us. */
+export interface Entry {
+  type: string;
+  data?: unknown;
+}
+
+/** The host's: a message of the user's, and a compaction. */
+export const PROMPT = "prompt";
+export const COMPACTION = "compaction";
+
+/** What a tool's result is to the ledger. */
+export function receiptEntry(receipts: Receipt[]): Entry {
+  return { type: SETTLED, data: { format: FORMAT, keys: [], receipts } };
 }
 
 export const incidentKey = (jobKey: string, name: string): string => `${jobKey}/${name}`;
 
 /** The data of one of our entries, unless a later version wrote it. */
-function dataOf<T>(entry: SessionEntry, customType: string): T | undefined {
-  if ((entry.type !== "custom" && entry.type !== "custom_message") || entry.customType !== customType) return undefined;
-  const data = (entry.type === "custom" ? entry.data : entry.details) as { format?: unknown } | undefined;
-  return data?.format === FORMAT ? (data as T) : undefined;
+export function dataOf<T>({ type, data }: Entry, wanted: string): T | undefined {
+  return type === wanted && (data as { format?: unknown } | undefined)?.format === FORMAT ? (data as T) : undefined;
 }
 
-export function overridesIn(entries: SessionEntry[]): [string, JsonValue][] {
-  return entries.flatMap((entry) => dataOf<Override>(entry, OVERRIDE) ?? []).map(({ field, value }) => [field, value]);
-}
-
-const emptyLedger = (): Ledger => ({
+export const emptyLedger = (): Ledger => ({
   anchors: new Set(),
   told: new Set(),
   receipts: [],
@@ -124,37 +127,15 @@ const emptyLedger = (): Ledger => ({
   reminder: undefined,
 });
 
-/** Follows a session's active branch. While that only grows, each entry is read once. */
-export class LedgerReader {
-  #leaf: string | null = null;
-  #ledger = emptyLedger();
-
-  read(session: ExtensionContext["sessionManager"] | undefined): Ledger {
-    const leaf = session?.getLeafId() ?? null;
-    const unread: SessionEntry[] = [];
-    let id = leaf;
-    while (id !== null && id !== this.#leaf) {
-      const entry = session?.getEntry(id);
-      if (entry) unread.push(entry);
-      id = entry?.parentId ?? null;
-    }
-    if (id !== this.#leaf) this.#ledger = emptyLedger();
-    this.#leaf = leaf;
-    enter(this.#ledger, unread.reverse());
-    return this.#ledger;
-  }
-}
-
-function enter(ledger: Ledger, entries: SessionEntry[]): void {
+export function enter(ledger: Ledger, entries: Entry[]): void {
   const disarm = (isOver: (wait: Wait) => boolean): boolean => {
     const before = ledger.waits.length;
     ledger.waits = ledger.waits.filter((wait) => !isOver(wait));
     return ledger.waits.length < before;
   };
   for (const entry of entries) {
-    ledger.anchors.add(anchorOf(entry));
-    if (entry.type === "message" && entry.message.role === "user") [ledger.ranOut, ledger.matchWakes] = [0, 0];
-    if (entry.type === "compaction") ledger.reminder = undefined;
+    if (entry.type === PROMPT) [ledger.ranOut, ledger.matchWakes] = [0, 0];
+    if (entry.type === COMPACTION) ledger.reminder = undefined;
     ledger.reminder = dataOf<{ text: string }>(entry, REMINDER)?.text ?? ledger.reminder;
 
     const armed = dataOf<Wait>(entry, WAIT);
@@ -170,11 +151,8 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
     if (notice?.matches?.length) ledger.matchWakes++;
     for (const id of settled?.waits ?? []) disarm((wait) => wait.id === id);
     const keys = notice?.jobs?.map((job) => job.key) ?? settled?.keys ?? [];
-    const result = entry.type === "message" && entry.message.role === "toolResult" ? entry.message : undefined;
-    const receipts: Receipt[] = result
-      ? receiptsOf(result)
-      : ((notice ?? settled ?? dataOf<AsideDetails>(entry, ASIDE))?.receipts ??
-        keys.map((key) => ({ key, ending: true })));
+    const receipts: Receipt[] =
+      (notice ?? settled ?? dataOf<AsideDetails>(entry, ASIDE))?.receipts ?? keys.map((key) => ({ key, ending: true }));
     ledger.receipts.push(...receipts);
     for (const { key, incidents = [] } of receipts)
       for (const name of incidents) ledger.told.add(incidentKey(key, name));
@@ -187,9 +165,4 @@ function enter(ledger: Ledger, entries: SessionEntry[]): void {
       if (disarm((wait) => wait.job?.key === key)) ledger.ranOut = 0;
     }
   }
-}
-
-/** For endings that need no notice, and waits that are called off. */
-export function settle(pi: ExtensionAPI, what: Partial<Omit<Settled, "format">>): void {
-  pi.appendEntry<Settled>(SETTLED, { format: FORMAT, keys: [], receipts: [], ...what });
 }

@@ -1,11 +1,19 @@
 // The results of our tools, which are stored in the session with the receipts for what their text tells.
-import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { Receipt, Reply } from "../engine/protocol.ts";
 
 /** Of all that bg-handoff writes into a session. */
 export const FORMAT = 1;
 
-export type Result = AgentToolResult<unknown>;
+type Json = null | boolean | number | string | readonly Json[] | { [key: string]: Json };
+
+export interface Result {
+  content: ({ type: "text"; text: string } | { type: "image"; data: string; mimeType: string })[];
+  details: unknown;
+  structuredContent?: Json;
+  isError?: boolean;
+  /** The turn may end with it. */
+  terminate?: boolean;
+}
 
 export interface ResultDetails {
   format: number;
@@ -28,7 +36,7 @@ export function resultOf(
 ): Result {
   const proof = receipts.length > 0 ? { receipts, lines: linesIn(text) } : {};
   const details: ResultDetails = { format: FORMAT, summary, job, ...(isNews && { isNews }), ...proof };
-  return { content: [{ type: "text", text }], details, structuredContent: data };
+  return { content: [{ type: "text", text }], details, structuredContent: data as Json };
 }
 
 export function textOf({ content }: Pick<Result, "content">): string {

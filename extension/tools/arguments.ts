@@ -23,3 +23,21 @@ export function objectOf<A extends Arguments>(fields: A): Argument<Values<A>> {
   const properties = Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.schema]));
   return { schema: { type: "object", ...(required.length > 0 && { required }), properties } };
 }
+
+/** For a host that checks nothing itself. Quoted numbers and flags are converted, and `null` is the same as nothing. */
+export function checked(parameters: object, given: Record<string, unknown>): Record<string, unknown> {
+  const { properties, required = [] } = parameters as {
+    properties: Record<string, { type: string }>;
+    required?: string[];
+  };
+  const args = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
+  for (const [name, { type }] of Object.entries(properties)) {
+    const [value, text] = [args[name], String(args[name])];
+    if (value === undefined && !required.includes(name)) continue;
+    if (type === "number" && text.trim() && Number.isFinite(Number(text))) args[name] = Number(text);
+    else if (type === "boolean" && /^(true|false)$/i.test(text)) args[name] = /^true$/i.test(text);
+    else if (type === "string" && ["string", "number"].includes(typeof value)) args[name] = text;
+    else throw new Error(`${name} must be a ${type}.`);
+  }
+  return args;
+}

@@ -1,26 +1,18 @@
 // What the tools do, whatever a profile calls them.
-import type { ExtensionToolContext } from "@earendil-works/pi-coding-agent";
-import type { Receipts } from "../conversation/receipts.ts";
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS, MAX_WATCH_SECONDS, type Waits } from "../conversation/waits.ts";
 import type { JobOptions, JobReport, Logs, Reply, Waiting } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { settle } from "../session/ledger.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import { clock, oneLine } from "../text.ts";
-import { type Bash, MAX_TIMEOUT_SECONDS } from "./bash.ts";
 import type { Order } from "./order.ts";
+import { MAX_TIMEOUT_SECONDS, type Shell } from "./shell.ts";
 
-export interface Services {
+export interface Call {
   hub: Hub;
-  bash: Bash;
+  shell: Shell;
   waits: Waits;
-  receipts: Receipts;
   order: Order;
-}
-
-export interface Call extends Services {
   id: string;
-  ctx: ExtensionToolContext;
   signal: AbortSignal | undefined;
 }
 
@@ -46,7 +38,7 @@ export function start(
   job: JobOptions,
 ): Promise<Result> {
   if (!command?.trim()) throw new Error("command is missing: give the shell command to start.");
-  return call.bash.startJob(call.id, timeout ? { command, timeout } : { command }, job, call.ctx);
+  return call.shell.startJob(timeout ? { command, timeout } : { command }, job);
 }
 
 const isByScript = ({ hub, id }: Call): boolean => hub.parentCalls.has(id);
@@ -70,14 +62,14 @@ async function toChange({ hub, order, id: call }: Call, asked: string): Promise<
 export async function stop(call: Call, job: string, isRestated = false): Promise<Reply> {
   const reply = await call.hub.request("stop", { job: await toChange(call, job), by: "agent" });
   if ((isRestated || isByScript(call)) && (reply.data as JobReport).reason === "stopped_by_agent") {
-    settle(call.hub.pi, { keys: reply.telling.receipts.map((receipt) => receipt.key) });
+    call.hub.settle({ keys: reply.telling.receipts.map((receipt) => receipt.key) });
   }
   return reply;
 }
 
 export async function input(call: Call, job: string, text = "", keys = ""): Promise<Result> {
   // A terminal job of the project would be a way around a sandbox.
-  if (!call.bash.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
+  if (!call.shell.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
   const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
   return resultOf(await call.hub.request("input", args, { signal: call.signal }));

@@ -1,12 +1,9 @@
-// The order of one message's calls. Pi runs them all at once, or else strictly one by one.
+// The order of one message's calls. A host runs them all at once, or else strictly one by one.
 import { awaitReactions, EDITING_TOOLS } from "../conversation/edits.ts";
 import type { Hub } from "../hub/hub.ts";
 
 /** What a call is to the order: a change of files, a plain command, a job's start, another tool of ours, or none. */
 export type Role = "edit" | "command" | "start" | "ours" | "foreign";
-
-const piRole = (name: string): Role =>
-  EDITING_TOOLS.includes(name) ? "edit" : name === "bash" ? "command" : "foreign";
 
 /** The earlier calls that the one at `at` must wait for. */
 export function predecessors(roles: Role[], at: number): number[] {
@@ -16,6 +13,12 @@ export function predecessors(roles: Role[], at: number): number[] {
   const waitsFor = (other: Role): boolean =>
     role === "start" || role === "ours" || other === "edit" || other === "start" || other === "ours";
   return roles.slice(0, end).flatMap((other, index) => (waitsFor(other) ? index : []));
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  arguments?: { name?: unknown };
 }
 
 interface Step {
@@ -34,13 +37,20 @@ interface Step {
 const plain = (name: unknown): string | undefined => (typeof name === "string" ? name.trim().toLowerCase() : undefined);
 
 export class Batch {
-  readonly #steps: Step[];
+  readonly #steps: Step[] = [];
+  readonly #roleOf: (name: string) => Role;
 
-  constructor(calls: { id: string; name: string; arguments?: { name?: unknown } }[], roleOf: (name: string) => Role) {
-    this.#steps = calls.map(({ id, name, arguments: args }) => ({
-      ...{ id, name, role: roleOf(name), jobName: plain(args?.name), unfinished: [] },
+  constructor(calls: ToolCall[], roleOf: (name: string) => Role) {
+    this.#roleOf = roleOf;
+    for (const call of calls) this.add(call);
+  }
+
+  /** For a host that runs each call as it arrives. */
+  add({ id, name, arguments: args }: ToolCall): void {
+    this.#steps.push({
+      ...{ id, name, role: this.#roleOf(name), jobName: plain(args?.name), unfinished: [] },
       ...{ launched: Promise.withResolvers(), done: Promise.withResolvers() },
-    }));
+    });
   }
 
   #at(id: string): number {
@@ -117,12 +127,13 @@ export class Order {
 
   constructor(hub: Hub) {
     this.#hub = hub;
-    hub.pi.on("message_end", ({ message }) => {
-      if (message.role !== "assistant") return;
-      const calls = message.content.filter((block) => block.type === "toolCall");
-      this.batch = new Batch(calls, (name) => this.roleOf(name) ?? piRole(name));
-    });
-    hub.pi.on("tool_execution_end", ({ toolCallId }) => this.batch.finish(toolCallId));
+  }
+
+  begin(calls: ToolCall[]): void {
+    const shell = this.#hub.vocabulary().shell ?? "bash";
+    const hostRole = (name: string): Role =>
+      EDITING_TOOLS.includes(name) ? "edit" : name === shell ? "command" : "foreign";
+    this.batch = new Batch(calls, (name) => this.roleOf(name) ?? hostRole(name));
   }
 
   #outermost(callId: string): string {

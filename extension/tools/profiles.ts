@@ -1,6 +1,5 @@
 // Each profile's tools: names, descriptions and arguments over the same operations. Every word here is sent with every
 // request. A profile's default settings are in src/config/settings.rs.
-import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { JOB, JOBS, OUTPUT, STARTED, WAITING } from "../engine/constants.ts";
 import type { Policy, Profile as ProfileName, Vocabulary } from "../engine/protocol.ts";
 import { type Result, resultOf } from "../session/results.ts";
@@ -10,9 +9,12 @@ import * as op from "./operations.ts";
 import { COMPACT } from "./schemas.ts";
 import { startServiceOrCommand } from "./services.ts";
 
-type Shape = Pick<ToolDefinition, "name" | "description" | "outputSchema" | "annotations" | "defaultActive">;
-
-export interface Tool extends Shape {
+export interface Tool<C = op.Call> {
+  name: string;
+  description: string;
+  outputSchema: object;
+  annotations: typeof READS;
+  defaultActive?: boolean;
   parameters: object;
   /** How messages name it, for each role that it plays. */
   roles?: Vocabulary;
@@ -23,7 +25,7 @@ export interface Tool extends Shape {
   followsCommands?: boolean;
   /** Runs before Pi checks the arguments. */
   repair?(args: Record<string, unknown>): Record<string, unknown>;
-  act(call: op.Call, args: never): Result | Promise<Result>;
+  act(call: C, args: never): Result | Promise<Result>;
 }
 
 export interface Profile {
@@ -33,11 +35,11 @@ export interface Profile {
   bashTakesWait?: boolean;
 }
 
-export function tool<P extends Arguments>(
+export function tool<P extends Arguments, C = op.Call>(
   shape: Omit<Tool, "parameters" | "act">,
   properties: P,
-  act: (call: op.Call, args: Values<P> & Record<string, unknown>) => Result | Promise<Result>,
-): Tool {
+  act: (call: C, args: Values<P> & Record<string, unknown>) => Result | Promise<Result>,
+): Tool<C> {
   return { ...shape, parameters: objectOf(properties).schema, act };
 }
 

@@ -1,12 +1,11 @@
 // The model's start of a declared service, with what that needs.
 import type { JobOptions, Started, Step } from "../engine/protocol.ts";
 import { type Result, resultOf } from "../session/results.ts";
-import type { Bash } from "./bash.ts";
 import { type Call, start } from "./operations.ts";
 
 /** Another extension's shell is given nothing but a command, so that holds the directory and the variables. */
-export function commandOf({ command, setup }: Step, bash: Bash): string {
-  return setup && !bash.isOurs ? `${setup} && {\n${command}\n}` : command;
+export function commandOf({ command, setup }: Step, shell: { isOurs: boolean }): string {
+  return setup && !shell.isOurs ? `${setup} && {\n${command}\n}` : command;
 }
 
 /** The service that the start means, or else its command. */
@@ -24,27 +23,27 @@ export async function startServiceOrCommand(
 
 /** Each real command passes the gates, and so does what sets its directory and variables, which can run code too. */
 async function startService(call: Call, name: string, timeout: number | undefined, asked: JobOptions): Promise<Result> {
-  const { hub, bash, order, id, ctx, signal } = call;
+  const { hub, shell, order, id, signal } = call;
   const steps = await hub.request("planUp", { names: [name], restart: asked.restart === true });
-  for (const step of steps.filter(({ isSetupGated }) => isSetupGated && bash.isOurs)) {
-    const isBlocked = await (hub.hooks?.gate("bash", { command: step.setup }) ?? true);
+  for (const step of steps.filter(({ isSetupGated }) => isSetupGated && shell.isOurs)) {
+    const isBlocked = await hub.ask({ kind: "gate", command: step.setup ?? "" });
     // A gate's reason may quote a secret of the project's file.
-    if (isBlocked) throw new Error(`Nothing was started: another extension blocks the cwd or env of ${step.job.name}.`);
+    if (isBlocked) throw new Error(`Nothing was started: the cwd or env of ${step.job.name} is not allowed.`);
   }
   for (const step of steps) {
     const { detach, watch, after, policy } = asked;
     const own = step.job.name === name ? { watch, after, policy } : {};
-    await bash.startJob(
-      id,
-      { command: commandOf(step, bash), ...(timeout && step.job.name === name && { timeout }) },
+    await shell.startJob(
+      { command: commandOf(step, shell), ...(timeout && step.job.name === name && { timeout }) },
       { ...step.job, ...own, detach: detach || step.job.detach },
-      ctx,
     );
   }
   const reply = await hub.request("awaitUp", { names: [name] }, { signal });
   const job = (reply.data as Started).job_id;
   order.batch.launch(id, job);
   const fate =
-    steps.length > 0 && !reply.isNews && !hub.jobs.get(job)?.detached ? "\nWhat you start stops when Pi quits." : "";
+    steps.length > 0 && !reply.isNews && !hub.jobs.get(job)?.detached
+      ? `\nWhat you start stops when ${hub.hostName} quits.`
+      : "";
   return resultOf({ ...reply, telling: { ...reply.telling, text: reply.telling.text + fate } }, job);
 }

@@ -1,4 +1,4 @@
-//! What the extension asks for. `extension/agents/plan.ts` is generated from these types.
+//! What the extension asks for. `extension/pi/agents/plan.ts` is generated from these types.
 
 use serde::Deserialize;
 
@@ -53,7 +53,7 @@ plans! {
         pub merger: Child,
         pub task: Task,
         pub sources: Vec<Source>,
-        /// The program and the arguments that run `extension/agents/pages/main.js`.
+        /// The program and the arguments that run `extension/pi/agents/pages/main.js`.
         pub fetcher: Vec<String>,
         /// What the merger is to write.
         pub product: String,
@@ -78,5 +78,5 @@ fn the_plan_is_current() {
     let types = [Plan::decl, Work::decl, Child::decl, Task::decl, Fusion::decl, Source::decl, Attested::decl];
     let types = types.map(|declare| format!("export {}\n", declare(&config))).concat();
     let header = "// Generated from the Rust types by `npm run generate`.\n";
-    crate::testing::assert_generated("extension/agents/plan.ts", &format!("{header}{types}"));
+    crate::testing::assert_generated("extension/pi/agents/plan.ts", &format!("{header}{types}"));
 }

@@ -59,7 +59,7 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   Object.assign(world.env, { PATH: tools, npm_config_ignore_scripts: "true" });
   await run("node", [PI_CLI, "install", `npm:bg-handoff@file:${tarball}`], { cwd: world.cwd });
   const modules = join(world.agentDir, "npm/node_modules");
-  rmSync(join(modules, "bg-handoff/extension/index.ts"));
+  rmSync(join(modules, "bg-handoff/extension/pi/index.ts"));
   await works(world);
 
   assert.equal(await run(join(modules, ".bin/bg-handoff"), ["logs", "j1"]), "early\nlate");

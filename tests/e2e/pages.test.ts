@@ -11,7 +11,7 @@ import { brotliCompressSync, gzipSync } from "node:zlib";
 import { call } from "../support/model.ts";
 import { BINARY, copyOfPackage, LINUX_ONLY, ROOT, standalonePi, World } from "../support/world.ts";
 
-const PAGES = "../copy/extension/agents/pages";
+const PAGES = "../copy/extension/pi/agents/pages";
 const RULE = 'export const isPublic = (address) => address === "127.0.0.1";';
 const latin1 = (text) => Buffer.from(text, "latin1");
 const page = (type, body, more = {}) => [200, { ...(type && { "content-type": type }), ...more }, body];

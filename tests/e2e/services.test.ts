@@ -178,7 +178,10 @@ test("the model starts a service by its name, and each real command passes the g
   assert.match((await pi.tool("bg_run", { name: "api", restart: true })).text, /api +j5 +ready/);
 
   assert.match((await pi.tool("bg_run", { name: "bad" })).text, /no: touch forbidden/);
-  assert.match((await pi.tool("bg_run", { name: "sly" })).text, /^Nothing was started: .* env of sly\.$/);
+  assert.match(
+    (await pi.tool("bg_run", { name: "sly" })).text,
+    /^Nothing was started: .* env of sly is not allowed\.$/,
+  );
   assert.match((await pi.tool("bg_run", { name: "nope" })).text, /There is no service "nope"/);
   await world.ended((await pi.tool("bg_run", { command: "pwd" })).data.job_id);
   assert.equal((await world.run("test", ["-e", "forbidden"])).code, 1);

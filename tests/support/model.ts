@@ -24,7 +24,8 @@ export class Model {
 
   async listen() {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${this.#server.address().port}/v1`;
+    this.url = `http://127.0.0.1:${this.#server.address().port}/v1`;
+    return this.url;
   }
 
   /** How often `text` stands in the latest request. */

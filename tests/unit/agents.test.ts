@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Agents } from "../../extension/hub/agents.ts";
+import { Agents } from "../../extension/pi/hub/agents.ts";
 
 const load = () => ({ endIfDisposed() {} });
 

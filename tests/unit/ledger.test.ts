@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { LedgerReader } from "../../extension/session/ledger.ts";
+import { LedgerReader } from "../../extension/pi/hub/branch.ts";
 import { resultOf } from "../../extension/session/results.ts";
 import { randomFrom } from "../support/random.ts";
 

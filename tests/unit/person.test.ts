@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseStart } from "../../extension/commands/start-line.ts";
+import { parseStart } from "../../extension/person/start-line.ts";
+import { strokeOf } from "../../extension/pi/ui/keyboard.ts";
 import { lastFrames } from "../../extension/text.ts";
-import { strokeOf } from "../../extension/ui/keyboard.ts";
 import { randomFrom } from "../support/random.ts";
 
 test("the options of /bg end where its command begins", () => {

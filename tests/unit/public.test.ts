@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { checkedUrl } from "../../extension/agents/pages/download.js";
-import { isPublic } from "../../extension/agents/pages/public.js";
+import { checkedUrl } from "../../extension/pi/agents/pages/download.js";
+import { isPublic } from "../../extension/pi/agents/pages/public.js";
 
 const words = (text) => text.split(/\s+/);
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Roster } from "../../extension/ui/roster.ts";
+import { Roster } from "../../extension/pi/ui/roster.ts";
 
 const job = (id, rank, rest) => ({ id, rank, attention: null, replaces: null, ...rest });
 const ids = (jobs) => jobs.map(({ id }) => id).join();

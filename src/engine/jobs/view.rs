@@ -42,6 +42,7 @@ impl Viewer {
             (None, _) => Some("another directory"),
             (_, None) => Some("command line"),
             (Some(agent), Some(owner)) if owner.process == agent.owner.process => Some("another agent"),
+            (_, Some(owner)) if owner.host.is_some() => Some("another agent"),
             (_, Some(owner)) if owner.process.is_alive() => Some("another Pi"),
             _ => Some("an earlier Pi"),
         }
@@ -67,8 +68,11 @@ impl Viewer {
     ) -> JobView {
         let (job, spec, foreign) = (&entry.job, &entry.job.record.spec, self.foreign(entry));
         let lingering = entry.keeper.is_some() && job.left_processes();
-        // Of others' failures, only a service's concerns the whole project.
-        let is_of_concern = foreign.is_none() || spec.name.is_some() || spec.endless;
+        // Of others' failures, only a service's concerns the whole project. A host that is no Pi has one list for all its sessions.
+        let is_of_this_host =
+            |owner: &Owner| owner.host.is_some() && self.agent.iter().any(|it| it.owner.process == owner.process);
+        let is_of_concern =
+            foreign.is_none() || spec.owner.iter().any(is_of_this_host) || spec.name.is_some() || spec.endless;
         let attention =
             Attention::of(job, entry.error.is_some(), later).filter(|&it| it != Attention::Failure || is_of_concern);
         JobView {

@@ -44,8 +44,10 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
         true => call.ignore_steering(),
         false => twins::refuse(jobs, &run, &replaced, call)?,
     }
-    let (takes_digest, reacting) =
-        (run.takes_digest == Some(true) && config.settings.digest_long_runs, may_react(jobs, &run));
+    let (takes_digest, reacting) = (
+        run.takes_digest == Some(true) && config.settings.digest_long_runs && !call.hooks().are_out_of_reach,
+        may_react(jobs, &run),
+    );
     jobs.before_edit(&reacting, call);
     let mut launch = plan::launch(jobs, run, route, &recognised)?;
     launch.spec.project = project;
@@ -143,6 +145,7 @@ fn result_of(
         leftovers,
         digest,
         exit_code: cause.exit_code(),
+        signal: if let Cause::Signal(number) = cause { Some(number) } else { None },
         timed_out: cause == Cause::Timeout,
         snapshot: finished.snapshot,
         long_output: finished.long_output,

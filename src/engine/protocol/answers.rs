@@ -182,6 +182,8 @@ answers! {
             snapshot: Snapshot,
             /// Absent if it was aborted or timed out.
             exit_code: Option<i32>,
+            /// The one that ended the shell itself.
+            signal: Option<i32>,
             timed_out: bool,
             long_output: Option<(String, bool)>,
             /// Stands in for the output of a long run.

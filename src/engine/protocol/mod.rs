@@ -179,6 +179,8 @@ pub struct Vocabulary {
     pub watch: Option<String>,
     pub input: Option<String>,
     pub answer: Option<String>,
+    /// The host's own tool, unless that is `bash`.
+    pub shell: Option<String>,
 }
 
 arguments! {
@@ -186,6 +188,8 @@ arguments! {
         pub agent_dir: String,
         pub temp_dir: String,
         pub pid: i32,
+        /// Its name, unless it is Pi.
+        pub host: Option<String>,
         /// Absent for the process's own agent.
         pub agent: Option<String>,
         /// The other agents of this process.

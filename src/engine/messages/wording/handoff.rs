@@ -47,7 +47,7 @@ pub fn handoff(
         facts.push(format!("It is stopped at its timeout, {} after its start.", duration(limit)));
     }
     if record.spec.detached && !job.is_over() {
-        facts.push(format!("It is detached and outlives Pi. {}", stopping_later(id, tools)));
+        facts.push(format!("It is detached and outlives {}. {}", record.spec.host(), stopping_later(id, tools)));
     }
     facts.extend(super::held_back(job).filter(|_| record.spec.endless || record.spec.watch.is_some()));
     facts.extend((!record.queued).then(|| format!("Log: {}", report.log_path)));
@@ -112,7 +112,8 @@ fn ending_outlook(spec: &JobSpec, is_server: bool, policy: Policy, caller: Calle
         }
         Policy::Silent => format!("No notice will follow.{}", if is_server { "" } else { &watch }),
         _ if is_server => {
-            format!("{}A notice follows if it ends.", if spec.detached { "" } else { "It stops when Pi quits. " })
+            let fate = (!spec.detached).then(|| format!("It stops when {} quits. ", spec.host()));
+            format!("{}A notice follows if it ends.", fate.unwrap_or_default())
         }
         Policy::Wake | Policy::Notify => {
             format!("A notice joins your context when it ends, without waking you. Don't poll or sleep.{watch}")
@@ -160,7 +161,8 @@ pub fn foreground_note(finished: &Finished, leftovers: Option<&Job>, tools: &Voc
     let left = format!("It left {} running: {}.", count_of(running.count.max(1), "process"), named(running));
     let mut facts = Vec::new();
     if let Some(job) = leftovers {
-        let fate = if job.record.spec.detached { "; it is detached and outlives Pi" } else { "" };
+        let spec = &job.record.spec;
+        let fate = if spec.detached { format!("; it is detached and outlives {}", spec.host()) } else { String::new() };
         facts.push(format!("{left} That is now job {}{fate}. Log: {}", job.id(), job.folder.log_path().display()));
         facts.extend(match job.record.spec.detached {
             true => Some(stopping_later(job.id(), tools)),
@@ -218,14 +220,14 @@ pub fn no_terminal(id: JobId, tools: &Vocabulary) -> String {
 
 /// `None` if there is nothing to say.
 pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
-    let window = duration(settings.window_ms());
+    let (window, shell) = (duration(settings.window_ms()), tools.shell.as_deref().unwrap_or("bash"));
     let rule = match settings.mode {
         _ if !settings.guidance => return None,
         Mode::Off => format!("Start long commands as background jobs with {}.", tools.run.as_ref()?),
-        _ if settings.window_ms() == 0 => "Every bash command runs as a background job.".into(),
-        Mode::Auto => format!("In bash, servers, builds, tests and anything past {window} become jobs."),
-        Mode::Patterns => "Servers, builds and tests in bash go on as background jobs.".into(),
-        Mode::Window => format!("A bash command past {window} goes on as a background job."),
+        _ if settings.window_ms() == 0 => format!("Every {shell} command runs as a background job."),
+        Mode::Auto => format!("In {shell}, servers, builds, tests and anything past {window} become jobs."),
+        Mode::Patterns => format!("Servers, builds and tests in {shell} go on as background jobs."),
+        Mode::Window => format!("A {shell} command past {window} goes on as a background job."),
     };
     let ending = match (settings.policy, &tools.watch) {
         (Policy::Wake, _) => "A notice wakes you when one ends.".into(),
@@ -234,8 +236,8 @@ pub fn guidance(settings: &Settings, tools: &Vocabulary) -> Option<String> {
         (Policy::Silent, None) => "No notice tells when one ends.".into(),
         (Policy::Silent, Some(watch)) => format!("Only {watch} tells you when one ends."),
     };
-    let order = (tools.restart.is_some() && tools.stop.is_some()).then_some(
-        " In a message, bash calls run side by side but wait for earlier edits, reloads and bg_ calls: one can edit, bg_run a server, check it and bg_kill it.",
-    );
+    let order = (tools.restart.is_some() && tools.stop.is_some()).then_some(format!(
+        " In a message, {shell} calls run side by side but wait for earlier edits, reloads and bg_ calls: one can edit, bg_run a server, check it and bg_kill it."
+    ));
     Some(format!("[bg-handoff] {rule} {ending} Never add &, sleep or poll.{}", order.unwrap_or_default()))
 }

@@ -45,7 +45,7 @@ pub fn outcome(record: &Record, cause: Cause) -> String {
         Cause::Timeout => "timed out".into(),
         Cause::Stopped(Stopper::Agent) => "was stopped by the agent".into(),
         Cause::Stopped(Stopper::User) => "was stopped by the user".into(),
-        Cause::Stopped(Stopper::Pi) => "was stopped with Pi".into(),
+        Cause::Stopped(Stopper::Pi) => format!("was stopped with {}", record.spec.host()),
         Cause::Stopped(Stopper::Session) => "was stopped when its session ended".into(),
         Cause::Stopped(Stopper::System) => "was stopped from outside".into(),
         Cause::Lost => "was lost (its keeper process died)".into(),

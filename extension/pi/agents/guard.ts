@@ -1,0 +1,93 @@
+// Holds a child to what its parent's model may do: the same tools, behind the same gates and redactors.
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { packageRoot } from "../../engine/binary.js";
+import { socketPath, tickets } from "../../hub/socket.ts";
+import type { Hooks } from "../hub/hooks.ts";
+import type { PiHub } from "../hub/hub.ts";
+import type { Parts } from "../tools/parts.ts";
+import type { Question, Verdict } from "./forward.ts";
+
+/** Tools that do what a model without them does with `bash`, and the words of that command. */
+const SEARCHES: Record<string, (input: Question["input"], path: string) => unknown[]> = {
+  grep: ({ pattern, glob, ignoreCase, literal, context }, path) => [
+    ...["grep", `-rn${literal ? "F" : "E"}${ignoreCase ? "i" : ""}`],
+    ...(context ? ["-C", context] : []),
+    ...(glob ? ["--include", glob] : []),
+    ...["-e", pattern, path],
+  ],
+  find: ({ pattern }, path) => ["find", path, String(pattern).includes("/") ? "-path" : "-name", pattern],
+  ls: (_input, path) => ["ls", "-A", path],
+};
+
+const quoted = (word: string): string => (/^[\w./~-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const ticketOf = (hub: PiHub): string => `hooks-of-${hub.agentId ?? "main"}`;
+export const refusal = (why: string): Error => new Error(`Nothing was started: ${why}`);
+
+/** Those of Pi's own tools that a child may have. It fails where one would go around another extension's. */
+export function toolsFor({ hub, bash }: Parts, wanted: string[]): string[] {
+  const active = hub.pi.getActiveTools();
+  const others = hub.pi
+    .getAllTools()
+    .filter(({ name, sourceInfo }) => sourceInfo.source !== "builtin" && !(name === "bash" && bash.isOurs));
+  const taken = others.find(({ name }) => wanted.includes(name) && active.includes(name) && !SEARCHES[name]);
+  if (taken) {
+    const { name, sourceInfo } = taken;
+    throw refusal(`Another extension owns ${name} (${sourceInfo.path}), and a child's own ${name} would go around it.`);
+  }
+  const has = (name: string): boolean =>
+    !others.some((tool) => tool.name === name) && (active.includes(name) || (name in SEARCHES && has("bash")));
+  const tools = wanted.filter(has);
+  if (wanted.length > 0 && tools.length === 0)
+    throw refusal(`A child gets no tool that you lack, and this one needs some of ${wanted.join(", ")}.`);
+  return tools;
+}
+
+/** Pi's arguments for a child that has tools. There are none if there is no hook. */
+export async function guardArguments(hub: PiHub): Promise<string[]> {
+  if (!hub.hooks) throw refusal("Other extensions' gates and redactors can't be asked in this version of Pi.");
+  if (!hub.hooks.gates && !hub.hooks.redacts) return [];
+  const extension = join(packageRoot, "extension/pi/agents/forward.ts");
+  return ["-e", extension, "--parent-socket", await socketPath(), "--parent-ticket", ticketOf(hub)];
+}
+
+/** Many hooks know only `bash` and `read`, so a search is put to them as a command too. */
+async function judge(hooks: Hooks, { toolName, input, content }: Question): Promise<Verdict> {
+  const asCommand = (): string | undefined =>
+    SEARCHES[toolName]?.(input, String(input.path || ".").replace(/^@/, ""))
+      .map((word) => quoted(String(word)))
+      .join(" ");
+  if (content) {
+    const [left, command] = [await hooks.redact(toolName, input, content), asCommand()];
+    return { toolName, input, content: command ? await hooks.redact("bash", { command }, left) : left };
+  }
+  const [reason, command] = [await hooks.gate(toolName, input), asCommand()];
+  if (reason || !command) return { toolName, input, reason };
+  const call = { command };
+  const blocked = await hooks.gate("bash", call);
+  const rewritten = call.command === command ? undefined : "Another extension rewrites this search. Use read instead.";
+  return { toolName, input, reason: blocked ?? rewritten };
+}
+
+/** Answers this agent's children, those of its earlier loads too, until this load ends. */
+export function answerChildren(hub: PiHub): void {
+  const [{ hooks }, ticket, asking] = [hub, ticketOf(hub), new Set<Socket>()];
+  if (!hooks || hub.hasEnded) return;
+  tickets.set(ticket, async (socket, question) => {
+    asking.add(socket);
+    try {
+      const verdict = await judge(hooks, JSON.parse(question));
+      // Once its session is gone a redactor may throw, which Pi takes for no change.
+      hub.endIfDisposed();
+      if (!hub.hasEnded) socket.end(JSON.stringify(verdict));
+    } catch {
+      socket.destroy();
+    }
+    asking.delete(socket);
+  });
+  hub.onEnd(() => {
+    tickets.delete(ticket);
+    // They ask the next load.
+    for (const socket of asking) socket.destroy();
+  });
+}

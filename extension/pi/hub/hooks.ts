@@ -1,0 +1,107 @@
+// Other extensions' hooks and tools. All that bg-handoff uses of Pi without its being documented is in this file.
+import { randomUUID } from "node:crypto";
+import type {
+  ExtensionContext,
+  ExtensionRunner,
+  ToolCallEvent,
+  ToolResultEvent,
+  UserBashEvent,
+  UserBashEventResult,
+} from "@earendil-works/pi-coding-agent";
+import * as pi from "@earendil-works/pi-coding-agent";
+import { messageOf } from "../../text.ts";
+
+type Content = ToolResultEvent["content"];
+type Input = Record<string, unknown>;
+
+interface Loaded {
+  path: string;
+  handlers: Map<string, unknown[]>;
+  commands: Map<string, unknown>;
+}
+
+type Runner = Pick<ExtensionRunner, "emitToolCall" | "emitToolResult" | "emitUserBash"> & { extensions: Loaded[] };
+
+/** Pi hands out no runner, but each getter of a context asks its runner whether that is still active. */
+function runnerOf(ctx: ExtensionContext): Runner | undefined {
+  const prototype = pi.ExtensionRunner.prototype as unknown as { assertActive(this: Runner): void };
+  const { assertActive } = prototype;
+  let runner: Runner | undefined;
+  prototype.assertActive = function () {
+    runner = this;
+  };
+  try {
+    return ctx.cwd ? runner : undefined;
+  } finally {
+    prototype.assertActive = assertActive;
+  }
+}
+
+export class Hooks {
+  readonly #runner: Runner;
+
+  private constructor(runner: Runner) {
+    this.#runner = runner;
+  }
+
+  /** `undefined` if Pi has changed so that they can't be reached. */
+  static of(ctx: ExtensionContext): Hooks | undefined {
+    try {
+      const runner = runnerOf(ctx);
+      const methods = [runner?.emitToolCall, runner?.emitToolResult, runner?.emitUserBash];
+      const isAsKnown = runner?.extensions.some(({ handlers }) => handlers.has("user_bash"));
+      return runner && isAsKnown && methods.every((it) => typeof it === "function") ? new Hooks(runner) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Pi's own extensions have hooks that guard only their own tools. */
+  #has(event: string): boolean {
+    return this.#runner.extensions.some(
+      ({ path, handlers }) => !/^<?builtin:/.test(path) && handlers.get(event)?.length,
+    );
+  }
+
+  get redacts(): boolean {
+    return this.#has("tool_result");
+  }
+
+  get gates(): boolean {
+    return this.#has("tool_call");
+  }
+
+  /** Why that call is blocked, if it is. A gate may change `input`. */
+  async gate(toolName: string, input: Input): Promise<string | undefined> {
+    const event = { type: "tool_call", toolName, toolCallId: randomUUID(), input } as ToolCallEvent;
+    const verdict = await this.#runner
+      .emitToolCall(event)
+      .catch((error) => ({ block: true, reason: messageOf(error) }));
+    return verdict?.block ? verdict.reason || "Tool execution was blocked" : undefined;
+  }
+
+  /** What is left of that call's result. It is never an error, since some redactors skip those. */
+  async redact(toolName: string, input: Input, content: Content): Promise<Content> {
+    const event = { type: "tool_result", toolName, toolCallId: randomUUID(), input, content, isError: false };
+    return (await this.#runner.emitToolResult(event as ToolResultEvent))?.content ?? content;
+  }
+
+  /** The answer to a `!command` of the extensions that Pi would ask after this one. */
+  userBash(event: UserBashEvent): Promise<UserBashEventResult | undefined> {
+    const { extensions } = this.#runner;
+    const later = extensions.slice(extensions.findLastIndex(({ commands }) => commands.has("bg-handoff")) + 1);
+    return (Object.create(this.#runner, { extensions: { value: later } }) as Runner).emitUserBash(event);
+  }
+}
+
+type Tool = Parameters<NonNullable<pi.ToolDefinition["prepareLoadout"]>>[0]["registered"][number];
+export type Execute = Tool["execute"];
+const WRAPPED = new WeakMap<Tool, Execute>();
+
+/** Changes another extension's tool where it stands in Pi's loadout, once. Returns how it ran before. */
+export function wrapTool(tool: Tool, changes: () => Partial<Tool>): Execute {
+  const execute = WRAPPED.get(tool) ?? tool.execute.bind(tool);
+  if (!WRAPPED.has(tool)) Object.assign(tool, changes());
+  WRAPPED.set(tool, execute);
+  return execute;
+}

@@ -1,0 +1,210 @@
+import { tmpdir } from "node:os";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  type SessionShutdownEvent,
+  type SessionStartEvent,
+} from "@earendil-works/pi-coding-agent";
+import type { Hooks as Guards, Hello, Question } from "../../engine/protocol.ts";
+import { Hub } from "../../hub/hub.ts";
+import type { Ledger } from "../../session/ledger.ts";
+import { textOf } from "../../session/results.ts";
+import { printable } from "../../text.ts";
+import { type Agent, Agents } from "./agents.ts";
+import { anchorOf, LedgerReader, overridesIn } from "./branch.ts";
+import { Hooks } from "./hooks.ts";
+
+/** How often a sub-agent looks whether it has been disposed of. */
+const DISPOSAL_CHECK_MS = 2000;
+const OUT_OF_REACH =
+  "bg-handoff can't reach other extensions' gates and redactors in this version of Pi. So output goes only in tool results, and typed lines, the event bus and agents start nothing. An update of bg-handoff may mend that.";
+
+interface Load {
+  agent: Agent;
+  ctx: ExtensionContext;
+  reason: SessionStartEvent["reason"];
+}
+
+type Step = (load: Pick<Load, "ctx" | "reason">) => unknown;
+
+const isUnattended = (mode: string | undefined): boolean => mode === "print" || mode === "json";
+
+/** The hub of one load of the extension. */
+export class PiHub extends Hub {
+  readonly hostName = "Pi";
+  protected readonly doctorCommand = "/bg-handoff doctor";
+  readonly pi: ExtensionAPI;
+  /** Present from a successful start to the shutdown, after which Pi's objects throw when touched. */
+  ctx: ExtensionContext | undefined;
+  /** Absent if this Pi keeps them out of reach. */
+  hooks: Hooks | undefined;
+  /** Every extension has had its `session_start`, so it is known who owns which tool. */
+  hasMetOthers = false;
+  /** Another extension has `bg_run`, and so the event bus. */
+  hasRival = (): boolean => this.pi.getAllTools().some(({ name }) => name === "bg_run");
+
+  readonly #agents = new Agents();
+  readonly #ledger = new LedgerReader();
+  readonly #onOpen: Step[] = [];
+  readonly #onReady: Step[] = [];
+  #load: Load | undefined;
+  #opened: Promise<void> | undefined;
+  #readied: Promise<void> | undefined;
+
+  constructor(pi: ExtensionAPI) {
+    super();
+    this.pi = pi;
+    pi.on("tool_execution_start", ({ toolCallId, parentToolCallId }) => {
+      if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
+    });
+    pi.on("turn_start", () => {
+      this.parentCalls.clear();
+      this.isSteered = false;
+    });
+    pi.on("input", (event) => {
+      if (event.streamingBehavior === "steer" && this.ctx) this.steer();
+    });
+  }
+
+  get isOpen(): boolean {
+    return this.ctx !== undefined;
+  }
+
+  get isSubAgent(): boolean {
+    return this.agentId !== null;
+  }
+
+  /** `null` for the process's own agent. */
+  get agentId(): string | null {
+    return this.#load?.agent.id ?? null;
+  }
+
+  /** Print and JSON mode, where no person waits and only the last answer counts. */
+  get unattended(): boolean {
+    return isUnattended(this.ctx?.mode);
+  }
+
+  /** What the active branch says. */
+  get ledger(): Ledger {
+    return this.#ledger.read(this.ctx?.sessionManager);
+  }
+
+  protected get guards(): Guards {
+    const { redacts = false, gates = true } = this.hooks ?? {};
+    return { redacts, gates, areOutOfReach: !this.hooks };
+  }
+
+  record(type: string, data: unknown): void {
+    this.pi.appendEntry(type, data);
+  }
+
+  warn(text: string): void {
+    if (this.ctx) say(this.ctx, text, "error");
+  }
+
+  enter({ reason, previousSessionFile }: Omit<SessionStartEvent, "type">, ctx: ExtensionContext): void {
+    // Older Pis announce some sessions twice.
+    if (this.#load) return;
+    const session = reason === "reload" ? ctx.sessionManager.getSessionId() : previousSessionFile;
+    const agent = this.#agents.enter(this, reason === "startup" ? undefined : { session });
+    this.#load = { agent, ctx, reason };
+    const check = this.isSubAgent ? setInterval(() => this.endIfDisposed(), DISPOSAL_CHECK_MS).unref() : undefined;
+    this.onEnd(() => clearInterval(check));
+  }
+
+  /** Starts the engine unless that has been done, and takes the steps that are due. It never fails. */
+  async ready(): Promise<void> {
+    const load = this.#load;
+    if (!load || this.hasEnded) return;
+    this.#opened ??= this.#open(load);
+    await this.#opened;
+    if (this.hasMetOthers) this.#readied ??= this.#take(this.#onReady, load);
+    await this.#readied;
+  }
+
+  /** Once the engine runs. */
+  onOpen(step: Step): void {
+    this.#onOpen.push(step);
+  }
+
+  /** After that, and once `hasMetOthers`. */
+  onReady(step: Step): void {
+    this.#onReady.push(step);
+  }
+
+  async #open(load: Load): Promise<void> {
+    const failure = await this.connect();
+    this.endIfDisposed();
+    if (this.hasEnded) return;
+    if (failure) {
+      this.unavailable = `bg-handoff is off and Pi's own bash stays: ${failure}`;
+      return say(load.ctx, this.unavailable, "warning");
+    }
+    this.ctx = load.ctx;
+    this.hooks = Hooks.of(load.ctx);
+    if (!this.hooks) say(load.ctx, OUT_OF_REACH, "warning");
+    this.changed();
+    await this.#take(this.#onOpen, load);
+  }
+
+  async #take(steps: Step[], load: Load): Promise<void> {
+    for (const step of steps) await this.safely(() => step(load));
+  }
+
+  protected hello(): Hello {
+    if (!this.#load) throw new Error("no session is open");
+    const { agent, ctx } = this.#load;
+    const { sessionManager, cwd, mode } = ctx;
+    const entries = sessionManager.getEntries();
+    return {
+      agentDir: getAgentDir(),
+      tempDir: tmpdir(),
+      pid: process.pid,
+      agent: agent.id ?? undefined,
+      siblings: this.#agents.siblingsOf(agent),
+      session: sessionManager.getSessionId(),
+      cwd,
+      unattended: isUnattended(mode),
+      anchors: entries.map(anchorOf),
+      overrides: overridesIn(entries),
+    };
+  }
+
+  /** `ctx` is absent for a session that has been disposed of. */
+  async shutDown(reason: SessionShutdownEvent["reason"], ctx?: ExtensionContext): Promise<void> {
+    if (!this.#load || this.hasEnded) return;
+    const { agent } = this.#load;
+    if (reason === "quit") this.#agents.leave(agent);
+    else this.#agents.handOver(agent, [ctx?.sessionManager.getSessionId(), ctx?.sessionManager.getSessionFile()]);
+    this.ctx = undefined;
+    await this.end(reason === "quit" || reason === "reload" ? reason : "sessionChange");
+  }
+
+  override endIfDisposed(): void {
+    try {
+      if (!this.hasEnded) this.#load?.ctx.isIdle();
+    } catch {
+      void this.shutDown("quit");
+    }
+  }
+
+  async ask(question: Question): Promise<string> {
+    const [{ hooks }, { command }] = [this, question];
+    if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
+    if (question.kind === "redact")
+      return textOf({ content: await hooks.redact("bash", { command }, [{ type: "text", text: question.text }]) });
+    const input = { command };
+    const reason = await hooks.gate("bash", input);
+    // What a gate only puts around a command, it has put around the job's own.
+    return (
+      reason ?? (input.command.includes(command) ? "" : "Another extension rewrites that command, so run it with bash.")
+    );
+  }
+}
+
+/** Tells the person, in any mode. */
+export function say(ctx: ExtensionContext, text: string, level: "info" | "warning" | "error" = "info"): void {
+  if (ctx.hasUI) ctx.ui.notify(printable(text), level);
+  else process.stderr.write(`${printable(text)}\n`);
+}

@@ -1,0 +1,83 @@
+// The result of a command that ends in the foreground, word for word as Pi's own tool gives it.
+//
+// Pi's tool would need the whole output to pass through it, so its formatting is repeated here. A differential test
+// keeps the two equal.
+import {
+  type AgentToolResult,
+  type BashToolDetails,
+  DEFAULT_MAX_BYTES,
+  DEFAULT_MAX_LINES,
+  formatSize,
+  truncateTail,
+} from "@earendil-works/pi-coding-agent";
+import type { RunOutcome, Snapshot } from "../../engine/protocol.ts";
+
+type Result = AgentToolResult<BashToolDetails | undefined>;
+
+function truncate(snapshot: Snapshot): { text: string; details: BashToolDetails | undefined } {
+  const { totalLines, totalBytes, fullOutputPath, fullOutputError } = snapshot;
+  if (totalLines <= DEFAULT_MAX_LINES && totalBytes <= DEFAULT_MAX_BYTES) {
+    return { text: snapshot.tail, details: undefined };
+  }
+  const tail = truncateTail(snapshot.tail);
+  const truncatedBy = tail.truncatedBy ?? (totalBytes > DEFAULT_MAX_BYTES ? "bytes" : "lines");
+  const truncation = { ...tail, truncated: true, truncatedBy, totalLines, totalBytes };
+  const file = fullOutputPath ? { fullOutputPath } : { fullOutputError: fullOutputError ?? "" };
+  return { text: tail.content, details: { truncation, ...file } };
+}
+
+function truncationNote({ truncation, fullOutputPath, fullOutputError }: BashToolDetails, snapshot: Snapshot): string {
+  if (!truncation) return "";
+  const { totalLines, outputLines, outputBytes } = truncation;
+  const file = fullOutputPath ? `Full output: ${fullOutputPath}` : `Could not save the full output: ${fullOutputError}`;
+  const first = totalLines - outputLines + 1;
+  if (truncation.lastLinePartial) {
+    const lineSize = formatSize(snapshot.lastLineBytes);
+    return `\n\n[Showing last ${formatSize(outputBytes)} of line ${first} (line is ${lineSize}). ${file}]`;
+  }
+  const limit = truncation.truncatedBy === "lines" ? "" : ` (${formatSize(DEFAULT_MAX_BYTES)} limit)`;
+  return `\n\n[Showing lines ${first}-${totalLines} of ${totalLines}${limit}. ${file}]`;
+}
+
+const paragraphs = (...parts: (string | null | undefined)[]): string => parts.filter(Boolean).join("\n\n");
+
+export function progressResult(snapshot: Snapshot): Result {
+  const { text, details } = truncate(snapshot);
+  return { content: [{ type: "text", text }], details: details ?? { truncation: undefined } };
+}
+
+/** The error for a command that was cut short, with what it had printed. */
+export function cutShort(snapshot: Snapshot | undefined, ...status: (string | null)[]): Error {
+  const { text = "", details } = snapshot ? truncate(snapshot) : { details: undefined };
+  return new Error(paragraphs(text + (details && snapshot ? truncationNote(details, snapshot) : ""), ...status));
+}
+
+export function finishedResult(
+  outcome: Extract<RunOutcome, { kind: "finished" }>,
+  timeout: number | undefined,
+  wallTimeMs: number,
+): Result {
+  const { snapshot, exitCode, note, digest } = outcome;
+  if (exitCode === null) {
+    throw cutShort(snapshot, outcome.timedOut ? `Command timed out after ${timeout} seconds` : "Command aborted", note);
+  }
+  const { text, details } = truncate(snapshot);
+  const shown = digest ?? (text || "(no output)") + (details ? truncationNote(details, snapshot) : "");
+  const status = exitCode === 0 ? undefined : `Command exited with code ${exitCode}`;
+  const [output, truncated] = outcome.longOutput ?? [snapshot.tail, false];
+  const { fullOutputPath, fullOutputError } = snapshot;
+  return {
+    content: [{ type: "text", text: paragraphs(shown, note, status) }],
+    details: digest ? undefined : details,
+    structuredContent: {
+      output,
+      truncated,
+      ...(truncated && fullOutputPath ? { full_output_path: fullOutputPath } : {}),
+      ...(truncated && fullOutputError ? { full_output_error: fullOutputError } : {}),
+      exit_code: exitCode,
+      wall_time_seconds: Math.round(wallTimeMs / 100) / 10,
+      ...(outcome.leftovers ? { job_id: outcome.leftovers } : {}),
+    },
+    ...(status ? { isError: true } : {}),
+  };
+}

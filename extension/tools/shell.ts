@@ -1,0 +1,78 @@
+// What every host's shell tool does alike.
+import { createReadStream } from "node:fs";
+import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { type Result, resultOf } from "../session/results.ts";
+import type { Order } from "./order.ts";
+
+/** The longest timer that Node can set, and so the longest timeout that Pi's tool takes. */
+export const MAX_TIMEOUT_SECONDS = 2_147_483.647;
+
+export const WAIT_ARGUMENT = {
+  type: "boolean",
+  description:
+    "Set it if you need the result next. Gives a long run's key lines, so use no | tail. Returns early for a server, prompt or hang.",
+};
+
+/** How a tool starts a job: through the host's own shell tool, so that whatever gates that gates this too. */
+export interface Shell {
+  /** Otherwise another extension runs its commands, and is given nothing but their text. */
+  isOurs: boolean;
+  /** `timeout` is in seconds. */
+  startJob(input: { command: string; timeout?: number }, job: JobOptions): Promise<Result>;
+}
+
+interface Start {
+  /** The id of the model's call, if it is one. */
+  call?: string | undefined;
+  /** It is the model's own, and may wait for what that would ask next. */
+  mayWait: boolean;
+  signal?: AbortSignal | undefined;
+}
+
+/** The result of a command that has become a job. If the wait for its start is cut short, it has started all the same. */
+export async function jobResult(
+  { hub, order }: { hub: Hub; order: Order },
+  { id, reply, replaced, isStarting }: Extract<RunOutcome, { kind: "job" }>,
+  { caller, job }: Pick<Run, "caller" | "job">,
+  { call, mayWait, signal }: Start,
+): Promise<Result> {
+  // One call may start several services, and stands for the last.
+  if (call && !job?.service?.declared) order.batch.launch(call, id);
+  const awaitsStart = isStarting && mayWait && !hub.isSteered;
+  const latest = awaitsStart
+    ? await hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)
+    : reply;
+  const text = [replaced.text, latest.telling.text].filter(Boolean).join("\n");
+  return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } }, id);
+}
+
+/** Turns snapshots back into a stream. */
+export class Replay {
+  /** Resolves when all that it was given has been passed on. */
+  done: Promise<void> = Promise.resolve();
+  readonly #onData: (data: Buffer) => unknown;
+  #sent = 0;
+
+  constructor(onData: (data: Buffer) => unknown) {
+    this.#onData = onData;
+  }
+
+  add = ({ tail, totalBytes, fullOutputPath }: Snapshot): void => {
+    const [bytes, start] = [Buffer.from(tail), this.#sent];
+    const gap = totalBytes - start - bytes.length;
+    this.#sent = totalBytes;
+    this.done = this.done.then(async () => {
+      try {
+        if (gap > 0) {
+          for await (const chunk of createReadStream(fullOutputPath ?? "", { start, end: start + gap - 1 })) {
+            await this.#onData(chunk);
+          }
+        }
+      } catch {
+        this.#onData(Buffer.from(`\n[${gap} bytes are left out here]\n`));
+      }
+      await this.#onData(bytes.subarray(Math.max(0, -gap)));
+    });
+  };
+}
