@@ -9,8 +9,10 @@ mod job;
 mod keeper;
 mod log;
 mod output;
+mod relay;
 mod route;
 mod services;
+mod shell;
 mod store;
 mod sys;
 #[cfg(test)]
@@ -22,9 +24,10 @@ use std::process::ExitCode;
 use trace::OrTrace;
 
 fn main() -> ExitCode {
-    // A keeper starts for every command, so it skips the argument parser.
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == "keep") {
-        return keeper::run().or_trace("setting up").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    // These start for every command, so they skip the argument parser.
+    match std::env::args_os().nth(1).as_ref().and_then(|argument| argument.to_str()) {
+        Some("keep") => keeper::run().or_trace("setting up").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+        Some("-c") => shell::run(std::env::args_os().skip(1).collect()),
+        _ => cli::run(),
     }
-    cli::run()
 }

@@ -6,18 +6,18 @@ mod explain;
 mod jobs;
 mod logs;
 mod merged;
-mod relay;
 mod start;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config};
 use crate::engine::jobs::{Jobs, Viewer};
 use crate::job::JobId;
+use crate::relay::{self, End};
 use crate::store::Store;
 use crate::{agents, engine};
 
@@ -185,7 +185,11 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Doctor => code = doctor::examine(&store()?, &Config::load(&config::agent_dir()?), out)?,
         Command::Agent { plan, check: true } => agents::check(&plan)?,
         Command::Agent { plan, check: false } => code = agents::carry_out(&plan)?,
-        Command::Relay { socket, ticket } => code = relay::relay(&socket, &ticket, out)?,
+        Command::Relay { socket, ticket } => {
+            let connection =
+                relay::connect(&socket, &ticket).context("Pi can't be reached, so the command has not run")?;
+            code = if let End::Code(code) = relay::follow(connection, out)? { code } else { 1 };
+        }
         Command::Listen => doctor::listen()?,
         Command::Serve => engine::server::serve()?,
     }
