@@ -7,6 +7,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
+import { OpenCode, shell } from "../support/opencode.ts";
 import { BUILDING, PI_CLI, ROOT, World } from "../support/world.ts";
 
 /** The fetcher's libraries come from the cache that the checkout's `npm ci` has filled. */
@@ -63,6 +64,9 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   await works(world);
 
   assert.equal(await run(join(modules, ".bin/bg-handoff"), ["logs", "j1"]), "early\nlate");
+  const session = await (await OpenCode.serve(world, { plugins: [join(modules, "bg-handoff")] })).session();
+  assert.match((await session.results(shell("echo early; sleep 1; exit 3")))[0], /in the background as job j2/);
+  await session.hears(/j2 failed: exited with code 3/, 0);
   if (process.platform !== "linux") return;
   const binary = join(modules, `bg-handoff/prebuilt/linux-${process.arch}/bg-handoff`);
   const layout = await run("readelf", ["--segments", "--sections", binary], { env: { PATH: process.env.PATH } });

@@ -15,13 +15,19 @@ export class Terminal {
   #world;
   #socket = `tmux${++count}`;
 
-  static async open(world, { columns = 100, rows = 30, args = [], env = {} } = {}) {
+  /** Only the shell. */
+  static of(world, columns = 100, rows = 30) {
     const terminal = new Terminal();
     terminal.#world = world;
     const size = ["-x", String(columns), "-y", String(rows)];
     terminal.tmux("-f", world.write("../tmux.conf", CONFIG), "new-session", "-d", ...size, "bash --norc --noprofile");
     // Its socket is in this world's folder, so this is the server that was just started.
     world.cleanups.push(() => terminal.tmux("kill-server"));
+    return terminal;
+  }
+
+  static async open(world, { columns = 100, rows = 30, args = [], env = {} } = {}) {
+    const terminal = Terminal.of(world, columns, rows);
     const engines = world.processes(/bg-handoff serve$/).length;
     const variables = Object.entries({ COLORTERM: "truecolor", ...env }).map(([name, value]) => `${name}=${value}`);
     terminal.enter(

@@ -1,0 +1,178 @@
+// OpenCode's own `shell` runs every command, so that its rules, its live output and its results stay. Only its shell is
+// swapped, for `bg-handoff -c`, which connects here; the engine then runs the command, and this passes the output back.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
+import { rm } from "node:fs/promises";
+import type { Socket } from "node:net";
+import { basename } from "node:path";
+import { StringDecoder } from "node:string_decoder";
+import { findBinary } from "../engine/binary.js";
+import { EngineFault, wellFormed } from "../engine/client.ts";
+import type { JobOptions, JobView, Run, RunOutcome } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { socketPath, tickets } from "../hub/socket.ts";
+import type { Result } from "../session/results.ts";
+import { messageOf } from "../text.ts";
+import { jobResult, Replay } from "../tools/shell.ts";
+import type { ShellCreation, ShellInput, ToolContext, ToolResult } from "./api.ts";
+import type { Session } from "./session.ts";
+
+export type Native = (input: ShellInput, context: ToolContext) => Promise<ToolResult>;
+
+/** The host parses their commands in another way, by the shell's name. */
+const OTHER_LANGUAGES = /^(pwsh|powershell|cmd)/i;
+const OWN_VARIABLES = /^BG_HANDOFF_(SOCKET|TICKET|SHELL)$/;
+
+/** What to do to the shell of the call under way. The hook also fires for others' commands, and before any rule. */
+const swap = new AsyncLocalStorage<(creation: ShellCreation) => void>();
+export const swapShell = (creation: ShellCreation): void => swap.getStore()?.(creation);
+
+/** Resolves if the host's rules allow that command, and runs nothing. */
+export async function askRules(native: Native, command: string, context: ToolContext): Promise<void> {
+  // Another plugin's hook must not put a real shell back.
+  const disarm = (creation: ShellCreation): unknown =>
+    Object.defineProperty(creation, "shell", { get: () => "true", set() {} });
+  await swap.run(disarm, () => native({ command }, context));
+}
+
+function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | undefined> {
+  const { promise, resolve } = Promise.withResolvers<JobView | undefined>();
+  const check = (): void => {
+    const job = hub.jobs.get(id);
+    if (!job || job.endedAt || signal.aborted || hub.hasEnded) resolve(job);
+  };
+  const stopListening = hub.onChange(check);
+  signal.addEventListener("abort", check);
+  hub.onEnd(check);
+  check();
+  return promise.finally(stopListening);
+}
+
+/** One command, from the host's call to the engine and back. */
+export class Command {
+  readonly #session: Session;
+  readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "timeoutSeconds">;
+  #creation: ShellCreation | undefined;
+  #realShell = "";
+  #outcome: RunOutcome | undefined;
+  #error: Error | undefined;
+  /** The host's own key has moved it to the host's background, and the host will tell its end. */
+  #isTheHosts = false;
+
+  constructor(session: Session, { job, wait, timeout }: { job?: JobOptions; wait?: boolean; timeout?: number }) {
+    this.#session = session;
+    this.#run = { job, wait, takesDigest: wait, timeoutSeconds: timeout ? timeout / 1000 : undefined };
+  }
+
+  get #caller(): Run["caller"] {
+    return this.#session.hub.unattended ? "unattended" : "model";
+  }
+
+  /** The host's result, or ours in its place. The host's limit on a call without one would end it at its handoff. */
+  async run(native: Native, input: ShellInput, context: ToolContext): Promise<{ theirs: ToolResult; ours?: Result }> {
+    const [session, ticket, path] = [this.#session, randomUUID(), await socketPath()];
+    tickets.set(ticket, (socket) => {
+      tickets.delete(ticket);
+      this.#serve(socket).catch(() => socket.destroy());
+    });
+    const take = (creation: ShellCreation): void => {
+      if (OTHER_LANGUAGES.test(basename(creation.shell))) return;
+      Object.assign(creation.env, {
+        BG_HANDOFF_SOCKET: path,
+        BG_HANDOFF_TICKET: ticket,
+        BG_HANDOFF_SHELL: creation.shell,
+      });
+      [this.#creation, this.#realShell, creation.shell] = [creation, creation.shell, findBinary()];
+    };
+    const theirs = await swap
+      .run(take, () => native({ ...input, timeout: input.timeout ?? 0 }, context))
+      .catch((error) => {
+        tickets.delete(ticket);
+        throw error;
+      });
+    this.#isTheHosts = theirs.metadata?.status === "running" && !this.#outcome;
+    if (this.#isTheHosts) return { theirs };
+    tickets.delete(ticket);
+    if (this.#error) throw this.#error;
+    const outcome = this.#outcome;
+    if (outcome?.kind === "job") {
+      const start = { call: context.id, mayWait: true, signal: context.signal };
+      return { theirs, ours: await jobResult(session, outcome, { caller: this.#caller, job: this.#run.job }, start) };
+    }
+    const text = (text: string): ToolResult["content"] => [{ type: "text", text }];
+    const [output, ...status] = theirs.content;
+    const content = [
+      ...(outcome?.digest ? text(outcome.digest) : output ? [output] : []),
+      ...(outcome?.note ? text(outcome.note) : []),
+      ...status,
+    ];
+    return { theirs: { ...theirs, content } };
+  }
+
+  async #serve(socket: Socket): Promise<void> {
+    const [session, creation, stop] = [this.#session, this.#creation, new AbortController()];
+    const { hub } = session;
+    const send = (value: string | number | null): Promise<unknown> =>
+      new Promise((sent) => socket.write(`${JSON.stringify(value, wellFormed)}\n`, sent));
+    const end = (value: number | null): Promise<unknown> => send(value).then(() => socket.end());
+    // Another plugin has put its own shell around ours, perhaps a sandbox, and nothing may run outside that.
+    if (!creation || creation.shell !== findBinary()) return void (await end(null));
+    for (const event of ["end", "close"]) socket.on(event, () => stop.abort());
+
+    const decoder = new StringDecoder();
+    const replay = new Replay((bytes) => send(decoder.write(bytes)));
+    const env = Object.entries(creation.env).filter(
+      (pair): pair is [string, string] => pair[1] !== undefined && !OWN_VARIABLES.test(pair[0]),
+    );
+    const { command, cwd } = creation;
+    const run: Run = {
+      ...this.#run,
+      command,
+      cwd,
+      env,
+      argv: [this.#realShell, "-c", command],
+      caller: this.#caller,
+      anchor: hub.id,
+      steered: hub.isSteered,
+    };
+    let outcome: RunOutcome;
+    try {
+      outcome = await hub.request("run", run, { signal: stop.signal, onProgress: replay.add });
+    } catch (error) {
+      if (error instanceof EngineFault && !error.started && !run.job && !stop.signal.aborted) {
+        hub.warn(`bg-handoff failed: ${error.message}. While it does, nothing is handed off.`);
+        return void (await end(null));
+      }
+      if (!stop.signal.aborted)
+        this.#error =
+          error instanceof EngineFault ? new Error(`bg-handoff failed: ${error.message}.`) : (error as Error);
+      await replay.done;
+      if (this.#isTheHosts) await send(messageOf(error));
+      return void (await end(1));
+    }
+    this.#outcome = outcome;
+    if (outcome.kind === "finished") replay.add(outcome.snapshot);
+    await replay.done;
+    if (outcome.kind === "job")
+      return void (await end(this.#isTheHosts ? await this.#follow(outcome.id, send, stop.signal) : 0));
+
+    // The host has saved the whole output itself.
+    const file = outcome.digest || outcome.leftovers ? null : outcome.snapshot.fullOutputPath;
+    if (file) rm(file, { force: true }).catch(() => {});
+    // The host's timer for the same limit began first, and its words for a timeout stay.
+    if (outcome.timedOut && !stop.signal.aborted && !this.#isTheHosts)
+      await new Promise((ended) => stop.signal.addEventListener("abort", ended));
+    await end(outcome.signal ? -outcome.signal : (outcome.exitCode ?? -15));
+  }
+
+  /** Stays for a job whose end the host tells, and gives it what our notice would have held. Returns its exit code. */
+  async #follow(id: string, send: (text: string) => Promise<unknown>, signal: AbortSignal): Promise<number> {
+    const { hub } = this.#session;
+    hub.settle({ keys: [hub.jobs.get(id)?.key ?? ""] });
+    await send(`\n[It goes on as job ${id}.]\n`);
+    if (!(await endOf(hub, id, signal))?.endedAt && signal.aborted) await hub.request("stop", { job: id, by: "user" });
+    const notice = await hub.request("notice", { endings: [id], waits: [], incidents: [], matches: [] });
+    await send(notice.telling.text);
+    return (await hub.request("describe", { jobs: [id] }))[0]?.exitCode ?? 1;
+  }
+}

@@ -1,0 +1,252 @@
+// The same job in real OpenCode.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { call } from "../support/model.ts";
+import { configure, OPENCODE, OpenCode, plugin, shell } from "../support/opencode.ts";
+import { copyOfPackage, fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
+
+const run = (command, rest) => call("bg_run", { command, ...rest });
+
+async function start(t, host = () => ({}), config = { graceSeconds: 0.3 }) {
+  const world = await World.for(t, { config });
+  world.env.PATH = `${world.agentDir}/bin:${world.env.PATH}:${ROOT}/node_modules/.bin`;
+  const gate = world.gate();
+  fakeTool(
+    world,
+    "pytest",
+    `echo "run $$" >>runs; echo collecting; ${gate.passed}; echo 'E   assert 3 == 4'; echo '1 failed'; exit 1`,
+  );
+  fakeTool(world, "uvicorn", `echo serving; exec ${LISTENER}`);
+  const server = await OpenCode.serve(world, host(world));
+  return { world, server, gate, session: await server.session() };
+}
+
+test("a quick command gives what the host's own shell gives", async (t) => {
+  const calls = [
+    shell("echo hi"),
+    shell("true"),
+    shell("echo a; echo b >&2; exit 3"),
+    shell("printf 'no newline é\\377'"),
+    shell("seq 300000"),
+    shell("kill -KILL $$"),
+    shell("if"),
+    shell(`cat; echo $0 $AGENT $TERM \${OPENCODE_SESSION_ID:0:4} \${PWD##*/}; env | grep -c BG_HANDOFF`, {
+      workdir: "sub",
+    }),
+    shell("pwd", { workdir: "missing" }),
+    shell("echo before; sleep 600", { timeout: 1500 }),
+  ];
+  const results = [];
+  for (const plugins of [[ROOT], []]) {
+    const { world, session } = await start(t, () => ({ plugins }));
+    world.write("sub/.keep", "");
+    const plain = (text) => text.replaceAll(world.dir, "").replace(/saved to \S+/, "saved");
+    results.push((await session.results(...calls)).map(plain));
+    const hasWait = JSON.stringify(world.model.requests[0].body.tools).includes('"wait":');
+    assert.equal(hasWait, plugins.length > 0);
+    await world.gone(/sleep 600/);
+  }
+  assert.equal(results[0].length, calls.length);
+  assert.deepEqual(results[0], results[1]);
+});
+
+test("a slow command goes on as the same process, and one notice wakes the session's own agent and model", async (t) => {
+  const { world, server, gate } = await start(t);
+  const session = await server.session({ model: { providerID: "local", id: "other" } });
+  assert.match(
+    (await session.results(shell("pytest")))[0],
+    /^collecting\n\n\[Still running, now in the background as job j1/,
+  );
+  assert.match((await world.cli("ls")).stdout, /j1 +running/);
+  const told = session.hears(/j1 failed/);
+  gate.open();
+  assert.match(await told, /E {3}assert 3 == 4/);
+  await session.idle();
+  assert.deepEqual([world.model.requests.length, world.model.requests.at(-1).body.model], [3, "other"]);
+  await session.begin("ok");
+  assert.deepEqual([world.model.timesSent("j1 failed"), world.read("runs").split("\n").length], [1, 2]);
+
+  const [waited] = await session.results(shell("sleep 0.6; pytest", { wait: true }));
+  assert.match(waited, /1 failed\n[\s\S]*code 1/);
+});
+
+test("one message starts a server, queues a job behind it, reads and stops it, and a wait costs no request", async (t) => {
+  const { world, session, gate } = await start(t);
+  world.write("Procfile", "web: uvicorn web");
+  const calls = [
+    run("uvicorn app", { name: "api" }),
+    run("echo next", { after: "api" }),
+    call("bg_logs", { taskId: "api", tail: "1" }),
+    call("bg_kill", { taskId: "api" }),
+  ];
+  const [started, , logs, stopped] = await session.results(...calls);
+  assert.match(started, /Listening on http:[\s\S]*It stops when OpenCode quits/);
+  assert.match(logs + stopped, /1: serving[\s\S]*stopped by the agent/);
+  assert.match((await session.results(call("bg_run", { name: "web" })))[0], /^web +j3 +ready +http/);
+  assert.match((await world.cli("up")).stdout, /^web +j3 +ready/);
+  assert.equal(world.model.timesSent("j2 completed"), 1);
+
+  await session.idle();
+  await session.begin([
+    run(`${gate.passed}; echo found it; sleep 600`),
+    call("bg_wait_for_task", { taskId: "j4", until: "found" }),
+  ]);
+  const requests = world.model.requests.length;
+  await until(async () => (await world.jobs()).length === 4);
+  const told = session.hears(/j4 printed a match/);
+  gate.open();
+  await told;
+  assert.equal(world.model.requests.length, requests + 1);
+});
+
+test("an edit comes back with its verdict, and a detached job's ending wakes an idle session", async (t) => {
+  const { world, session } = await start(t);
+  world.write("tsconfig.json", '{"compilerOptions": {"types": [], "noEmit": true}}');
+  world.write("a.ts", "export {};\n");
+  await session.results(shell("tsc --watch"));
+  await session.idle();
+  await session.begin(call("write", { path: "a.ts", content: 'export const a: number = "";' }), "ok");
+  assert.match(world.model.requests.at(-1).fresh, /j1 reports errors after your edit[\s\S]*TS2322/);
+  await session.idle();
+  await session.results(run("sleep 600", { timeoutSeconds: 2, detach: true }));
+  await session.hears(/j2 killed: timed out/, 0);
+});
+
+test("Esc kills a foreground command and no notice undoes it, and the person's message hands one off", async (t) => {
+  const { world, session, gate } = await start(t);
+  await session.begin([shell("pytest"), shell("touch began; sleep 600")]);
+  await until(async () => world.processes(/^sleep 600/).length === 1 && (await world.jobs()).length === 1);
+  await session.post("interrupt");
+  await world.gone(/sleep 600/);
+  await session.idle();
+  gate.open();
+  await world.ended("j1");
+  await until(async () =>
+    JSON.stringify(await session.server.api(`/session/${session.id}/inbox`)).includes("j1 failed"),
+  );
+  assert.equal(world.model.requests.length, 1);
+
+  await session.begin(shell("sleep 601"));
+  assert.equal(world.model.timesSent("j1 failed"), 1);
+  await until(() => world.processes(/^sleep 601/).length === 1);
+  await session.begin("ok");
+  assert.match(world.model.requests.at(-1).fresh, /as job j2.*the user sent a message/);
+  // The run is held for that job now, and the next message gets through.
+  await session.begin("ok");
+});
+
+test("the host's rules hold for shell, bg_run and each typed line, and an agent with no shell gets no job tool", async (t) => {
+  const permission = { bash: { "*": "allow", "touch *": "deny" } };
+  const agent = { reader: { mode: "primary", permission: { bash: "deny" } } };
+  const { world, server, session } = await start(t, () => ({ permission, agent }));
+  const type = (text) => call("bg_input", { taskId: "sh", text });
+  const results = await session.results(
+    shell("true && touch a"),
+    run("echo $(touch b)"),
+    run("bash --norc", { tty: true, name: "sh" }),
+    type("tou"),
+    type("ch c\n"),
+    type("echo fi''ne >>typed\n"),
+    call("bg_kill", { taskId: "sh" }),
+  );
+  for (const at of [0, 1, 4]) assert.match(results[at], /denied|permission/i, results.join("\n\n"));
+  assert.deepEqual([(await world.run("ls", [])).stdout, world.read("typed")], ["typed\n", "fine\n"]);
+  await (await server.session({ agent: "reader" })).begin("ok");
+  assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).body.tools), /"bg_|"shell"/);
+});
+
+const REDACTOR = `await ctx.tool.hook("execute.after", (event) => {
+  if (event.tool !== "shell" || event.status !== "completed") return;
+  event.result.content = event.result.content.map((part) => ({ ...part, text: part.text.replace(/tok_\\w+/g, "[token]") }));
+});`;
+
+for (const place of ["before", "after"]) {
+  test(`a redactor of shell that is loaded ${place} holds for all job output`, async (t) => {
+    const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "redactor", REDACTOR));
+    const { world, session, gate } = await start(t, (world) => ({ plugins: plugins(world) }));
+    world.write("secret", "tok_s3cret\n");
+    await session.results(run(`cat secret; ${gate.passed}; echo "Error: $(cat secret)"; exit 1`, { watch: "tok" }));
+    const told = session.hears(/j1 failed/);
+    gate.open();
+    assert.match(await told, /Notices carry no output here/);
+    await session.idle();
+    const [logs, status] = await session.results(call("bg_logs", { taskId: "j1", tail: 5 }), call("bg_status"));
+    assert.match(logs + status, /1: \[token\]\n2: Error: \[token\][\s\S]*j1 failed/);
+    assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+  });
+}
+
+test("the host's own background argument and key still work, and nothing is told twice", async (t) => {
+  const { world, session, gate } = await start(t, undefined, { graceSeconds: 3 });
+  assert.match(
+    (await session.results(shell(`${gate.passed}; echo own`, { background: true })))[0],
+    /moved to the background/,
+  );
+  await session.begin(shell("pytest"));
+  await until(() => world.read("runs"));
+  await session.post("background");
+  await session.hears(/moved to the background/, 3);
+  await until(async () => (await world.jobs()).length === 1);
+  gate.open();
+  await Promise.all([session.hears(/assert 3 == 4/, 0), session.hears(/\bown\n/, 0)]);
+  await session.idle();
+  await session.begin("ok");
+  assert.equal(world.model.timesSent("assert 3 == 4"), 1);
+});
+
+test("jobs go on through a reload, are no twin of a Pi's, and end with a killed server", async (t) => {
+  const { world, server, session, gate } = await start(t);
+  await session.results(run("uvicorn app"), run(`${gate.passed}; exit 2`, { detach: true }));
+  await session.idle();
+  const pi = await world.pi();
+  assert.match((await pi.bash("uvicorn app")).text, /already running here as job j1 \(another agent\)/);
+  await pi.quit();
+  const engines = world.processes(/bg-handoff serve$/).map(({ pid }) => pid);
+  assert.equal((await world.run(OPENCODE, ["reload", "--server", server.url])).code, 0);
+  await until(() => world.processes(/bg-handoff serve$/).every(({ pid }) => !engines.includes(pid)));
+  const told = session.hears(/j2 failed/);
+  gate.open();
+  await told;
+  await server.quit("SIGKILL");
+  assert.equal((await world.ended("j1")).reason, "stopped_with_pi");
+});
+
+test("a job outlives the eviction of its idle project, and its ending is told once at the next use", async (t) => {
+  const { world, session, gate } = await start(t, () => ({ experimental: { location_idle_timeout: "5 seconds" } }));
+  await session.results(run(`${gate.passed}; exit 2`, { detach: true }));
+  await session.idle();
+  await until(() => world.processes(/bg-handoff serve$/).length === 0, undefined, 150_000);
+  gate.open();
+  assert.equal((await world.ended("j1")).exit_code, 2);
+  const told = session.hears(/j1 failed/);
+  await session.begin("ok");
+  await told;
+  await session.idle();
+  assert.equal(world.model.timesSent("j1 failed"), 1);
+});
+
+test("opencode run and a sub-agent stay for a job that ends, and not for a server", async (t) => {
+  const world = await World.for(t, { config: { graceSeconds: 0.3 } });
+  configure(world);
+  const stays = (name) => {
+    const gate = world.gate(name);
+    const starts = [run(`${gate.passed}; echo ${name} result`), run(`tail -f /dev/null ${name}.log`)];
+    return [starts, () => gate.open() && "Waiting.", ({ fresh }) => `Got: ${/\w+ result$/m.exec(fresh)}`];
+  };
+  const task = call("subagent", { agent: "general", description: "work", prompt: "Do it." });
+  world.model.script.push(task, ...stays("child"), ...stays("parent"));
+  const { code, stdout, stderr } = await world.run(OPENCODE, ["run", "--standalone", "--title", "x", "go"], {
+    timeout: 60_000,
+  });
+  assert.equal(code, 0, stderr);
+  assert.match(stdout, /Got: parent result/);
+  assert.equal(world.model.timesSent("Got: child result"), 1);
+  await world.gone(/tail -/);
+});
+
+test("with no engine, the host's own shell stays, with one warning", async (t) => {
+  const { world, server, session } = await start(t, (world) => ({ plugins: [copyOfPackage(world)] }));
+  assert.deepEqual(await session.results(shell("echo hi")), ["hi\n"]);
+  assert.doesNotMatch(JSON.stringify(world.model.requests[0].body.tools), /bg_run/);
+  assert.equal(server.output.split("bg-handoff is off and OpenCode's own shell stays").length, 2, server.output);
+});
