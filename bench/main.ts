@@ -5,11 +5,12 @@ import { cpus, tmpdir, totalmem } from "node:os";
 import { join } from "node:path";
 import * as commands from "./commands.ts";
 import * as logs from "./logs.ts";
+import * as opencode from "./opencode.ts";
 import * as requests from "./requests.ts";
 import * as scale from "./scale.ts";
 import * as services from "./services.ts";
 
-const sections = { ...requests, ...commands, ...logs, ...scale, ...services };
+const sections = { ...requests, ...commands, ...logs, ...scale, ...services, ...opencode };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
 const unknown = wanted.filter((name) => !(name in sections));
 if (unknown.length > 0) throw new Error(`No section ${unknown}. There are: ${Object.keys(sections).join(", ")}.`);

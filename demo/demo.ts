@@ -1,16 +1,21 @@
-// Real Pi, the real extension and a real slow command. Only the model is scripted, so no key is needed.
+// Real Pi, or with the argument `opencode` real OpenCode, and a real slow command. Only the model is scripted, so no key
+// is needed.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { bash, textOf } from "../tests/support/model.ts";
+import { configure, OPENCODE, shell } from "../tests/support/opencode.ts";
 import { PI_CLI, ROOT, World } from "../tests/support/world.ts";
 import { PROMPT, writeProject } from "./project.ts";
 
+const [host = "pi"] = process.argv.slice(2);
+if (host !== "pi" && host !== "opencode") throw new Error("Usage: npm run demo [-- opencode]");
+const command = host === "pi" ? bash : shell;
 const world = await World.create({ env: { TERM: process.env.TERM, COLORTERM: process.env.COLORTERM } });
 const isTerminal = process.stdin.isTTY && process.stdout.isTTY;
 writeProject(world);
 world.model.script.push(
-  ["I'll run the tests.", bash("npm test")],
-  ["They go on in the background, so I'll read the code meanwhile.", bash("cat price.js")],
+  ["I'll run the tests.", command("npm test")],
+  ["They go on in the background, so I'll read the code meanwhile.", command("cat price.js")],
   "That division drops part of a cent. I'll end my turn; the tests will wake me.",
   ({ fresh }) => {
     const [, place] = /(price\.test\.js:\d+)/.exec(fresh) ?? [];
@@ -18,11 +23,20 @@ world.model.script.push(
     return `The notice confirms it: the test at ${place} fails, and Math.floor should be Math.round.${next}`;
   },
 );
-world.model.fallback = () => "This model only follows a script. Try /bg sleep 30 or /jobs, or leave with Ctrl+D.";
+world.model.fallback = () => "This model only follows a script. Try /jobs, or leave with Ctrl+D.";
 
 try {
-  if (isTerminal) {
-    const options = { cwd: world.cwd, env: world.env, stdio: "inherit" } as const;
+  const options = { cwd: world.cwd, env: world.env, stdio: "inherit" } as const;
+  if (host === "opencode") {
+    configure(world);
+    // A new session asks for its title, with no tools.
+    world.model.child = () => "The failing test";
+    const args = isTerminal ? ["--standalone", "--prompt", PROMPT] : ["run", "--standalone", PROMPT];
+    await once(
+      spawn(OPENCODE, args, { ...options, stdio: [isTerminal ? "inherit" : "ignore", "inherit", "inherit"] }),
+      "close",
+    );
+  } else if (isTerminal) {
     await once(spawn(process.execPath, [PI_CLI, "-e", ROOT, PROMPT], options), "close");
   } else {
     const pi = await world.pi();
