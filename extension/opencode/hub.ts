@@ -11,6 +11,8 @@ export interface Surroundings {
   plugin: Plugin;
   /** They may have a redactor, whose hook sees only the results of calls. */
   hasOtherPlugins: boolean;
+  /** One is loaded before this one, so its gate would see a job tool under that tool's own name. */
+  hasEarlierPlugin: boolean;
   /** A window shows that session, or has done so and is still open. */
   isAttended(session: string): boolean;
   warn(text: string): void;

@@ -19,6 +19,7 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   const around: Surroundings = {
     plugin,
     hasOtherPlugins: true,
+    hasEarlierPlugin: true,
     isAttended: (session) => windows.isAttended(session),
     warn: (text) => windows.warn(text),
   };
@@ -45,9 +46,9 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   /** Plugins may be set up after this one, and until it is known that none is, there may be one. */
   async function lookForOthers(): Promise<void> {
     const { data } = await plugin.plugin.list();
-    around.hasOtherPlugins = data.some(
-      ({ id, source, features }) => id !== ID && source.type !== "builtin" && features.server,
-    );
+    const ids = data.filter(({ source, features }) => source.type !== "builtin" && features.server).map(({ id }) => id);
+    around.hasOtherPlugins = ids.some((id) => id !== ID);
+    around.hasEarlierPlugin = around.hasOtherPlugins && ids[0] !== ID;
   }
 
   await plugin.shell.hook("create.before", swapShell);
@@ -55,7 +56,7 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   await plugin.session.hook("prompt", ({ sessionID }) => within(sessionID, (session) => session.beforePrompt()));
   await plugin.session.hook("context", (request) =>
     within(request.sessionID, (session) =>
-      Promise.all([session.beforeRequest(), tools.describe(request, session), lookForOthers()]),
+      Promise.all([session.beforeRequest(), lookForOthers().then(() => tools.offer(request, session))]),
     ),
   );
   await plugin.session.hook("experimental.idle", ({ sessionID }) =>

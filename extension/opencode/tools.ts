@@ -39,7 +39,8 @@ export class Tools {
   }
 
   equip({ hub, order }: Session): void {
-    const usable = (): Tool[] => this.#tools.filter((tool) => !tool.isWait || hub.settings.wait);
+    const usable = (): Tool[] =>
+      this.#tools.filter((tool) => (!tool.isWait || hub.settings.wait) && !this.#isWithheld(tool));
     hub.vocabulary = () => Object.assign({ shell: "shell" }, ...usable().map((tool) => tool.roles));
     order.roleOf = (name) => {
       const tool = this.#tools.find((other) => other.name === name);
@@ -73,26 +74,39 @@ export class Tools {
     }
   }
 
-  /** The host rewrites its shell's description for each request. */
-  async describe({ tools: { shell } }: Request, session: Session): Promise<void> {
+  /** It would run a command that a gate of `shell` has not seen. */
+  #isWithheld({ roles }: Tool): boolean {
+    return this.#around.hasEarlierPlugin && Boolean(roles?.run ?? roles?.input);
+  }
+
+  /** The host makes its list of tools, and its shell's description, anew for each request. */
+  async offer({ tools }: Request, session: Session): Promise<void> {
+    const [{ shell }, withheld] = [tools, this.#tools.filter((tool) => this.#isWithheld(tool)).map(({ name }) => name)];
     if (!shell) return;
+    for (const name of withheld) delete tools[name];
+    if (withheld.length > 0)
+      session.hub.warn(
+        `bg-handoff leaves out ${withheld.join(" and ")}, which a plugin that is loaded before it could not check. List bg-handoff first to have all its tools.`,
+      );
     shell.description = [shell.description, await session.guidance.text()].filter(Boolean).join("\n");
   }
 
   /**
    * Checks a job tool's arguments. Beside other plugins, a job tool runs as `shell` with
-   * its job's command, since a redactor knows that name and its hook can be reached in no other way.
+   * its job's command, since gates and redactors know that name and their hooks can be reached in no other way.
    */
   async prepare(event: ToolEvent, { hub }: Session): Promise<void> {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (!tool) return;
+    if (this.#isWithheld(tool)) throw new Error(`${tool.name} is not available here, so use shell.`);
     const args = checked(tool.parameters, tool.repair?.({ ...input }) ?? input);
     this.#calls.set(event.id, { tool, args });
     event.input = args;
     if (!this.#around.hasOtherPlugins) return;
     const asked = args.taskId ?? args.id;
     const job = typeof asked === "string" ? await hub.lookup(asked).catch(() => undefined) : undefined;
-    [event.tool, event.input] = ["shell", { command: args.command ?? job?.command ?? "jobs" }];
+    const typed = tool.roles?.input && args.text ? ` <<'TYPED'\n${args.text}\nTYPED` : "";
+    [event.tool, event.input] = ["shell", { command: `${args.command ?? job?.command ?? "jobs"}${typed}` }];
   }
 
   forget(call: string): void {

@@ -160,12 +160,35 @@ const REDACTOR = `await ctx.tool.hook("execute.after", (event) => {
   event.result.content = event.result.content.map((part) => ({ ...part, text: part.text.replace(/tok_\\w+/g, "[token]") }));
 });`;
 
+const GATE = `await ctx.tool.hook("execute.before", (event) => {
+  if (event.tool === "shell" && /touch/.test(event.input.command)) throw new Error("The gate says no.");
+});`;
+
 for (const place of ["before", "after"]) {
+  test(`no job tool gets past a gate of shell that is loaded ${place}`, async (t) => {
+    const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "gate", GATE));
+    const { world, server, session } = await start(t, (world) => ({ plugins: plugins(world) }));
+    const results = await session.results(
+      shell("touch a"),
+      run("touch b"),
+      run("bash --norc", { tty: true, name: "sh" }),
+      call("bg_input", { taskId: "sh", text: "touch c\n" }),
+      call("bg_kill", { taskId: "sh" }),
+    );
+    assert.match(results[0], /gate says no/);
+    for (const at of [1, 3]) assert.match(results[at], place === "after" ? /gate says no/ : /not available/);
+    assert.equal((await world.run("ls", [])).stdout, "");
+    const offered = JSON.stringify(world.model.requests[0].body.tools);
+    assert.equal(/bg_run|bg_input/.test(offered), place === "after");
+    assert.equal(server.output.split("List bg-handoff first").length - 1, place === "after" ? 0 : 1);
+  });
+
   test(`a redactor of shell that is loaded ${place} holds for all job output`, async (t) => {
     const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "redactor", REDACTOR));
     const { world, session, gate } = await start(t, (world) => ({ plugins: plugins(world) }));
     world.write("secret", "tok_s3cret\n");
-    await session.results(run(`cat secret; ${gate.passed}; echo "Error: $(cat secret)"; exit 1`, { watch: "tok" }));
+    fakeTool(world, "make", `cat secret; ${gate.passed}; echo "Error: $(cat secret)"; exit 1`);
+    await session.results(place === "before" ? shell("make") : run("make", { watch: "tok" }));
     const told = session.hears(/j1 failed/);
     gate.open();
     assert.match(await told, /Notices carry no output here/);
