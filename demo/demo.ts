@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { bash, textOf } from "../tests/support/model.ts";
 import { configure, OPENCODE, shell } from "../tests/support/opencode.ts";
 import { PI_CLI, ROOT, World } from "../tests/support/world.ts";
-import { PROMPT, writeProject } from "./project.ts";
+import { PROMPT, repliesFor, writeProject } from "./project.ts";
 
 const [host = "pi"] = process.argv.slice(2);
 if (host !== "pi" && host !== "opencode") throw new Error("Usage: npm run demo [-- opencode]");
@@ -13,16 +13,7 @@ const command = host === "pi" ? bash : shell;
 const world = await World.create({ env: { TERM: process.env.TERM, COLORTERM: process.env.COLORTERM } });
 const isTerminal = process.stdin.isTTY && process.stdout.isTTY;
 writeProject(world);
-world.model.script.push(
-  ["I'll run the tests.", command("npm test")],
-  ["They go on in the background, so I'll read the code meanwhile.", command("cat price.js")],
-  "That division drops part of a cent. I'll end my turn; the tests will wake me.",
-  ({ fresh }) => {
-    const [, place] = /(price\.test\.js:\d+)/.exec(fresh) ?? [];
-    const next = isTerminal ? " Press Alt+J to see the job, and Ctrl+D to leave." : "";
-    return `The notice confirms it: the test at ${place} fails, and Math.floor should be Math.round.${next}`;
-  },
-);
+world.model.script.push(...repliesFor(command, isTerminal ? " Press Alt+J to see the job, and Ctrl+D to leave." : ""));
 world.model.fallback = () => "This model only follows a script. Try /jobs, or leave with Ctrl+D.";
 
 try {

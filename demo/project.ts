@@ -2,6 +2,17 @@ import type { World } from "../tests/support/world.ts";
 
 export const PROMPT = "Run the tests and find out what is wrong.";
 
+/** What the scripted model says to that. `run` makes a call of the host's shell tool. */
+export const repliesFor = (run: (command: string) => object, lastWords = ""): unknown[] => [
+  ["I'll run the tests.", run("npm test")],
+  ["They go on in the background, so I'll read the code meanwhile.", run("cat price.js")],
+  "That division drops part of a cent. I'll end my turn; the tests will wake me.",
+  ({ fresh }: { fresh: string }): string => {
+    const [, place] = /(price\.test\.js:\d+)/.exec(fresh) ?? [];
+    return `The notice confirms it: the test at ${place} fails, and Math.floor should be Math.round.${lastWords}`;
+  },
+];
+
 /** A tiny project whose tests take six seconds, and one of which fails. */
 export function writeProject(world: World): void {
   const scripts = { test: "node --test --test-reporter=spec" };

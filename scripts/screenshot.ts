@@ -8,39 +8,20 @@ import { MIGRATE, writeStack } from "../demo/stack.ts";
 import { bash, call } from "../tests/support/model.ts";
 import { Terminal } from "../tests/support/terminal.ts";
 import { ROOT, until, World } from "../tests/support/world.ts";
+import { CELL_HEIGHT, CELL_WIDTH, FONT, inkAndPaper, MARGIN, rowsOf, type Style } from "./cells.ts";
 
 const [folder = "docs", columns = "114", rows = "34", theme = "dark", extraJobs = "0"] = process.argv.slice(2);
-const [CELL_WIDTH, CELL_HEIGHT, MARGIN] = [9, 18, 12];
-const [INK, PAPER] = theme === "dark" ? ["#ddd", "#16181d"] : ["#222", "#fff"];
-const PALETTE = ["#e06c75", "#98c379", "#e5c07b", "#61afef", "#c678dd", "#56b6c2"];
+const [INK, PAPER] = inkAndPaper(theme);
 
-/** One box a character, so that wide ones take exactly two cells. Knows the codes that Pi's themes use. */
+/** One box a character, so that wide ones take exactly two cells. */
 function toHtml(screen: string): string {
-  let style: Record<string, string> = {};
-  const apply = (codes: number[]): void => {
-    while (codes.length > 0) {
-      const code = codes.shift();
-      if (code === 0) style = {};
-      if (code === 1 || code === 22) style["font-weight"] = code === 1 ? "bold" : "normal";
-      if (code === 39 || code === 49) delete style[code === 39 ? "color" : "background"];
-      if (code && code >= 31 && code <= 36) style.color = PALETTE[code - 31];
-      if (code === 38 || code === 48)
-        style[code === 38 ? "color" : "background"] = `rgb(${codes.splice(0, 4).slice(1)})`;
-    }
+  const cell = (character: string, { isBold, color = INK, background = PAPER }: Style): string => {
+    const look = `color:${color};background:${background};font-weight:${isBold ? "bold" : "normal"}`;
+    return `<span style="${look};width:${visibleWidth(character) * CELL_WIDTH}px">&#${character.codePointAt(0)};</span>`;
   };
-  const cell = (character: string): string => {
-    const css = Object.entries({ ...style, width: `${visibleWidth(character) * CELL_WIDTH}px` }).map((pair) =>
-      pair.join(":"),
-    );
-    return character === "\n" ? "<br>" : `<span style="${css.join(";")}">&#${character.codePointAt(0)};</span>`;
-  };
-  const parts = screen.split("\x1b").map((part) => {
-    const [sequence = "", codes] = /^\[([\d;]*)m|^\][^\\]*$|^\\/.exec(part) ?? [];
-    if (codes !== undefined) apply(codes.split(";").map(Number));
-    return [...part.slice(sequence.length)].map(cell).join("");
-  });
-  return `<body style="margin:${MARGIN}px;color:${INK};background:${PAPER};font:15px/${CELL_HEIGHT}px 'DejaVu Sans Mono',monospace;white-space:pre">\
-<style>span{display:inline-block;height:${CELL_HEIGHT}px;vertical-align:top}</style>${parts.join("")}`;
+  const rows = rowsOf(screen).map((row) => row.flatMap((it) => [...it.text].map((one) => cell(one, it))).join(""));
+  return `<body style="margin:${MARGIN}px;background:${PAPER};font:${FONT};line-height:${CELL_HEIGHT}px;white-space:pre">\
+<style>span{display:inline-block;height:${CELL_HEIGHT}px;vertical-align:top}</style>${rows.join("<br>")}`;
 }
 
 function draw(world: World, terminal: Terminal, name: string): void {
