@@ -20,11 +20,11 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           # A test builds an earlier release.
           fetch-depth: 0
-      - uses: actions/setup-node@v5
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
@@ -36,7 +36,7 @@ jobs:
         env: { CARGO_BUILD_TARGET: aarch64-unknown-linux-musl, CC_aarch64_unknown_linux_musl: musl-gcc }
       - run: prebuilt/${{ matrix.system }}/bg-handoff doctor
       - run: bash .ci/run
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.system }}
           path: prebuilt/${{ matrix.system }}/bg-handoff
@@ -45,18 +45,18 @@ jobs:
     needs: build
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           path: prebuilt
       # Artifacts lose their modes.
       - run: chmod 755 prebuilt/*/bg-handoff
       - run: npm ci && node scripts/bundle.js && npx node scripts/dist/check.ts
       - run: npm pack --ignore-scripts
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: package
           path: bg-handoff-*.tgz

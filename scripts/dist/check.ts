@@ -23,6 +23,8 @@ for (const system of readdirSync("prebuilt")) {
   assert.ok(statSync(path).mode & 0o111, `${path} is not executable`);
   assert.ok(file.includes(PROTOCOL), `${path} was built from another version than the extension`);
 }
-const [{ size }] = JSON.parse(String(execFileSync("npm", ["pack", "--dry-run", "--json", "--ignore-scripts"])));
+const packed = JSON.parse(String(execFileSync("npm", ["pack", "--dry-run", "--json", "--ignore-scripts"])));
+// A list until npm 11, and since then an object by name.
+const [{ size }] = Object.values(packed) as [{ size: number }];
 console.log(`The package has ${(size / 1e6).toFixed(1)} MB`);
 assert.ok(size <= MAX_PACKAGE_BYTES, "the package is too large");
