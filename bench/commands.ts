@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { EngineClient } from "../extension/engine/client.ts";
 import { bash, call } from "../tests/support/model.ts";
 import type { Pi } from "../tests/support/pi.ts";
-import { BINARY, ROOT, type World } from "../tests/support/world.ts";
-import { compare, flood, inWorld, ms, PROBE, race, row, timed, toolTime } from "./measure.ts";
+import { BINARY, PACKAGE, type World } from "../tests/support/world.ts";
+import { compare, flood, inWorld, median, ms, PROBE, race, row, timed, toolTime } from "./measure.ts";
 
 /** The start of a command that is known to be slow returns at once. */
 const AT_ONCE = { extraPatterns: ["^read"] };
@@ -101,11 +101,11 @@ export const startup = (peer?: string): Promise<void> =>
       return Number(await answered) - began;
     };
     const others = { "Pi alone": start(null), "an empty extension": start(world.extension("empty", "")[1]) };
-    compare("Pi's start-up", await race(61, { ours: start(ROOT), ...others, ...(peer && { peer: start(peer) }) }));
+    compare("Pi's start-up", await race(61, { ours: start(PACKAGE), ...others, ...(peer && { peer: start(peer) }) }));
     world.writeAgentFile("pi-bg-handoff.json", {});
-    compare("The same with a config file", await race(61, { ours: start(ROOT), ...others }));
+    compare("The same with a config file", await race(61, { ours: start(PACKAGE), ...others }));
     const added = (extension: string): number => Number(bytes.get(extension)) - Number(bytes.get(null));
-    row("Bytes added to each request", String(added(ROOT)), peer ? `peer: ${added(peer)}` : "");
+    row("Bytes added to each request", String(added(PACKAGE)), peer ? `peer: ${added(peer)}` : "");
   });
 
 /** A twin of a running job is routed and then refused, so this is routing plus the round trip to the engine. */
@@ -132,7 +132,7 @@ export const routing = (): Promise<void> =>
     const run = { command, argv: ["/bin/sleep", "600"], cwd, env: [], caller: "model" as const, steered: false };
     await engine.request("run", { ...run, job: {} });
     const { ours } = await race(1001, { ours: () => timed(() => engine.request("run", run).catch(() => {})) });
-    row("Routing a usual line, with the round trip", ms(ours));
+    row("Routing a usual line, with the round trip", ms(median(ours)));
     await engine.request("shutdown", { reason: "quit" });
     engine.close();
   });

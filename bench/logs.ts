@@ -73,7 +73,7 @@ export const screen = (): Promise<void> =>
     }
     const [, large, small] = reports();
     row("A frame of the log view on 500 MB, 200×50", ms(median(large.frames)));
-    compare("Opening that view", { ours: median(large.opens), "1 MB": median(small.opens) });
+    compare("Opening that view", { ours: large.opens, "1 MB": small.opens });
 
     await terminal.prompt("go", call("bg_run", { command: "yes flood" }), "flooding");
     await terminal.sees(/flooding/);

@@ -9,7 +9,9 @@ export const PROBE = ["-e", join(import.meta.dirname, "probe.ts")];
 export const flood = (megabytes: number): string =>
   `yes '12:00:00 INFO worker finished batch of records in the usual time, nothing to do' | head -c ${megabytes}000000`;
 
-export const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
+const quantile = (values: number[], share: number): number =>
+  values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+export const median = (values: number[]): number => quantile(values, 0.5);
 
 export async function timed(work: () => unknown): Promise<number> {
   const start = performance.now();
@@ -17,18 +19,18 @@ export async function timed(work: () => unknown): Promise<number> {
   return performance.now() - start;
 }
 
-/** The median of each contender. They take turns, so that the machine's moods hit all alike. */
+/** The times of each contender, round by round. They take turns, so that the machine's moods hit all alike. */
 export async function race<Name extends string>(
   rounds: number,
   contenders: Record<Name, () => Promise<number>>,
-): Promise<Record<Name, number>> {
+): Promise<Record<Name, number[]>> {
   const samples = Object.entries<() => Promise<number>>(contenders).map(([name, run]) => ({
     name,
     run,
     times: [] as number[],
   }));
   for (let round = 0; round < rounds; round++) for (const { run, times } of samples) times.push(await run());
-  return Object.fromEntries(samples.map(({ name, times }) => [name, median(times)])) as Record<Name, number>;
+  return Object.fromEntries(samples.map(({ name, times }) => [name, times])) as Record<Name, number[]>;
 }
 
 /** The median time of these tool calls, made one after another. */
@@ -66,8 +68,12 @@ export function row(work: string, ours: string, beside = ""): void {
   console.log(`| ${work} | ${ours} | ${beside} |`);
 }
 
-/** Our time, and our ratio to each of the others. */
-export function compare(work: string, { ours, ...others }: Record<string, number>): void {
-  const ratios = Object.entries(others).map(([name, time]) => `${(ours / time).toFixed(2)}× ${name} (${ms(time)})`);
-  row(work, ms(ours), ratios.join("; "));
+/** Our median time, and its ratio to each of the others. After that, the middle half of the rounds' own ratios. */
+export function compare(work: string, { ours, ...others }: Record<string, number[]>): void {
+  const ratios = Object.entries(others).map(([name, theirs]) => {
+    const rounds = theirs.map((time, round) => ours[round] / time);
+    const spread = rounds.length > 1 ? ` (${[0.25, 0.75].map((at) => quantile(rounds, at).toFixed(2)).join("–")})` : "";
+    return `${(median(ours) / median(theirs)).toFixed(2)}×${spread} ${name}`;
+  });
+  row(work, ms(median(ours)), ratios.join("; "));
 }

@@ -1,6 +1,6 @@
 // What bg-handoff costs in OpenCode.
 import { OpenCode, plugin, shell } from "../tests/support/opencode.ts";
-import { ROOT, World } from "../tests/support/world.ts";
+import { PACKAGE, World } from "../tests/support/world.ts";
 import { compare, median, race, row } from "./measure.ts";
 
 const CALLS = 20;
@@ -25,7 +25,7 @@ export async function opencode(): Promise<void> {
       };
       return [turn, async () => median(world.read("times").trim().split("\n").map(Number))];
     };
-    const [[ourTurn, ourCall], [turn, call]] = [await timers(worlds[0], [ROOT]), await timers(worlds[1], [])];
+    const [[ourTurn, ourCall], [turn, call]] = [await timers(worlds[0], [PACKAGE]), await timers(worlds[1], [])];
     const times = await race(15, { ourTurn, ourCall, turn, call });
     compare("`true` in OpenCode, from one request to the next", { ours: times.ourTurn, "its own": times.turn });
     compare("Of that, the call alone", { ours: times.ourCall, "its own": times.call });

@@ -35,9 +35,9 @@ export async function manyJobs(): Promise<void> {
     });
   }
   const [many, few] = results;
-  compare("Starting 500 jobs", { ours: many.start, "50": few.start });
-  compare("Listing 500 jobs", { ours: many.list, "50": few.list });
-  compare("Stopping 500 jobs", { ours: many.stop, "50": few.stop });
+  compare("Starting 500 jobs", { ours: [many.start], "50": [few.start] });
+  compare("Listing 500 jobs", { ours: [many.list], "50": [few.list] });
+  compare("Stopping 500 jobs", { ours: [many.stop], "50": [few.stop] });
   row("The engine's peak memory with 500 jobs", many.memory, `${few.memory} with 50`);
 }
 

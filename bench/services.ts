@@ -1,7 +1,7 @@
 // What bringing services up costs beyond their own starts.
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { inWorld, ms, race, row, timed } from "./measure.ts";
+import { inWorld, median, ms, race, row, timed } from "./measure.ts";
 
 const COUNT = 20;
 const OWN_START_MS = 300;
@@ -48,7 +48,7 @@ export async function services(): Promise<void> {
         inShell: () => up(async () => (await world.cli("up")).stdout),
       });
       const work = `\`/bg up\` of ${COUNT} services in chains of ${chain}, beyond their own ${chain * OWN_START_MS} ms`;
-      row(work, ms(inPi), `the command line: ${ms(inShell)}`);
+      row(work, ms(median(inPi)), `the command line: ${ms(median(inShell))}`);
     });
   }
 }

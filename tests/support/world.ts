@@ -22,7 +22,10 @@ import { DEADLINE_MS, signal, until } from "./process.ts";
 export { signal, until };
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
-export const BINARY = join(ROOT, "target/release/bg-handoff");
+/** The benchmark runs an unpacked tarball. */
+export const PACKAGE = process.env.UNPACKED ?? ROOT;
+const ENGINE_FOLDER = PACKAGE === ROOT ? "target/release" : `prebuilt/${process.platform}-${process.arch}`;
+export const BINARY = join(PACKAGE, ENGINE_FOLDER, "bg-handoff");
 /** PI_CLI runs the tests on another version of Pi. */
 export const PI_CLI = process.env.PI_CLI ?? join(ROOT, "node_modules/.bin/pi");
 export const LINUX_ONLY = { skip: process.platform !== "linux" };
@@ -115,7 +118,7 @@ export class World {
     return pi;
   }
 
-  spawnPi(modeArgs, { args = [], extension = ROOT, wrapper = [], program = [process.execPath, PI_CLI] } = {}) {
+  spawnPi(modeArgs, { args = [], extension = PACKAGE, wrapper = [], program = [process.execPath, PI_CLI] } = {}) {
     const pi = new Pi(this, [...wrapper, ...program, ...(extension ? ["-e", extension] : []), ...args, ...modeArgs]);
     this.cleanups.push(() => pi.quit());
     return pi;
