@@ -87,7 +87,7 @@ test("watch wakes the model at each match, 10 s apart, and a match between joins
 });
 
 test("after eight wakes with no word from the user, matches only join the next request", async (t) => {
-  const { world, pi, print, nextRequest } = await start(t);
+  const { world, pi, print } = await start(t);
   await pi.turn(run(FOLLOW, { watch: "order" }));
   for (let count = 1; count <= 8; count++) {
     await print(`order ${count}`);
@@ -98,10 +98,9 @@ test("after eight wakes with no word from the user, matches only join the next r
   await print("order 9");
   await pi.turn(run("true"), "ok");
   assert.match((await pi.told(9))[8], /j2 completed/);
-  assert.equal(world.model.timesSent("order 9"), 1, "with the wake for j2");
+  assert.equal(world.model.timesSent("order 9"), 1, "with the user's next message");
   await print("order 10");
-  assert.match(await nextRequest(), /11: order 10$/);
-  assert.equal((await pi.notices()).length, 9);
+  assert.match((await pi.told(10))[9], /11: order 10$/m, "that message allows wakes again");
 });
 
 test("only a limit that was asked for holds for a server", async (t) => {
