@@ -9,7 +9,7 @@ const PEER = "@aliou/pi-processes";
 
 /** It is the tarball that users run. */
 function unpackInto(folder: string): void {
-  const said = execFileSync("npm", ["pack", "--pack-destination", folder], { encoding: "utf8" });
+  const said = execFileSync("npm", ["pack", "--loglevel=warn", "--pack-destination", folder], { encoding: "utf8" });
   execFileSync("tar", ["-xzf", String(said.trim().split("\n").at(-1))], { cwd: folder });
 }
 
