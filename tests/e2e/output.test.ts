@@ -78,7 +78,10 @@ test("past its cap a log keeps both ends and true line numbers, in the foregroun
 test("binary output, a 100 MB line and a progress bar each give a small, clear result", async (t) => {
   const [, pi] = await start(t);
   const cases = [
-    ["head -c 300000 /dev/urandom; exit 1", /\[binary output: /],
+    [
+      `python3 -c "import random, sys; sys.stdout.buffer.write(random.Random(1).randbytes(300000))"; exit 1`,
+      /\[binary output: /,
+    ],
     [
       "printf start; head -c 50000000 /dev/zero | tr '\\0' x; printf needle; head -c 50000000 /dev/zero | tr '\\0' x; echo end; exit 1",
       /1: startx+ …\[95\.4 MB cut\]… x+end$/,
