@@ -79,6 +79,10 @@ impl Entry {
         self.role == Role::Noise && !self.is_place && self.is(&CHATTER) && !self.is(&SERVING)
     }
 
+    pub fn is_binary(&self) -> bool {
+        matches!(self.row, Row::Binary { .. })
+    }
+
     pub fn has_words(&self) -> bool {
         self.gist().contains(char::is_alphanumeric)
     }

@@ -113,6 +113,8 @@ fn of_end<'a>(end: &'a [Entry], suspects: &[Suspect]) -> Offers<'a> {
     offers.extend(fading(0.8, 1.0, end.last().filter(|last| last.role != Role::Detail || suspects.is_empty())));
     if !suspects.iter().any(Suspect::is_sure) {
         offers.extend(fading(0.7 * trust, 0.965, said()));
+        // Or the scraps of text in it would pass for all the output.
+        offers.extend(end.iter().rfind(|entry| entry.is_binary()).map(|entry| (0.9, entry)));
     }
     // What breaks a routine is worth a look.
     let is_located = |it: &Suspect| it.failure.title.is_some() || it.failure.head.is_place;

@@ -470,3 +470,13 @@ proptest! {
         prop_assert!(digest(&log_of(lines.join("\n").as_bytes()), 1, verdict, budget, |_| false).text.len() <= budget);
     }
 }
+
+#[test]
+fn binary_output_is_named_whatever_scraps_of_text_it_holds() {
+    let is_named = |seed: &u64| {
+        let mut random = fastrand::Rng::with_seed(*seed);
+        let noise: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(150_000).collect();
+        digest(&log_of(&noise), 1, Verdict::Failed, 4096, |_| false).text.contains("[binary output: ")
+    };
+    assert_eq!((0..100).filter(|seed| !is_named(seed)).collect::<Vec<_>>(), [] as [u64; 0]);
+}
