@@ -6,7 +6,7 @@ use super::Breakage::*;
 use super::Kind::*;
 use super::State::*;
 use super::*;
-use crate::output::{EVENTFUL, Pattern};
+use crate::output::{EVENTFUL, Pattern, Watching};
 
 const BEGIN: u64 = 1_000_000;
 const TRACEBACK_FRAME: &str = "  File \"app.py\", line 1, in <module>\n    import db\n";
