@@ -14,6 +14,7 @@ mod row;
 mod scan;
 mod screen;
 mod search;
+mod sieve;
 mod signs;
 
 use sha2::{Digest, Sha256};

@@ -4,11 +4,8 @@ use std::ops::{ControlFlow, Range};
 use std::thread;
 use std::time::Instant;
 
-use grep_matcher::Matcher;
-use grep_searcher::{SearcherBuilder, sinks};
 use memchr::{memchr, memrchr};
 
-use super::Pattern;
 use super::clean::{fold_lines_into, is_plain};
 use crate::log::{Filtered, Log, Position, count_newlines};
 
@@ -19,6 +16,11 @@ pub const OVERLAP_BYTES: usize = 4 << 10;
 const SLICE_BYTES: usize = 8 << 10;
 /// A second thread pays only for more than this.
 const SHARED_BYTES: u64 = 4 << 20;
+
+pub trait Finder: Sync {
+    /// In order, and without their newlines.
+    fn matching_lines(&self, text: &[u8]) -> Vec<Range<usize>>;
+}
 
 /// Where a block begins.
 #[derive(Clone, Copy)]
@@ -69,7 +71,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reports one block's matches. Returns where the next block begins, unless the log ends or `on_match` breaks.
-    fn report(&mut self, place: Place, pattern: &Pattern, on_match: &mut impl OnMatch) -> Option<Place> {
+    fn report(&mut self, place: Place, pattern: &dyn Finder, on_match: &mut impl OnMatch) -> Option<Place> {
         let (log, mut last_match) = (self.log, self.last_match);
         let (text, next) = self.read(place)?;
         let flow = search(log, pattern, text, place, &mut |number, line| {
@@ -78,7 +80,9 @@ impl<'a> Scanner<'a> {
             // What a filter hides can't be found either.
             match is_new.then(|| log.filtered(number)) {
                 Some(Filtered::Same) => on_match(number, line),
-                Some(Filtered::Changed(text)) if pattern.is_in(&text) => on_match(number, text.as_bytes()),
+                Some(Filtered::Changed(text)) if !pattern.matching_lines(text.as_bytes()).is_empty() => {
+                    on_match(number, text.as_bytes())
+                }
                 _ => ControlFlow::Continue(()),
             }
         });
@@ -86,11 +90,11 @@ impl<'a> Scanner<'a> {
         flow.is_continue().then_some(next)
     }
 
-    /// The blocks from `place` on that may hold a match.
-    fn scout(mut self, mut place: Place, pattern: &Pattern) -> Vec<Place> {
+    /// The blocks from `place` on that hold a match.
+    fn scout(mut self, mut place: Place, pattern: &dyn Finder) -> Vec<Place> {
         let (log, mut found) = (self.log, Vec::new());
         while let Some((text, next)) = self.read(place) {
-            if candidates(log, pattern, text).next().is_some() {
+            if matching_lines(log, pattern, text).next().is_some() {
                 found.push(place);
             }
             place = next;
@@ -103,22 +107,16 @@ pub trait OnMatch: FnMut(u64, &[u8]) -> ControlFlow<()> {}
 impl<T: FnMut(u64, &[u8]) -> ControlFlow<()>> OnMatch for T {}
 
 /// In the text of the block at `place`.
-fn search(log: &Log, pattern: &Pattern, text: &[u8], place: Place, on_match: &mut impl OnMatch) -> ControlFlow<()> {
-    let (mut counted_to, mut newlines, mut flow) = (0, place.position.newlines, ControlFlow::Continue(()));
-    candidates(log, pattern, text).try_for_each(|slice| {
-        newlines += count_newlines(&text[std::mem::replace(&mut counted_to, slice.start)..slice.start]);
-        let sink = sinks::Bytes(|number, line| {
-            flow = on_match(newlines + number, line.strip_suffix(b"\n").unwrap_or(line));
-            Ok(flow.is_continue())
-        });
-        // Neither a slice nor this sink can fail.
-        let _ = SearcherBuilder::new().bom_sniffing(false).build().search_slice(&pattern.0, &text[slice], sink);
-        flow
+fn search(log: &Log, pattern: &dyn Finder, text: &[u8], place: Place, on_match: &mut impl OnMatch) -> ControlFlow<()> {
+    let (mut counted_to, mut newlines) = (0, place.position.newlines);
+    matching_lines(log, pattern, text).try_for_each(|line| {
+        newlines += count_newlines(&text[std::mem::replace(&mut counted_to, line.start)..line.start]);
+        on_match(newlines + 1, &text[line])
     })
 }
 
 /// Calls `on_match` once for each matching line from `from` on, until it breaks.
-pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
+pub fn scan(log: &Log, from: Position, pattern: &dyn Finder, mut on_match: impl FnMut(u64, &[u8]) -> ControlFlow<()>) {
     let (mut scanner, mut place) = (Scanner::new(log), Some(from.into()));
     while let Some(at) = place {
         place = scanner.report(at, pattern, &mut on_match);
@@ -127,7 +125,7 @@ pub fn scan(log: &Log, from: Position, pattern: &Pattern, mut on_match: impl FnM
 
 /// One who follows a log for a pattern's matches.
 pub struct Reader<'a> {
-    pub pattern: &'a Pattern,
+    pub pattern: &'a dyn Finder,
     /// How far it has read. The line in which that stands is searched again, so a match may span two writes.
     pub cursor: &'a mut Position,
     pub on_match: &'a mut dyn OnMatch,
@@ -163,20 +161,22 @@ pub fn read_on(log: &Log, readers: &mut [Reader], deadline: Instant) {
     readers.iter_mut().filter(|_| !log.is_abandoned()).for_each(|reader| *reader.cursor = log.end());
 }
 
-/// The runs of whole lines in `text` that may hold a match.
-fn candidates(log: &Log, pattern: &Pattern, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+/// They end early if the search is abandoned.
+fn matching_lines(log: &Log, pattern: &dyn Finder, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     let slices = std::iter::from_fn(move || {
         let (start, least) = (end, (end + SLICE_BYTES).min(text.len()));
         end = memchr(b'\n', &text[least..]).map_or(text.len(), |newline| least + newline + 1);
         (start < end && !log.is_abandoned()).then_some(start..end)
     });
-    slices.filter(|slice| !matches!(pattern.0.find_candidate_line(&text[slice.clone()]), Ok(None)))
+    slices.flat_map(|Range { start, end }| {
+        pattern.matching_lines(&text[start..end]).into_iter().map(move |line| start + line.start..start + line.end)
+    })
 }
 
 /// Calls `on_match` for every matching line from line `first` on, in order. While the first half of a large log is
 /// searched, another thread finds the blocks of the second that are worth searching.
-pub fn scan_all(log: &Log, first: u64, pattern: &Pattern, mut on_match: impl FnMut(u64, &[u8])) {
+pub fn scan_all(log: &Log, first: u64, pattern: &dyn Finder, mut on_match: impl FnMut(u64, &[u8])) {
     let mut on_match = |number, line: &[u8]| {
         on_match(number, line);
         ControlFlow::Continue(())
@@ -198,7 +198,7 @@ pub fn scan_all(log: &Log, first: u64, pattern: &Pattern, mut on_match: impl FnM
 }
 
 /// The number of the first matching line from line `first` on.
-pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
+pub fn first_match(log: &Log, first: u64, pattern: &dyn Finder) -> Option<u64> {
     let mut found = None;
     scan(log, log.line_start(first), pattern, |number, _| {
         found = Some(number).filter(|&number| number >= first);
@@ -208,7 +208,7 @@ pub fn first_match(log: &Log, first: u64, pattern: &Pattern) -> Option<u64> {
 }
 
 /// The number of the last matching line before line `end`.
-pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
+pub fn last_match(log: &Log, end: u64, pattern: &dyn Finder) -> Option<u64> {
     let mut found = None;
     scan(log, Position::default(), pattern, |number, _| {
         found = Some(number).filter(|&number| number < end).or(found);
@@ -220,6 +220,7 @@ pub fn last_match(log: &Log, end: u64, pattern: &Pattern) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::output::Pattern;
     use crate::testing::log_of;
 
     #[test]

@@ -1,13 +1,15 @@
 //! Patterns, and the matches of one as they are shown.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use super::clean::{clean, is_binary};
-use super::scan::scan_all;
+use super::scan::{Finder, scan_all};
 use super::{Row, compile_either, one_line, rows_from};
 use crate::log::Log;
 
@@ -16,7 +18,7 @@ const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MATCH_LINE_BYTES: usize = 600;
 
 /// A regular expression that runs in linear time.
-pub struct Pattern(pub(super) RegexMatcher);
+pub struct Pattern(RegexMatcher);
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self> {
@@ -43,10 +45,6 @@ impl Pattern {
         Self::new(&format!("(?i){}", regex::escape(text)))
     }
 
-    pub fn is_in(&self, text: &str) -> bool {
-        self.0.is_match(text.as_bytes()).unwrap_or(false)
-    }
-
     /// A matching line; of a long one, the part around the match.
     pub fn row(&self, number: u64, line: &[u8]) -> Row {
         if is_binary(line, false) {
@@ -58,6 +56,31 @@ impl Pattern {
         let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(start + MATCH_LINE_BYTES));
         let (before, after) = (if start > 0 { "[cut]… " } else { "" }, if end < text.len() { " …[cut]" } else { "" });
         Row::Text { number, text: format!("{before}{}{after}", &text[start..end]) }
+    }
+}
+
+impl Finder for Pattern {
+    fn matching_lines(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Lines(Vec::new());
+        // Setting a searcher up costs more than a look for its literals.
+        if !matches!(self.0.find_candidate_line(text), Ok(None)) {
+            let mut searcher = SearcherBuilder::new().bom_sniffing(false).line_number(false).build();
+            // Neither a slice nor this sink can fail.
+            let _ = searcher.search_slice(&self.0, text, &mut found);
+        }
+        found.0
+    }
+}
+
+struct Lines(Vec<Range<usize>>);
+
+impl Sink for Lines {
+    type Error = std::io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> std::io::Result<bool> {
+        let (start, line) = (found.absolute_byte_offset() as usize, found.bytes());
+        self.0.push(start..start + line.strip_suffix(b"\n").unwrap_or(line).len());
+        Ok(true)
     }
 }
 

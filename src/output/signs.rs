@@ -4,7 +4,10 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::Pattern;
+use super::sieve::Sieve;
+
+/// Hundreds of real logs together need 6 MB. With too little, a search is five times slower.
+const SIEVE_BYTES: usize = 8 << 20;
 
 fn union(signs: &[&str]) -> String {
     let rows = include_str!("signs.txt").lines().filter_map(|row| row.split_once(' '));
@@ -56,17 +59,18 @@ signs! {
 }
 
 /// These find the lines that are worth a closer look, in a run that has ended and in one that goes on.
-pub static NOTABLE: LazyLock<Pattern> =
+pub static NOTABLE: LazyLock<Sieve> =
     LazyLock::new(|| finder(&["wrapper", "alarm", "cause", "hint", "title", "tally"]));
-pub static EVENTFUL: LazyLock<Pattern> = LazyLock::new(|| {
+pub static EVENTFUL: LazyLock<Sieve> = LazyLock::new(|| {
     let builds = ["crash", "clean", "built", "failed_build", "started", "rebuild", "patch", "watches", "polls"];
     finder(&[["alarm", "cause", "title"].as_slice(), &builds].concat())
 });
 
 /// For lines with any of these signs, behind whatever prefix, and for logged errors. Those are found by their level
 /// alone: with the counted gap in their row, the search would outgrow its cache and be ten times slower.
-fn finder(signs: &[&str]) -> Pattern {
+fn finder(signs: &[&str]) -> Sieve {
     let signs = union(signs);
     let unanchored = signs.replace("[^", "\0").replace(r"^\s*", "^").replace('^', "(?:^|[ \t])").replace('\0', "[^");
-    Pattern::new(&format!(r#"(?-u){unanchored}|\bERROR\b|level=error|"level": ?[56]0"#)).expect("the table is tested")
+    Sieve::new(&format!(r#"{unanchored}|\bERROR\b|level=error|"level": ?[56]0"#), SIEVE_BYTES)
+        .expect("the table is tested")
 }

@@ -198,7 +198,7 @@ impl Observer {
         let mut on_found;
         let mut readers = Vec::new();
         if reads_errors && log.end() > self.error_cursor {
-            readers.push(Reader { pattern: &EVENTFUL, cursor: &mut self.error_cursor, on_match: on_line });
+            readers.push(Reader { pattern: &*EVENTFUL, cursor: &mut self.error_cursor, on_match: on_line });
         }
         if let Some(pattern) = ready {
             readers.push(Reader { pattern, cursor: &mut self.ready_cursor, on_match: on_ready });

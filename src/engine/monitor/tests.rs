@@ -73,7 +73,7 @@ impl Play {
             now = next;
             if let Some((_, printed)) = output.next_if(|(at, _)| *at <= now) {
                 for (line, number) in printed.lines().zip(text.matches('\n').count() as u64 + 1..) {
-                    if crate::output::first_match(&crate::testing::log_of(line.as_bytes()), 1, &EVENTFUL).is_some() {
+                    if crate::output::first_match(&crate::testing::log_of(line.as_bytes()), 1, &*EVENTFUL).is_some() {
                         monitor.step(Observation::Line(number, line.into()), 0);
                     }
                 }

@@ -29,7 +29,7 @@ impl Findings {
     pub fn collect(log: &Log, first: u64) -> Self {
         let (mut found, mut judged) = (Self::default(), HashMap::new());
         let (mut shape, mut listed) = (Vec::new(), HashSet::new());
-        scan_all(log, first, &NOTABLE, |number, line| {
+        scan_all(log, first, &*NOTABLE, |number, line| {
             // A count of none is no failure, so a shape keeps a lone zero apart from other numbers.
             shape.clear();
             for run in line.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
