@@ -22,7 +22,7 @@ const PI_SCRIPT_BYTES: usize = 1 << 20;
 const RING_BYTES: usize = 256 << 10;
 
 pub struct Capture {
-    /// Output is read straight into it, so keeping the newest part costs no copy.
+    /// Output is read straight into it, so keeping the newest part costs no copy. It grows to its size before it wraps.
     ring: Vec<u8>,
     pub end: Position,
     /// `None` once nobody needs a foreground result.
@@ -77,14 +77,7 @@ fn from_char_boundary(raw: &[u8]) -> &[u8] {
 impl Capture {
     pub fn new(temp_dir: PathBuf, cap: u64) -> Self {
         let text = TextCount { decoder: UTF_8.new_decoder_with_bom_removal(), bytes: 0, last_line_bytes: 0 };
-        Self {
-            ring: vec![0; RING_BYTES],
-            end: Position::default(),
-            text: Some(text),
-            log: Destination::Memory,
-            temp_dir,
-            cap,
-        }
+        Self { ring: Vec::new(), end: Position::default(), text: Some(text), log: Destination::Memory, temp_dir, cap }
     }
 
     pub fn is_flooding(&self) -> bool {
@@ -93,6 +86,9 @@ impl Capture {
 
     pub fn read_from(&mut self, source: &mut impl Read) -> io::Result<usize> {
         let at = (self.end.offset % RING_BYTES as u64) as usize;
+        if at == self.ring.len() {
+            self.ring.resize((4 * at).clamp(4096, RING_BYTES), 0);
+        }
         let length = source.read(&mut self.ring[at..])?;
         let chunk = &self.ring[at..at + length];
         if let Some(text) = &mut self.text {
