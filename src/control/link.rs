@@ -4,6 +4,7 @@
 //! a signal stops it.
 
 use std::io::{self, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -101,6 +102,11 @@ impl Link {
 
     pub fn remote(&self) -> Remote {
         self.remote.clone()
+    }
+
+    /// A keeper that waits for a launch exits at this.
+    pub fn dismiss(&self) {
+        let _ = self.remote.0.stream.shutdown(Shutdown::Write);
     }
 
     pub(super) fn is_running(&mut self) -> bool {

@@ -14,9 +14,9 @@ use crate::store::Store;
 use crate::sys::ProcessId;
 
 /// It rises with every change to these messages.
-pub const PROTOCOL: u32 = 4;
+pub const PROTOCOL: u32 = 5;
 
-/// The first line that a keeper reads. It has no `Debug`, since it holds the environment.
+/// What a keeper waits for. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     /// A keeper of any other starts nothing.
@@ -104,6 +104,8 @@ pub enum Report {
     Ended(Ending),
     /// A stop is over, and the keeper exits.
     Stopped(Remains),
+    /// The command has left nothing behind, and the keeper waits for another `Launch`.
+    Free,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,7 +52,9 @@ impl Keeper {
                     let remains = self.processes.remains();
                     self.broadcast(&Report::Stopped(remains));
                 }
-                self.job = None;
+                // A flood leaves memory behind, which a job might then hold for days.
+                let was_plain = self.job.take().is_none() && !was_stopped && !self.capture.is_flooding();
+                self.is_free = was_plain && !self.processes.has_children;
             }
         }
         None

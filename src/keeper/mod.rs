@@ -1,4 +1,4 @@
-//! The keeper: one process for each command. It owns the command's processes, output, log and time limit.
+//! The keeper: one process for each running command. It owns the command's processes, output, log and time limit.
 //!
 //! One thread and one poll loop. This file waits and dispatches, `lifecycle` decides, and `effects` acts.
 
@@ -13,7 +13,7 @@ mod taps;
 mod terminal;
 mod wakeups;
 
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -66,58 +66,44 @@ struct Keeper {
     job: Option<StoredJob>,
     progress_at: Instant,
     progress_bytes: u64,
+    /// The command is over, and has left nothing that the next one could be mistaken for.
+    is_free: bool,
 }
 
-/// Reads a `Launch` from the socket on standard input, and returns when nothing of that command is left.
+/// Keeps each command that comes by the socket on standard input, and returns once one has left it unfit for the next.
 pub fn run() -> io::Result<()> {
     sys::become_keeper()?;
-    let mut reader = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    let mut line = Vec::new();
-    if reader.read_until(b'\n', &mut line)? == 0 {
-        return Ok(());
-    }
-    let launch: Launch = serde_json::from_slice(&std::mem::take(&mut line))?;
-    trace::begin(launch.store.root(), "keeper");
-    if launch.protocol != PROTOCOL {
-        return Err(io::Error::other(format!("launched with protocol {}", launch.protocol)));
-    }
-    let early_orders = reader.buffer().to_vec();
-    let mut keeper = Keeper {
-        life: Lifecycle::Starting(Plan {
-            timeout: launch.timeout_ms.map(Duration::from_millis),
-            handoff: launch.handoff,
-            has_gate: launch.is_queued,
-        }),
-        started_at: 0,
-        started_uptime_ms: 0,
-        processes: Processes::default(),
-        run: (Instant::now(), 1),
-        revival: launch.spec.restarts().then(Revival::default),
-        capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
-        taps: None,
-        codes: None,
-        terminal: None,
-        printed: Printed::default(),
-        times: Times::default(),
-        clients: vec![Client::new(reader.into_inner(), early_orders, true)],
-        // Not before: a signal to a keeper that still waits must end it, rather than stop the command that comes.
-        signals: wakeups::catch_signals()?,
-        owner: launch.spec.owner.as_ref().map(|owner| DeathWatch::on(owner.process)),
-        leftover: None,
-        claimed: None,
-        job: None,
-        progress_at: Instant::now(),
-        progress_bytes: 0,
-        launch,
-    };
-    // The command may have been aborted already.
-    keeper.serve_clients();
-    keeper.advance();
-    // A client may be slow for as long as Pi is suspended, and still needs its result.
-    while !matches!(keeper.life, Lifecycle::Done) || keeper.clients.iter().any(Client::is_behind) {
-        keeper.turn();
+    let launcher = Client::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), true);
+    let mut waiting = Some((launcher, wakeups::catch_signals()?));
+    while let Some((mut launcher, mut signals)) = waiting {
+        let Some(launch) = await_launch(&mut launcher, &mut signals)? else { break };
+        trace::begin(launch.store.root(), "keeper");
+        if launch.protocol != PROTOCOL {
+            return Err(io::Error::other(format!("launched with protocol {}", launch.protocol)));
+        }
+        waiting = Keeper::new(launch, launcher, signals).keep();
     }
     Ok(())
+}
+
+/// A signal to a keeper that still waits ends it, rather than stop the command that comes.
+fn await_launch(launcher: &mut Client, signals: &mut Signals) -> io::Result<Option<Launch>> {
+    loop {
+        launcher.flush();
+        let launch = launcher.launch()?;
+        if launcher.closed || wakeups::is_asked_to_end(signals) {
+            return Ok(None);
+        }
+        if launch.is_some() {
+            return Ok(launch);
+        }
+        let socket = PollFd::new(&launcher.stream, and_out(launcher.is_behind()));
+        sys::poll_by(&mut [socket, PollFd::new(signals.get_read(), PollFlags::IN)], None);
+    }
+}
+
+fn and_out(has_pending: bool) -> PollFlags {
+    if has_pending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -130,6 +116,52 @@ enum Source {
 }
 
 impl Keeper {
+    fn new(launch: Launch, launcher: Client, signals: Signals) -> Self {
+        Self {
+            life: Lifecycle::Starting(Plan {
+                timeout: launch.timeout_ms.map(Duration::from_millis),
+                handoff: launch.handoff,
+                has_gate: launch.is_queued,
+            }),
+            started_at: 0,
+            started_uptime_ms: 0,
+            processes: Processes::default(),
+            run: (Instant::now(), 1),
+            revival: launch.spec.restarts().then(Revival::default),
+            capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
+            taps: None,
+            codes: None,
+            terminal: None,
+            printed: Printed::default(),
+            times: Times::default(),
+            clients: vec![launcher],
+            signals,
+            owner: launch.spec.owner.as_ref().map(|owner| DeathWatch::on(owner.process)),
+            leftover: None,
+            claimed: None,
+            job: None,
+            progress_at: Instant::now(),
+            progress_bytes: 0,
+            is_free: false,
+            launch,
+        }
+    }
+
+    /// Returns when nothing of the command is left, and with what it takes to wait for the next if it is free.
+    fn keep(mut self) -> Option<(Client, Signals)> {
+        // The command may have been aborted already.
+        self.serve_clients();
+        self.advance();
+        // A client may be slow for as long as Pi is suspended, and still needs its result.
+        while !matches!(self.life, Lifecycle::Done) || self.clients.iter().any(Client::is_behind) {
+            self.turn();
+        }
+        let mut launcher = self.clients.pop().filter(|_| self.is_free)?;
+        self.processes.release_shell();
+        launcher.send(&Report::Free);
+        Some((launcher, self.signals))
+    }
+
     fn turn(&mut self) {
         let ready = self.wait();
         let is_ready = |source| ready.contains(&source);
@@ -138,7 +170,7 @@ impl Keeper {
         if is_ready(Source::Output) {
             self.read_output(1);
         }
-        if is_ready(Source::Signals) && self.signals.pending().filter(|&signal| signal != libc::SIGCHLD).count() > 0 {
+        if is_ready(Source::Signals) && wakeups::is_asked_to_end(&mut self.signals) {
             self.life.handle(Event::Stop(Stopper::System), now);
             self.clients.retain(|_| !matches!(self.life, Lifecycle::Done));
         }
@@ -189,7 +221,6 @@ impl Keeper {
     }
 
     fn wait(&self) -> Vec<Source> {
-        let and_out = |pending: bool| if pending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let mut sources: Vec<(Source, BorrowedFd, PollFlags)> =
             vec![(Source::Signals, self.signals.get_read().as_fd(), PollFlags::IN)];
         if let Some(output) = self.processes.output() {
@@ -278,7 +309,7 @@ impl Keeper {
     fn serve_clients(&mut self) {
         if let Some(job) = &self.job {
             while let Ok((stream, _)) = job.listener.socket.accept() {
-                let mut client = Client::new(stream, Vec::new(), false);
+                let mut client = Client::new(stream, false);
                 client.send(&Report::Revised(Box::new(job.record.clone())));
                 job.ending.iter().for_each(|ending| client.send(&Report::Ended(ending.clone())));
                 self.clients.push(client);

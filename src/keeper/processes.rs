@@ -31,7 +31,8 @@ pub struct Processes {
     /// Until the shell is reaped, its pid, group and session can't pass to another.
     holds_shell: bool,
     family: Family,
-    has_children: bool,
+    /// Daemons count too.
+    pub has_children: bool,
     stopping: bool,
     /// The last count, until something may have changed.
     census: Option<Census>,
@@ -133,7 +134,7 @@ impl Processes {
         }
     }
 
-    /// For a gate that has ended.
+    /// For one that has ended.
     pub fn release_shell(&mut self) {
         if let Some(shell) = Pid::from_raw(self.shell).filter(|_| std::mem::take(&mut self.holds_shell)) {
             let _ = waitpid(Some(shell), WaitOptions::NOHANG);

@@ -13,10 +13,14 @@ use crate::sys::{self, ProcessId};
 
 pub type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
-/// All but SIGCHLD ask the keeper to end.
 pub fn catch_signals() -> io::Result<Signals> {
     let (readable, writable) = UnixStream::pair()?;
     Signals::with_pipe(readable, writable, SignalOnly, [SIGCHLD, SIGHUP, SIGINT, SIGTERM])
+}
+
+/// Takes all that have come.
+pub fn is_asked_to_end(signals: &mut Signals) -> bool {
+    signals.pending().filter(|&signal| signal != SIGCHLD).count() > 0
 }
 
 /// Notices the death of a process that is not the keeper's child.

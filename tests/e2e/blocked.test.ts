@@ -53,8 +53,7 @@ for (const victim of ["spare keeper", "engine"]) {
     const world = await World.for(t);
     const pi = await world.pi();
     const stop = async () => {
-      const used = Number((await pi.bash("echo $PPID")).text);
-      await until(() => !world.processes(/keep$/).some(({ pid }) => pid === used));
+      await pi.bash("true");
       signal(await (victim === "engine" ? pi.engine() : spare(world)), "SIGSTOP");
     };
     await stop();

@@ -50,9 +50,9 @@ test("the death of the keeper that waits for the next command costs nothing", as
   const world = await World.for(t);
   const pi = await world.pi();
   for (const how of ["SIGKILL", "SIGTERM"]) {
-    const used = Number((await pi.bash("echo $PPID")).text);
-    signal(await until(() => world.processes(/keep$/).find(({ pid }) => pid !== used)?.pid), how);
-    await world.gone(/keep$/);
+    const keeper = Number((await pi.bash("echo $PPID")).text);
+    signal(keeper, how);
+    await until(() => world.processes(/keep$/).every(({ pid }) => pid !== keeper));
     await bashWorks(pi);
   }
 });

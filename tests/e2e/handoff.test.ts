@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { ADOPTS, signal, until, World } from "../support/world.ts";
 
 const QUICK_WINDOW = { config: { mode: "window", windowSeconds: 0.5 } };
+const daemon = (seconds) =>
+  `(setsid sleep ${seconds} >/dev/null 2>&1 &); until pgrep -fx 'sleep ${seconds}' >/dev/null; do :; done`;
 
 test("a slow command goes on as the same process, and its ending wakes the model once", async (t) => {
   const world = await World.for(t, QUICK_WINDOW);
@@ -113,8 +115,6 @@ test("a stop lets a job clean up, reaches a paused one, and warns of containers"
 test("a daemon is never adopted, and a stop spares it and names it", async (t) => {
   const world = await World.for(t);
   const pi = await world.pi();
-  const daemon = (seconds) =>
-    `(setsid sleep ${seconds} >/dev/null 2>&1 &); until pgrep -fx 'sleep ${seconds}' >/dev/null; do :; done`;
   assert.equal((await pi.bash(`${daemon(401)}; echo up`)).text, "up\n");
   await pi.tool("bg_run", { command: `${daemon(402)}; sleep 403` });
   await until(() => world.processes(/^sleep 403/).length);
@@ -128,6 +128,31 @@ test("a daemon is never adopted, and a stop spares it and names it", async (t) =
     stop.text,
     new RegExp(`Spared.*sleep \\(pid ${daemons.find((left) => left.command === "sleep 402").pid}\\)`),
   );
+});
+
+test("quick commands share a keeper, and none meets what another has left", async (t) => {
+  const world = await World.for(t);
+  const pi = await world.pi();
+  const keeperOf = async (command, rest) => Number.parseInt((await pi.bash(`echo $PPID; ${command}`, rest)).text, 10);
+  const descriptors = (pid) => (process.platform === "linux" ? readdirSync(`/proc/${pid}/fd`).length : 0);
+  const keeper = await until(async () => {
+    const first = await keeperOf("true");
+    return first === (await keeperOf("true")) && first;
+  });
+  const before = descriptors(keeper);
+  const fresh = (await pi.bash("pwd; umask")).text;
+  for (const command of ["cd /; umask 0; exit 3", "seq 5000", "seq 9 | tail -1", "kill $$"]) await keeperOf(command);
+  assert.equal((await pi.bash("pwd; umask")).text, fresh);
+  await world.settled();
+  await until(() => descriptors(world.processes(/keep$/)[0].pid) <= before);
+
+  await keeperOf(daemon(401));
+  await keeperOf("sleep 402 &");
+  assert.equal((await pi.bash("echo alone")).text, "alone\n");
+  await keeperOf("sleep 403", { timeout: 0.2 });
+  const left = world.processes(/^sleep/);
+  for (const { pid } of left) signal(pid, "SIGKILL");
+  assert.deepEqual(left.map(({ command }) => command).sort(), ["sleep 401", "sleep 402"]);
 });
 
 test("leftovers become a job that can be read and stopped", async (t) => {

@@ -24,6 +24,12 @@ const KILL_ECHO: Duration = Duration::from_secs(5);
 /// With no job for the keeper of a command that ended in the foreground.
 type Followed = (Link, Option<JobId>);
 
+enum Keeper {
+    Busy,
+    Free,
+    Gone,
+}
+
 pub struct Follower {
     arrivals: Mutex<Vec<Followed>>,
     /// Written to at an arrival, and read by the thread.
@@ -43,7 +49,7 @@ impl Follower {
         let _ = (&self.bell.0).write(&[0]);
     }
 
-    /// Once that keeper is gone, a spare takes its place.
+    /// That keeper becomes the spare, or else a new one does once it is gone.
     pub fn retire(&self, link: Link) {
         self.add((link, None));
     }
@@ -86,18 +92,23 @@ impl Jobs {
             }
             // A new link may hold reports that it has read already.
             let mut ready = ready.into_iter().chain(std::iter::repeat(true));
-            let is_gone =
-                |it: &mut Followed| ready.next() == Some(true) && guarded(|| self.take_reports(it)) == Some(false);
-            all.extract_if(.., is_gone).for_each(|gone| _ = guarded(|| self.after_keeper_exit(gone)));
+            for mut followed in std::mem::take(&mut all) {
+                let is_ready = ready.next() == Some(true);
+                match is_ready.then(|| guarded(|| self.take_reports(&mut followed))).flatten() {
+                    None | Some(Keeper::Busy) => all.push(followed),
+                    Some(Keeper::Free) => all.extend(self.spare_or_dismiss(followed.0)),
+                    Some(Keeper::Gone) => _ = guarded(|| self.after_keeper_exit(followed)),
+                }
+            }
         }
     }
 
-    /// Whether more may come.
-    fn take_reports(&self, (link, job): &mut Followed) -> bool {
+    fn take_reports(&self, (link, job): &mut Followed) -> Keeper {
         loop {
             let (report, id) = match (link.receive_by(Some(Instant::now())), *job) {
-                (Received::Nothing, _) => return true,
-                (Received::Closed, _) => return false,
+                (Received::Nothing, _) => return Keeper::Busy,
+                (Received::Closed, _) => return Keeper::Gone,
+                (Received::Report(Report::Free), None) => return Keeper::Free,
                 (Received::Report(report), Some(id)) => (report, id),
                 (Received::Report(_), None) => continue,
             };
@@ -115,6 +126,13 @@ impl Jobs {
                 _ => {}
             }
         }
+    }
+
+    /// One that is dismissed is followed until it is gone.
+    fn spare_or_dismiss(&self, link: Link) -> Option<Followed> {
+        let link = if self.agent().is_some() { self.spare.offer(link)? } else { link };
+        link.dismiss();
+        Some((link, None))
     }
 
     fn after_keeper_exit(self: &Arc<Self>, (mut link, job): Followed) {

@@ -61,6 +61,8 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
     let (mut link, began) = (begin(jobs, &launch, call)?, Instant::now());
     let mut foreground = Foreground::new(route, Traits::of(&launch.spec, false, &config.settings));
     let outcome = foreground.follow(&mut link, call, || one_at_a_time = None);
+    // The keeper may go on to another call's command.
+    call.relay_to(None);
 
     let spec = &launch.spec;
     let learn = |cause| jobs.learn(&spec.cwd, &spec.command, spec.slow, began.elapsed().as_millis() as u64, cause);
@@ -117,7 +119,7 @@ fn begin(jobs: &Jobs, launch: &Launch, call: &Call) -> Result<Link> {
     let link = jobs.spare.take().map_err(|error| Fault(format!("it cannot start a process: {error}")))?;
     call.report(&Message::Starting { request: call.id });
     link.launch(launch);
-    call.relay_to(link.remote());
+    call.relay_to(Some(link.remote()));
     Ok(link)
 }
 

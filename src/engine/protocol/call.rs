@@ -156,9 +156,9 @@ impl Call {
         self.is_cancelled() || self.relay.lock().hurried.is_some()
     }
 
-    /// From now on this keeper hears what is asked of the call, and what was asked before.
-    pub fn relay_to(&self, keeper: Remote) {
-        self.update(|relay| relay.keeper = Some(keeper));
+    /// From now on this keeper alone hears what is asked of the call, and what was asked before.
+    pub fn relay_to(&self, keeper: Option<Remote>) {
+        self.update(|relay| relay.keeper = keeper);
     }
 
     /// From now on this thread is unparked when the call is cut short.
