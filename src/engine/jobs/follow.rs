@@ -156,20 +156,23 @@ impl Jobs {
     fn record_ending(&self, id: JobId, ending: Ending) {
         let Some(entry) = self.table.get(id).ok().filter(|entry| entry.job.ending.is_none()) else { return };
         let (record, cause) = (&entry.job.record, ending.cause);
-        if self.agent().is_some() && self.table.viewer.foreign(&entry).is_none() && !(record.leftover || record.queued)
-        {
-            let ms = ending.at.saturating_sub(record.started_at + record.queued_ms);
-            self.learn(&record.spec.cwd, &record.spec.command, record.spec.slow, ms, Some(cause));
-        }
         // The command line may have put another in its place.
         if self.agent().is_some() && matches!(cause, Cause::Stopped(_)) {
             self.discover();
         }
+        let ms = ending.at.saturating_sub(record.started_at + record.queued_ms);
+        // Held from before the ending shows, so that a run that follows it is routed by this one.
+        let mut history = self.history.lock();
         let follows_kill = self.model_killed_at.lock().is_some_and(|at| at.elapsed() < KILL_ECHO);
         self.table.update(id, |entry| {
             entry.killed_by_model =
                 follows_kill && matches!(cause, Cause::Signal(_)) && cause.status() == Status::Killed;
             entry.job.ending = Some(ending);
         });
+        // Only now, so that no notice waits for the disk.
+        if self.agent().is_some() && self.table.viewer.foreign(&entry).is_none() && !(record.leftover || record.queued)
+        {
+            self.learn(&mut history, &record.spec, ms, Some(cause));
+        }
     }
 }

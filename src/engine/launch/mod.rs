@@ -65,7 +65,7 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
     call.relay_to(None);
 
     let spec = &launch.spec;
-    let learn = |cause| jobs.learn(&spec.cwd, &spec.command, spec.slow, began.elapsed().as_millis() as u64, cause);
+    let learn = |cause| jobs.learn(&mut jobs.history.lock(), spec, began.elapsed().as_millis() as u64, cause);
     let admit = |record: Record, link, observer| {
         let (id, folder) = (record.id, jobs.store.folder(record.id));
         jobs.admit(Job { folder, record, ending: None, marks: Marks::default() }, Some(link), observer, true);
