@@ -187,7 +187,7 @@ ready?: string, restart?: boolean,
  * These come only with a declaration.
  */
 declared?: Declared, };
-export type Declared = { hash: string, 
+export type Declared = { hash: string, command: string, 
 /**
  * The jobs that must be ready first.
  */

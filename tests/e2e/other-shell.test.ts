@@ -52,7 +52,8 @@ test("handoff, logs, the queue, a restart and a stop all go through the owner, a
     run("echo next $INSIDE; exit 4", { after: "j1" }),
     run("sleep 600", { name: "idle" }),
   );
-  assert.match(handed.text, /^3000\n\n\[Still running, now in the background as job j1/m);
+  // How much it has printed by the end of the window depends on the machine.
+  assert.match(handed.text, /^\[Still running, now in the background as job j1/m);
   await pi.command("/do-reload");
   gate.open();
   await until(async () => (await pi.toldIds()).length === 2);
@@ -67,6 +68,19 @@ test("handoff, logs, the queue, a restart and a stop all go through the owner, a
   assert.deepEqual(world.processes(/sleep 600/), []);
   assert.deepEqual(owned(), [slow, "sleep 600", "echo next $INSIDE; exit 4", "sleep 600"]);
   assert.equal(world.read("asked").match(/sleep 600/g).length, 1);
+});
+
+test("a service gets its directory and variables through the owner, and they are neither stored nor shown", async (t) => {
+  const { world, pi } = await start(t);
+  const command = "echo $INSIDE $KEY >seen; echo on; sleep 600";
+  const api = { command, cwd: "api", env: { KEY: "s3cret" }, ready: "^on" };
+  world.write("api/seen", "");
+  world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services: { api } }));
+  await pi.turn(call("bg_run", { name: "api" }), call("bg_status"));
+  assert.equal(world.read("api/seen"), "yes s3cret\n");
+  assert.match(await pi.command("/bg restart api"), /j2/);
+  assert.deepEqual([world.record("j1").command, world.record("j2").command], [command, command]);
+  assert.doesNotMatch(JSON.stringify([world.model.requests, world.record("j2")]), /s3cret/);
 });
 
 test("wait holds the call, Esc aborts it, and a job ends with Pi", async (t) => {

@@ -28,7 +28,7 @@ pub use twins::port_holder;
 
 pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
     let (caller, config) = (run.caller, jobs.config());
-    let project = plan::enter_directory(&mut run);
+    let project = plan::apply_declaration(&mut run);
     let (route, recognised) = plan::route(jobs, &run);
     let is_plain = route.reason == Reason::Person;
     let may_be_job_at_once = route.patience_ms == Some(0) || route.reason == Reason::Endless;

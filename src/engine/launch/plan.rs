@@ -12,9 +12,13 @@ use crate::output::Pattern;
 use crate::route::{self, Caller, Kind, Printing, Reason, Recognised, Route};
 
 /// Moves a declared service to its own directory, and then returns the project's.
-pub fn enter_directory(run: &mut Run) -> Option<String> {
-    let directory =
-        run.declared()?.cwd.clone().filter(|directory| *directory != run.cwd && run.relayed != Some(true))?;
+pub fn apply_declaration(run: &mut Run) -> Option<String> {
+    let (command, directory) = run.declared().map(|declared| (declared.command.clone(), declared.cwd.clone()))?;
+    // Another extension's shell gets the variables within the command, which would then be stored and shown with them.
+    if run.relayed == Some(true) {
+        run.command = command;
+    }
+    let directory = directory.filter(|directory| *directory != run.cwd)?;
     Some(std::mem::replace(&mut run.cwd, directory))
 }
 

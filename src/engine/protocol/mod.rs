@@ -242,6 +242,7 @@ arguments! {
     #[derive(Default, Serialize)]
     pub struct Declared {
         pub hash: String,
+        pub command: String,
         /// The jobs that must be ready first.
         pub needs: Vec<String>,
         pub cwd: Option<String>,

@@ -63,6 +63,7 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
         };
         let declared = Declared {
             hash: services.hash_of(service),
+            command: service.command.clone(),
             needs: service.after.iter().map(need).collect(),
             cwd: service.cwd.as_ref().map(|_| directory),
             env: services.shared_env.iter().chain(&service.env).cloned().collect(),
