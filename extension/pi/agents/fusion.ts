@@ -10,6 +10,7 @@ import { READS, type Tool, tool } from "../../tools/profiles.ts";
 import type { Command } from "../commands/shared.ts";
 import type { Parts, PiCall } from "../tools/parts.ts";
 import { fusionChildren } from "./fusion-models.ts";
+import { ensureMayFetch } from "./guard.ts";
 import { type AgentRun, conversationOf, equip, launch, READ_ONLY_TOOLS } from "./launch.ts";
 import type { Child, Source } from "./plan.ts";
 
@@ -119,13 +120,19 @@ async function runOf(
       equip(parts, ctx, { ...child, ...LIMITS }, row.brief && at < CANDIDATES ? READ_ONLY_TOOLS : []),
     ),
   );
+  const sources = (fields.sources ?? []) as Source[];
+  if (sources.length > 0)
+    await ensureMayFetch(
+      parts,
+      sources.map(({ url }) => url),
+    );
   const [evaluator, merger] = children.splice(CANDIDATES) as [Child, Child];
   const fusion = {
     candidates: children,
     evaluator,
     merger,
     task: { conversation: row.brief ? [] : conversationOf(ctx, isInTool), request },
-    sources: (fields.sources ?? []) as Source[],
+    sources,
     fetcher: [process.execPath, ...RUNTIME_FLAGS, join(packageRoot, "extension/pi/agents/pages/main.js")],
     product: row.product,
   };

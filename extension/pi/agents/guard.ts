@@ -43,6 +43,17 @@ export function toolsFor({ hub, bash }: Parts, wanted: string[]): string[] {
   return tools;
 }
 
+/** Pages are fetched from this machine, so only if the model could fetch them with `bash` here. */
+export async function ensureMayFetch({ hub, bash }: Parts, urls: string[]): Promise<void> {
+  if (!bash.isOurs || !hub.pi.getActiveTools().includes("bash"))
+    throw refusal("Pages are fetched only while Pi's own bash is on, since they would go around a sandbox.");
+  const command = ["curl", "-L", ...urls].map(quoted).join(" ");
+  const call = { command };
+  const blocked = await hub.hooks?.gate("bash", call);
+  if (blocked || call.command !== command)
+    throw refusal(blocked ?? "Another extension rewrites a curl of these pages.");
+}
+
 /** Pi's arguments for a child that has tools. There are none if there is no hook. */
 export async function guardArguments(hub: PiHub): Promise<string[]> {
   if (!hub.hooks) throw refusal("Other extensions' gates and redactors can't be asked in this version of Pi.");
