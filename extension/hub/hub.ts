@@ -133,9 +133,10 @@ export abstract class Hub {
   /** Ends it, if its host has dropped the conversation with no word. */
   endIfDisposed(): void {}
 
-  /** For timers and the like. */
-  onEnd(listener: () => void): void {
+  /** For timers and the like. Returns how to stop listening. */
+  onEnd(listener: () => void): () => void {
     this.#end.signal.addEventListener("abort", listener);
+    return () => this.#end.signal.removeEventListener("abort", listener);
   }
 
   /** Unless it is `forPerson`, all output in its answer has passed the guards. */

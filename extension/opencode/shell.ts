@@ -41,11 +41,10 @@ function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | und
     const job = hub.jobs.get(id);
     if (!job || job.endedAt || signal.aborted || hub.hasEnded) resolve(job);
   };
-  const stopListening = hub.onChange(check);
+  const [ignoreChanges, ignoreEnd] = [hub.onChange(check), hub.onEnd(check)];
   signal.addEventListener("abort", check);
-  hub.onEnd(check);
   check();
-  return promise.finally(stopListening);
+  return promise.finally(ignoreChanges).finally(ignoreEnd);
 }
 
 /** One command, from the host's call to the engine and back. */
