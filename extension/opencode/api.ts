@@ -49,6 +49,8 @@ export interface ShellCreation {
   command: string;
   cwd: string;
   shell: string;
+  /** In milliseconds. 0 is none. */
+  timeout: number;
   env: Record<string, string | undefined>;
 }
 

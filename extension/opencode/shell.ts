@@ -6,7 +6,7 @@ import { rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { basename } from "node:path";
 import { StringDecoder } from "node:string_decoder";
-import { findBinary } from "../engine/binary.js";
+import { builtBinary } from "../engine/binary.js";
 import { EngineFault, wellFormed } from "../engine/client.ts";
 import type { JobOptions, JobView, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
@@ -52,7 +52,10 @@ export class Command {
   readonly #session: Session;
   readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "timeoutSeconds">;
   #creation: ShellCreation | undefined;
+  readonly #binary = builtBinary();
   #realShell = "";
+  /** The engine has failed before it started the command. */
+  #isUnrun = false;
   #outcome: RunOutcome | undefined;
   #error: Error | undefined;
   /** The host's own key has moved it to the host's background, and the host will tell its end. */
@@ -67,7 +70,7 @@ export class Command {
     return this.#session.hub.unattended ? "unattended" : "model";
   }
 
-  /** The host's result, or ours in its place. The host's limit on a call without one would end it at its handoff. */
+  /** The host's result, or ours in its place. */
   async run(native: Native, input: ShellInput, context: ToolContext): Promise<{ theirs: ToolResult; ours?: Result }> {
     const [session, ticket, path] = [this.#session, randomUUID(), await socketPath()];
     tickets.set(ticket, (socket) => {
@@ -75,16 +78,22 @@ export class Command {
       this.#serve(socket).catch(() => socket.destroy());
     });
     const take = (creation: ShellCreation): void => {
-      if (OTHER_LANGUAGES.test(basename(creation.shell))) return;
+      if (!this.#binary || OTHER_LANGUAGES.test(basename(creation.shell))) return;
       Object.assign(creation.env, {
         BG_HANDOFF_SOCKET: path,
         BG_HANDOFF_TICKET: ticket,
         BG_HANDOFF_SHELL: creation.shell,
       });
-      [this.#creation, this.#realShell, creation.shell] = [creation, creation.shell, findBinary()];
+      [this.#creation, this.#realShell, creation.shell] = [creation, creation.shell, this.#binary];
+      // The host's default limit would end a command at its handoff. It holds again if another plugin takes the shell.
+      const { timeout } = creation;
+      Object.defineProperty(creation, "timeout", {
+        get: () => (creation.shell === this.#binary && input.timeout === undefined ? 0 : timeout),
+        set: (value) => Object.defineProperty(creation, "timeout", { value, writable: true }),
+      });
     };
     const theirs = await swap
-      .run(take, () => native({ ...input, timeout: input.timeout ?? 0 }, context))
+      .run(take, () => native(input, context))
       .catch((error) => {
         tickets.delete(ticket);
         throw error;
@@ -92,6 +101,7 @@ export class Command {
     this.#isTheHosts = theirs.metadata?.status === "running" && !this.#outcome;
     if (this.#isTheHosts) return { theirs };
     tickets.delete(ticket);
+    if (this.#isUnrun) return { theirs: await native(input, context) };
     if (this.#error) throw this.#error;
     const outcome = this.#outcome;
     if (outcome?.kind === "job") {
@@ -115,7 +125,7 @@ export class Command {
       new Promise((sent) => socket.write(`${JSON.stringify(value, wellFormed)}\n`, sent));
     const end = (value: number | null): Promise<unknown> => send(value).then(() => socket.end());
     // Another plugin has put its own shell around ours, perhaps a sandbox, and nothing may run outside that.
-    if (!creation || creation.shell !== findBinary()) return void (await end(null));
+    if (!creation || creation.shell !== this.#binary) return void (await end(null));
     for (const event of ["end", "close"]) socket.on(event, () => stop.abort());
 
     const decoder = new StringDecoder();
@@ -140,7 +150,9 @@ export class Command {
     } catch (error) {
       if (error instanceof EngineFault && !error.started && !run.job && !stop.signal.aborted) {
         hub.warn(`bg-handoff failed: ${error.message}. While it does, nothing is handed off.`);
-        return void (await end(null));
+        // A call of its own gives it the host's limit again.
+        this.#isUnrun = !this.#isTheHosts;
+        return void (await end(this.#isUnrun ? 0 : null));
       }
       if (!stop.signal.aborted)
         this.#error =

@@ -1,9 +1,11 @@
 // The same job in real OpenCode.
 import assert from "node:assert/strict";
+import { chmodSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { call } from "../support/model.ts";
 import { configure, OPENCODE, OpenCode, plugin, shell } from "../support/opencode.ts";
-import { copyOfPackage, fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
+import { BINARY, copyOfPackage, fakeTool, LISTENER, ROOT, signal, until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
 
@@ -265,6 +267,52 @@ test("opencode run and a sub-agent stay for a job that ends, and not for a serve
   assert.match(stdout, /Got: parent result/);
   assert.equal(world.model.timesSent("Got: child result"), 1);
   await world.gone(/tail -/);
+});
+
+test("a server's error joins the next request, and a watched line wakes the model", async (t) => {
+  const { world, session, gate } = await start(t);
+  const later = world.gate("later");
+  fakeTool(
+    world,
+    "uvicorn",
+    `${LISTENER} & ${gate.passed}; echo 'TypeError: no cart'; ${later.passed}; echo deployed; wait`,
+  );
+  await session.results(run("uvicorn app", { watch: "deployed" }));
+  await session.idle();
+  gate.open();
+  await until(async () => /TypeError/.test((await world.cli("logs", "j1")).stdout));
+  await session.results(shell("true"));
+  await session.idle();
+  assert.equal(world.model.timesSent("TypeError: no cart"), 1);
+  const told = session.hears(/\d+: deployed/);
+  later.open();
+  await told;
+});
+
+test("the host's default limit holds for just the commands that the engine doesn't run", async (t) => {
+  const NOTING = `await ctx.shell.hook("create.before", (event) => {
+    if (/wrapped/.test(event.command)) event.shell = "/bin/sh";
+    event.env.LIMIT = String(event.timeout);
+  });`;
+  const BUILT = "../copy/target/release/bg-handoff";
+  const { world, session } = await start(t, (world) => {
+    const copy = copyOfPackage(world);
+    const script = `#!/bin/sh\n[ "$1" = serve ] && [ -e ${world.cwd}/broken ] && exit 1\nexec ${BINARY} "$@"\n`;
+    chmodSync(world.write(BUILT, script), 0o755);
+    return { plugins: [copy, plugin(world, "noting", NOTING)] };
+  });
+  const limit = (word, rest) => shell(`echo $LIMIT; echo ${word} >>runs`, rest);
+  const limits = await session.results(limit("ours"), limit("asked", { timeout: 9000 }), limit("wrapped"));
+  assert.deepEqual(limits, ["0\n", "9000\n", "120000\n"]);
+  await session.idle();
+  world.write("broken", "");
+  for (const { pid } of world.processes(/bg-handoff serve$/)) signal(pid, "SIGKILL");
+  await world.gone(/bg-handoff serve$/);
+  assert.deepEqual(await session.results(limit("failed")), ["120000\n"]);
+  await session.idle();
+  rmSync(join(world.cwd, BUILT));
+  assert.deepEqual(await session.results(limit("removed")), ["120000\n"]);
+  assert.deepEqual(world.read("runs").trim().split("\n").sort(), ["asked", "failed", "ours", "removed", "wrapped"]);
 });
 
 test("with no engine, the host's own shell stays, with one warning", async (t) => {
