@@ -3,7 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { bash, call } from "../tests/support/model.ts";
 import { Terminal } from "../tests/support/terminal.ts";
-import { until } from "../tests/support/world.ts";
+import { ROOT, until } from "../tests/support/world.ts";
 import { compare, flood, inWorld, median, ms, PROBE, peakMegabytes, race, row, timed, toolTime } from "./measure.ts";
 
 const CONFIG = { maxLogMegabytes: 1024, policy: "silent" };
@@ -97,12 +97,12 @@ export const screen = (): Promise<void> =>
 
 /** From the end of a failed job to its notice. */
 export const digest = (): Promise<void> =>
-  inWorld({ maxLogMegabytes: 1024, keepJobs: 1, extraPatterns: ["^yes"] }, async (world) => {
+  inWorld({ maxLogMegabytes: 1024, keepJobs: 1, extraPatterns: ["^yes", "^while"] }, async (world) => {
     const pi = await world.pi();
     let round = 0;
-    const told = async (): Promise<number> => {
+    const told = (print: string) => async (): Promise<number> => {
       const gate = world.gate(`gate${++round}`);
-      await pi.tool("bg_run", { command: `${withNeedle(flood(250))}; echo >printed${round}; ${gate.passed}; exit 1` });
+      await pi.tool("bg_run", { command: `${print}; echo >printed${round}; ${gate.passed}; exit 1` });
       await until(() => world.read(`printed${round}`));
       await world.run("sync", []);
       gate.open();
@@ -110,5 +110,12 @@ export const digest = (): Promise<void> =>
     };
     const grep = () =>
       timed(() => world.run("grep", ["-ciE", "error|fail", `${world.store}/jobs/j${round}/output.log`]));
-    compare("A failure's notice from 500 MB", await race(5, { ours: told, "`grep -ciE 'error\\|fail'`": grep }));
+    for (const [work, print] of [
+      ["A failure's notice from 500 MB", withNeedle(flood(250))],
+      [
+        "The same from the tests' logs, over and over",
+        `while cat ${ROOT}/tests/fixtures/logs/*/*.log; do :; done | head -c 500000000`,
+      ],
+    ])
+      compare(work, await race(5, { ours: told(print), "`grep -ciE 'error\\|fail'`": grep }));
   });
