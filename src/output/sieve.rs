@@ -24,7 +24,7 @@ const LINE_START: usize = 0;
 /// The table's entry for a step that is new, or that finds a match.
 const ASK: u32 = u32::MAX;
 
-/// An ASCII/// An ASCII pattern.
+/// An ASCII pattern.
 pub struct Sieve {
     dfa: DFA,
     /// Whichever thread comes next goes on with what these have worked out.

@@ -73,7 +73,7 @@ pub fn listening_address(record: &[u8; SOCKET_BYTES]) -> Option<SocketAddr> {
     listens.then(|| SocketAddr::new(address, u16::from_be_bytes(field(record, PORT))))
 }
 
-/// Named by its other end, which the keeper holds, so that no other pipe can get that name while the keeper lives.
+/// Named by its other end, which the keeper holds, so that no other pipe can get that name meanwhile.
 pub fn pipe_name(record: &[u8; PIPE_BYTES]) -> Option<String> {
     Some(u64::from_le_bytes(field(record, PEER))).filter(|&peer| peer != 0).map(|peer| format!("peer:[{peer}]"))
 }

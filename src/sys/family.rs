@@ -72,8 +72,9 @@ impl Family {
         let in_session = |process: &Process| Some(process.session) == self.session;
         let mut roots: Vec<&Process> = self.keeper.map_or(&[][..], |keeper| table.children(keeper)).iter().collect();
         if self.keeper.is_none() || !adopts_orphans() {
-            // A look at descriptors is dear, and nothing of the command is older than its keeper.
-            let since = table.all().find(|process| Some(process.pid) == self.keeper).map_or(0, |keeper| keeper.started);
+            // A look at descriptors is dear, and nothing of the command is older than its shell, or else its keeper.
+            let start_of = |pid| table.all().find(|process| Some(process.pid) == pid).map(|process| process.started);
+            let since = self.keeper.and(start_of(self.session).or(start_of(self.keeper))).unwrap_or(0);
             let may_be_orphan = |process: &Process| process.started >= since;
             roots.extend(table.all().filter(|process| {
                 in_session(process)
