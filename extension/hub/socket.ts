@@ -1,6 +1,6 @@
 // A private socket on which the processes of jobs reach this Pi. It outlives reloads, as jobs do.
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -35,13 +35,17 @@ function accept(socket: Socket): void {
 async function listen(): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "bg-handoff-"));
   const path = join(folder, "socket");
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
-  await once(createServer({ allowHalfOpen: true }, accept).listen(path).unref(), "listening");
+  const remove = (): void => rmSync(folder, { recursive: true, force: true });
+  await once(createServer({ allowHalfOpen: true }, accept).listen(path).unref(), "listening").catch((error) => {
+    remove();
+    throw error;
+  });
+  process.on("exit", remove);
   return path;
 }
 
-/** It listens from the first call on. */
+/** It listens from the first call on, and anew if that has failed or the temporary folder has been cleaned. */
 export function socketPath(): Promise<string> {
-  shared.path ??= listen();
+  shared.path = shared.path?.then((path) => (existsSync(path) ? path : listen()), listen) ?? listen();
   return shared.path;
 }
