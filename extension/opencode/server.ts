@@ -5,7 +5,7 @@ import { OpenCodeHub, type Surroundings } from "./hub.ts";
 import { RPC } from "./rpc.ts";
 import type { Session } from "./session.ts";
 import { EVENTS, Sessions } from "./sessions.ts";
-import { swapShell } from "./shell.ts";
+import { swapShell } from "./swap.ts";
 import { Tools } from "./tools.ts";
 import { Windows } from "./windows.ts";
 

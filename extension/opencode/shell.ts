@@ -1,39 +1,19 @@
 // OpenCode's own `shell` runs every command, so that its rules, its live output and its results stay. Only its shell is
 // swapped, for `bg-handoff -c`, which connects here; the engine then runs the command, and this passes the output back.
-import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { rm } from "node:fs/promises";
 import type { Socket } from "node:net";
-import { basename } from "node:path";
 import { StringDecoder } from "node:string_decoder";
-import { builtBinary } from "../engine/binary.js";
 import { EngineFault, wellFormed } from "../engine/client.ts";
 import type { JobOptions, JobView, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
-import { socketPath, tickets } from "../hub/socket.ts";
+import { tickets } from "../hub/socket.ts";
 import type { Result } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { jobResult, Replay } from "../tools/shell.ts";
-import type { ShellCreation, ShellInput, ToolContext, ToolResult } from "./api.ts";
+import type { ShellInput, ToolContext, ToolResult } from "./api.ts";
 import type { Session } from "./session.ts";
-
-export type Native = (input: ShellInput, context: ToolContext) => Promise<ToolResult>;
-
-/** The host parses their commands in another way, by the shell's name. */
-const OTHER_LANGUAGES = /^(pwsh|powershell|cmd)/i;
-const OWN_VARIABLES = /^BG_HANDOFF_(SOCKET|TICKET|SHELL)$/;
-
-/** What to do to the shell of the call under way. The hook also fires for others' commands, and before any rule. */
-const swap = new AsyncLocalStorage<(creation: ShellCreation) => void>();
-export const swapShell = (creation: ShellCreation): void => swap.getStore()?.(creation);
-
-/** Resolves if the host's rules allow that command, and runs nothing. */
-export async function askRules(native: Native, command: string, context: ToolContext): Promise<void> {
-  // Another plugin's hook must not put a real shell back.
-  const disarm = (creation: ShellCreation): unknown =>
-    Object.defineProperty(creation, "shell", { get: () => "true", set() {} });
-  await swap.run(disarm, () => native({ command }, context));
-}
+import { type Native, Swap } from "./swap.ts";
 
 function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | undefined> {
   const { promise, resolve } = Promise.withResolvers<JobView | undefined>();
@@ -51,9 +31,7 @@ function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | und
 export class Command {
   readonly #session: Session;
   readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "timeoutSeconds">;
-  #creation: ShellCreation | undefined;
-  readonly #binary = builtBinary();
-  #realShell = "";
+  readonly #swap = new Swap();
   /** The engine has failed before it started the command. */
   #isUnrun = false;
   #outcome: RunOutcome | undefined;
@@ -72,36 +50,19 @@ export class Command {
 
   /** The host's result, or ours in its place. */
   async run(native: Native, input: ShellInput, context: ToolContext): Promise<{ theirs: ToolResult; ours?: Result }> {
-    const [session, ticket, path] = [this.#session, randomUUID(), await socketPath()];
+    const [session, ticket] = [this.#session, randomUUID()];
     tickets.set(ticket, (socket) => {
       tickets.delete(ticket);
       this.#serve(socket).catch(() => socket.destroy());
     });
-    const take = (creation: ShellCreation): void => {
-      if (!this.#binary || OTHER_LANGUAGES.test(basename(creation.shell))) return;
-      Object.assign(creation.env, {
-        BG_HANDOFF_SOCKET: path,
-        BG_HANDOFF_TICKET: ticket,
-        BG_HANDOFF_SHELL: creation.shell,
-      });
-      [this.#creation, this.#realShell, creation.shell] = [creation, creation.shell, this.#binary];
-      // The host's default limit would end a command at its handoff. It holds again if another plugin takes the shell.
-      const { timeout } = creation;
-      Object.defineProperty(creation, "timeout", {
-        get: () => (creation.shell === this.#binary && input.timeout === undefined ? 0 : timeout),
-        set: (value) => Object.defineProperty(creation, "timeout", { value, writable: true }),
-      });
-    };
-    const theirs = await swap
-      .run(take, () => native(input, context))
-      .catch((error) => {
-        tickets.delete(ticket);
-        throw error;
-      });
+    const theirs = await this.#swap.call(native, input, context, ticket, this.#run.job !== undefined).catch((error) => {
+      tickets.delete(ticket);
+      throw error;
+    });
+    if (this.#isUnrun) return { theirs: await native(input, context) };
     this.#isTheHosts = theirs.metadata?.status === "running" && !this.#outcome;
     if (this.#isTheHosts) return { theirs };
     tickets.delete(ticket);
-    if (this.#isUnrun) return { theirs: await native(input, context) };
     if (this.#error) throw this.#error;
     const outcome = this.#outcome;
     if (outcome?.kind === "job") {
@@ -119,31 +80,16 @@ export class Command {
   }
 
   async #serve(socket: Socket): Promise<void> {
-    const [session, creation, stop] = [this.#session, this.#creation, new AbortController()];
-    const { hub } = session;
+    const [{ hub }, { wanted }, stop] = [this.#session, this.#swap, new AbortController()];
     const send = (value: string | number | null): Promise<unknown> =>
       new Promise((sent) => socket.write(`${JSON.stringify(value, wellFormed)}\n`, sent));
     const end = (value: number | null): Promise<unknown> => send(value).then(() => socket.end());
-    // Another plugin has put its own shell around ours, perhaps a sandbox, and nothing may run outside that.
-    if (!creation || creation.shell !== this.#binary) return void (await end(null));
+    if (!wanted) return void (await end(null));
     for (const event of ["end", "close"]) socket.on(event, () => stop.abort());
 
     const decoder = new StringDecoder();
     const replay = new Replay((bytes) => send(decoder.write(bytes)));
-    const env = Object.entries(creation.env).filter(
-      (pair): pair is [string, string] => pair[1] !== undefined && !OWN_VARIABLES.test(pair[0]),
-    );
-    const { command, cwd } = creation;
-    const run: Run = {
-      ...this.#run,
-      command,
-      cwd,
-      env,
-      argv: [this.#realShell, "-c", command],
-      caller: this.#caller,
-      anchor: hub.id,
-      steered: hub.isSteered,
-    };
+    const run: Run = { ...this.#run, ...wanted, caller: this.#caller, anchor: hub.id, steered: hub.isSteered };
     let outcome: RunOutcome;
     try {
       outcome = await hub.request("run", run, { signal: stop.signal, onProgress: replay.add });
@@ -152,7 +98,7 @@ export class Command {
         hub.warn(`bg-handoff failed: ${error.message}. While it does, nothing is handed off.`);
         // A call of its own gives it the host's limit again.
         this.#isUnrun = !this.#isTheHosts;
-        return void (await end(this.#isUnrun ? 0 : null));
+        return void (await end(this.#isUnrun ? 1 : null));
       }
       if (!stop.signal.aborted)
         this.#error =

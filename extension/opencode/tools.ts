@@ -9,7 +9,8 @@ import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResul
 import type { Surroundings } from "./hub.ts";
 import type { Session } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
-import { askRules, Command, type Native } from "./shell.ts";
+import { Command } from "./shell.ts";
+import { askRules, type Native } from "./swap.ts";
 
 type Arguments = Record<string, unknown>;
 

@@ -1,6 +1,6 @@
 // The same job in real OpenCode.
 import assert from "node:assert/strict";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { call } from "../support/model.ts";
@@ -305,6 +305,12 @@ test("the host's default limit holds for just the commands that the engine doesn
   const limits = await session.results(limit("ours"), limit("asked", { timeout: 9000 }), limit("wrapped"));
   assert.deepEqual(limits, ["0\n", "9000\n", "120000\n"]);
   await session.idle();
+  for (const name of readdirSync(world.env.TMPDIR).filter((name) => name.startsWith("bg-handoff-")))
+    rmSync(join(world.env.TMPDIR, name), { recursive: true });
+  const [cleaned, refused] = await session.results(limit("cleaned"), run("echo wrapped job >>runs"));
+  assert.equal(cleaned, "0\n");
+  assert.match(refused, /Nothing was started, since bg-handoff can't run jobs in this shell/);
+  await session.idle();
   world.write("broken", "");
   for (const { pid } of world.processes(/bg-handoff serve$/)) signal(pid, "SIGKILL");
   await world.gone(/bg-handoff serve$/);
@@ -312,7 +318,14 @@ test("the host's default limit holds for just the commands that the engine doesn
   await session.idle();
   rmSync(join(world.cwd, BUILT));
   assert.deepEqual(await session.results(limit("removed")), ["120000\n"]);
-  assert.deepEqual(world.read("runs").trim().split("\n").sort(), ["asked", "failed", "ours", "removed", "wrapped"]);
+  assert.deepEqual(world.read("runs").trim().split("\n").sort(), [
+    "asked",
+    "cleaned",
+    "failed",
+    "ours",
+    "removed",
+    "wrapped",
+  ]);
 });
 
 test("with no engine, the host's own shell stays, with one warning", async (t) => {
