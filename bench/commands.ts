@@ -66,9 +66,9 @@ export const output = (peer?: string): Promise<void> =>
     const asJob = (pi: Pi, start: typeof startOurs) => afresh(() => timeToWake(world, pi, start, flood(500)));
     compare(
       "500 MB of output, foreground",
-      await race(7, { ours: inForeground(ours), "`> file`": file, "built-in": inForeground(builtIn) }),
+      await race(21, { ours: inForeground(ours), "`> file`": file, "built-in": inForeground(builtIn) }),
     );
-    const background = await race(7, { ours: asJob(ours, startOurs), "`> file`": file });
+    const background = await race(21, { ours: asJob(ours, startOurs), "`> file`": file });
     compare("500 MB of output, background", {
       ...background,
       ...(theirs && (await race(1, { peer: asJob(theirs, startPeers) }))),
