@@ -43,15 +43,23 @@ export function toolsFor({ hub, bash }: Parts, wanted: string[]): string[] {
   return tools;
 }
 
+/** Why the gates keep work from being done that stands for this command. Such work can't follow a rewrite. */
+async function objectionTo(
+  hooks: Hooks | undefined,
+  command: string,
+  ifRewritten: string,
+): Promise<string | undefined> {
+  const call = { command };
+  return (await hooks?.gate("bash", call)) ?? (call.command === command ? undefined : ifRewritten);
+}
+
 /** Pages are fetched from this machine, so only if the model could fetch them with `bash` here. */
 export async function ensureMayFetch({ hub, bash }: Parts, urls: string[]): Promise<void> {
   if (!bash.isOurs || !hub.pi.getActiveTools().includes("bash"))
     throw refusal("Pages are fetched only while Pi's own bash is on, since they would go around a sandbox.");
   const command = ["curl", "-L", ...urls].map(quoted).join(" ");
-  const call = { command };
-  const blocked = await hub.hooks?.gate("bash", call);
-  if (blocked || call.command !== command)
-    throw refusal(blocked ?? "Another extension rewrites a curl of these pages.");
+  const objection = await objectionTo(hub.hooks, command, "Another extension rewrites a curl of these pages.");
+  if (objection) throw refusal(objection);
 }
 
 /** Pi's arguments for a child that has tools. There are none if there is no hook. */
@@ -74,10 +82,8 @@ async function judge(hooks: Hooks, { toolName, input, content }: Question): Prom
   }
   const [reason, command] = [await hooks.gate(toolName, input), asCommand()];
   if (reason || !command) return { toolName, input, reason };
-  const call = { command };
-  const blocked = await hooks.gate("bash", call);
-  const rewritten = call.command === command ? undefined : "Another extension rewrites this search. Use read instead.";
-  return { toolName, input, reason: blocked ?? rewritten };
+  const ifRewritten = "Another extension rewrites this search. Use read instead.";
+  return { toolName, input, reason: await objectionTo(hooks, command, ifRewritten) };
 }
 
 /** Answers this agent's children, those of its earlier loads too, until this load ends. */
