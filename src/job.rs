@@ -90,12 +90,13 @@ pub enum Ready {
 }
 
 impl Ready {
+    /// Any text that is no number is a pattern, which has yet to be compiled.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         if text.trim().trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
             let port = text.trim().parse().ok().filter(|&port| port > 0);
             return port.map(Self::Port).ok_or_else(|| anyhow::anyhow!("A port is from 1 to 65535."));
         }
-        crate::output::Pattern::new(text).map(|_| Self::Pattern(text.into()))
+        Ok(Self::Pattern(text.into()))
     }
 }
 

@@ -102,7 +102,7 @@ export type Snapshot = {
  * Enough of the end to truncate as Pi would truncate the whole.
  */
 tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "serviceScript", "args": { declared: Declared, command: string, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
  * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
@@ -187,20 +187,20 @@ ready?: string, restart?: boolean,
  * These come only with a declaration.
  */
 declared?: Declared, };
-export type Declared = { hash: string, command: string, 
+export type Declared = { hash: string, 
 /**
  * The jobs that must be ready first.
  */
-needs: Array<string>, cwd?: string, env: Array<[string, string]>, };
+needs: Array<string>, cwd?: string, 
+/**
+ * The same as the file gives it, from the project's directory.
+ */
+writtenCwd?: string, env: Array<[string, string]>, };
 export type Step = { command: string, 
 /**
- * A shell line that gives it its directory and its variables, if it has any.
+ * For gates, a shell line that stands for its directory and its variables.
  */
-setup: string | null, 
-/**
- * That line does more than to set `PORT`, so it is a gate's business.
- */
-isSetupGated: boolean, job: JobOptions, };
+setup: string | null, job: JobOptions, };
 export type JobOptions = { service?: ServiceOptions, name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.
@@ -480,6 +480,7 @@ export interface Answers {
   services: Array<string>;
   serviceOf: string | null;
   planUp: Array<Step>;
+  serviceScript: string;
   awaitUp: Reply;
   down: string;
   save: string;

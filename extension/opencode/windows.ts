@@ -22,7 +22,6 @@ type Handlers = {
 };
 
 export class Windows {
-  readonly isOurs = true;
   /** The person's own, which sees every job of the project. */
   readonly #hub: OpenCodeHub;
   readonly #sessions: Sessions;

@@ -3,7 +3,6 @@ import type { JobOptions, JobView, Reply } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { type Result, summaryOf, textOf } from "../session/results.ts";
 import { idAndName } from "../text.ts";
-import { commandOf } from "../tools/services.ts";
 import { parseStart } from "./start-line.ts";
 
 /** `C` is what a host needs to start a command. */
@@ -18,7 +17,6 @@ export interface Controls<C> {
 }
 
 interface Starter<C> {
-  isOurs: boolean;
   startForPerson(ctx: C, command: string, job: JobOptions, cwd?: string): Promise<Result>;
 }
 
@@ -32,7 +30,7 @@ export function controlsOf<C>(hub: Hub, shell: Starter<C>): Controls<C> {
   async function startServices(names: string[], restart: boolean, ctx: C): Promise<string> {
     let summary = "";
     for (const step of await hub.request("planUp", { names, restart }))
-      summary = await launch(ctx, commandOf(step, shell), step.job);
+      summary = await launch(ctx, step.command, step.job);
     return summary;
   }
 

@@ -1,12 +1,7 @@
 // The model's start of a declared service, with what that needs.
-import type { JobOptions, Started, Step } from "../engine/protocol.ts";
+import type { JobOptions, Started } from "../engine/protocol.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import { type Call, start } from "./operations.ts";
-
-/** Another extension's shell is given nothing but a command, so that holds the directory and the variables. */
-export function commandOf({ command, setup }: Step, shell: { isOurs: boolean }): string {
-  return setup && !shell.isOurs ? `${setup} && {\n${command}\n}` : command;
-}
 
 /** The service that the start means, or else its command. */
 export async function startServiceOrCommand(
@@ -25,8 +20,8 @@ export async function startServiceOrCommand(
 async function startService(call: Call, name: string, timeout: number | undefined, asked: JobOptions): Promise<Result> {
   const { hub, shell, order, id, signal } = call;
   const steps = await hub.request("planUp", { names: [name], restart: asked.restart === true });
-  for (const step of steps.filter(({ isSetupGated }) => isSetupGated && shell.isOurs)) {
-    const isBlocked = await hub.ask({ kind: "gate", command: step.setup ?? "" });
+  for (const step of steps) {
+    const isBlocked = step.setup && (await hub.ask({ kind: "gate", command: step.setup }));
     // A gate's reason may quote a secret of the project's file.
     if (isBlocked) throw new Error(`Nothing was started: the cwd or env of ${step.job.name} is not allowed.`);
   }
@@ -34,7 +29,7 @@ async function startService(call: Call, name: string, timeout: number | undefine
     const { detach, watch, after, policy } = asked;
     const own = step.job.name === name ? { watch, after, policy } : {};
     await shell.startJob(
-      { command: commandOf(step, shell), ...(timeout && step.job.name === name && { timeout }) },
+      { command: step.command, ...(timeout && step.job.name === name && { timeout }) },
       { ...step.job, ...own, detach: detach || step.job.detach },
     );
   }

@@ -7,10 +7,10 @@ mod settings;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::output::{compile_either, one_line};
+use crate::output::{PatternBudget, compile_either, one_line};
 pub use domain::Domain;
 pub use settings::*;
 
@@ -22,6 +22,12 @@ const PROJECT_FIELDS: [&str; 8] =
     ["mode", "windowSeconds", "graceSeconds", "extraPatterns", "learn", "explicitTimeout", "stallSeconds", "dock"];
 const FEATURES: [&str; 3] = ["delegate", "fusion", "attested"];
 const MAX_PROJECT_PATTERNS: usize = 200;
+/// The user's and the project's together.
+const MAX_PATTERNS: usize = 1000;
+/// Several times as many as there are settings.
+const MAX_FIELDS: usize = 100;
+/// What a pattern may keep of its searches.
+const SEARCH_CACHE_BYTES: usize = 64 << 10;
 /// Bounds what a pattern with look-around can cost on a hostile line.
 const BACKTRACK_LIMIT: usize = 100_000;
 
@@ -68,6 +74,7 @@ impl Config {
         let (fields, known) =
             (file::read_project_text(&directory.join(PROJECT_FILE)).and_then(fields_of), self.problems.len());
         let fields = fields.map_err(|error| self.problems.push(format!("{error:#}"))).unwrap_or_default();
+        let fields = self.without_repeats(fields);
         for (field, value) in fields.into_iter().filter(|(field, _)| field != "$schema" && field != "services") {
             self.set_for_project(&field, value).unwrap_or_else(|error| self.problems.push(error.to_string()));
         }
@@ -96,21 +103,33 @@ impl Config {
 
     fn from_fields(fields: Result<Fields>) -> Self {
         let mut config = Self { wait_tools: true, ..Self::default() };
-        let mut fields = fields.unwrap_or_else(|error| {
+        let fields = fields.unwrap_or_else(|error| {
             config.problems.push(format!("{error:#}; the defaults apply"));
             Vec::new()
         });
+        let mut fields = config.without_repeats(fields);
         // The profile supplies the defaults that the other fields replace.
         fields.sort_by_key(|(field, _)| field != "profile");
-        let mut given = std::collections::HashSet::new();
         for (field, value) in fields.iter().filter(|(field, _)| field != "$schema") {
             if let Err(error) = config.set(field, value) {
                 config.problems.push(error.to_string());
-            } else if !given.insert(field) {
-                config.problems.push(format!("{field} is set twice; the last applies"));
             }
         }
         config
+    }
+
+    /// Keeps the last of each field.
+    fn without_repeats(&mut self, fields: Fields) -> Fields {
+        let mut kept = Fields::new();
+        for (field, value) in fields {
+            let problem = format!("{} is set twice; the last applies", one_line(&field, 60));
+            if kept.iter().any(|(earlier, _)| *earlier == field) && !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
+            kept.retain(|(earlier, _)| *earlier != field);
+            kept.push((field, value));
+        }
+        kept
     }
 
     /// A bad value changes nothing. Of a list of patterns, the good ones apply.
@@ -119,7 +138,11 @@ impl Config {
         let mut fields = serde_json::to_value(&self.settings)?;
         let Some(domain) = Domain::of(field) else { bail!(unknown_field(field, &fields)) };
         fields[field] = domain.admit(value).with_context(|| format!("{field} must be {domain}, not {shown}"))?;
-        self.settings = serde_json::from_value(fields)?;
+        let settings: Settings = serde_json::from_value(fields)?;
+        if field == "extraPatterns" {
+            ensure_affordable(&settings.extra_patterns).map_err(|error| anyhow!("{field}: {error}"))?;
+        }
+        self.settings = settings;
         match field {
             "profile" => {
                 self.settings = self.settings.profile.defaults();
@@ -134,7 +157,10 @@ impl Config {
 
     fn compile_patterns(&mut self) {
         self.patterns.clear();
-        let compile = |source: &str| fancy_regex::RegexBuilder::new(source).backtrack_limit(BACKTRACK_LIMIT).build();
+        let compile = |source: &str| {
+            let mut builder = fancy_regex::RegexBuilder::new(source);
+            builder.backtrack_limit(BACKTRACK_LIMIT).delegate_dfa_size_limit(SEARCH_CACHE_BYTES).build()
+        };
         self.settings.extra_patterns.retain(|source| {
             let report = |error: fancy_regex::Error| {
                 let (source, error) = (one_line(source, 60), one_line(&error.to_string(), 160));
@@ -169,6 +195,12 @@ impl Config {
     }
 }
 
+fn ensure_affordable(patterns: &[String]) -> Result<()> {
+    ensure!(patterns.len() <= MAX_PATTERNS, "there are {} patterns; the limit is {MAX_PATTERNS}", patterns.len());
+    let mut budget = PatternBudget::default();
+    patterns.iter().try_for_each(|source| budget.spend_on(source))
+}
+
 fn unknown_field(field: &str, fields: &Value) -> String {
     let (field, known) = (one_line(field, 60), fields.as_object().into_iter().flat_map(|fields| fields.keys()));
     match field.as_str() {
@@ -184,7 +216,9 @@ type Fields = Vec<(String, Value)>;
 
 fn fields_of(text: Option<String>) -> Result<Fields> {
     let text = text.unwrap_or_default();
-    Ok(file::json_fields(&text)?.into_iter().map(|field| (field.name.into_string(), field.value.into())).collect())
+    let fields = file::json_fields(&text)?;
+    ensure!(fields.len() <= MAX_FIELDS, "the file has {} fields; the limit is {MAX_FIELDS}", fields.len());
+    Ok(fields.into_iter().map(|field| (field.name.into_string(), field.value.into())).collect())
 }
 
 #[cfg(test)]
@@ -208,13 +242,13 @@ mod tests {
         };
         assert_eq!(config.settings, expected);
         let starts = [
+            "policy is set twice",
             "unknown field windowSecond (did you mean windowSeconds?)",
             "graceSeconds must be a number from 0 to 60, not 61",
             "keepJobs must be a whole number from 0 to 1000, not 1.5",
             "learn must be a boolean, not \"no\"",
             "mode must be one of `auto`, `patterns`, `window`, `off`, not \"fast\"",
             "extraPatterns: `(` does not compile",
-            "policy is set twice",
         ];
         assert_eq!(config.problems.len(), starts.len(), "{:?}", config.problems);
         for (problem, start) in config.problems.iter().zip(starts) {

@@ -1,5 +1,6 @@
 //! From a log's bytes to numbered, cleaned lines. Memory is bounded whatever the size of the log or of a line.
 
+mod budget;
 mod clean;
 mod colours;
 mod dialect;
@@ -19,6 +20,7 @@ mod signs;
 
 use sha2::{Digest, Sha256};
 
+pub use budget::PatternBudget;
 pub use clean::{clean, cut, one_line};
 pub use colours::coloured;
 pub use dialect::compile_either;

@@ -11,6 +11,8 @@ use super::{Kind, pipes::Tail};
 use crate::config::Config;
 
 const ROUTED_BYTES: usize = 64 << 10;
+/// Of a longer text, a pattern with look-around could take seconds.
+const MATCHED_BYTES: usize = 4 << 10;
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 /// How many wrappers, scripts and nested shells are seen through.
 const MAX_DEPTH: usize = 16;
@@ -228,6 +230,7 @@ impl Walk<'_> {
     }
 
     fn by_pattern(&self, text: &str) -> Kind {
+        let text = &text[..text.floor_char_boundary(MATCHED_BYTES)];
         let mut in_time = self.config.patterns.iter().take_while(|_| Instant::now() < self.deadline);
         if in_time.any(|pattern| pattern.is_match(text).unwrap_or(false)) { Kind::Slow } else { Kind::Other }
     }

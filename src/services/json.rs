@@ -5,7 +5,7 @@ use jsonc_parser::ast::{self, ObjectProp};
 use jsonc_parser::common::Ranged;
 use serde_json::Value;
 
-use super::Declaration;
+use super::{Declaration, MAX_SERVICES};
 use crate::config::file::{json_fields, suggestion};
 use crate::job::Ready;
 use crate::output::one_line;
@@ -52,6 +52,7 @@ fn set(service: &mut Declaration, field: &str, value: Value) -> Result<()> {
         ("command", _) => service.command = text(&value).with_context(|| must_be("a shell command, as a string"))?,
         ("after", _) => {
             let names = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            ensure!(names.len() <= MAX_SERVICES, "after has {} names; the limit is {MAX_SERVICES}", names.len());
             service.after =
                 names.iter().map(text).collect::<Option<_>>().with_context(|| must_be("a name or a list of names"))?;
         }

@@ -1,5 +1,6 @@
 //! The services that a project declares, in its settings or a Procfile. Reading them runs nothing.
 
+mod dotenv;
 mod json;
 mod procfile;
 mod save;
@@ -12,12 +13,15 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{PROJECT_FILE, file};
 use crate::job::{JobId, Ready};
-use crate::output::{fingerprint, one_line};
+use crate::output::{Pattern, PatternBudget, fingerprint, one_line};
+use dotenv::DotEnv;
 #[cfg(test)]
 pub use json::schema;
 pub use save::save;
 
 const MAX_SERVICES: usize = 200;
+const PROCFILES: [&str; 2] = ["Procfile.dev", "Procfile"];
+pub const ENV_FILE: &str = ".env";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declaration {
@@ -40,24 +44,34 @@ pub struct Services {
     pub all: Vec<Declaration>,
     pub file: &'static str,
     /// What a Procfile's `.env` holds. A service's own `env` wins over it.
-    pub shared_env: Vec<(String, String)>,
+    pub dotenv: DotEnv,
 }
 
 impl Services {
-    /// An error names its place.
+    /// Reads only the declarations, which is quick whatever they hold. An error names its place.
     pub fn of(project: &Path) -> Result<Self> {
         let read = |name: &'static str| file::read_project_text(&project.join(name)).context(name);
         let all = json::parse(&read(PROJECT_FILE)?.unwrap_or_default()).context(PROJECT_FILE)?;
         if !all.is_empty() {
-            return Ok(Self { all: in_order(all).context(PROJECT_FILE)?, file: PROJECT_FILE, shared_env: Vec::new() });
+            return Ok(Self { all: in_order(all).context(PROJECT_FILE)?, file: PROJECT_FILE, ..Self::default() });
         }
-        for file in ["Procfile.dev", "Procfile"] {
+        for file in PROCFILES {
             let Some(text) = read(file)? else { continue };
-            let shared_env = procfile::parse_env(&read(".env")?.unwrap_or_default()).context(".env")?;
-            let all = procfile::parse(&text, procfile::first_port(&shared_env)?).and_then(in_order).context(file)?;
-            return Ok(Self { all, file, shared_env });
+            let all = procfile::parse(&text).and_then(in_order).context(file)?;
+            return Ok(Self { all, file, ..Self::default() });
         }
         Ok(Self::default())
+    }
+
+    /// The same with all that a start needs: the patterns are checked, and a Procfile gets its `.env` and its ports.
+    pub fn to_start(project: &Path) -> Result<Self> {
+        let mut services = Self::of(project)?;
+        check_patterns(&services.all).context(services.file)?;
+        if PROCFILES.contains(&services.file) {
+            services.dotenv = read_dotenv(&project.join(ENV_FILE)).context(ENV_FILE)?;
+            procfile::assign_ports(&mut services.all, services.dotenv.variables.get("PORT"))?;
+        }
+        Ok(services)
     }
 
     pub fn get(&self, name: &str) -> Option<&Declaration> {
@@ -67,7 +81,8 @@ impl Services {
     /// It changes with all that goes into a start.
     pub fn hash_of(&self, service: &Declaration) -> String {
         let Declaration { command, ready, restart, tty, cwd, env, .. } = service;
-        fingerprint(&serde_json::json!([command, ready, restart, tty, cwd, env, self.shared_env]).to_string())
+        let shared: Vec<_> = self.dotenv.variables.iter().collect();
+        fingerprint(&serde_json::json!([command, ready, restart, tty, cwd, env, shared]).to_string())
     }
 
     /// Those of these names, or all for none.
@@ -94,6 +109,25 @@ impl Services {
         }
         Ok(self.all.iter().filter(|service| wanted.contains(&&service.name)).collect())
     }
+}
+
+/// A folder of that name is a Python environment.
+fn read_dotenv(path: &Path) -> Result<DotEnv> {
+    if path.is_dir() {
+        return Ok(DotEnv::default());
+    }
+    dotenv::parse(&file::read_project_text(path)?.unwrap_or_default(), |name| std::env::var(name).ok())
+}
+
+fn check_patterns(all: &[Declaration]) -> Result<()> {
+    let mut budget = PatternBudget::default();
+    for Declaration { name, ready, line, .. } in all {
+        if let Some(Ready::Pattern(source)) = ready {
+            let checked = budget.spend_on(source).and_then(|()| Pattern::new(source));
+            checked.with_context(|| format!("line {line}: services.{name}: ready"))?;
+        }
+    }
+    Ok(())
 }
 
 /// A name is typed into commands and shown to the model, and must not pass for an id.

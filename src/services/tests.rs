@@ -10,7 +10,7 @@ fn project(files: &[(&str, &str)]) -> tempfile::TempDir {
 }
 
 fn read(files: &[(&str, &str)]) -> Result<Services> {
-    Services::of(project(files).path())
+    Services::to_start(project(files).path())
 }
 
 fn names<'a>(services: impl IntoIterator<Item = &'a Declaration>) -> String {
@@ -43,13 +43,23 @@ fn services_come_after_what_they_need_however_the_file_is_saved() {
 #[test]
 fn a_procfile_gets_its_ports_and_its_env() {
     let procfile = "\u{feff}# all of it\r\nweb: node a.js --at=b:c\r\n\r\nworker:./work  \r\n";
-    let env = "\u{feff}# keys\r\nPORT=7000\r\nexport A=\"x y\"\r\n\r\nB=two words # why\r\nC='$A'\r\nD=\r\nE=a=b\r\nF=pa$$w0rd\r\nG=\"${PORT}\\$ $2b ${X:-y}\"\r\n";
+    let env = "\u{feff}# keys\r\nPORT=7000\r\nexport A=\"x y\"\r\n\r\nB=two words # why\r\nC='$A'\r\nD=\r\nE=a=b\r\nF=pa$$w0rd\r\nG=\"${PORT} $2b ${X:-y}\"\r\n";
     let services =
         read(&[(PROJECT_FILE, "{}"), ("Procfile.dev", procfile), ("Procfile", "no"), (".env", env)]).unwrap();
     let rows: Vec<_> = services.all.iter().map(|it| (&*it.name, &*it.command, &*it.env[0].1)).collect();
     assert_eq!(rows, [("web", "node a.js --at=b:c", "7000"), ("worker", "./work", "7100")]);
-    let values: Vec<_> = services.shared_env.iter().map(|(_, value)| value).collect();
-    assert_eq!(values, ["7000", "x y", "two words", "$A", "", "a=b", "pa$$w0rd", "7000$ $2b ${X:-y}"]);
+    let values: Vec<_> = services.dotenv.variables.values().collect();
+    assert_eq!(values, ["x y", "two words", "$A", "", "a=b", "pa$$w0rd", "7000 $2b y", "7000"]);
+}
+
+#[test]
+fn env_is_read_only_for_a_start_and_a_folder_of_that_name_is_none() {
+    let dir = project(&[("Procfile", "web: x"), (".env", "PORT=none")]);
+    assert_eq!(names(&Services::of(dir.path()).unwrap().all), "web");
+    assert!(Services::to_start(dir.path()).is_err());
+    std::fs::remove_file(dir.path().join(".env")).unwrap();
+    std::fs::create_dir(dir.path().join(".env")).unwrap();
+    assert_eq!(Services::to_start(dir.path()).unwrap().dotenv, DotEnv::default());
 }
 
 #[test]
@@ -64,7 +74,7 @@ fn a_fault_is_refused_with_its_place() {
             r#""redis": "x", "a": {"command": "x", "after": "reds"}"#,
             "line 2: a is after \"reds\", which is no service (did you mean redis?)",
         ),
-        ("\"a\": {\"command\": \"x\",\n\"ready\": \"(\"}", "line 3: services.a: ready: Bad regular expression"),
+        ("\"a\": {\"command\": \"x\",\n\"ready\": \"(\"}", "line 2: services.a: ready: Bad regular expression"),
         (r#""a": {"command": "x", "ready": 70000}"#, "ready: A port is from 1 to 65535"),
         (r#""a": {"Command": "x"}"#, "services.a: unknown field Command (did you mean command?)"),
         (r#""a": {"tty": true}"#, "services.a has no command"),
@@ -78,8 +88,7 @@ fn a_fault_is_refused_with_its_place() {
         ("Procfile", "a: x\n\nnode b.js\n", "Procfile: line 3: `node b.js` is not"),
         ("Procfile", "a:\n", "Procfile: line 1"),
         ("Procfile", "a: x\na: y\n", "Procfile: line 2: a is declared twice"),
-        (".env", "A=1\n\nsecret words\n", ".env: line 3 is not"),
-        (".env", "A=1\nB=\"secret\n", ".env: line 2 is not"),
+        (".env", "A=1\n\nB=secret\0\n", ".env: line 3 holds a zero byte"),
     ];
     for (file, text, cause) in json.into_iter().chain(others.map(|(file, text, cause)| (file, text.into(), cause))) {
         let error = format!("{:#}", read(&[("Procfile", "a: x"), (file, &text)]).unwrap_err());
@@ -116,6 +125,6 @@ proptest! {
 
     #[test]
     fn no_text_is_a_panic(text in r#"(\{"services":|[{}\[\]":,=#\n\\$ ]|a|\PC){0,30}"#) {
-        let _ = (json::parse(&text), procfile::parse(&text, 1), procfile::parse_env(&text));
+        let _ = (json::parse(&text), procfile::parse(&text), dotenv::parse(&text, |_| None));
     }
 }

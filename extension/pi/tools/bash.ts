@@ -193,10 +193,13 @@ export class Bash {
     // Pi's tool refuses these in its own words before it starts anything.
     if (isBadTimeout || signal?.aborted || input.command.includes("\0")) return builtIn();
     const run = await this.plan(input, ctx, how);
+    const declared = other && job?.service?.declared;
+    // A service's variables join its command only here, past the gates and Pi's record of the call.
+    const command = declared ? await hub.request("serviceScript", { declared, command: input.command }) : input.command;
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
       other &&
-      (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, input, ...streams)).catch(
+      (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams)).catch(
         messageOf,
       ));
     if (typeof relay === "string") {

@@ -13,12 +13,7 @@ use crate::route::{self, Caller, Kind, Printing, Reason, Recognised, Route};
 
 /// Moves a declared service to its own directory, and then returns the project's.
 pub fn apply_declaration(run: &mut Run) -> Option<String> {
-    let (command, directory) = run.declared().map(|declared| (declared.command.clone(), declared.cwd.clone()))?;
-    // Another extension's shell gets the variables within the command, which would then be stored and shown with them.
-    if run.relayed == Some(true) {
-        run.command = command;
-    }
-    let directory = directory.filter(|directory| *directory != run.cwd)?;
+    let directory = run.declared()?.cwd.clone().filter(|directory| *directory != run.cwd)?;
     Some(std::mem::replace(&mut run.cwd, directory))
 }
 
@@ -61,6 +56,9 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     let asker = Asker { is_person: by_person, will_change: false };
     let ServiceOptions { ready, restart, declared } = options.service.clone().unwrap_or_default();
     let (ready, is_declared) = (ready.as_deref().map(Ready::parse).transpose()?, declared.is_some());
+    if let Some(Ready::Pattern(source)) = &ready {
+        Pattern::new(source)?;
+    }
     let Declared { hash, needs, env: own_env, .. } = declared.unwrap_or_default();
     let service = options.service.map(|_| Service {
         ready,

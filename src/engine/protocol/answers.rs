@@ -127,10 +127,8 @@ answers! {
     /// A service that is to be started.
     pub struct Step {
         pub command: String,
-        /// A shell line that gives it its directory and its variables, if it has any.
+        /// For gates, a shell line that stands for its directory and its variables.
         pub setup: Option<String>,
-        /// That line does more than to set `PORT`, so it is a gate's business.
-        pub is_setup_gated: bool,
         pub job: JobOptions,
     }
 

@@ -69,6 +69,8 @@ requests! {
     ServiceOf { name: Option<String>, command: Option<String> } -> Option<String>;
     /// What to start for these services, or for all, in order. With `restart`, those named start afresh.
     PlanUp { names: Vec<String>, restart: bool } -> Vec<Step>;
+    /// What another extension's shell is to run for a service, whose command a gate may have changed.
+    ServiceScript { declared: Declared, command: String } -> String;
     /// Answers when those and what they need are up, or won't be.
     AwaitUp { names: Vec<String> } -> Reply;
     Down { names: Vec<String> } -> String;
@@ -242,10 +244,11 @@ arguments! {
     #[derive(Default, Serialize)]
     pub struct Declared {
         pub hash: String,
-        pub command: String,
         /// The jobs that must be ready first.
         pub needs: Vec<String>,
         pub cwd: Option<String>,
+        /// The same as the file gives it, from the project's directory.
+        pub written_cwd: Option<String>,
         pub env: Vec<(String, String)>,
     }
 

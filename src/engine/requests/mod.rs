@@ -44,6 +44,9 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Value> 
         Request::Services {} => to_value(services::names(jobs)),
         Request::ServiceOf { name, command } => to_value(services::meant_by(jobs, name, command)?),
         Request::PlanUp { names, restart } => to_value(services::plan_up(jobs, &names, restart, call)?),
+        Request::ServiceScript { declared, command } => {
+            to_value(services::script_for_another_shell(&declared, &command))
+        }
         Request::AwaitUp { names } => to_value(services::await_up(jobs, &names, call)?),
         Request::Down { names } => to_value(services::down(jobs, &names)?),
         Request::Save {} => to_value(services::save(jobs, call)?),

@@ -1,6 +1,7 @@
 //! A project's declared services as jobs. `plan_up` says what to start, and each way in starts that as it does any job.
 
 mod save;
+mod setup;
 mod up;
 
 use std::cmp::Reverse;
@@ -14,10 +15,15 @@ use super::messages::wording;
 use crate::job::Stopper;
 use crate::services::{Declaration, Services};
 pub use save::save;
+pub use setup::script_for_another_shell;
 pub use up::{await_up, plan_up};
 
 fn declared(jobs: &Jobs) -> Result<Services> {
     Services::of(jobs.table.viewer.cwd.as_ref())
+}
+
+fn declared_to_start(jobs: &Jobs) -> Result<Services> {
+    Services::to_start(jobs.table.viewer.cwd.as_ref())
 }
 
 pub fn names(jobs: &Jobs) -> Vec<String> {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{declared, directory_of, job_of};
+use super::setup::line_for_gates;
+use super::{declared_to_start, directory_of, job_of};
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, State, Turn};
@@ -22,7 +23,7 @@ const SKIP_PATIENCE: Duration = Duration::from_secs(2);
 /// A step that has succeeded stays done, unless it has changed, what it needs has started since, or none of the project's services runs.
 pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Result<Vec<Step>> {
     jobs.discover();
-    let services = declared(jobs)?;
+    let services = declared_to_start(jobs)?;
     let (named, mut steps) = (services.named(names)?, Vec::new());
     let is_stack_up =
         services.all.iter().filter_map(|it| job_of(jobs, &services, it)).any(|entry| !entry.job.is_over());
@@ -63,10 +64,10 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
         };
         let declared = Declared {
             hash: services.hash_of(service),
-            command: service.command.clone(),
             needs: service.after.iter().map(need).collect(),
             cwd: service.cwd.as_ref().map(|_| directory),
-            env: services.shared_env.iter().chain(&service.env).cloned().collect(),
+            written_cwd: service.cwd.clone(),
+            env: services.dotenv.variables.clone().into_iter().chain(service.env.clone()).collect(),
         };
         let (ready, is_restarted) = (service.ready.as_ref().map(ToString::to_string), Some(service.restart));
         let job = JobOptions {
@@ -78,10 +79,7 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             restart: Some(restart && named.contains(&service)),
             ..JobOptions::default()
         };
-        let is_port = |(name, value): &(String, String)| name == "PORT" && value.parse::<u16>().is_ok();
-        let is_setup_gated =
-            service.cwd.is_some() || !services.shared_env.is_empty() || !service.env.iter().all(is_port);
-        steps.push(Step { command: service.command.clone(), setup: setup_of(&services, service), is_setup_gated, job });
+        steps.push(Step { command: service.command.clone(), setup: line_for_gates(&services, service), job });
         starting.push(&service.name);
     }
     Ok(steps)
@@ -109,18 +107,10 @@ fn ensure_serves_as(jobs: &Jobs, entry: &Entry, service: &Declaration, call: &Ca
     Ok(())
 }
 
-fn setup_of(services: &Services, service: &Declaration) -> Option<String> {
-    let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-    let directory = service.cwd.iter().map(|cwd| format!("cd {}", quote(cwd)));
-    let shared = (!services.shared_env.is_empty()).then(|| "set -a && . ./.env && set +a".to_owned());
-    let own = service.env.iter().map(|(name, value)| format!("export {name}={}", quote(value)));
-    directory.chain(shared).chain(own).reduce(|line, next| format!("{line} && {next}"))
-}
-
 /// A line for each service. It is news if one has failed to come up, and its data is the start of the last.
 pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
     jobs.discover();
-    let services = declared(jobs)?;
+    let services = declared_to_start(jobs)?;
     let wanted = services.needed_by(names)?;
     let (mut down, mut ids): (Vec<&String>, _) = (Vec::new(), Vec::new());
     let must_be_ready = |service: &Declaration| {
@@ -162,6 +152,7 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         let JobReport { id, pid, log_path, urls, .. } = JobReport::of(job, call);
         data = json!(Started { job_id: id, running: true, pid, log_path, output: String::new(), urls });
     }
+    told = told.then(wording::skipped_lines(&services.dotenv.skipped_lines));
     let summary = match failed[..] {
         [] => format!("{} up", wanted.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")),
         _ => format!("not up: {}", failed.join(", ")),

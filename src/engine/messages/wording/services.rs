@@ -5,6 +5,7 @@ use crate::engine::monitor::{Breakage, Observed, State};
 use crate::engine::protocol::Vocabulary;
 use crate::job::{Cause, Crash, JobSpec, Ready, Status};
 use crate::output::{count_of, one_line};
+use crate::services::ENV_FILE;
 use crate::store::Job;
 
 /// What a service that runs has yet to do.
@@ -45,6 +46,17 @@ pub fn not_as_declared(job: &Job, name: &str, ready: &Ready) -> String {
     format!(
         "Nothing was started: {id} runs as {name}, but was not started as that is declared, with ready {ready}. Stop {id} first."
     )
+}
+
+/// For the lines of `.env` that are no assignment.
+pub fn skipped_lines(numbers: &[usize]) -> Option<String> {
+    let (first, others) = numbers.split_first()?;
+    Some(match others.len() {
+        0 => format!("Line {first} of {ENV_FILE} is left out, since it is not of the form NAME=value."),
+        more => format!(
+            "Line {first} of {ENV_FILE} and {more} more are left out, since they are not of the form NAME=value."
+        ),
+    })
 }
 
 pub fn crashed(job: &Job, crash: Crash) -> String {
