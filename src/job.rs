@@ -66,6 +66,8 @@ pub enum Delivery {
 /// A job that gives an answer finds its folder in this variable, and leaves the answer there under this name.
 pub const FOLDER_VARIABLE: &str = "BG_HANDOFF_FOLDER";
 pub const ANSWER_FILE: &str = "answer.md";
+/// A relay finds in this variable where to leave the result of the extension that has run the command.
+pub const RESULT_VARIABLE: &str = "BG_HANDOFF_RESULT";
 pub const ATTESTATION_FILE: &str = "attestation.json";
 
 /// One agent: a Pi, through its reloads and changes of session, or a sub-agent that runs in its process.
@@ -165,6 +167,8 @@ pub struct JobSpec {
     /// Another extension runs it. Its keeper has only the process that relays its output and its exit code.
     #[serde(default)]
     pub relayed: bool,
+    /// The user has said that what that extension reports as it runs needs no masking.
+    pub shows_live_output: bool,
     /// No model may learn of it.
     pub hidden: bool,
     /// A pattern whose matches wake the model.
@@ -194,6 +198,11 @@ impl JobSpec {
 
     pub fn project(&self) -> &str {
         self.project.as_ref().unwrap_or(&self.cwd)
+    }
+
+    /// Another extension runs it, and may mask only its result. So the model gets that result in place of the log.
+    pub fn withholds_output(&self) -> bool {
+        self.relayed && !self.shows_live_output
     }
 
     pub fn ready(&self) -> Option<&Ready> {

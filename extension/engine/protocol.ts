@@ -46,6 +46,10 @@ policy: Policy,
  */
 noticeOutput: boolean, 
 /**
+ * Where another extension owns bash, let the model read a job's output as that reports it. Set it only if that extension masks nothing in its final result.
+ */
+trustOtherShell: boolean, 
+/**
  * Add a running server's or watcher's new errors, and what it makes of an edit, to the model's next request.
  */
 alerts: boolean, 
@@ -101,7 +105,22 @@ export type Snapshot = {
 /**
  * Enough of the end to truncate as Pi would truncate the whole.
  */
-tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, };
+tail: string, totalBytes: number, totalLines: number, lastLineBytes: number, fullOutputPath: string | null, fullOutputError: string | null, 
+/**
+ * Present if the launch has asked for it.
+ */
+raw: RawOutput | null, };
+export type RawOutput = { length: number, 
+/**
+ * The last bytes, in Base64.
+ */
+newest: string, 
+/**
+ * A file that begins with the first `saved_length` bytes.
+ */
+path: string | null, savedLength: number, };
+export type Frame = { "output": number } | { "result": string } | { "end": End };
+export type End = { "code": number } | { "signal": number } | "declined";
 export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "serviceScript", "args": { declared: Declared, command: string, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
@@ -162,6 +181,10 @@ wait?: boolean,
  * The model itself has said so, and gets the digest of a long run.
  */
 takesDigest?: boolean, 
+/**
+ * The host takes the output as a stream of bytes.
+ */
+streams?: boolean, 
 /**
  * A steering message is waiting already.
  */

@@ -1,19 +1,21 @@
 // OpenCode's own `shell` runs every command, so that its rules, its live output and its results stay. Only its shell is
 // swapped, for `bg-handoff -c`, which connects here; the engine then runs the command, and this passes the output back.
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { rm } from "node:fs/promises";
-import type { Socket } from "node:net";
-import { StringDecoder } from "node:string_decoder";
-import { EngineFault, wellFormed } from "../engine/client.ts";
+import { EngineFault } from "../engine/client.ts";
 import type { JobOptions, JobView, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { tickets } from "../hub/socket.ts";
 import type { Result } from "../session/results.ts";
 import { messageOf } from "../text.ts";
-import { jobResult, Replay } from "../tools/shell.ts";
+import { jobResult } from "../tools/shell.ts";
+import { StandIn } from "../tools/stand-in.ts";
 import type { ShellInput, ToolContext, ToolResult } from "./api.ts";
 import type { Session } from "./session.ts";
 import { type Native, Swap } from "./swap.ts";
+
+const SIGTERM = 15;
 
 function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | undefined> {
   const { promise, resolve } = Promise.withResolvers<JobView | undefined>();
@@ -30,7 +32,7 @@ function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | und
 /** One command, from the host's call to the engine and back. */
 export class Command {
   readonly #session: Session;
-  readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "timeoutSeconds">;
+  readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "streams" | "timeoutSeconds">;
   readonly #swap = new Swap();
   /** The engine has failed before it started the command. */
   #isUnrun = false;
@@ -41,7 +43,7 @@ export class Command {
 
   constructor(session: Session, { job, wait, timeout }: { job?: JobOptions; wait?: boolean; timeout?: number }) {
     this.#session = session;
-    this.#run = { job, wait, takesDigest: wait, timeoutSeconds: timeout ? timeout / 1000 : undefined };
+    this.#run = { job, wait, takesDigest: wait, streams: true, timeoutSeconds: timeout ? timeout / 1000 : undefined };
   }
 
   get #caller(): Run["caller"] {
@@ -53,7 +55,7 @@ export class Command {
     const [session, ticket] = [this.#session, randomUUID()];
     tickets.set(ticket, (socket) => {
       tickets.delete(ticket);
-      this.#serve(socket).catch(() => socket.destroy());
+      this.#serve(new StandIn(socket)).catch(() => socket.destroy());
     });
     const theirs = await this.#swap.call(native, input, context, ticket, this.#run.job !== undefined).catch((error) => {
       tickets.delete(ticket);
@@ -79,57 +81,53 @@ export class Command {
     return { theirs: { ...theirs, content } };
   }
 
-  async #serve(socket: Socket): Promise<void> {
-    const [{ hub }, { wanted }, stop] = [this.#session, this.#swap, new AbortController()];
-    const send = (value: string | number | null): Promise<unknown> =>
-      new Promise((sent) => socket.write(`${JSON.stringify(value, wellFormed)}\n`, sent));
-    const end = (value: number | null): Promise<unknown> => send(value).then(() => socket.end());
-    if (!wanted) return void (await end(null));
-    for (const event of ["end", "close"]) socket.on(event, () => stop.abort());
+  async #serve(standIn: StandIn): Promise<void> {
+    const { hub } = this.#session;
+    const { wanted } = this.#swap;
+    const { stopped, output } = standIn;
+    if (!wanted) return standIn.end("declined");
 
-    const decoder = new StringDecoder();
-    const replay = new Replay((bytes) => send(decoder.write(bytes)));
     const run: Run = { ...this.#run, ...wanted, caller: this.#caller, anchor: hub.id, steered: hub.isSteered };
     let outcome: RunOutcome;
     try {
-      outcome = await hub.request("run", run, { signal: stop.signal, onProgress: replay.add });
+      outcome = await hub.request("run", run, { signal: stopped, onProgress: output.addSnapshot });
     } catch (error) {
-      if (error instanceof EngineFault && !error.started && !run.job && !stop.signal.aborted) {
+      if (error instanceof EngineFault && !error.started && !run.job && !stopped.aborted) {
         hub.warn(`bg-handoff failed: ${error.message}. While it does, nothing is handed off.`);
         // A call of its own gives it the host's limit again.
         this.#isUnrun = !this.#isTheHosts;
-        return void (await end(this.#isUnrun ? 1 : null));
+        return standIn.end(this.#isUnrun ? { code: 1 } : "declined");
       }
-      if (!stop.signal.aborted)
+      if (!stopped.aborted)
         this.#error =
           error instanceof EngineFault ? new Error(`bg-handoff failed: ${error.message}.`) : (error as Error);
-      await replay.done;
-      if (this.#isTheHosts) await send(messageOf(error));
-      return void (await end(1));
+      if (this.#isTheHosts) await standIn.print(messageOf(error));
+      return standIn.end({ code: 1 });
     }
     this.#outcome = outcome;
-    if (outcome.kind === "finished") replay.add(outcome.snapshot);
-    await replay.done;
     if (outcome.kind === "job")
-      return void (await end(this.#isTheHosts ? await this.#follow(outcome.id, send, stop.signal) : 0));
+      return standIn.end({ code: this.#isTheHosts ? await this.#follow(outcome.id, standIn) : 0 });
 
+    output.addSnapshot(outcome.snapshot);
+    await output.finish();
     // The host has saved the whole output itself.
     const file = outcome.digest || outcome.leftovers ? null : outcome.snapshot.fullOutputPath;
     if (file) rm(file, { force: true }).catch(() => {});
     // The host's timer for the same limit began first, and its words for a timeout stay.
-    if (outcome.timedOut && !stop.signal.aborted && !this.#isTheHosts)
-      await new Promise((ended) => stop.signal.addEventListener("abort", ended));
-    await end(outcome.signal ? -outcome.signal : (outcome.exitCode ?? -15));
+    if (outcome.timedOut && !stopped.aborted && !this.#isTheHosts) await once(stopped, "abort");
+    const hasExited = outcome.signal === null && outcome.exitCode !== null;
+    await standIn.end(hasExited ? { code: outcome.exitCode ?? 1 } : { signal: outcome.signal ?? SIGTERM });
   }
 
   /** Stays for a job whose end the host tells, and gives it what our notice would have held. Returns its exit code. */
-  async #follow(id: string, send: (text: string) => Promise<unknown>, signal: AbortSignal): Promise<number> {
+  async #follow(id: string, standIn: StandIn): Promise<number> {
     const { hub } = this.#session;
     hub.settle({ keys: [hub.jobs.get(id)?.key ?? ""] });
-    await send(`\n[It goes on as job ${id}.]\n`);
-    if (!(await endOf(hub, id, signal))?.endedAt && signal.aborted) await hub.request("stop", { job: id, by: "user" });
+    await standIn.print(`\n[It goes on as job ${id}.]\n`);
+    const job = await endOf(hub, id, standIn.stopped);
+    if (!job?.endedAt && standIn.stopped.aborted) await hub.request("stop", { job: id, by: "user" });
     const notice = await hub.request("notice", { endings: [id], waits: [], incidents: [], matches: [] });
-    await send(notice.telling.text);
+    await standIn.print(notice.telling.text);
     return (await hub.request("describe", { jobs: [id] }))[0]?.exitCode ?? 1;
   }
 }

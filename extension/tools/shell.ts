@@ -1,6 +1,5 @@
 // What every host's shell tool does alike.
-import { createReadStream } from "node:fs";
-import type { JobOptions, Run, RunOutcome, Snapshot } from "../engine/protocol.ts";
+import type { JobOptions, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import type { Order } from "./order.ts";
@@ -45,34 +44,4 @@ export async function jobResult(
     : reply;
   const text = [replaced.text, latest.telling.text].filter(Boolean).join("\n");
   return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } }, id);
-}
-
-/** Turns snapshots back into a stream. */
-export class Replay {
-  /** Resolves when all that it was given has been passed on. */
-  done: Promise<void> = Promise.resolve();
-  readonly #onData: (data: Buffer) => unknown;
-  #sent = 0;
-
-  constructor(onData: (data: Buffer) => unknown) {
-    this.#onData = onData;
-  }
-
-  add = ({ tail, totalBytes, fullOutputPath }: Snapshot): void => {
-    const [bytes, start] = [Buffer.from(tail), this.#sent];
-    const gap = totalBytes - start - bytes.length;
-    this.#sent = totalBytes;
-    this.done = this.done.then(async () => {
-      try {
-        if (gap > 0) {
-          for await (const chunk of createReadStream(fullOutputPath ?? "", { start, end: start + gap - 1 })) {
-            await this.#onData(chunk);
-          }
-        }
-      } catch {
-        this.#onData(Buffer.from(`\n[${gap} bytes are left out here]\n`));
-      }
-      await this.#onData(bytes.subarray(Math.max(0, -gap)));
-    });
-  };
 }

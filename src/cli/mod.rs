@@ -188,7 +188,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Relay { socket, ticket } => {
             let connection =
                 relay::connect(&socket, &ticket).context("Pi can't be reached, so the command has not run")?;
-            code = if let End::Code(code) = relay::follow(connection, out)? { code } else { 1 };
+            code = if let End::Code(code) = relay::follow(connection, out)? { relay::exit_code(code) } else { 1 };
         }
         Command::Listen => doctor::listen()?,
         Command::Serve => engine::server::serve()?,

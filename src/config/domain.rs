@@ -33,7 +33,7 @@ impl Domain {
             "maxLogMegabytes" => number(1, 65536),
             "keepJobs" => Self::Number { low: 0, high: 1000, whole: true },
             "learn" | "noticeOutput" | "alerts" | "guidance" | "wait" => Self::Flag,
-            "digestLongRuns" | "footerHints" | "dock" | "pauseOnSuspend" => Self::Flag,
+            "digestLongRuns" | "footerHints" | "dock" | "pauseOnSuspend" | "trustOtherShell" => Self::Flag,
             "extraPatterns" => Self::Texts,
             _ => return None,
         })

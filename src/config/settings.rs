@@ -62,6 +62,8 @@ pub struct Settings {
     pub policy: Policy,
     /// Let notices carry output. Without, all of it passes through tool results, where other extensions can redact it.
     pub notice_output: bool,
+    /// Where another extension owns bash, let the model read a job's output as that reports it. Set it only if that extension masks nothing in its final result.
+    pub trust_other_shell: bool,
     /// Add a running server's or watcher's new errors, and what it makes of an edit, to the model's next request.
     pub alerts: bool,
     /// Give the model the digest of a long build or test run that it has waited for, in place of its output.
@@ -101,6 +103,7 @@ impl Default for Settings {
             stall_seconds: 120.0,
             policy: Policy::Wake,
             notice_output: true,
+            trust_other_shell: false,
             alerts: true,
             digest_long_runs: true,
             learn: true,

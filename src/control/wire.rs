@@ -14,7 +14,7 @@ use crate::store::Store;
 use crate::sys::ProcessId;
 
 /// It rises with every change to these messages.
-pub const PROTOCOL: u32 = 5;
+pub const PROTOCOL: u32 = 6;
 
 /// What a keeper waits for. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub struct Launch {
     pub is_queued: bool,
     /// It would quit if its input were closed.
     pub holds_input: bool,
+    /// Its snapshots are to hold the output as bytes too.
+    pub reports_bytes: bool,
     /// The call's own limit.
     pub timeout_ms: Option<u64>,
     /// Applies from the handoff if the call has none.
@@ -160,6 +162,21 @@ pub struct Snapshot {
     pub last_line_bytes: u64,
     pub full_output_path: Option<String>,
     pub full_output_error: Option<String>,
+    /// Present if the launch has asked for it.
+    pub raw: Option<RawOutput>,
+}
+
+/// What the line itself has printed so far, as bytes. Nothing that enters a tapped `tail` is among them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RawOutput {
+    pub length: u64,
+    /// The last bytes, in Base64.
+    pub newest: String,
+    /// A file that begins with the first `saved_length` bytes.
+    pub path: Option<String>,
+    pub saved_length: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,10 +3,11 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::{CoderResult, Decoder, UTF_8};
 use memchr::{memchr, memrchr};
 
-use crate::control::wire::Snapshot;
+use crate::control::wire::{RawOutput, Snapshot};
 use crate::job::LogFailure;
 use crate::log::{Log, LogWriter, Position, count_newlines};
 use crate::output::{clean, cut};
@@ -189,6 +190,17 @@ impl Capture {
             last_line_bytes: self.text.as_ref().map_or(0, |text| text.last_line_bytes),
             full_output_path: path,
             full_output_error: error.map(str::to_owned),
+            raw: None,
+        }
+    }
+
+    pub fn raw_output(&self) -> RawOutput {
+        let log = if let Destination::Log(log) = &self.log { Some(log) } else { None };
+        RawOutput {
+            length: self.end.offset,
+            newest: BASE64_STANDARD.encode(self.recent(PI_TAIL_BYTES).1),
+            path: log.map(|log| log.path.display().to_string()),
+            saved_length: log.map_or(0, LogWriter::unbroken_bytes),
         }
     }
 

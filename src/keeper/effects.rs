@@ -9,7 +9,7 @@ use super::lifecycle::{Effect, Event, World};
 use super::taps::piped_failure;
 use super::{Capture, FIRST_PROGRESS, Keeper, Processes, Taps};
 use crate::control::wire::{Finished, NotStarted, PROTOCOL, Report};
-use crate::job::{Cause, Crash, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, Record};
+use crate::job::{Cause, Crash, Ending, FOLDER_VARIABLE, JobId, JobSpec, Owner, RESULT_VARIABLE, Record};
 use crate::log::drop_side_files;
 use crate::output::duration;
 use crate::route::Reason;
@@ -90,6 +90,11 @@ impl Keeper {
         if let (Some(_), Some(claimed), env) = (self.launch.spec.answer, &self.claimed, &mut self.launch.env) {
             let log = claimed.folder.0.log_path();
             env.extend(log.parent().map(|folder| (FOLDER_VARIABLE.into(), folder.display().to_string())));
+        }
+        if self.launch.spec.withholds_output() {
+            let path = self.launch.temp_dir.join(format!("bg-handoff-{:016x}.result", fastrand::u64(..)));
+            self.launch.env.push((RESULT_VARIABLE.into(), path.display().to_string()));
+            self.result = Some(TempPath(path));
         }
         self.broadcast(&Report::Starting);
         if !was_queued {
@@ -247,7 +252,8 @@ impl Keeper {
         let mut own = self.taps.as_mut().and_then(|taps| taps.own.take());
         let result_is_in_store = own.is_none() && leftovers.is_some();
         let result = own.as_mut().unwrap_or(&mut self.capture);
-        let snapshot = result.snapshot(true);
+        let mut snapshot = result.snapshot(true);
+        snapshot.raw = self.launch.reports_bytes.then(|| result.raw_output());
         let long_output = result.long_output(&snapshot);
         if !result_is_in_store && let Some(path) = result.close_temp_file(true) {
             drop_side_files(&path);
@@ -291,6 +297,9 @@ impl Keeper {
             log_failure: self.capture.log_failure(),
             piped: piped_failure(self.codes.take()),
         };
+        if let Some(result) = self.result.take().filter(|result| result.0.exists()) {
+            std::fs::copy(&result.0, here().result_path()).or_trace("storing another extension's result");
+        }
         here().write_ending(&ending).or_trace("recording an ending");
         self.broadcast(&Report::Ended(ending.clone()));
         self.job.iter_mut().for_each(|job| job.ending = Some(ending.clone()));

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use crate::control::wire::{Launch, Order, PROTOCOL, Printed, Report};
+use crate::control::wire::{Launch, Order, PROTOCOL, Printed, Report, Snapshot};
 use crate::job::Stopper;
 use crate::log::Times;
 use crate::sys::{self, files::TempPath};
@@ -53,6 +53,8 @@ struct Keeper {
     capture: Capture,
     taps: Option<Taps>,
     codes: Option<TempPath>,
+    /// Where a relay leaves the result of the extension that has run the command.
+    result: Option<TempPath>,
     terminal: Option<Box<Terminal>>,
     printed: Printed,
     times: Times,
@@ -131,6 +133,7 @@ impl Keeper {
             capture: Capture::new(launch.temp_dir.clone(), launch.log_cap),
             taps: None,
             codes: None,
+            result: None,
             terminal: None,
             printed: Printed::default(),
             times: Times::default(),
@@ -295,7 +298,9 @@ impl Keeper {
         if self.owes_progress() && self.progress_at <= now {
             self.progress_at = now + PROGRESS_INTERVAL;
             if let Some(launcher) = self.clients.iter_mut().find(|client| client.is_launcher && !client.is_behind()) {
-                launcher.send(&Report::Progress(self.capture.snapshot(false), printed));
+                let own = self.taps.as_ref().and_then(|taps| taps.own.as_ref()).unwrap_or(&self.capture);
+                let raw = self.launch.reports_bytes.then(|| own.raw_output());
+                launcher.send(&Report::Progress(Snapshot { raw, ..self.capture.snapshot(false) }, printed));
                 self.progress_bytes = bytes;
             }
         }

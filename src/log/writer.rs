@@ -51,6 +51,11 @@ impl LogWriter {
         self.problem.as_deref()
     }
 
+    /// How much of the output's start stands unbroken at the start of `path`.
+    pub fn unbroken_bytes(&self) -> u64 {
+        self.pieces[0].length.unwrap_or(self.end.offset)
+    }
+
     /// How much of the newest output is not in the log.
     pub fn missing_bytes(&self) -> u64 {
         let piece = self.current();

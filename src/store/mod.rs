@@ -28,6 +28,7 @@ const RECORD_DRAFT: &str = "job.draft";
 const ENDING: &str = "ending.json";
 const ENDING_RESERVE: &str = "ending.reserve";
 const MARKS: &str = "marks.json";
+const RESULT: &str = "result.log";
 const LOG: &str = "output.log";
 
 #[derive(Serialize, Deserialize)]
@@ -179,6 +180,11 @@ impl Folder {
         self.0.join(LOG)
     }
 
+    /// What another extension that has run the command has returned.
+    pub fn result_path(&self) -> PathBuf {
+        self.0.join(RESULT)
+    }
+
     /// The same output as plain text, made on request.
     pub fn cleaned_log_path(&self) -> PathBuf {
         self.log_path().with_added_extension("txt")
@@ -237,10 +243,10 @@ impl Folder {
         entries(&self.0).filter(|entry| entry.file_name().to_string_lossy().starts_with(LOG))
     }
 
-    /// The log, and all that an agent's run leaves: each of its children has a folder.
+    /// The log, another extension's result, and all that an agent's run leaves: each of its children has a folder.
     fn output_entries(&self) -> impl Iterator<Item = fs::DirEntry> {
         let is_of_a_run = |entry: &fs::DirEntry| {
-            is_folder(entry) || [ANSWER_FILE, ATTESTATION_FILE].iter().any(|name| entry.file_name() == *name)
+            is_folder(entry) || [ANSWER_FILE, ATTESTATION_FILE, RESULT].iter().any(|name| entry.file_name() == *name)
         };
         self.log_files().chain(entries(&self.0).filter(is_of_a_run))
     }

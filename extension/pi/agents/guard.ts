@@ -1,6 +1,7 @@
 // Holds a child to what its parent's model may do: the same tools, behind the same gates and redactors.
 import type { Socket } from "node:net";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { packageRoot } from "../../engine/binary.js";
 import { socketPath, tickets } from "../../hub/socket.ts";
 import type { Hooks } from "../hub/hooks.ts";
@@ -70,10 +71,16 @@ export async function guardArguments(hub: PiHub): Promise<string[]> {
   return ["-e", extension, "--parent-socket", await socketPath(), "--parent-ticket", ticketOf(hub)];
 }
 
+/** As Pi's search tools read it. */
+function searchedPath(input: Question["input"]): string {
+  const path = String(input.path || ".");
+  return path.startsWith("file://") ? fileURLToPath(path) : path;
+}
+
 /** Many hooks know only `bash` and `read`, so a search is put to them as a command too. */
 async function judge(hooks: Hooks, { toolName, input, content }: Question): Promise<Verdict> {
   const asCommand = (): string | undefined =>
-    SEARCHES[toolName]?.(input, String(input.path || ".").replace(/^@/, ""))
+    SEARCHES[toolName]?.(input, searchedPath(input))
       .map((word) => quoted(String(word)))
       .join(" ");
   if (content) {
@@ -83,7 +90,10 @@ async function judge(hooks: Hooks, { toolName, input, content }: Question): Prom
   const [reason, command] = [await hooks.gate(toolName, input), asCommand()];
   if (reason || !command) return { toolName, input, reason };
   const ifRewritten = "Another extension rewrites this search. Use read instead.";
-  return { toolName, input, reason: await objectionTo(hooks, command, ifRewritten) };
+  const objection = await objectionTo(hooks, command, ifRewritten);
+  // Some versions of Pi drop a leading `@`, and would then search another path than the gates have seen.
+  if (String(input.path).startsWith("@")) input.path = `./${input.path}`;
+  return { toolName, input, reason: objection };
 }
 
 /** Answers this agent's children, those of its earlier loads too, until this load ends. */

@@ -30,7 +30,7 @@ import {
   shellOptions,
   withoutVariables,
 } from "./builtin.ts";
-import { cutShort, finishedResult, progressResult } from "./foreground.ts";
+import { cutShort, finishedResult, progressResult, timedOut } from "./foreground.ts";
 import { Relay } from "./relay.ts";
 
 interface Invocation extends Streams {
@@ -199,9 +199,9 @@ export class Bash {
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
       other &&
-      (await Relay.of((...streams) => (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams)).catch(
-        messageOf,
-      ));
+      (await Relay.of((...streams) =>
+        (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
+      ).catch(messageOf));
     if (typeof relay === "string") {
       if (job) throw new Error(`bg-handoff failed: ${relay}. Nothing was started.`);
       return this.#fallBack(new EngineFault(relay), ctx, builtIn);
@@ -210,8 +210,10 @@ export class Bash {
     else onUpdate?.({ content: [], details: undefined });
     let latest: Snapshot | undefined;
     const onProgress = (snapshot: Snapshot): void => {
+      // What another extension reports as it runs may not be masked yet, so no result is made from that.
+      if (relay) return;
       latest = snapshot;
-      if (!relay) onUpdate?.(progressResult(snapshot));
+      onUpdate?.(progressResult(snapshot));
     };
     const startedAt = performance.now();
     let outcome: RunOutcome;
@@ -233,7 +235,8 @@ export class Bash {
     if (relay) relay.onUpdate = undefined;
     if (outcome.kind === "job")
       return jobResult({ hub, order: this.#order }, outcome, run, { ...how, mayWait: !how.by });
-    if (relay?.result && !outcome.timedOut) return relay.result;
+    if (relay?.result && outcome.timedOut) throw timedOut(await relay.outputAfterAbort(), timeout);
+    if (relay?.result) return relay.result;
     if (outcome.snapshot.totalBytes > (latest?.totalBytes ?? 0)) onProgress(outcome.snapshot);
     return finishedResult(outcome, timeout, performance.now() - startedAt);
   }

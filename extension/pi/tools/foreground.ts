@@ -52,6 +52,13 @@ export function cutShort(snapshot: Snapshot | undefined, ...status: (string | nu
   return new Error(paragraphs(text + (details && snapshot ? truncationNote(details, snapshot) : ""), ...status));
 }
 
+const timeoutStatus = (seconds: number | undefined): string => `Command timed out after ${seconds} seconds`;
+
+/** The same for a command whose time has run out under another extension, which has cut its output itself. */
+export function timedOut(output: string, seconds: number | undefined): Error {
+  return new Error(paragraphs(output, timeoutStatus(seconds)));
+}
+
 export function finishedResult(
   outcome: Extract<RunOutcome, { kind: "finished" }>,
   timeout: number | undefined,
@@ -59,7 +66,7 @@ export function finishedResult(
 ): Result {
   const { snapshot, exitCode, note, digest } = outcome;
   if (exitCode === null) {
-    throw cutShort(snapshot, outcome.timedOut ? `Command timed out after ${timeout} seconds` : "Command aborted", note);
+    throw cutShort(snapshot, outcome.timedOut ? timeoutStatus(timeout) : "Command aborted", note);
   }
   const { text, details } = truncate(snapshot);
   const shown = digest ?? (text || "(no output)") + (details ? truncationNote(details, snapshot) : "");

@@ -9,7 +9,7 @@ import { EngineFault } from "../../engine/client.ts";
 import type { Run } from "../../engine/protocol.ts";
 import { START } from "../../session/ledger.ts";
 import { FORMAT } from "../../session/results.ts";
-import { Replay } from "../../tools/shell.ts";
+import { OutputStream } from "../../tools/stream.ts";
 import { SESSION_VARIABLES, shellOptions, withoutVariables } from "./builtin.ts";
 import type { Parts } from "./parts.ts";
 
@@ -19,17 +19,17 @@ export function registerUserBash({ hub, bash }: Parts): void {
     if (!hidden) hub.pi.appendEntry(START, { format: FORMAT });
     const run = await bash.plan({ command }, ctx, { by: "person" });
     const env = withoutVariables(run.env, SESSION_VARIABLES);
-    return { ...run, env, hidden, anchor: hidden ? undefined : run.anchor };
+    return { ...run, env, hidden, streams: true, anchor: hidden ? undefined : run.anchor };
   }
 
   const operations = (event: UserBashEvent, ctx: ExtensionContext): BashOperations => ({
     async exec(script, cwd, options) {
-      const replay = new Replay(options.onData);
+      const stream = new OutputStream(options.onData);
       try {
-        const how = { signal: options.signal, onProgress: replay.add, tools: {} };
+        const how = { signal: options.signal, onProgress: stream.addSnapshot, tools: {} };
         const outcome = await hub.request("run", await plan(event, ctx), how);
-        if (outcome.kind === "finished") replay.add(outcome.snapshot);
-        await replay.done;
+        if (outcome.kind === "finished") stream.addSnapshot(outcome.snapshot);
+        await stream.finish();
         const leftovers =
           outcome.kind === "finished" && outcome.leftovers && `What it left runs on as ${outcome.leftovers}`;
         const remark = outcome.kind === "job" ? outcome.reply.summary : leftovers;

@@ -77,6 +77,9 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     ensure!(!(relayed && tty), wording::not_when_relayed("have a terminal"));
     ensure!(!(relayed && options.detach == Some(true)), wording::not_when_relayed("outlive Pi"));
     ensure!(!(relayed && restart == Some(true)), wording::not_when_relayed("be started again after a crash"));
+    let shows_live_output = relayed && config.settings.trust_other_shell;
+    let is_blind = relayed && !shows_live_output;
+    ensure!(!(is_blind && options.watch.is_some()), wording::not_when_relayed("be watched for a line"));
     let awaits_port = |(before, is_declared): &(Entry, bool)| {
         let spec = &before.job.record.spec;
         let shows_otherwise =
@@ -105,6 +108,8 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     Ok(Launch {
         protocol: PROTOCOL,
         holds_input: recognised.needs_input,
+        // A digest needs the bytes, to save the whole output.
+        reports_bytes: run.streams == Some(true) || run.takes_digest == Some(true),
         taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty)
             .filter(|_| !is_plain && !relayed && restart != Some(true)),
         is_queued: after.is_some(),
@@ -128,6 +133,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
             by_person,
             hidden: run.hidden == Some(true),
             relayed,
+            shows_live_output,
             watch: options.watch,
             after: after.map(|(before, _)| before.job.id()),
             after_ready: after.is_some_and(|&(_, is_server)| is_server),

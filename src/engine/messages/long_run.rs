@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::control::wire::{Finished, Snapshot};
 use crate::engine::protocol::Call;
 use crate::job::{Cause, JobSpec};
@@ -47,6 +49,7 @@ pub fn digest(finished: &Finished, spec: &JobSpec, line: &Recognised, temp_dir: 
 /// Output that Pi would not have cut has no file yet.
 fn save(snapshot: &Snapshot, temp_dir: &Path) -> Option<PathBuf> {
     let path = snapshot.full_output_error.is_none().then(|| files::output_path_in(temp_dir))?;
-    files::replace(&path, |file| file.write_all(snapshot.tail.as_bytes())).or_trace("saving a long run's output")?;
+    let bytes = BASE64_STANDARD.decode(&snapshot.raw.as_ref()?.newest).ok()?;
+    files::replace(&path, |file| file.write_all(&bytes)).or_trace("saving a long run's output")?;
     Some(path)
 }

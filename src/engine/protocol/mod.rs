@@ -221,6 +221,8 @@ arguments! {
         pub wait: Option<bool>,
         /// The model itself has said so, and gets the digest of a long run.
         pub takes_digest: Option<bool>,
+        /// The host takes the output as a stream of bytes.
+        pub streams: Option<bool>,
         /// A steering message is waiting already.
         pub steered: bool,
         /// Makes it a job at once.

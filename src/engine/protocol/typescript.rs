@@ -11,9 +11,10 @@ use super::hooks::Question;
 use super::results::{Answer, JobList, JobReport, Output, Started, Waiting};
 use super::*;
 use crate::config::{Domain, ExplicitTimeout, Mode, OnSessionChange, Profile, Settings};
-use crate::control::wire::Snapshot;
+use crate::control::wire::{RawOutput, Snapshot};
 use crate::engine::monitor::{Audience, Incident};
 use crate::job::{Delivery, JobId, Policy, Status, Stopper};
+use crate::relay::{End, Frame};
 use crate::route::Caller;
 use crate::testing::assert_generated;
 
@@ -26,7 +27,7 @@ fn the_types_are_current() {
         ($($type:ty)*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
     }
     let types = declare! {
-        Value JobId Delivery Description Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot
+        Value JobId Delivery Description Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
         Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Met Greeting Audience Incident ToldIncident Attention JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Answer Waiting
