@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { delegate, inquiry, MODELS, never, start, toolsOf } from "../support/agents.ts";
 import { bash, call, textOf } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { ADOPTS, until, World } from "../support/world.ts";
 
 for (const standalone of [false, true]) {
@@ -236,7 +237,9 @@ test("a stop, or one candidate's failure, ends every child", async (t) => {
   assert.deepEqual([children(), world.model.childRequests.length], [[], 6]);
 });
 
-test("an attestation's hashes match its files, and a dirty or moved tree gets none", async (t) => {
+test("an attestation's hashes match its files, and a dirty or moved tree gets none", {
+  skip: lacks("git"),
+}, async (t) => {
   const [world, pi] = await start(t, ({ body, fresh }) => (body.messages.length === 2 ? bash(fresh) : "done"), {
     config: { policy: "notify" },
   });

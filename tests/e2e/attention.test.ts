@@ -1,6 +1,7 @@
 // Each job's state on the person's screens, with what needs attention first.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
 
@@ -14,7 +15,9 @@ async function start(terminal, lines, first = 1) {
   }
 }
 
-test("of ten jobs on a small screen, those that need attention come first, each with its state", async (t) => {
+test("of ten jobs on a small screen, those that need attention come first, each with its state", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "silent" } });
   world.env.PATH += `:${ROOT}/node_modules/.bin`;
   world.write("worker.cjs", "throw new Error('no queue');\n");
@@ -61,7 +64,9 @@ test("of ten jobs on a small screen, those that need attention come first, each 
   assert.equal((await states())[3][1], "j5");
 });
 
-test("a crashed job stays in the dock until it is restarted or read, and the selection stays on its job", async (t) => {
+test("a crashed job stays in the dock until it is restarted or read, and the selection stays on its job", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "silent", dock: true } });
   const [terminal, gate] = [await Terminal.open(world, SMALL), world.gate()];
   const crashes = (name) =>
@@ -102,7 +107,9 @@ test("the plain list has each state, and a failure first", async (t) => {
   );
 });
 
-test("every start stays on the screen, Ctrl+T restarts all marked jobs, and a second Pi counts them", async (t) => {
+test("every start stays on the screen, Ctrl+T restarts all marked jobs, and a second Pi counts them", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "silent" } });
   const terminal = await Terminal.open(world);
   const numbers = [1, 2, 3, 4, 5, 6];

@@ -4,7 +4,8 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { BINARY, LINUX_ONLY, ROOT } from "../support/world.ts";
+import { lacks } from "../support/programs.ts";
+import { BINARY, ROOT } from "../support/world.ts";
 
 const WEB = /tls|ssl|webpki|http|html|markup5ever|^(ring|aws-lc.*|ureq.*|reqwest|hyper.*|curl.*|h2|minreq|scraper)$/;
 
@@ -17,7 +18,7 @@ test("no crate is for TLS, HTTP or HTML", () => {
   );
 });
 
-test("the binary is position-independent", LINUX_ONLY, () => {
+test("the binary is position-independent", { skip: lacks("readelf") }, () => {
   assert.match(String(execFileSync("readelf", ["--file-header", BINARY])), /\bDYN\b/);
 });
 

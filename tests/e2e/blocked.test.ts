@@ -9,6 +9,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { EngineClient } from "../../extension/engine/client.ts";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
+import { lacks } from "../support/programs.ts";
 import { BINARY, LINUX_ONLY, signal, until, World } from "../support/world.ts";
 
 const exists = (world, name) => existsSync(join(world.cwd, name));
@@ -30,7 +31,9 @@ test("a result waits for a suspended Pi, however long", async (t) => {
   assert.deepEqual([data.exit_code, data.output.length], [3, 400_005]);
 });
 
-test("locks that another process holds delay neither a time limit, nor a handoff, nor a result", async (t) => {
+test("locks that another process holds delay neither a time limit, nor a handoff, nor a result", {
+  skip: lacks("python3"),
+}, async (t) => {
   const world = await World.for(t, { config: { windowSeconds: 0.5 } });
   const locks = ["last-id", "history.lock"].map((name) => world.write(`../agent/bg-handoff/${name}`, ""));
   const hold =

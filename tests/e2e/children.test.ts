@@ -7,6 +7,7 @@ import { delegate, inquiry, never, start, toolsOf } from "../support/agents.ts";
 import { GUARDS, KEY, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
 import { subAgents } from "../support/pi.ts";
+import { lacks } from "../support/programs.ts";
 import { ROOT, until, World } from "../support/world.ts";
 
 const sent = ({ model }) => JSON.stringify([...model.requests, ...model.childRequests].map(({ body }) => body));
@@ -17,7 +18,9 @@ const NEW_REPOSITORY =
   "git init -q; echo '*' >.git/info/exclude; git -c user.name=t -c user.email=t@localhost commit -q --allow-empty -m x";
 
 for (const standalone of [false, true]) {
-  test(`every child's calls and results pass its parent's hooks${standalone ? ", from a standalone Pi" : ""}`, async (t) => {
+  test(`every child's calls and results pass its parent's hooks${standalone ? ", from a standalone Pi" : ""}`, {
+    skip: lacks("git"),
+  }, async (t) => {
     const looks = [
       read("forbidden/plans"),
       call("grep", { pattern: "it's", path: "forbidden" }),
@@ -25,6 +28,7 @@ for (const standalone of [false, true]) {
       call("ls", { path: "forbidden" }),
       read("secrets"),
       call("ls", { path: "named" }),
+      call("ls", { path: "@types" }),
     ];
     const acts = [bash("touch forbidden/ran"), bash("echo PLACEHOLDER >r.md"), bash("cat long secrets; exit 1")];
     const child = (request) => {
@@ -35,6 +39,7 @@ for (const standalone of [false, true]) {
     world.write("forbidden/plans", "it's classified");
     world.write("secrets", `token ${TOKEN}\n${KEY}\n`);
     world.write(`named/${TOKEN}`, "");
+    world.write("@types/scoped", "");
     world.write("long", "é\u2028 filler\n".repeat(20_000));
     await world.run("bash", ["-c", NEW_REPOSITORY]);
     const runs = [delegate(), call("fusion_investigate", inquiry), call("bg_run_pi_attested", AUDIT)];
@@ -43,10 +48,11 @@ for (const standalone of [false, true]) {
       assert.match((await pi.told(at + 1))[at], /completed/);
     }
     const results = world.model.childRequests.filter((request) => !isFirst(request)).map(({ fresh }) => fresh);
+    assert.match(world.read("asked"), /^ls -A '@types'$/m);
     assert.match(results.pop(), /^That is not allowed\.\n[\s\S]*filler\ntoken \[token\]\n\[key\][\s\S]*code 1/);
     assert.equal(results.length, 4);
     for (const result of results)
-      assert.match(result, /^(That is not allowed\.\n){4}token \[token\]\n\[key\]\s+\[token\]$/);
+      assert.match(result, /^(That is not allowed\.\n){4}token \[token\]\n\[key\]\s+\[token\]\nscoped$/);
     assert.deepEqual([world.read("r.md"), readdirSync(join(world.cwd, "forbidden"))], [`${TOKEN}\n`, ["plans"]]);
     assert.match(
       world.read("asked"),

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { MIGRATE, writeStack } from "../../demo/stack.ts";
 import { call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { ROOT, until, World } from "../support/world.ts";
 
@@ -11,7 +12,9 @@ const allUp = (first) =>
     `seed +j${first} +done\\n *api +j\\d+ +ready +http.*\\n *worker +j\\d+ +ready\\n *web +j\\d+ +ready +http`,
   );
 
-test("one command brings the stack up, parts of it break and come back, and the next morning is the same", async (t) => {
+test("one command brings the stack up, parts of it break and come back, and the next morning is the same", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t);
   world.env.PATH += `:${ROOT}/node_modules/.bin`;
   writeStack(world);

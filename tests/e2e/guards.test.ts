@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { GUARDS, KEY, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { BINARY, fakeTool, LISTENER, ROOT, standalonePi, until, World } from "../support/world.ts";
 
@@ -209,7 +210,9 @@ test("beside another owner of bg_run, the bus is left to it", async (t) => {
   assert.deepEqual([world.read("frames"), (await world.jobs()).length], ["", 1]);
 });
 
-test("an extension that is loaded later gets ! first, and what the person sends from the manager is redacted", async (t) => {
+test("an extension that is loaded later gets ! first, and what the person sends from the manager is redacted", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "silent" } });
   const takes = `pi.on("user_bash", ({ command }) => command === "theirs"
     ? { result: { output: "scrubbed", exitCode: 0, cancelled: false, truncated: false } } : undefined);`;

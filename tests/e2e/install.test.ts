@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { OpenCode, shell } from "../support/opencode.ts";
+import { lacks } from "../support/programs.ts";
 import { BUILDING, PI_CLI, ROOT, World } from "../support/world.ts";
 
 /** The fetcher's libraries come from the cache that the checkout's `npm ci` has filled. */
@@ -47,7 +48,9 @@ async function works(world) {
   assert.match(refusal.text, /can't be fetched: it is no http or https URL/);
 }
 
-test("the tarball needs no Rust and no install script, runs from its bundle, and brings the command", async (t) => {
+test("the tarball needs no Rust and no install script, runs from its bundle, and brings the command", {
+  skip: lacks("git") || (process.platform === "linux" && lacks("readelf")),
+}, async (t) => {
   const { world, source, run } = await start(t);
   // Through a link to all of `node_modules`, npm would not pack what the libraries depend on.
   await run("npm", ["ci", "--omit=dev", "--ignore-scripts"], { env: CACHED });
@@ -75,7 +78,7 @@ test("the tarball needs no Rust and no install script, runs from its bundle, and
   if (process.arch === "x64") assert.match(layout, /file type is DYN/, "it is position-independent");
 });
 
-test("an install from a git URL builds the engine", async (t) => {
+test("an install from a git URL builds the engine", { skip: lacks("git") }, async (t) => {
   const { world, source, run } = await start(t);
   await run("git", ["init", "--quiet"]);
   await run("git", ["add", "."]);
@@ -96,7 +99,7 @@ test("an install from a git URL builds the engine", async (t) => {
   await works(world);
 });
 
-test("cargo install gives the command line", async (t) => {
+test("cargo install gives the command line", { skip: lacks("git") }, async (t) => {
   const { world, run } = await start(t);
   await run("cargo", ["install", "--locked", "--path", ".", "--root", world.dir], { env: BUILDING });
   const command = join(world.dir, "bin/bg-handoff");

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { test } from "node:test";
+import { lacks } from "../support/programs.ts";
 import { World } from "../support/world.ts";
 
 async function start(t, config = {}) {
@@ -17,7 +18,9 @@ def test_total(n):
 
 const pathIn = (text) => text.match(/Full output: (\S+)\]/)[1];
 
-test("a pass is short, a failure has its cause, and the rest is in a private file", async (t) => {
+test("a pass is short, a failure has its cause, and the rest is in a private file", {
+  skip: lacks("pytest"),
+}, async (t) => {
   const { pi } = await start(t);
   for (const count of [200, 1200]) {
     const pass = await pi.bash(`cd . && N=${count} pytest -v`, { wait: true });
@@ -33,7 +36,7 @@ test("a pass is short, a failure has its cause, and the rest is in a private fil
   assert.match((await pi.bash("BAD=7 pytest -v; N=300 pytest -v", { wait: true })).text, /the cart lost an item/);
 });
 
-test("output that is short, asked for or not waited for stays whole", async (t) => {
+test("output that is short, asked for or not waited for stays whole", { skip: lacks("pytest") }, async (t) => {
   const { pi } = await start(t, { graceSeconds: 60 });
   const passes = async (command, rest = { wait: true }) =>
     (await pi.bash(command, rest)).text.split("PASSED").length - 1;

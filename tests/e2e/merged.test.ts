@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { BINARY, until, World } from "../support/world.ts";
 
@@ -59,7 +60,9 @@ test("-f follows names through a restart and a crash, and ends with the last job
   assert.deepEqual([(await closed)[0], seen.stdout], [0, "api | run 1\napi | run 2\napi | run 3\ndb  | last\n"]);
 });
 
-test("/logs and Enter on marked jobs show merged logs, which follow, search and take in a restart", async (t) => {
+test("/logs and Enter on marked jobs show merged logs, which follow, search and take in a restart", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "silent" } });
   const [terminal, gate] = [await Terminal.open(world, { columns: 80, rows: 24 }), world.gate()];
   terminal.enter(`/bg -n api [ -e gate ] && echo again && exec sleep 601; ${PING}; sleep 601`);

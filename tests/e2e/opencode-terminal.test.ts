@@ -3,10 +3,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { call } from "../support/model.ts";
 import { OPENCODE, OpenCode, shell } from "../support/opencode.ts";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { LISTENER, until, World } from "../support/world.ts";
 
-test("the key hands off, the list reads, restarts and stops, and nothing runs on once the last window has closed", async (t) => {
+test("the key hands off, the list reads, restarts and stops, and nothing runs on once the last window has closed", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t);
   const [server, terminal, gate] = [await OpenCode.serve(world), Terminal.of(world, 110, 32), world.gate()];
   terminal.enter(`${OPENCODE} --server ${server.url}`);

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { GUARDS, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
+import { lacks } from "../support/programs.ts";
 import { fakeTool, LINUX_ONLY, LISTENER, ROOT, refusing, until, World } from "../support/world.ts";
 
 const EXAMPLES = `${ROOT}/node_modules/@earendil-works/pi-coding-agent/examples/extensions`;
@@ -133,7 +134,9 @@ for (const [example, more] of [
   });
 }
 
-test("where no socket can be made, the owner still runs each command", LINUX_ONLY, async (t) => {
+test("where no socket can be made, the owner still runs each command", {
+  skip: LINUX_ONLY.skip || lacks("python3"),
+}, async (t) => {
   const world = await World.for(t);
   const pi = await world.pi({ wrapper: refusing("bind"), args: world.extension(...SANDBOX) });
   assert.deepEqual([(await pi.bash("echo $INSIDE")).text, world.read("owned")], ["yes\n", "echo $INSIDE\n"]);

@@ -6,6 +6,7 @@ import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { ROOT, until, World } from "../support/world.ts";
 
 async function start(t, config = {}) {
@@ -75,7 +76,9 @@ test("past its cap a log keeps both ends and true line numbers, in the foregroun
   }
 });
 
-test("binary output, a 100 MB line and a progress bar each give a small, clear result", async (t) => {
+test("binary output, a 100 MB line and a progress bar each give a small, clear result", {
+  skip: lacks("python3"),
+}, async (t) => {
   const [, pi] = await start(t);
   const cases = [
     [
@@ -117,7 +120,7 @@ test("a notice finds the cause in a real log, and output that imitates one stays
   assert.ok(output.length > 0 && output.every((line) => /^\d+: /.test(line)), output.join("\n"));
 });
 
-test("bg_status says why a job may be silent, and Python does not buffer", async (t) => {
+test("bg_status says why a job may be silent, and Python does not buffer", { skip: lacks("python3") }, async (t) => {
   const [world, pi] = await start(t);
   const commands = [
     "printf 'Overwrite? '; sleep 600",

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { BINARY, until, World } from "../support/world.ts";
 
@@ -52,7 +53,9 @@ test("one wait can be cancelled, and a setting goes by its field's name", async 
   }
 });
 
-test("!command behaves as in plain Pi until the key hands it off, and !!command stays hidden", async (t) => {
+test("!command behaves as in plain Pi until the key hands it off, and !!command stays hidden", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t);
   const [terminal, gate] = [await Terminal.open(world), world.gate()];
   terminal.enter('!seq 300000; echo "session=[$PI_SESSION_ID]"; exit 3');
@@ -86,7 +89,9 @@ test("!command behaves as in plain Pi until the key hands it off, and !!command 
   assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).body), /sec\W*ret/);
 });
 
-test("the manager starts, restarts and detaches, and Ctrl+D asks and spares unread failures", async (t) => {
+test("the manager starts, restarts and detaches, and Ctrl+D asks and spares unread failures", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "notify" } });
   const terminal = await Terminal.open(world);
   terminal.enter("/bg echo 'Error: no such table'; echo bye; exit 1");
@@ -118,7 +123,9 @@ test("the manager starts, restarts and detaches, and Ctrl+D asks and spares unre
   await terminal.sees(/^bg ✗1$/m);
 });
 
-test("the log view wraps, keeps colours and fills the screen; the dock and a bar show only what is latest", async (t) => {
+test("the log view wraps, keeps colours and fills the screen; the dock and a bar show only what is latest", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const world = await World.for(t, { settings: { quietStartup: false } });
   const [terminal, gate] = [await Terminal.open(world, { columns: 80, rows: 40 }), world.gate()];
   assert.match(terminal.screen(), /\[Extensions\]\n +bg-handoff *\n/);

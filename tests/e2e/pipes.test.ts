@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { BINARY, fakeTool, until, World } from "../support/world.ts";
 
 /** Here `make` runs its argument. */
@@ -76,7 +77,7 @@ test("a tail's note holds only failures, of whichever of the line's runs", async
   assert.equal(fine.text, "50\n");
 });
 
-test("a run that head cuts short is no success, in a result and in a notice", async (t) => {
+test("a run that head cuts short is no success, in a result and in a notice", { skip: lacks("pytest") }, async (t) => {
   const [world, pi] = await start(t);
   world.write(
     "test_many.py",

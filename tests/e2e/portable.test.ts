@@ -6,6 +6,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { ADOPTS, BINARY, LINUX_ONLY, refusing, until, World } from "../support/world.ts";
 
 test("leftovers end with their own exit code, or with one that is said to be unknown", async (t) => {
@@ -51,7 +52,9 @@ test("a keeper holds no socket that it inherited by accident", async (t) => {
   assert.equal((await world.jobs())[0].status, "running");
 });
 
-test("an engine that fails its first trial leaves Pi's own bash, and points to the doctor", LINUX_ONLY, async (t) => {
+test("an engine that fails its first trial leaves Pi's own bash, and points to the doctor", {
+  skip: LINUX_ONLY.skip || lacks("python3"),
+}, async (t) => {
   const world = await World.for(t);
   const pi = await world.pi({ wrapper: refusing("setsid") });
   assert.match(pi.said().join(), /^bg-handoff is off.*failed a trial on this machine.*\/bg-handoff doctor/);

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
+import { lacks } from "../support/programs.ts";
 import { fakeTool, LISTENER, ROOT, until, World } from "../support/world.ts";
 
 async function start(t, config = {}) {
@@ -39,7 +40,9 @@ test("a watcher behind npm test is known by its body, and waiting for its end is
   assert.match(await pi.command("/bg-wait status"), /No wait is armed/);
 });
 
-test("pytest that a thread keeps alive wakes the model once, with its failure, and print mode then ends", async (t) => {
+test("pytest that a thread keeps alive wakes the model once, with its failure, and print mode then ends", {
+  skip: lacks("pytest"),
+}, async (t) => {
   const world = await World.for(t);
   world.write(
     "test_a.py",
@@ -124,7 +127,7 @@ test("of many quiet jobs, only the one that may be stuck is told, and once", asy
   assert.match(notices[0], /1: started$/);
 });
 
-test("the tally of one run is not taken for that of the run after it", async (t) => {
+test("the tally of one run is not taken for that of the run after it", { skip: lacks("pytest") }, async (t) => {
   const [world, pi] = await start(t);
   world.write("test_a.py", "def test_a():\n    pass\n");
   world.write("test_b.py", "import time\n\ndef test_b():\n    time.sleep(9)\n    assert False\n");
@@ -142,7 +145,9 @@ test("print mode lets a script finish, whatever it prints", async (t) => {
   assert.deepEqual([await pi.exited, world.read("done").length, world.model.requests.length], [0, 4, 2]);
 });
 
-test("a loop that only repeats an error shows it at its start, and is told; one that writes a file is not", async (t) => {
+test("a loop that only repeats an error shows it at its start, and is told; one that writes a file is not", {
+  skip: lacks("python3"),
+}, async (t) => {
   const [world, pi] = await start(t, { stallSeconds: 5 });
   world.write("fill.py", "import time\nfor row in range(24):\n    open('rows', 'a').write('x')\n    time.sleep(0.5)\n");
   const [loop, filled] = await pi.turn(
@@ -160,7 +165,7 @@ test("a test run that starts a server and then hangs is told", async (t) => {
   assert.match((await pi.bash("npm test", { wait: true })).text, /It may be stuck/);
 });
 
-test("an editor with no terminal ends an awaited call", async (t) => {
+test("an editor with no terminal ends an awaited call", { skip: lacks("git") }, async (t) => {
   const [world, pi] = await start(t);
   fakeTool(world, "vim", "echo 'Vim: Warning: Output is not to a terminal' >&2; exec tail -f /dev/null");
   const commit = "git init -q && EDITOR=vim git -c user.name=a -c user.email=a@localhost commit --allow-empty";

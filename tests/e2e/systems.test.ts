@@ -5,6 +5,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:f
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import {
   BINARY,
   copyOfPackage,
@@ -54,27 +55,27 @@ for (const calls of [
   ["subreaper", "pidfd"],
   ["chmod", "flock", "link"],
 ]) {
-  test(
-    `with ${calls.join(", ")} refused, commands run, jobs are told, and a stop ends orphans`,
-    LINUX_ONLY,
-    async (t) => {
-      const world = await World.for(t, QUICK_WINDOW);
-      const pi = await world.pi({ wrapper: refusing(...calls) });
-      await handsOffAndTells(world, pi);
-      const scattered = `seq 900000; (sleep 601 &); (setsid sleep 602 &); (${LISTENER} &); sleep 603`;
-      const taskId = (await pi.bash(scattered)).data.job_id;
-      await until(async () => (await pi.tool("bg_status", { taskId })).data.jobs[0].urls.length === 1);
-      assert.equal((await pi.tool("bg_logs", { taskId, offset: 450_000, limit: 1 })).data.output, "450000: 450000");
-      await pi.tool("bg_kill", { taskId });
-      assert.deepEqual(world.processes(/sleep|createServer/), []);
-      assert.match((await pi.bash("sleep 604 &")).text, /left 1 process running/);
-      assert.deepEqual(pi.said(), []);
-      await pi.quit("SIGKILL");
-    },
-  );
+  test(`with ${calls.join(", ")} refused, commands run, jobs are told, and a stop ends orphans`, {
+    skip: LINUX_ONLY.skip || lacks("python3"),
+  }, async (t) => {
+    const world = await World.for(t, QUICK_WINDOW);
+    const pi = await world.pi({ wrapper: refusing(...calls) });
+    await handsOffAndTells(world, pi);
+    const scattered = `seq 900000; (sleep 601 &); (setsid sleep 602 &); (${LISTENER} &); sleep 603`;
+    const taskId = (await pi.bash(scattered)).data.job_id;
+    await until(async () => (await pi.tool("bg_status", { taskId })).data.jobs[0].urls.length === 1);
+    assert.equal((await pi.tool("bg_logs", { taskId, offset: 450_000, limit: 1 })).data.output, "450000: 450000");
+    await pi.tool("bg_kill", { taskId });
+    assert.deepEqual(world.processes(/sleep|createServer/), []);
+    assert.match((await pi.bash("sleep 604 &")).text, /left 1 process running/);
+    assert.deepEqual(pi.said(), []);
+    await pi.quit("SIGKILL");
+  });
 }
 
-test("where no socket can be made, one warning says so at the start", LINUX_ONLY, async (t) => {
+test("where no socket can be made, one warning says so at the start", {
+  skip: LINUX_ONLY.skip || lacks("python3"),
+}, async (t) => {
   const world = await World.for(t, QUICK_WINDOW);
   const pi = await world.pi({ wrapper: refusing("bind") });
   assert.match(pi.said().join(), /can make no socket here/);
@@ -140,7 +141,7 @@ test("when keepers can't be started, and when the engine is gone too, Pi's own b
   assert.match(pi.said()[0], /Pi's own bash runs commands.*doctor/);
 });
 
-test("a command gets the umask, limits and niceness that Pi has now", LINUX_ONLY, async (t) => {
+test("a command gets the umask, limits and niceness that Pi has now", { skip: lacks("prlimit") }, async (t) => {
   const world = await World.for(t);
   const change = `pi.registerCommand("change", { handler: async () => { process.umask(0o077); setPriority(7); } });`;
   const pi = await world.pi({ args: world.extension("change", change, 'import { setPriority } from "node:os";') });
@@ -155,7 +156,7 @@ const AS_USER = process.getuid() === 0 ? ["setpriv", "--reuid=65534", "--regid=6
 const hasUser = process.platform === "linux" && spawnSync(AS_USER[0], [...AS_USER.slice(1), BINARY, "-V"]).status === 0;
 
 test("an engine that can start no thread still tells and stops its jobs, and bash works", {
-  skip: !hasUser,
+  skip: !hasUser || lacks("prlimit"),
 }, async (t) => {
   const world = await World.for(t, QUICK_WINDOW);
   await world.run("chmod", ["-R", "a+rwX", world.dir]);

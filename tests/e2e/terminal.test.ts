@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { bash, call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { until, World } from "../support/world.ts";
 
@@ -16,7 +17,7 @@ async function start(t, config = {}, options = {}) {
   return [world, await Terminal.open(world, { ...options, args }), world.gate()];
 }
 
-test("the footer's states, a notice's row, and the hook for clickable footers", async (t) => {
+test("the footer's states, a notice's row, and the hook for clickable footers", { skip: lacks("tmux") }, async (t) => {
   const click = `pi.registerCommand("click", { handler: async () =>
     globalThis[Symbol.for("@stagefright5/pi-status-line/v1")].statusActions.get("bg-handoff").activate() });`;
   const [, terminal, gate] = await start(t, {}, { extension: [click], env: { PI_BG_FOOTER_HINTS: "on" } });
@@ -50,7 +51,7 @@ test("the footer's states, a notice's row, and the hook for clickable footers", 
   await terminal.sees(/╭─ Jobs/);
 });
 
-test("a slow row says how to hand it off, and the key does", async (t) => {
+test("a slow row says how to hand it off, and the key does", { skip: lacks("tmux") }, async (t) => {
   const [world, terminal] = await start(t);
   await terminal.prompt("go", bash("echo serving; sleep 600"));
   await terminal.sees(/ctrl\+alt\+b moves it to the background/);
@@ -72,7 +73,7 @@ test("a slow row says how to hand it off, and the key does", async (t) => {
   await world.gone(/sleep 600/);
 });
 
-test("each key of the manager", async (t) => {
+test("each key of the manager", { skip: lacks("tmux") }, async (t) => {
   const [world, terminal] = await start(t);
   const jobs = ["echo alpha", "echo beta; false", "echo gamma", "sleep 604", "sleep 605", "seq 100; sleep 606"];
   await terminal.prompt("go", ...jobs.map((command) => run(command)), "started");
@@ -159,7 +160,7 @@ test("each key of the manager", async (t) => {
   await terminal.loses(/new · /);
 });
 
-test("the log view follows, pauses, scrolls and searches", async (t) => {
+test("the log view follows, pauses, scrolls and searches", { skip: lacks("tmux") }, async (t) => {
   const [world, terminal, gate] = await start(t);
   await terminal.prompt(
     "go",
@@ -196,7 +197,9 @@ test("the log view follows, pauses, scrolls and searches", async (t) => {
   await terminal.sees(/╭─ ● j1[\s\S]*5002 second/);
 });
 
-test("the popup keeps its shape through a resize, and no escape code reaches the terminal", async (t) => {
+test("the popup keeps its shape through a resize, and no escape code reaches the terminal", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const [world, terminal] = await start(
     t,
     { mode: "window", windowSeconds: 0.5, keepJobs: 1000 },
@@ -237,7 +240,7 @@ test("the popup keeps its shape through a resize, and no escape code reaches the
   assert.ok(written.includes("漢字") && !["\x1b]0;owned", "\x1b[41;5m", "\x9b"].some((code) => written.includes(code)));
 });
 
-test("the popup makes way for a permission dialog, and then comes back", async (t) => {
+test("the popup makes way for a permission dialog, and then comes back", { skip: lacks("tmux") }, async (t) => {
   const ask = `pi.on("tool_call", async (event, ctx) =>
     event.input.command === "true" && !(await ctx.ui.confirm("Allow it?", "true")) ? { block: true } : undefined);`;
   const [world, terminal, gate] = await start(t, { policy: "wake" }, { extension: [ask] });
@@ -255,7 +258,9 @@ test("the popup makes way for a permission dialog, and then comes back", async (
   await terminal.loses(/╭─ Jobs/);
 });
 
-test("an ending waits for the answer to an open question, and leaves that answer whole", async (t) => {
+test("an ending waits for the answer to an open question, and leaves that answer whole", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const ask = `pi.registerTool({ name: "ask", label: "ask", description: "Asks", parameters: { type: "object", properties: {} },
     execute: async (_id, _args, _signal, _update, ctx) => ({ content: [{ type: "text", text: await ctx.ui.input("Deploy?") }] }) });`;
   const [world, terminal, gate] = await start(t, { policy: "wake" }, { extension: [ask] });
@@ -268,7 +273,9 @@ test("an ending waits for the answer to an open question, and leaves that answer
   assert.match(world.model.requests[2].fresh, /^not yet\n\[Automatic notice[\s\S]*\n1: Approved, carry on$/);
 });
 
-test("a job goes on through /import, and the imported copy of its session is told", async (t) => {
+test("a job goes on through /import, and the imported copy of its session is told", {
+  skip: lacks("tmux"),
+}, async (t) => {
   const [world, terminal, gate] = await start(t, { policy: "wake", footerHints: true });
   await terminal.prompt("go", run(`${gate.passed}; echo over`), "started");
   await terminal.sees(/^ *started/m);
@@ -282,7 +289,7 @@ test("a job goes on through /import, and the imported copy of its session is tol
   await until(() => /j1 completed[\s\S]*1: over/.test(world.model.requests.at(-1).fresh));
 });
 
-test("an extension that restyles bash rows keeps working", async (t) => {
+test("an extension that restyles bash rows keeps working", { skip: lacks("tmux") }, async (t) => {
   const restyle = `pi.registerToolRenderer((name, next) => name === "bash" ? { ...next(), renderCall: (args) => new Text("STYLED " + args.command, 0, 0) } : next());`;
   const [, terminal] = await start(
     t,
@@ -297,7 +304,9 @@ for (const [config, pauses] of [
   [{}, false],
   [{ profile: "bg" }, true],
 ]) {
-  test(`Ctrl+Z ${pauses ? "pauses jobs with pauseOnSuspend, and fg resumes them" : "leaves jobs running"}`, async (t) => {
+  test(`Ctrl+Z ${pauses ? "pauses jobs with pauseOnSuspend, and fg resumes them" : "leaves jobs running"}`, {
+    skip: lacks("tmux"),
+  }, async (t) => {
     const [world, terminal, gate] = await start(t, config);
     terminal.enter(`/bg sleep 600 & ${gate.passed}; kill $!; echo over`);
     await terminal.sees(/j1 started/);

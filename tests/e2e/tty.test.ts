@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { call } from "../support/model.ts";
+import { lacks } from "../support/programs.ts";
 import { ROOT, World } from "../support/world.ts";
 
 /** Starts a command on a terminal. Returns its first result's text, and a way to type. */
@@ -45,7 +46,9 @@ test("a menu is moved through with arrow keys, and shows one frame at a time", a
   assert.match(await type(undefined, ["Up", "Enter"]), /completed[\s\S]*picked green/);
 });
 
-test("Python's REPL evaluates, takes a long line whole, and is interrupted and left by keys", async (t) => {
+test("Python's REPL evaluates, takes a long line whole, and is interrupted and left by keys", {
+  skip: lacks("python3"),
+}, async (t) => {
   const { world, first, type } = await start(t, "python3 -q");
   assert.match(first, /^>>> \n/);
   assert.match(await type("6 * 7\n"), /\d: 42\n\d: >>> $/);
@@ -55,7 +58,7 @@ test("Python's REPL evaluates, takes a long line whole, and is interrupted and l
   assert.match(await type(undefined, "Ctrl+D"), /completed/);
 });
 
-test("pdb steps and prints", async (t) => {
+test("pdb steps and prints", { skip: lacks("python3") }, async (t) => {
   const { first, type } = await start(t, "python3 -m pdb a.py", (world) =>
     world.write("a.py", "total = 41\ntotal += 1\nprint(total)\n"),
   );
@@ -65,7 +68,7 @@ test("pdb steps and prints", async (t) => {
   assert.match(await type("quit\n"), /completed/);
 });
 
-test("git add -p stages one hunk of two, and git show opens no pager", async (t) => {
+test("git add -p stages one hunk of two, and git show opens no pager", { skip: lacks("git") }, async (t) => {
   const { world, pi, first, type } = await start(t, "git add -p", async (world) => {
     await repository(world);
     world.write("a.txt", `top\n${"line\n".repeat(200)}bottom\n`);
@@ -93,7 +96,7 @@ test("bars that are redrawn give their last frame, and the log stays raw", async
   assert.equal(readFileSync(log, "utf8").split("\x1b[2A").length, 39);
 });
 
-test("a full-screen program is read by its screen", async (t) => {
+test("a full-screen program is read by its screen", { skip: lacks("python3") }, async (t) => {
   const program = `import curses
 def main(screen):
     screen.addstr(0, 0, "Title")

@@ -1,6 +1,7 @@
 // What reaches a job's terminal, and what its screen shows.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { until, World } from "../support/world.ts";
 
@@ -12,7 +13,7 @@ async function start(t, program) {
   return { first: text, type: async (text) => (await pi.tool("bg_input", { taskId: "j1", text })).text };
 }
 
-test("a curses box is drawn with lines", async (t) => {
+test("a curses box is drawn with lines", { skip: lacks("python3") }, async (t) => {
   const { first, type } = await start(
     t,
     `import curses
@@ -25,7 +26,7 @@ curses.wrapper(main)`,
   assert.match(`${first}\n${await type("q")}`, /1\| ┌──┐\n2\| │ {2}│\n3\| └──┘/);
 });
 
-test("several lines go in as a paste while the program asks for that", async (t) => {
+test("several lines go in as a paste while the program asks for that", { skip: lacks("python3") }, async (t) => {
   const { type } = await start(
     t,
     String.raw`import os, tty
@@ -40,7 +41,9 @@ for mode in "hl":
   assert.match(await type("if a:\n  b\n"), /b'if a:\\r {2}b\\r'/);
 });
 
-test("while the person types, the log view is the terminal's screen, with its cursor in sight", async (t) => {
+test("while the person types, the log view is the terminal's screen, with its cursor in sight", {
+  skip: lacks("python3", "tmux"),
+}, async (t) => {
   const world = await World.for(t, { config: { policy: "notify" } });
   const terminal = await Terminal.open(world, { columns: 80 });
   const hasCursorOn = (character) =>

@@ -15,9 +15,11 @@ import {
 import { homedir, tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { SEARCH_PATH } from "../../scripts/programs.js";
 import { Model } from "./model.ts";
 import { Pi } from "./pi.ts";
 import { DEADLINE_MS, signal, until } from "./process.ts";
+import { lacks } from "./programs.ts";
 
 export { signal, until };
 
@@ -50,6 +52,11 @@ export class World {
 
   /** For a test: at its end, Pi is quit, and any process that is still left fails it. */
   static async for(t, options = {}) {
+    const skip = lacks("ps");
+    if (skip) {
+      t.skip(skip);
+      throw new Error(skip);
+    }
     const world = await World.create(options);
     t.after(() => world.close());
     return world;
@@ -73,7 +80,7 @@ export class World {
     if (config) world.writeAgentFile("pi-bg-handoff.json", config);
     world.env = {
       // Built from nothing: a machine's own PYTHONUNBUFFERED or PI_* would hide faults.
-      PATH: `${dirname(process.execPath)}:${process.env.PATH}:${ROOT}/tests/support/bin`,
+      PATH: `${dirname(process.execPath)}:${SEARCH_PATH}:${ROOT}/tests/support/bin`,
       HOME: world.dir,
       TMPDIR: join(world.dir, "tmp"),
       LANG: process.platform === "linux" ? "C.UTF-8" : "en_US.UTF-8",
