@@ -406,11 +406,14 @@ pub struct Piped {
     /// A later stage, such as `head`, may quit before it ends.
     pub may_be_cut: bool,
     pub code: i32,
+    /// Present for a server or a watcher: the program of that later stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<String>,
 }
 
 impl fmt::Display for Piped {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { command, code, may_be_cut } = self;
+        let Self { command, code, may_be_cut, .. } = self;
         match may_be_cut {
             _ if *code == 128 + libc::SIGPIPE => write!(f, "the pipe cut `{command}` short, so its result is unknown"),
             // Many programs answer a closed pipe with an ordinary exit code.

@@ -26,11 +26,14 @@ struct Tap {
     recent: Vec<u8>,
 }
 
-/// The first failure that piped commands have reported to the file. One that may only have been cut short comes last.
+/// The first failure that piped commands have reported to the file. One that may only have been cut short comes after
+/// the others, and a server that has exited with 0 comes last.
 pub fn piped_failure(codes: Option<TempPath>) -> Option<Piped> {
     let reports = fs::read_to_string(&codes?.0).ok()?;
     let ended = reports.lines().filter_map(|line| serde_json::from_str::<Piped>(line).ok());
-    ended.filter(|piped| piped.code != 0).min_by_key(|piped| piped.may_be_cut)
+    ended
+        .filter(|piped| piped.code != 0 || piped.ended_by.is_some())
+        .min_by_key(|piped| (piped.code == 0, piped.may_be_cut))
 }
 
 pub struct Taps {

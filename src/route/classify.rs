@@ -52,19 +52,31 @@ pub struct Recognised {
     pub needs_input: bool,
     /// Those that hide the output of a known command.
     pub tails: Vec<Tail>,
-    /// Where known commands write to a pipe, and whether its reader may quit early.
-    pub stages: BTreeMap<(usize, usize), bool>,
+    /// Where known commands write to a pipe: from the start of each stage to its pipe.
+    pub stages: BTreeMap<(usize, usize), Writer>,
     /// Where any other command begins a pipeline that reads all its output.
-    pub other_stages: BTreeMap<(usize, usize), bool>,
+    pub other_stages: BTreeMap<(usize, usize), Writer>,
+    /// Those to which the line changes.
+    pub directories: Vec<PathBuf>,
+}
+
+/// What a pipe may do to the command that writes to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writer {
+    ReadWhole,
+    /// A later stage, such as `head`, may quit before the command has ended.
+    MayBeCut,
+    /// The same for a server or a watcher, which that ends.
+    CutServer,
 }
 
 pub fn recognise(command: &str, cwd: &Path, config: &Config) -> Recognised {
     let line = &command[..command.floor_char_boundary(ROUTED_BYTES)];
     let found = Recognised { only_builds: true, ..Recognised::default() };
-    let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found };
+    let mut walk = Walk { config, deadline: Instant::now() + TIME_LIMIT, found, has_met_server: false };
     let surroundings = Surroundings { nested: line.len() < command.len(), ..Surroundings::default() };
     let LineVerdict { highest: (kind, by), last, printing } =
-        walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false });
+        walk.line(line, Place { directory: cwd, surroundings, depth: 0, in_package: false, has_limit: false });
     walk.found.is_sure_to_end = kind == Kind::Slow && last == Kind::Slow;
     walk.found.only_builds &= kind == Kind::Endless;
     walk.found.printing = if line.len() < command.len() { Printing::Anything } else { printing };
@@ -78,6 +90,8 @@ struct Walk<'a> {
     config: &'a Config,
     deadline: Instant,
     found: Recognised,
+    /// The command that is being looked at runs a server or a watcher, and gives it no time limit.
+    has_met_server: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -86,6 +100,8 @@ struct Place<'a> {
     surroundings: Surroundings,
     depth: usize,
     in_package: bool,
+    /// A wrapper such as `timeout` ends it.
+    has_limit: bool,
 }
 
 impl Place<'_> {
@@ -119,6 +135,7 @@ impl Walk<'_> {
             {
                 directories.retain(|(_, end)| *end != simple.surroundings.subshell_end);
                 directories.push((directory.join(target), simple.surroundings.subshell_end));
+                self.found.directories.push(directory.join(target));
             }
             let is_piped_into = follows_pipe(line, simple.at.start);
             upstream = if is_piped_into { upstream } else { Kind::Other };
@@ -128,13 +145,22 @@ impl Walk<'_> {
             let is_trivial = simple.words.first().is_some_and(|program| TRIVIAL.contains(&program.as_str()));
             let place = Place { directory: &directory, surroundings: simple.surroundings, ..outer };
             let is_silent = simple.words.first().is_some_and(|program| SILENT.contains(&program.as_str()));
+            self.has_met_server &= outer.depth > 0;
             let (found, printing) = self.command(simple.text, simple.words, place);
             verdict.printing = verdict.printing.max(if is_silent { Printing::Progress } else { printing });
             self.found.runs += usize::from(found.0 == Kind::Slow && outer.depth == 0);
             upstream = upstream.max(found.0);
             let Surroundings { stage, fixed, bounded, nested, .. } = simple.surroundings;
-            let stage = stage.filter(|_| !fixed).map(|stage| (stage, bounded));
+            let writer = match (bounded, self.has_met_server) {
+                (false, _) => Writer::ReadWhole,
+                (true, false) => Writer::MayBeCut,
+                (true, true) => Writer::CutServer,
+            };
+            let stage = stage.filter(|_| !fixed).map(|stage| (stage, writer));
             match found.0 {
+                _ if writer == Writer::CutServer && !simple.surroundings.backgrounded => {
+                    self.found.stages.extend(stage)
+                }
                 Kind::Other if is_piped_into || is_trivial || bounded || nested => {}
                 Kind::Other => self.found.other_stages.extend(stage),
                 _ => self.found.stages.extend(stage),
@@ -167,6 +193,7 @@ impl Walk<'_> {
                 Outcome::Runs { inner, bounded } => {
                     words = inner;
                     place.surroundings.bounded |= bounded;
+                    place.has_limit |= bounded;
                 }
                 Outcome::Package(script) => {
                     let body = self.package_script(&words, &script, place);
@@ -191,7 +218,8 @@ impl Walk<'_> {
                     LineVerdict { highest: inner, printing, .. } = self.line(&script, place.within());
                     break;
                 }
-                Outcome::Endless { only_builds, needs_input } => {
+                Outcome::Endless { only_builds, needs_input, only_follows } => {
+                    self.has_met_server |= !only_follows && !place.has_limit;
                     (known, may_serve) = (Kind::Endless, !only_builds);
                     self.found.needs_input |= needs_input;
                     break;

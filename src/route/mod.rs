@@ -6,6 +6,8 @@ mod environment;
 mod package;
 mod parse;
 mod pipes;
+mod shells;
+mod stages;
 mod table;
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +17,7 @@ pub use classify::{Printing, Recognised, recognise};
 pub use edits::may_edit;
 pub use environment::{prepare_for_job, prepare_for_terminal};
 pub use parse::output_files;
-pub use pipes::{TapPlan, plan_taps};
+pub use pipes::{Invocation, TapPlan, plan_taps};
 
 pub const ENDLESS_MS: u64 = 10_000;
 const AWAITED_MS: u64 = 15 * 60 * 1000;

@@ -33,7 +33,7 @@ pub struct Simple<'a> {
 const ENDLESS_LOOP: &str = "@loop";
 const STRAY_KEYWORDS: [&str; 7] = ["then", "else", "fi", "do", "done", "esac", "}"];
 
-fn parse(line: &str, deadline: Instant) -> Option<Tree> {
+pub fn parse(line: &str, deadline: Instant) -> Option<Tree> {
     // The grammar's scanner crashes on some non-ASCII input. Byte for byte, so offsets hold for `line`.
     let ascii: Vec<u8> = line.bytes().map(|byte| if byte.is_ascii() && byte != 0 { byte } else { b'_' }).collect();
     let mut parser = Parser::new();

@@ -1,19 +1,22 @@
 //! How to learn what a line's pipes hide, without changing what it does: exit codes, and the lines that a `tail` drops.
+//!
+//! This is the only place that changes a command's text. `shells.rs` and `stages.rs` say where it may.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Recognised, parse::follows_pipe};
+use super::Recognised;
+use super::classify::Writer;
+use super::shells::{Dialect, Shell};
+use super::stages::{Line, Stage};
+use crate::output::one_line;
 
-/// A trap, a redirected shell, a trace, a `tail` of its own, or a use of descriptor 9.
-static SHOWS_EDITS: LazyLock<Regex> = LazyLock::new(|| {
-    let statement = r"(trap|exec|alias)($|[\s;&|])|set\s([^;&|\n]*\s)?(-[a-zA-Z]*[xv]|xtrace|verbose)";
-    Regex::new(&format!(r"(^|[\n;&|{{])\s*({statement})|tail *\( *\)| 9[<>]")).expect("the pattern is tested")
-});
+const BRACES: (&str, &str) = (" { ", "; } ");
+const PARENTHESES: (&str, &str) = (" ( ", " ) ");
+/// The readers that may close a pipe before its writer has ended.
+const QUITTERS: [&str; 8] = ["head", "timeout", "read", "grep", "egrep", "rg", "sed", "awk"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TapPlan {
@@ -49,41 +52,95 @@ impl Tail {
     }
 }
 
-/// The last of `argv` is a script that ends with `line`.
-pub fn plan_taps(argv: &[String], line: &str, found: &Recognised, temp_dir: &Path, tty: bool) -> Option<TapPlan> {
-    let (shell, script) = (argv.first()?.rsplit('/').next()?, argv.last()?);
-    let prefix = script.strip_suffix(line).filter(|_| ["bash", "sh", "dash", "zsh"].contains(&shell))?;
-    let path = |kind| temp_dir.join(format!("bg-handoff-{:016x}.{kind}", fastrand::u64(..)));
-    let quote = |text: &str| shlex::try_quote(text).ok().map(String::from);
-    let (mut plan, mut edits) = (TapPlan { script: script.clone(), fifos: vec![], codes: path("codes") }, vec![]);
-    // The group is still one stage, with tail's exit code. If `tee` fails or is missing, `cat` passes on what is left.
-    for tail in found.tails.iter().filter(|_| !tty) {
-        let fifo = path("fifo");
-        let tee = format!("{{ {{ command -p tee {} 2>/dev/null || command -p cat; }} | ", quote(fifo.to_str()?)?);
-        edits.extend([(tail.at.start, tee), (tail.at.end, "; }".into())]);
-        plan.fifos.push((fifo, tail.lines));
-    }
-    for (&(start, end), may_be_cut) in &found.stages {
-        let Some(text) = wrappable(line, start..end, shell) else { continue };
-        let command = serde_json::json!(crate::output::one_line(text.trim_end().trim_end_matches("2>&1").trim(), 60));
-        let json = quote(&format!(r#"{{"command":{command},"may_be_cut":{may_be_cut},"code":"#))?;
-        let report =
-            quote(&format!(r"printf '%s%d}}\n' {json} $? 2>/dev/null >>{} || :", quote(plan.codes.to_str()?)?))?;
-        // A trap keeps the exit code, also under `set -e`. Bash would name a signal, which in a pipeline it does not.
-        let open = format!(" ( trap {report} EXIT; exec 9>&2; [ -z \"${{BASH-}}\" ] || exec 2>/dev/null; ( ");
-        edits.extend([(end - text.len(), open), (end, " ) 2>&9 9>&- ) ".into())]);
-    }
-    edits.sort_by_key(|&(at, _)| at);
-    edits.iter().rev().for_each(|(at, text)| plan.script.insert_str(prefix.len() + at, text));
-    (!edits.is_empty() && !SHOWS_EDITS.is_match(script)).then_some(plan)
+/// A command as its host would start it.
+pub struct Invocation<'a> {
+    /// A shell, `-c`, and a script that ends with `line`.
+    pub argv: &'a [String],
+    pub line: &'a str,
+    pub cwd: &'a Path,
+    pub env: &'a [(String, String)],
+    pub has_terminal: bool,
 }
 
-/// The part of a stage that does the same in a subshell. `time` is a keyword only where it begins a pipeline in bash.
-fn wrappable<'a>(line: &'a str, at: Range<usize>, shell: &str) -> Option<&'a str> {
-    let (whole, has_keyword) = (line.get(at.clone())?, shell == "bash" && !follows_pipe(line, at.start));
-    let text = whole.strip_prefix("time ").filter(|_| has_keyword).unwrap_or(whole).trim_start();
-    let reads_status = ["$?", "$_", "PIPESTATUS"].iter().any(|word| text.contains(word));
-    (!reads_status && !text.starts_with('-') && !text.starts_with("time ")).then_some(text)
+/// `None` if the line is to run as it was written.
+pub fn plan_taps(invocation: &Invocation, found: &Recognised, temp_dir: &Path) -> Option<TapPlan> {
+    let [program, flag, script] = invocation.argv else { return None };
+    if flag != "-c" || (found.tails.is_empty() && found.stages.is_empty()) {
+        return None;
+    }
+    let prefix = script.strip_suffix(invocation.line)?;
+    let shell = Shell::of(program, invocation.env)?;
+    let line = Line::of(invocation.line, script, shell.dialect)?;
+    let new_path = |kind| temp_dir.join(format!("bg-handoff-{:016x}.{kind}", fastrand::u64(..)));
+    let mut plan = TapPlan { script: script.clone(), fifos: Vec::new(), codes: new_path("codes") };
+
+    let mut insertions = Vec::new();
+    let may_tap = !invocation.has_terminal && !line.defines_function("tail");
+    for tail in if may_tap { &found.tails[..] } else { &[] } {
+        let fifo = new_path("fifo");
+        let (before, after) = around_tail(&fifo, shell.dialect)?;
+        insertions.extend([(tail.at.start, before), (tail.at.end, after)]);
+        plan.fifos.push((fifo, tail.lines));
+    }
+    for (&(start, end), &writer) in &found.stages {
+        let Some(stage) = line.safe_stage(start..end) else { continue };
+        let report = report_of(&invocation.line[stage.at.clone()], &stage, writer, &plan.codes)?;
+        insertions.extend(around_stage(&stage, shell.dialect, &report)?);
+    }
+    insertions.sort_by_key(|&(at, _)| at);
+    for (at, text) in insertions.iter().rev() {
+        plan.script.insert_str(prefix.len() + at, text);
+    }
+
+    let directories = [&[invocation.cwd.to_owned()], &found.directories[..]].concat();
+    let is_safe = !insertions.is_empty()
+        && shell.stays_plain(script, &directories)
+        && shell.parses(script, invocation.cwd)
+        && shell.parses(&plan.script, invocation.cwd);
+    is_safe.then_some(plan)
+}
+
+/// Added text has no newline, so that the shell's messages keep their line numbers.
+fn quote(text: &str) -> Option<String> {
+    shlex::try_quote(text).ok().filter(|quoted| !quoted.contains('\n')).map(String::from)
+}
+
+/// The two are still one stage, with tail's exit code. If `tee` fails or is missing, `cat` passes on what is left.
+fn around_tail(fifo: &Path, dialect: Dialect) -> Option<(String, String)> {
+    let fifo = quote(fifo.to_str()?)?;
+    // Zsh ignores `set -e` after a pipeline that ends in braces.
+    let (open, close) = if dialect == Dialect::Zsh { PARENTHESES } else { BRACES };
+    Some((format!("{open}{{ command -p tee {fifo} 2>/dev/null || command -p cat; }} | "), close.into()))
+}
+
+/// A command that adds the stage's line to the file of codes. It takes the exit code from `$1`, and never fails.
+fn report_of(text: &str, stage: &Stage, writer: Writer, codes: &Path) -> Option<String> {
+    let command = text.trim_end().trim_end_matches('\\').trim_end().trim_end_matches("2>&1").trim();
+    let mut fields = serde_json::json!({ "command": one_line(command, 60), "may_be_cut": writer != Writer::ReadWhole });
+    if writer == Writer::CutServer {
+        let quitter = QUITTERS.iter().find(|quitter| stage.readers.iter().any(|reader| reader.program == **quitter))?;
+        fields["ended_by"] = (*quitter).into();
+    }
+    let fields = quote(fields.to_string().trim_end_matches('}'))?;
+    let codes = quote(codes.to_str()?)?;
+    Some(format!(r#"printf '%s,"code":%d}}\n' {fields} "$1" 2>/dev/null >>{codes} || :"#))
+}
+
+/// What to insert where, for a subshell that runs the stage, reports its exit code and exits with it.
+fn around_stage(stage: &Stage, dialect: Dialect, report: &str) -> Option<Vec<(usize, String)>> {
+    if dialect != Dialect::Bash {
+        // A trap keeps the exit code, also under `set -e`.
+        let trap = quote(&format!(r#"set -- "$?"; {report}"#))?;
+        return Some(vec![(stage.at.start, format!(" ( trap {trap} EXIT; ( ")), (stage.at.end, " ) ) ".into())]);
+    }
+    // Each stage is a subshell anyway. Parentheses change the line numbers of bash's later messages, so they stay as they were.
+    let (open, close) = if stage.is_in_parentheses { PARENTHESES } else { BRACES };
+    // Outside a pipeline, bash would name a signal and change `SHLVL`. So the stage stays in one, and prints past it.
+    Some(vec![
+        (stage.at.start, format!("{open}{{ ")),
+        (stage.command_end, " >&9 9>&- ".into()),
+        (stage.at.end, format!(r#" | :; }} 9>&1; set -- "${{PIPESTATUS[0]}}"; {report}; exit "$1"{close}"#)),
+    ])
 }
 
 #[cfg(test)]
@@ -94,7 +151,10 @@ mod tests {
 
     fn plan(shell: &str, line: &str, temp_dir: &Path) -> TapPlan {
         let found = recognise(line, temp_dir, &Config::default());
-        plan_taps(&[shell.into(), line.into()], line, &found, temp_dir, false).unwrap_or_default()
+        let env = [("PATH".to_owned(), std::env::var("PATH").unwrap())];
+        let argv = [shell, "-c", line].map(String::from);
+        let invocation = Invocation { argv: &argv, line, cwd: Path::new("/"), env: &env, has_terminal: false };
+        plan_taps(&invocation, &found, temp_dir).unwrap_or_default()
     }
 
     fn tapped(line: &str) -> Vec<usize> {
@@ -103,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_piped_command_reports_its_exit_code_and_the_line_does_the_same() {
-        let both = [
+        let rows = [
             ("make 'echo a; echo b >&2; exit 3' | sort", "3"),
             ("cd . && make false 2>&1 | cat && make true 2>&1 | grep x", "1,0"),
             ("true; A=1 make 'echo $A; exit 2' 2>&1 \\\n | cat | cat >/dev/null", "2"),
@@ -123,29 +183,33 @@ mod tests {
             ("! make false | cat", ""),
             ("echo `make 'echo a' | cat` \"$(make 'echo b' | cat)\"", ""),
             ("grep x /dev/null | wc -l; yes | head -1; until sh -c false | cat; do :; done", ""),
-        ];
-        let bash = [
             ("make 'echo a >&2; exit 3' |& tr a b; echo ${PIPESTATUS[*]}", "3"),
-            ("set -o pipefail; make 'exit 2' | cat", "2"),
+            ("set -o pipefail; make 'exit 2' | cat", ""),
+            ("make 'echo a >&2' 2>/dev/null |& cat; make true >/dev/null | cat; make true | sh", ""),
             ("cat <<E && make 'exit 2' | cat\na\nE", "2"),
             ("TIMEFORMAT=; time { make false; } | cat; ! for n in 1; do make false; done | cat", ""),
             ("TIMEFORMAT=timed; function time { echo program; }; true | time make true | cat", ""),
             ("TIMEFORMAT=timed; time make 'exit 2' | cat", "2"),
         ];
-        for (shell, rows) in [("sh", &both[..]), ("bash", &both), ("bash", &bash)] {
-            for (line, expected) in rows {
-                let dir = tempfile::Builder::new().prefix("it's a $dir").tempdir().unwrap();
-                let run = |script: &str| {
-                    let script = format!("make() {{ exec sh -c \"$1\"; }}; {script}");
-                    std::process::Command::new(shell).args(["-c", &script]).current_dir(&dir).output().unwrap()
-                };
-                let plan = plan(shell, line, dir.path());
-                assert!(plan.script.is_empty() || run(&plan.script) == run(line), "{shell}: {}", plan.script);
-                let codes = std::fs::read_to_string(plan.codes).unwrap_or_default();
-                let code = |line| serde_json::from_str::<crate::job::Piped>(line).unwrap().code.to_string();
-                assert_eq!(codes.lines().map(code).collect::<Vec<_>>().join(","), *expected, "{shell}: {line}");
-            }
+        for (line, expected) in rows {
+            let dir = tempfile::Builder::new().prefix("it's a $dir").tempdir().unwrap();
+            let run = |script: &str| {
+                let script = format!("make() {{ exec sh -c \"$1\"; }}; {script}");
+                std::process::Command::new("bash").args(["-c", &script]).current_dir(&dir).output().unwrap()
+            };
+            let plan = plan("bash", line, dir.path());
+            assert!(plan.script.is_empty() || run(&plan.script) == run(line), "{}", plan.script);
+            let codes = std::fs::read_to_string(plan.codes).unwrap_or_default();
+            let code = |line| serde_json::from_str::<crate::job::Piped>(line).unwrap().code.to_string();
+            assert_eq!(codes.lines().map(code).collect::<Vec<_>>().join(","), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn a_server_that_a_reader_may_end_is_reported_with_that_reader() {
+        let reader = |line| plan("bash", line, Path::new("/nowhere")).script.contains(r#""ended_by":"head""#);
+        assert!(["npm run dev 2>&1 | head -8", "vite | grep a | head"].into_iter().all(reader));
+        assert!(!["tail -f log | head", "timeout 5 vite | head", "make | head", "vite | cat"].into_iter().any(reader));
     }
 
     #[test]
@@ -159,7 +223,7 @@ mod tests {
             ("npm test 2>&1 | tail -60", &[60][..]),
             ("cd é && cargo test 2>&1 | grep -v ok | tail -n 5; echo ${PIPESTATUS[0]}", &[5]),
             ("make 2>&1 | tail -3 && pytest -x 2>&1 |& tail --lines=20", &[3, 20]),
-            ("set -eo pipefail\n(cd web && npm test) |\n tail # end", &[10]),
+            ("set -e\n(cd web && npm test) |\n tail # end", &[10]),
             ("cat >a.py <<E\ndef f(): make | tail\nE\npytest -k 'f()' | tail -7", &[7]),
             ("git log | tail -3; make | tail -n4", &[4]),
         ] {
@@ -191,6 +255,8 @@ mod tests {
             "exec >log; make | tail -5",
             "tail() { cat; }; make | tail -5",
             "make | tail -5; fi",
+            "make | tail -5; echo ${a",
+            "set -o pipefail; make | tail -5",
         ] {
             assert_eq!(tapped(line), [0; 0], "{line}");
         }

@@ -27,6 +27,7 @@ pub enum Outcome {
     Endless {
         only_builds: bool,
         needs_input: bool,
+        only_follows: bool,
     },
 }
 
@@ -176,9 +177,10 @@ impl Command<'_> {
             _ => true,
         });
         flags_hold.then(|| match rule.action {
-            "endless" | "watcher" | "tethered" | "tethered-watcher" => Outcome::Endless {
+            "endless" | "follower" | "watcher" | "tethered" | "tethered-watcher" => Outcome::Endless {
                 only_builds: rule.action.ends_with("watcher"),
                 needs_input: rule.action.starts_with("tethered"),
+                only_follows: rule.action == "follower",
             },
             "likely" => Outcome::Likely,
             "package" => Outcome::Package(rest.to_vec()),
@@ -202,7 +204,7 @@ mod tests {
     #[test]
     fn every_row_has_a_known_action() {
         for rule in TABLE.rules.values().flatten() {
-            let actions = "endless|watcher|tethered|tethered-watcher|likely|package|slow|reports|quick|runs|bounds|shell|values|switches";
+            let actions = "endless|follower|watcher|tethered|tethered-watcher|likely|package|slow|reports|quick|runs|bounds|shell|values|switches";
             let built_in = matches(actions, rule.action);
             assert!(
                 built_in || (rule.action.starts_with('@') && TABLE.rules.contains_key(rule.action)),

@@ -298,7 +298,12 @@ impl Job {
 
     /// It exited with 0, but a known command in it is recorded to have failed, or been cut short, behind a pipe.
     pub fn hidden_failure(&self) -> Option<&Piped> {
-        self.ending.as_ref().filter(|ending| ending.cause == Cause::Exit(0))?.piped.as_ref()
+        self.ending
+            .as_ref()
+            .filter(|ending| ending.cause == Cause::Exit(0))?
+            .piped
+            .as_ref()
+            .filter(|piped| piped.code != 0)
     }
 
     /// Whether processes still ran when it ended. Its keeper stays for as long as they do.

@@ -9,7 +9,7 @@ use crate::engine::messages::wording;
 use crate::engine::protocol::{Declared, Run, ServiceOptions};
 use crate::job::{JobSpec, Ready, Service};
 use crate::output::Pattern;
-use crate::route::{self, Caller, Kind, Printing, Reason, Recognised, Route};
+use crate::route::{self, Caller, Invocation, Kind, Printing, Reason, Recognised, Route};
 
 /// Moves a declared service to its own directory, and then returns the project's.
 pub fn apply_declaration(run: &mut Run) -> Option<String> {
@@ -105,13 +105,16 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     // `!command` behaves as Pi's own until it is handed off.
     let is_plain = route.reason == Reason::Person;
     let steering = (run.steered && !is_plain).then(|| early_handoff(&config.settings, true));
+    let invocation =
+        Invocation { argv: &run.argv, line: &run.command, cwd: run.cwd.as_ref(), env: &env, has_terminal: tty };
+    let may_tap = !is_plain && !relayed && restart != Some(true);
+    let taps = if may_tap { route::plan_taps(&invocation, recognised, &jobs.temp_dir) } else { None };
     Ok(Launch {
         protocol: PROTOCOL,
         holds_input: recognised.needs_input,
         // A digest needs the bytes, to save the whole output.
         reports_bytes: run.streams == Some(true) || run.takes_digest == Some(true),
-        taps: route::plan_taps(&run.argv, &run.command, recognised, &jobs.temp_dir, tty)
-            .filter(|_| !is_plain && !relayed && restart != Some(true)),
+        taps,
         is_queued: after.is_some(),
         argv: run.argv,
         umask: run.umask,
