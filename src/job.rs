@@ -411,18 +411,6 @@ pub struct Piped {
     pub ended_by: Option<String>,
 }
 
-impl fmt::Display for Piped {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { command, code, may_be_cut, .. } = self;
-        match may_be_cut {
-            _ if *code == 128 + libc::SIGPIPE => write!(f, "the pipe cut `{command}` short, so its result is unknown"),
-            // Many programs answer a closed pipe with an ordinary exit code.
-            true => write!(f, "`{command}` exited with code {code}: it failed, or the pipe cut it short"),
-            false => write!(f, "`{command}` failed with code {code}, which the pipe hides"),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogFailure {
     pub error: String,

@@ -1,18 +1,19 @@
 // What the model is told without being asked: how handoffs work, and after a compaction, which jobs run.
+import type { Redacted } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { REMINDER } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
 
 export class Guidance {
   readonly #hub: Hub;
-  #known: { basis: string; text: string | null } | undefined;
+  #known: { basis: string; text: Redacted | null } | undefined;
 
   constructor(hub: Hub) {
     this.#hub = hub;
   }
 
   /** Every wake passes here, so the engine is asked only when its answer could differ. */
-  async text(): Promise<string | null> {
+  async text(): Promise<Redacted | null> {
     const basis = JSON.stringify([this.#hub.settings, this.#hub.vocabulary()]);
     if (this.#known?.basis !== basis) this.#known = { basis, text: await this.#hub.request("guidance", {}) };
     return this.#known.text;

@@ -1,5 +1,5 @@
 // What there is to tell on the active branch, and the note that tells it.
-import type { Audience, JobView } from "../engine/protocol.ts";
+import type { Audience, JobView, Redacted } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { incidentKey, NOTICE, type NoticeDetails } from "../session/ledger.ts";
 import { FORMAT } from "../session/results.ts";
@@ -10,7 +10,7 @@ import type { Waits } from "./waits.ts";
 
 export interface Note<Details = NoticeDetails> {
   customType: string;
-  content: string;
+  content: Redacted;
   display: boolean;
   details: Details;
 }

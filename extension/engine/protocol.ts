@@ -1,9 +1,11 @@
 // Generated from the Rust types by `npm run generate`.
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+export type Redacted = string & { readonly isRedacted: true };
+export type ToolName = string;
 export type JobId = string;
 export type Delivery = "never" | "when_small" | "always";
-export type Description = { id: JobId, name: string | null, command: string, cwd: string, pid: number | null, exitCode: number | null, signal: string | null, bytesWritten: number, isAgent: boolean, timeoutSeconds: number | null, };
-export type Slice = { text: string, bytesRead: number, truncated: boolean, };
+export type Description = { id: Redacted, name: Redacted | null, command: Redacted, cwd: Redacted, outputPath: Redacted, pid: number | null, exitCode: number | null, signal: Redacted | null, bytesWritten: number, isAgent: boolean, timeoutSeconds: number | null, };
+export type Slice = { text: Redacted, bytesRead: number, truncated: boolean, };
 export type Policy = "wake" | "notify" | "silent";
 export type Status = "queued" | "running" | "completed" | "failed" | "killed";
 export type Stopper = "agent" | "user" | "pi" | "session" | "system";
@@ -121,12 +123,16 @@ newest: string,
 path: string | null, savedLength: number, };
 export type Frame = { "output": number } | { "result": string } | { "end": End };
 export type End = { "code": number } | { "signal": number } | "declined";
-export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "serviceScript", "args": { declared: Declared, command: string, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
+export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "serviceScript", "args": { declared: Declared, command: string, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "redact", "args": { text: string, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "linesOf", "args": Input } | { "op": "directoryOf", "args": { command: string, name: string | null, } } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
 export type Hooks = { redacts: boolean, gates: boolean, 
 /**
  * There may be some, but they can't be asked. Pi itself still gives them each tool's result.
  */
-areOutOfReach: boolean, };
+areOutOfReach: boolean, 
+/**
+ * Only the person reads the answer, so no hook applies to it.
+ */
+isForPerson: boolean, };
 export type Question = { "kind": "redact", command: string, text: string, } | { "kind": "gate", command: string, };
 export type ReceiptUpdate = { 
 /**
@@ -138,11 +144,11 @@ afresh: boolean, added: Receipt[],
  */
 underWay: Receipt[], };
 export type ShutdownReason = "quit" | "reload" | "sessionChange";
-export type Vocabulary = { run?: string, restart?: string, logs?: string, stop?: string, watch?: string, input?: string, answer?: string, 
+export type Vocabulary = { run?: ToolName, restart?: ToolName, logs?: ToolName, stop?: ToolName, watch?: ToolName, input?: ToolName, answer?: ToolName, 
 /**
  * The host's own tool, unless that is `bash`.
  */
-shell?: string, };
+shell?: ToolName, };
 export type Hello = { agentDir: string, tempDir: string, pid: number, 
 /**
  * Its name, unless it is Pi.
@@ -315,7 +321,7 @@ rank: number,
 /**
  * How it ended, in words.
  */
-outcome: string | null, stoppedBy: Stopper | null, 
+outcome: Redacted | null, stoppedBy: Stopper | null, 
 /**
  * A signal ended it just as a command of the model's sent one.
  */
@@ -393,7 +399,7 @@ matched_to?: number,
  * The first and last line of each run that it was shown, in order. A tail or a digest leaves lines out.
  */
 shown_lines?: Array<[number, number]>, };
-export type Telling = { text: string, receipts: Array<Receipt>, };
+export type Telling = { text: Redacted, receipts: Array<Receipt>, };
 export type Reply = { telling: Telling, 
 /**
  * The structured result.
@@ -402,11 +408,11 @@ data: JsonValue,
 /**
  * One line for the person.
  */
-summary: string, 
+summary: Redacted, 
 /**
  * What may still run after a stop. The text has these too.
  */
-warnings: Array<string>, 
+warnings: Array<Redacted>, 
 /**
  * It tells what a notice would have woken the model for, so a wait after it must not hold it back.
  */
@@ -431,16 +437,16 @@ signal: number | null, timedOut: boolean, longOutput: [string, boolean] | null,
 /**
  * Stands in for the output of a long run.
  */
-digest: string | null, 
+digest: Redacted | null, 
 /**
  * What the model should know besides, such as leftovers.
  */
-note: string | null, leftovers: JobId | null, };
+note: Redacted | null, leftovers: JobId | null, };
 export type Checked = { job: JobId, 
 /**
  * Its id, and its name if it has one.
  */
-label: string, 
+label: Redacted, 
 /**
  * Present if there is nothing to wait for.
  */
@@ -484,21 +490,21 @@ cursor: number | null, lines: number,
  * Of each log.
  */
 bytes: Array<number>, };
-export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: string, } | { "type": "fault", request: number, error: string, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "ask", request: number, ticket: number, question: Question, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
-export type JobReport = { id: JobId, status: Status, state: string, reason?: string, exit_code?: number, command: string, name?: string, cwd: string, pid: number, started_at_ms: number, runtime_seconds: number, log_path: string, lines: number, dropped_bytes: number, detached: boolean, urls: Array<string>, 
+export type Message = { "type": "answer", request: number, value: JsonValue, } | { "type": "failure", request: number, error: Redacted, } | { "type": "fault", request: number, error: Redacted, didNothing: boolean, } | { "type": "starting", request: number, } | { "type": "ask", request: number, ticket: number, question: Question, } | { "type": "progress", request: number, snapshot: Snapshot, } | { "type": "job", job: JobView, } | { "type": "removed", job: JobId, };
+export type JobReport = { id: JobId, status: Status, state: string, reason?: Redacted, exit_code?: number, command: Redacted, name?: Redacted, cwd: Redacted, pid: number, started_at_ms: number, runtime_seconds: number, log_path: Redacted, lines: number, dropped_bytes: number, detached: boolean, urls: Array<Redacted>, 
 /**
  * How many processes still run after the shell's exit.
  */
-leftovers: number, silent_seconds?: number, unfinished_line?: string, };
+leftovers: number, silent_seconds?: number, unfinished_line?: Redacted, };
 export type JobList = { jobs: Array<JobReport>, };
-export type Started = { job_id: JobId, running: boolean, pid: number, log_path: string, output: string, urls: Array<string>, };
-export type Output = { job_id: JobId, status: Status, lines: number, output: string, matches?: number, };
-export type Answer = { job_id: JobId, status: Status, answer?: string, answer_path?: string, };
+export type Started = { job_id: JobId, running: boolean, pid: number, log_path: Redacted, output: Redacted, urls: Array<Redacted>, };
+export type Output = { job_id: JobId, status: Status, lines: number, output: Redacted, matches?: number, };
+export type Answer = { job_id: JobId, status: Status, answer?: Redacted, answer_path?: Redacted, };
 export type Waiting = { waiting: boolean, seconds?: number, job?: JobReport, };
 export interface Answers {
   hello: Greeting;
   configure: Settings;
-  guidance: string | null;
+  guidance: Redacted | null;
   run: RunOutcome;
   services: Array<string>;
   serviceOf: string | null;
@@ -509,11 +515,14 @@ export interface Answers {
   save: string;
   hurry: number;
   cancel: boolean;
+  redact: Redacted;
   respond: boolean;
   status: Reply;
   logs: Reply;
   stop: Reply;
   input: Reply;
+  linesOf: Array<string>;
+  directoryOf: string | null;
   answer: Reply;
   describe: Array<Description>;
   slice: Slice;
@@ -528,12 +537,12 @@ export interface Answers {
   check: Checked;
   watch: Watched | null;
   notice: Notice;
-  reminder: string | null;
+  reminder: Redacted | null;
   mark: null;
   remove: number;
   view: View;
   find: number | null;
   awaitOutput: boolean;
-  export: string;
+  export: Redacted;
   shutdown: null;
 }

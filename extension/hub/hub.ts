@@ -17,8 +17,11 @@ import { FORMAT } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { Connection } from "./connection.ts";
 
-/** Their answers are only drawn. */
-const FOR_THE_PERSON: Op[] = ["view", "find", "survey"];
+export type Guards = Omit<Hooks, "isForPerson">;
+
+const FOR_PERSON: Hooks = { isForPerson: true, redacts: false, gates: false, areOutOfReach: false };
+/** Their answers are only drawn, or they pass on the person's keys. */
+const FOR_THE_PERSON: Op[] = ["view", "find", "survey", "type"];
 
 /** What every part shares for one conversation: its engine, and a mirror of that engine's jobs. A host adds the rest. */
 export abstract class Hub {
@@ -46,7 +49,7 @@ export abstract class Hub {
   #opening: Promise<unknown> | undefined;
   #changeIsQueued = false;
 
-  abstract readonly hostName: string;
+  abstract readonly hostName: "Pi" | "OpenCode";
   protected abstract readonly doctorCommand: string;
   /** From a successful start to the end. */
   abstract get isOpen(): boolean;
@@ -55,7 +58,7 @@ export abstract class Hub {
   /** No person waits, and only the last answer counts. */
   abstract get unattended(): boolean;
   /** What others have put between the shell and the model. */
-  protected abstract get guards(): Hooks;
+  protected abstract get guards(): Guards;
   /** Adds to the conversation what the model doesn't see. */
   abstract record(type: string, data: unknown): void;
   /** Tells the person. */
@@ -146,7 +149,8 @@ export abstract class Hub {
     options: RequestOptions & { forPerson?: true } = {},
   ): Promise<Answers[O]> {
     if (!this.isOpen) throw new EngineFault(this.unavailable ?? "its session has ended");
-    const hooks = options.forPerson || FOR_THE_PERSON.includes(op) ? undefined : this.guards;
+    const isForPerson = options.forPerson || FOR_THE_PERSON.includes(op);
+    const hooks = isForPerson ? FOR_PERSON : { ...this.guards, isForPerson };
     const ask = (question: Question): Promise<string> => this.ask(question);
     return this.#connection.request(op, args, { tools: this.vocabulary(), hooks, ask, ...options });
   }

@@ -1,8 +1,8 @@
 // The hub of one OpenCode session. What Pi keeps in a session's entries is kept in the plugin's storage.
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Hello, Hooks, Question, ShutdownReason } from "../engine/protocol.ts";
-import { Hub } from "../hub/hub.ts";
+import type { Hello, ShutdownReason } from "../engine/protocol.ts";
+import { type Guards, Hub } from "../hub/hub.ts";
 import { type Entry, emptyLedger, enter, type Ledger } from "../session/ledger.ts";
 import { messageOf } from "../text.ts";
 import type { Plugin } from "./api.ts";
@@ -32,8 +32,6 @@ export class OpenCodeHub extends Hub {
   readonly id: string;
   /** A sub-agent's, whose last message is its answer. */
   isChild = false;
-  /** Why the host's rules refuse that command, or an empty text. Set while a call is under way. */
-  gate: ((command: string) => Promise<string>) | undefined;
   readonly #around: Surroundings;
   readonly #ledger = emptyLedger();
   #entries: Entry[] = [];
@@ -71,7 +69,7 @@ export class OpenCodeHub extends Hub {
     return this.#entries.length;
   }
 
-  protected get guards(): Hooks {
+  protected get guards(): Guards {
     return { redacts: false, gates: true, areOutOfReach: this.#around.hasOtherPlugins };
   }
 
@@ -105,8 +103,9 @@ export class OpenCodeHub extends Hub {
     this.#around.warn(text);
   }
 
-  ask(question: Question): Promise<string> {
-    return question.kind === "gate" && this.gate ? this.gate(question.command) : Promise.reject(new Error("no call"));
+  /** The host's rules can be asked only within a call, through its `Shell`. */
+  ask(): Promise<string> {
+    return Promise.reject(new Error("No hook can be asked outside a call."));
   }
 
   protected hello(): Hello {

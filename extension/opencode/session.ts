@@ -42,6 +42,8 @@ export class Session {
   readonly #edits: Edits;
   /** The calls of this step that are not over, each with our result once it has one. */
   readonly #calls = new Map<string, Result | undefined>();
+  /** What to do for each call that has not begun to act, if it never does. */
+  readonly #afterRefusal = new Map<string, (() => unknown)[]>();
   #step = { endsInWait: false, hasNews: false };
   #hasMessages = false;
   /** Ends the wait at a turn's end. */
@@ -130,6 +132,21 @@ export class Session {
     return this.#edits.before(id, name, input, this.#plugin.location.directory);
   }
 
+  /** For a call that a hook or a rule keeps from acting. Later calls wait for that step. */
+  ifRefused(id: string, step: () => unknown): void {
+    this.#afterRefusal.set(id, [...(this.#afterRefusal.get(id) ?? []), step]);
+  }
+
+  beginsToAct(id: string): void {
+    this.#afterRefusal.delete(id);
+  }
+
+  async #undo(id: string): Promise<void> {
+    const steps = this.#afterRefusal.get(id) ?? [];
+    this.#afterRefusal.delete(id);
+    await Promise.allSettled(steps.map(async (step) => step()));
+  }
+
   /** Our result of that call, whose receipts count if its text stands. */
   issue(id: string, result: Result): Result {
     if (this.#calls.has(id)) this.#calls.set(id, result);
@@ -139,6 +156,7 @@ export class Session {
   /** `result` is absent if it has failed. */
   async afterCall(id: string, result: ToolResult | undefined): Promise<void> {
     const [{ hub }, ours] = [this, this.#calls.get(id)];
+    await this.#undo(id);
     if (!this.#calls.delete(id)) return;
     await this.#edits.after(id, !result);
     if (ours && result) hub.receiptsUnderWay.push(...receiptsOf({ content: result.content, details: ours.details }));

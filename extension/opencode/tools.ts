@@ -1,11 +1,12 @@
 // The tools that the model gets: `shell` with `wait`, and the job tools.
-import type { Settings } from "../engine/protocol.ts";
+import type { JobOptions, Settings } from "../engine/protocol.ts";
 import { type Result, summaryOf, textOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
-import { checked } from "../tools/arguments.ts";
+import { checked, text } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
 import { type Shell, WAIT_ARGUMENT } from "../tools/shell.ts";
 import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResult } from "./api.ts";
+import { type Approved, NOT_SHOWN, type Showing, showingOf } from "./gates.ts";
 import type { Surroundings } from "./hub.ts";
 import type { Session } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
@@ -14,12 +15,25 @@ import { askRules, type Native } from "./swap.ts";
 
 type Arguments = Record<string, unknown>;
 
+interface Pending {
+  tool: Tool;
+  args: Arguments;
+  /** Present beside other plugins. */
+  showing?: Showing;
+}
+
+/** A start takes the `workdir` of the host's `shell` too. */
+function parametersOf({ parameters, isStart }: Tool): object {
+  const { properties } = parameters as { properties: object };
+  return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
+}
+
 function shown(result: Result): ToolResult {
-  const text = textOf(result);
+  const output = textOf(result);
   const metadata = { status: "completed", truncated: false, summary: summaryOf(result) ?? "" };
   return {
-    output: { output: text, truncated: false, status: "completed" },
-    content: [{ type: "text", text }],
+    output: { output, truncated: false, status: "completed" },
+    content: [{ type: "text", text: output }],
     metadata,
   };
 }
@@ -30,7 +44,7 @@ export class Tools {
   readonly #tools: Tool[];
   readonly #takesWait: boolean;
   /** The job tools' calls under way, some of which run as `shell`. */
-  readonly #calls = new Map<string, { tool: Tool; args: Arguments }>();
+  readonly #calls = new Map<string, Pending>();
   #native: Native | undefined;
 
   constructor(sessions: Sessions, around: Surroundings, { profile }: Settings, hasWaits: boolean) {
@@ -64,7 +78,7 @@ export class Tools {
       editor.add({
         name: tool.name,
         description: tool.description.replace(/\bPi\b/, "OpenCode"),
-        input: tool.parameters,
+        input: parametersOf(tool),
         // So an agent that may not use the shell gets none of them.
         options: { codemode: false, permission: "shell" },
         execute: async (args, context) => {
@@ -93,21 +107,21 @@ export class Tools {
   }
 
   /**
-   * Checks a job tool's arguments. Beside other plugins, a job tool runs as `shell` with
-   * its job's command, since gates and redactors know that name and their hooks can be reached in no other way.
+   * Checks a job tool's arguments. Beside other plugins, a job tool runs as `shell` with the command that it stands for,
+   * since gates and redactors know that name and their hooks can be reached in no other way.
    */
-  async prepare(event: ToolEvent, { hub }: Session): Promise<void> {
+  async prepare(event: ToolEvent, session: Session): Promise<void> {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (!tool) return;
     if (this.#isWithheld(tool)) throw new Error(`${tool.name} is not available here, so use shell.`);
-    const args = checked(tool.parameters, tool.repair?.({ ...input }) ?? input);
-    this.#calls.set(event.id, { tool, args });
+    const args = checked(parametersOf(tool), tool.repair?.({ ...input }) ?? input);
+    const showing = this.#around.hasOtherPlugins ? await showingOf(tool, args, event.id, session) : undefined;
+    this.#calls.set(event.id, { tool, args, showing });
+    session.ifRefused(event.id, () => this.forget(event.id));
     event.input = args;
-    if (!this.#around.hasOtherPlugins) return;
-    const asked = args.taskId ?? args.id;
-    const job = typeof asked === "string" ? await hub.lookup(asked).catch(() => undefined) : undefined;
-    const typed = tool.roles?.input && args.text ? ` <<'TYPED'\n${args.text}\nTYPED` : "";
-    [event.tool, event.input] = ["shell", { command: `${args.command ?? job?.command ?? "jobs"}${typed}` }];
+    if (!showing) return;
+    event.tool = "shell";
+    event.input = { command: showing.command, ...(typeof args.workdir === "string" && { workdir: args.workdir }) };
   }
 
   forget(call: string): void {
@@ -115,9 +129,11 @@ export class Tools {
   }
 
   async #shell(native: Native, { wait, ...input }: ShellInput, context: ToolContext): Promise<ToolResult> {
-    const { tool, args } = this.#calls.get(context.id) ?? {};
-    if (tool)
-      return this.#act(tool, { ...args, ...(args?.command !== undefined && { command: input.command }) }, context);
+    const pending = this.#calls.get(context.id);
+    if (pending) {
+      const { tool, args, showing } = pending;
+      return this.#act(tool, { ...args, workdir: input.workdir }, context, showing?.approved(input.command));
+    }
     const session = await this.#sessions.of(context.sessionID);
     if (!session || session.hub.settings.mode === "off") return native(input, context);
     await session.order.turnOf(context.id, context.signal);
@@ -127,27 +143,34 @@ export class Tools {
     return ours ? shown(session.issue(context.id, ours)) : theirs;
   }
 
-  async #act(tool: Tool, args: Arguments, context: ToolContext): Promise<ToolResult> {
+  /** With `approved`, the call may run only those commands. */
+  async #act(tool: Tool, args: Arguments, context: ToolContext, approved?: Approved): Promise<ToolResult> {
     const [session, native, { id, signal }] = [await this.#sessions.of(context.sessionID), this.#native, context];
     if (!session || !native) throw new Error("bg-handoff is off, so use shell.");
     const { hub, waits, order } = session;
+    session.beginsToAct(id);
     await order.turnOf(id, signal);
     /** The person's rejection ends the step only as the host's own error. */
     let refusal: unknown;
-    hub.gate = (command) =>
-      askRules(native, command, context).then(
-        () => "",
-        (error) => {
-          refusal = error;
-          return messageOf(error) || "It is not allowed.";
-        },
-      );
     const shell: Shell = {
       isOurs: true,
-      async startJob({ command, timeout }, options) {
+      async objectionTo(command) {
+        if (approved && !approved.has(command)) return NOT_SHOWN;
+        try {
+          await askRules(native, command, context);
+          return "";
+        } catch (error) {
+          refusal = error;
+          return messageOf(error) || "It is not allowed.";
+        }
+      },
+      async startJob({ command: asked, timeout }, options) {
+        const command = approved ? approved.get(asked) : asked;
+        if (command === undefined) throw new Error(`Nothing was started. ${NOT_SHOWN}`);
         const job = { ...options, after: await order.conditionOf(id, options.after) };
+        const workdir = await workdirOf(session, command, job, args);
         const started = new Command(session, { job, timeout: timeout && timeout * 1000 });
-        const { theirs, ours } = await started.run(native, { command }, context);
+        const { theirs, ours } = await started.run(native, { command, ...(workdir && { workdir }) }, context);
         return ours ?? { content: theirs.content, details: undefined };
       },
     };
@@ -157,4 +180,11 @@ export class Tools {
       throw refusal ?? error;
     }
   }
+}
+
+/** A service has its own directory, and a restart that is given none has that of the job which it replaces. */
+async function workdirOf({ hub }: Session, command: string, job: JobOptions, args: Arguments): Promise<string | null> {
+  if (job.service?.declared) return null;
+  if (typeof args.workdir === "string" && args.workdir) return args.workdir;
+  return job.restart ? hub.request("directoryOf", { command, name: job.name ?? null }) : null;
 }

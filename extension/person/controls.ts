@@ -43,7 +43,7 @@ export function controlsOf<C>(hub: Hub, shell: Starter<C>): Controls<C> {
     },
 
     async restart(old: JobView, ctx: C): Promise<string> {
-      const [was] = await hub.request("describe", { jobs: [old.id] });
+      const [was] = await hub.request("describe", { jobs: [old.id] }, { forPerson: true });
       if (!was) throw new Error(`There is no job ${old.id} any more.`);
       const summary = await (old.isDeclared && old.name
         ? startServices([old.name], true, ctx)

@@ -1,6 +1,7 @@
 // The event bus of pi-background-tasks, over which other extensions ask about jobs, start them and stop them.
 import { setTimeout as delay } from "node:timers/promises";
-import type { JobView } from "../engine/protocol.ts";
+import type { Description, JobView, Redacted, Slice, Status } from "../engine/protocol.ts";
+import { echoed, type Sendable, words } from "../redacted.ts";
 import { START } from "../session/ledger.ts";
 import { FORMAT, type ResultDetails } from "../session/results.ts";
 import { messageOf, oneLine } from "../text.ts";
@@ -8,7 +9,7 @@ import { timeLimit } from "../tools/operations.ts";
 import type { Parts } from "./tools/parts.ts";
 
 const channel = (kind: string): string => `pi-background-tasks:${kind}:v1`;
-const schema = (kind: string): string => `pi-background-tasks.extension-${kind}.v1`;
+const schema = (kind: "request" | "response" | "terminal"): Redacted => words`pi-background-tasks.extension-${kind}.v1`;
 
 /** Callers wait about a second. */
 const PATIENCE_MS = 600;
@@ -16,6 +17,25 @@ const REMEMBERED_IDS = 1000;
 /** For each job of this process, whether its ending has been sent. It outlives reloads and changes of session. */
 const ANNOUNCED = Symbol.for("bg-handoff/announced/v1");
 const ABILITIES = ["run", "run_is_agent", "run_completion_trigger", "status", "logs", "logs_bounded", "kill"];
+
+/** A field that doesn't apply is left out. */
+type Task = Partial<Description> & {
+  status: Status;
+  startTime: number;
+  endTime: number | null;
+  error: Redacted | null;
+  notified: boolean;
+  notifyOnCompletion: boolean;
+  triggerOnCompletion: boolean;
+};
+
+type Outcome =
+  | Record<string, number | boolean>
+  | Task
+  | undefined
+  | { tasks: Task[] }
+  | (Slice & { task: Task | undefined; path: Redacted | undefined; tail: boolean })
+  | { task: Task | undefined; message: Redacted };
 
 type Payload = Record<string, unknown>;
 const KINDS = {
@@ -45,7 +65,7 @@ export function registerBus({ hub, bash }: Parts): void {
   shared[ANNOUNCED] ??= new Map();
   const announced = shared[ANNOUNCED];
   /** Described at their end, since they may be cleared away before they can be announced. */
-  const ended = new Map<string, Promise<object | undefined>>();
+  const ended = new Map<string, Promise<Task | undefined>>();
   const ours = (): JobView[] => hub.jobList().filter((job) => !job.foreign && !job.hidden);
 
   /** Another owner of the bus would run each request too. Pi's tools can't be asked for while extensions load. */
@@ -57,15 +77,25 @@ export function registerBus({ hub, bash }: Parts): void {
     }
   }
 
-  async function tasksOf(jobs: JobView[]): Promise<object[]> {
+  function emit<Frame>(kind: "response" | "terminal", frame: Frame & Sendable<Frame>): void {
+    events.emit(channel(kind), frame);
+  }
+
+  /** A gate's reason may quote a command. With no engine, nothing can say what is safe to send. */
+  async function redactError(error: unknown): Promise<Redacted> {
+    await hub.ready();
+    const text = oneLine(messageOf(error));
+    return hub.request("redact", { text }).catch(() => words`bg-handoff is off, or no session is open.`);
+  }
+
+  async function tasksOf(jobs: JobView[]): Promise<Task[]> {
     const descriptions = await hub.request("describe", { jobs: jobs.map((job) => job.id) });
     return descriptions.flatMap((description) => {
       const job = hub.jobs.get(description.id);
       if (!job) return [];
-      const task = {
+      const task: Task = {
         ...description,
         status: job.status === "queued" ? "running" : job.status,
-        outputPath: job.logPath,
         startTime: job.startedAt,
         endTime: job.endedAt,
         error: job.status === "completed" ? null : job.outcome,
@@ -73,15 +103,15 @@ export function registerBus({ hub, bash }: Parts): void {
         notifyOnCompletion: hub.policyOf(job) !== "silent",
         triggerOnCompletion: hub.policyOf(job) === "wake",
       };
-      return [Object.fromEntries(Object.entries(task).filter(([, value]) => value !== null))];
+      return [Object.fromEntries(Object.entries(task).filter(([, value]) => value !== null)) as Task];
     });
   }
 
-  const taskOf = async (job: JobView): Promise<object | undefined> => (await tasksOf([job]))[0];
+  const taskOf = async (job: JobView): Promise<Task | undefined> => (await tasksOf([job]))[0];
 
   const named = (id: unknown): Promise<JobView> => hub.lookup(String(id), { toChange: true });
 
-  async function run({ name, command, isAgent, ...rest }: Payload): Promise<unknown> {
+  async function run({ name, command, isAgent, ...rest }: Payload): Promise<Outcome> {
     // Until then, a sandbox may yet take `bash`.
     if (!hub.hasMetOthers) await delay(PATIENCE_MS / 2).then(() => hub.ready());
     const refusal = hub.hasMetOthers ? bash.refusal() : "Pi is still starting, so nothing was started.";
@@ -96,21 +126,25 @@ export function registerBus({ hub, bash }: Parts): void {
     return taskOf(await named((details as ResultDetails).job));
   }
 
-  async function logs({ taskId, maxBytes = Infinity, tail = true }: Payload): Promise<object> {
+  async function logs({ taskId, maxBytes = Infinity, tail = true }: Payload): Promise<Outcome> {
     const [job, bytes] = [await named(taskId), Math.min(Math.ceil(Number(maxBytes)), 2 ** 30)];
     const slice = await hub.request("slice", { job: job.id, bytes, fromEnd: Boolean(tail) });
-    return { task: await taskOf(job), path: job.logPath, ...slice, tail };
+    const task = await taskOf(job);
+    return { task, path: task?.outputPath, ...slice, tail: Boolean(tail) };
   }
 
-  async function kill({ taskId }: Payload): Promise<object> {
+  async function kill({ taskId }: Payload): Promise<Outcome> {
     const job = await named(taskId);
     const stopped = hub.request("stop", { job: job.id, by: "system" }).then((reply) => reply.telling.text);
-    const message = await Promise.race([stopped, delay(PATIENCE_MS, `${job.id} is being stopped.`)]);
+    const message = await Promise.race([
+      stopped,
+      delay(PATIENCE_MS, words`j${Number(job.id.slice(1))} is being stopped.`),
+    ]);
     return { task: await taskOf(job), message };
   }
 
   const flags = { isAgent: "boolean", notifyOnCompletion: "boolean", triggerOnCompletion: "boolean" } as const;
-  const operations = new Map<unknown, [Fields, (payload: Payload) => unknown]>([
+  const operations = new Map<unknown, [Fields, (payload: Payload) => Outcome | Promise<Outcome>]>([
     ["capabilities", [{}, () => ({ api_version: 1, ...Object.fromEntries(ABILITIES.map((name) => [name, true])) })]],
     ["run", [{ name: "text", command: "text", ...flags, "timeoutSeconds?": "number above 0" }, run]],
     [
@@ -124,7 +158,7 @@ export function registerBus({ hub, bash }: Parts): void {
     ["kill", [{ taskId: "text" }, kill]],
   ]);
 
-  async function resultFor({ schema_version, request_id: id, operation, payload }: Payload): Promise<unknown> {
+  async function resultFor({ schema_version, request_id: id, operation, payload }: Payload): Promise<Outcome> {
     const [fields, act] = operations.get(operation) ?? [];
     if (schema_version !== schema("request")) throw new Error(`schema_version must be ${schema("request")}.`);
     if (typeof id !== "string" || !id) throw new Error("request_id must be a text.");
@@ -141,17 +175,17 @@ export function registerBus({ hub, bash }: Parts): void {
     if (isOff()) return;
     const request = Object(frame) as Payload;
     const [request_id, operation] = [request.request_id, request.operation].map((it) =>
-      KINDS.text(it) ? it : "malformed",
+      KINDS.text(it) ? echoed(String(it)) : words`malformed`,
     );
     const weight = Number(operation === "run" || operation === "kill");
     hub.changesUnderWay += weight;
     const outcome = await resultFor(request).then(
       (result) => ({ ok: true, result }),
-      (error) => ({ ok: false, error: oneLine(messageOf(error)) }),
+      async (error) => ({ ok: false, error: await redactError(error) }),
     );
     hub.changesUnderWay -= weight;
     if (hub.hasEnded) return;
-    events.emit(channel("response"), { schema_version: schema("response"), request_id, operation, ...outcome });
+    emit("response", { schema_version: schema("response"), request_id, operation, ...outcome });
     if (weight) hub.changed();
   });
   hub.onEnd(stopListening);
@@ -174,7 +208,7 @@ export function registerBus({ hub, bash }: Parts): void {
       if (hub.changesUnderWay > 0 || hub.hasEnded) return;
       if (!ended.delete(key) || !task) continue;
       announced.set(key, true);
-      events.emit(channel("terminal"), { schema_version: schema("terminal"), task });
+      emit("terminal", { schema_version: schema("terminal"), task });
     }
   });
 }

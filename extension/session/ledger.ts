@@ -1,6 +1,6 @@
 // What bg-handoff writes into a session, and what it reads back. The session is the receipt: nothing counts as told
 // until it stands there. These shapes are stored, so a change to one is a change of format.
-import type { JsonValue, Receipt, Status } from "../engine/protocol.ts";
+import type { JsonValue, Receipt, Redacted, Status } from "../engine/protocol.ts";
 import { FORMAT } from "./results.ts";
 
 /** Messages that the model sees. */
@@ -92,7 +92,7 @@ export interface Ledger {
   /** How often a `watch` has woken the model since the user's last message. */
   matchWakes: number;
   /** The jobs that ran at the last compaction, in words. */
-  reminder: string | undefined;
+  reminder: Redacted | undefined;
 }
 
 /** One of ours, or one of the host's that matters to us. */
@@ -136,7 +136,7 @@ export function enter(ledger: Ledger, entries: Entry[]): void {
   for (const entry of entries) {
     if (entry.type === PROMPT) [ledger.ranOut, ledger.matchWakes] = [0, 0];
     if (entry.type === COMPACTION) ledger.reminder = undefined;
-    ledger.reminder = dataOf<{ text: string }>(entry, REMINDER)?.text ?? ledger.reminder;
+    ledger.reminder = dataOf<{ text: Redacted }>(entry, REMINDER)?.text ?? ledger.reminder;
 
     const armed = dataOf<Wait>(entry, WAIT);
     if (armed) {

@@ -31,7 +31,12 @@ export interface ResultDetails {
 const linesIn = (text: string): number => text.trimEnd().split("\n").length;
 
 export function resultOf(
-  { telling: { text, receipts }, data, summary, isNews }: Omit<Reply, "warnings" | "isNews"> & { isNews?: boolean },
+  {
+    telling: { text, receipts },
+    data,
+    summary,
+    isNews,
+  }: Pick<Reply, "telling" | "data"> & { summary: string; isNews?: boolean },
   job?: string,
 ): Result {
   const proof = receipts.length > 0 ? { receipts, lines: linesIn(text) } : {};

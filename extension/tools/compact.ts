@@ -1,30 +1,33 @@
 // The answers of the `bg` tool: the usual results, restated as compact JSON in which a job's number is its `pid`. They
 // hold no output, and so no receipt: the notice still follows.
-import type { JobList, JobReport, Reply, Started } from "../engine/protocol.ts";
+import type { JobList, JobReport, Redacted, Reply, Started } from "../engine/protocol.ts";
+import { asJson, joined, shortened, words } from "../redacted.ts";
 import { type Result, resultOf, summaryOf } from "../session/results.ts";
+
+type Brief = Pick<JobReport, "status" | "command" | "reason"> & { pid: number; exitCode: number | undefined };
 
 const pidOf = (id: string): number => Number(id.slice(1));
 
-function brief({ id, status, command, reason, exit_code }: JobReport): object {
-  return { pid: pidOf(id), status, command: command.slice(0, 200), reason, exitCode: exit_code };
+function brief({ id, status, command, reason, exit_code }: JobReport): Brief {
+  return { pid: pidOf(id), status, command: shortened(command, 200), reason, exitCode: exit_code };
 }
 
-function restated(answer: object, summary = ""): Result {
-  const text = JSON.stringify(answer);
+function restated(text: Redacted, summary = ""): Result {
   return resultOf({ telling: { text, receipts: [] }, data: JSON.parse(text), summary });
 }
 
 export function compactStart(result: Result): Result {
   const { job_id, log_path } = result.structuredContent as Started;
-  return restated({ pid: pidOf(job_id), status: "running", log: log_path }, summaryOf(result));
+  return restated(asJson({ pid: pidOf(job_id), status: words`running`, log: log_path }), summaryOf(result));
 }
 
 export function compactStatus(result: Result, isList: boolean): Result {
   const { jobs } = result.structuredContent as JobList;
   const [job] = jobs;
-  return restated(isList || !job ? { jobs: jobs.map(brief) } : { ...brief(job), log: job.log_path }, summaryOf(result));
+  const text = isList || !job ? asJson({ jobs: jobs.map(brief) }) : asJson({ ...brief(job), log: job.log_path });
+  return restated(text, summaryOf(result));
 }
 
 export function compactStop({ data, warnings, summary }: Reply): Result {
-  return restated({ ...brief(data as JobReport), note: warnings.join(" ") || undefined }, summary);
+  return restated(asJson({ ...brief(data as JobReport), note: joined(warnings, " ") || undefined }), summary);
 }

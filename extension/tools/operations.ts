@@ -1,7 +1,8 @@
 // What the tools do, whatever a profile calls them.
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS, MAX_WATCH_SECONDS, type Waits } from "../conversation/waits.ts";
-import type { JobOptions, JobReport, Logs, Reply, Waiting } from "../engine/protocol.ts";
+import type { JobOptions, JobReport, Logs, Question, Redacted, Reply, Waiting } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
+import { echoed, words } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import { clock, oneLine } from "../text.ts";
 import type { Order } from "./order.ts";
@@ -72,7 +73,9 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
   if (!call.shell.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
   const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
-  return resultOf(await call.hub.request("input", args, { signal: call.signal }));
+  const ask = (question: Question): Promise<string> =>
+    question.kind === "gate" ? call.shell.objectionTo(question.command) : call.hub.ask(question);
+  return resultOf(await call.hub.request("input", args, { signal: call.signal, ask }));
 }
 
 function ensureMayWait({ hub }: Call): void {
@@ -84,19 +87,19 @@ function ensureMayWait({ hub }: Call): void {
   }
 }
 
-function armed({ order, id }: Call, what: string, seconds: number, remark = ""): Result {
+function armed({ order, id }: Call, what: Redacted, seconds: number, remark = words``): Result {
   // A wait that comes last ends the turn itself, and is read together with its notice.
-  const advice = order.batch.namesAfter(id).length > 0 ? " End your turn to be woken." : "";
-  const text = `Waiting ${what}.${remark}${advice}`;
+  const advice = order.batch.namesAfter(id).length > 0 ? words` End your turn to be woken.` : words``;
+  const text = words`Waiting ${what}.${remark}${advice}`;
   const data: Waiting = { waiting: true, seconds };
-  return { ...resultOf({ telling: { text, receipts: [] }, summary: `waiting ${what}`, data }), terminate: true };
+  return { ...resultOf({ telling: { text, receipts: [] }, summary: words`waiting ${what}`, data }), terminate: true };
 }
 
 export function wait(call: Call, seconds: number, reason: string | undefined): Result {
   inRange("seconds", seconds, 1, MAX_TIMER_SECONDS);
   ensureMayWait(call);
   call.waits.arm({ seconds, reason: reason || undefined });
-  return armed(call, clock(seconds * 1000), seconds);
+  return armed(call, echoed(clock(seconds * 1000)), seconds);
 }
 
 export async function watch(
@@ -114,7 +117,13 @@ export async function watch(
   }
   ensureMayWait(call);
   call.waits.arm({ seconds, job: { id, key }, until: until || undefined });
-  const goal = !until ? "to end" : until === "ready" ? "to be ready" : `to print /${oneLine(until)}/`;
-  const remark = stale ? ` Line ${stale} matches, but you have been shown it, so only new output counts.` : "";
-  return armed(call, `up to ${clock(seconds * 1000)} for ${label} ${goal}`, seconds, remark);
+  const goal = !until
+    ? words`to end`
+    : until === "ready"
+      ? words`to be ready`
+      : words`to print /${echoed(oneLine(until))}/`;
+  const remark = stale
+    ? words` Line ${stale} matches, but you have been shown it, so only new output counts.`
+    : words``;
+  return armed(call, words`up to ${echoed(clock(seconds * 1000))} for ${label} ${goal}`, seconds, remark);
 }

@@ -91,6 +91,11 @@ export class Batch {
     if (earlier.length > 0 && signal?.aborted) throw new Error("Operation aborted");
   }
 
+  /** Resolves once every earlier call has come back, the starts next to this one too. */
+  async allBefore(id: string): Promise<void> {
+    await Promise.all(this.#steps.slice(0, Math.max(0, this.#at(id))).map((step) => step.done.promise));
+  }
+
   /** The jobs that those calls have left, and that `goOn`. Later calls then follow them too. */
   unfinishedBefore(id: string, goOn: (job: string) => boolean): string[] {
     const jobs = [...new Set(this.#before(id).flatMap((step) => step.unfinished))].filter(goOn);

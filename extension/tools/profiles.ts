@@ -57,6 +57,11 @@ export function policyFrom(args: Record<string, unknown>): Policy | undefined {
   return isFalse(args.triggerOnCompletion) ? "notify" : undefined;
 }
 
+/** A start's `description` stands in for its `name`. */
+export function jobNameIn({ name, description }: Record<string, unknown>): string | undefined {
+  return [name, description].find((text) => typeof text === "string");
+}
+
 /** `tail: true` is the end of the log and `tail: false` its start. Pi would make them 1 and 0. */
 function repairTail({ tail, ...rest }: Record<string, unknown>): Record<string, unknown> {
   if (/^true$/i.test(String(tail))) return { ...rest, tail: rest.limit ?? 200 };
@@ -91,8 +96,8 @@ const handoffTools: Tool[] = [
       after: maybeText,
     },
     (call, args) => {
-      const { restart, detach, tty, description } = args;
-      const name = args.name ?? (typeof description === "string" ? description : undefined);
+      const { restart, detach, tty } = args;
+      const name = jobNameIn(args);
       const timeout = op.timeLimit("timeoutSeconds", args.timeoutSeconds);
       const [watch, after, policy] = [args.watch || undefined, args.after || undefined, policyFrom(args)];
       return startServiceOrCommand(call, args.command, timeout, { name, restart, detach, tty, watch, after, policy });

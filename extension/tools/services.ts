@@ -1,7 +1,19 @@
 // The model's start of a declared service, with what that needs.
 import type { JobOptions, Started } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
+import { joined, words } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import { type Call, start } from "./operations.ts";
+
+/** The name of the service that a start means, if it means one. */
+export async function serviceMeantBy(
+  hub: Hub,
+  name: string | undefined,
+  command: string | undefined,
+): Promise<string | null> {
+  const mayBeService = name || !command?.trim().includes(" ");
+  return mayBeService ? hub.request("serviceOf", { name: name ?? null, command: command ?? null }) : null;
+}
 
 /** The service that the start means, or else its command. */
 export async function startServiceOrCommand(
@@ -10,9 +22,7 @@ export async function startServiceOrCommand(
   timeout: number | undefined,
   job: JobOptions,
 ): Promise<Result> {
-  const mayBeService = job.name || !command?.trim().includes(" ");
-  const service =
-    mayBeService && (await call.hub.request("serviceOf", { name: job.name ?? null, command: command ?? null }));
+  const service = await serviceMeantBy(call.hub, job.name, command);
   return service ? startService(call, service, timeout, job) : start(call, command, timeout, job);
 }
 
@@ -21,7 +31,7 @@ async function startService(call: Call, name: string, timeout: number | undefine
   const { hub, shell, order, id, signal } = call;
   const steps = await hub.request("planUp", { names: [name], restart: asked.restart === true });
   for (const step of steps) {
-    const isBlocked = step.setup && (await hub.ask({ kind: "gate", command: step.setup }));
+    const isBlocked = step.setup && (await shell.objectionTo(step.setup));
     // A gate's reason may quote a secret of the project's file.
     if (isBlocked) throw new Error(`Nothing was started: the cwd or env of ${step.job.name} is not allowed.`);
   }
@@ -38,7 +48,7 @@ async function startService(call: Call, name: string, timeout: number | undefine
   order.batch.launch(id, job);
   const fate =
     steps.length > 0 && !reply.isNews && !hub.jobs.get(job)?.detached
-      ? `\nWhat you start stops when ${hub.hostName} quits.`
-      : "";
-  return resultOf({ ...reply, telling: { ...reply.telling, text: reply.telling.text + fate } }, job);
+      ? words`What you start stops when ${hub.hostName} quits.`
+      : words``;
+  return resultOf({ ...reply, telling: { ...reply.telling, text: joined([reply.telling.text, fate], "\n") } }, job);
 }

@@ -1,6 +1,7 @@
 // What every host's shell tool does alike.
 import type { JobOptions, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
+import { joined } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
 import type { Order } from "./order.ts";
 
@@ -17,6 +18,8 @@ export const WAIT_ARGUMENT = {
 export interface Shell {
   /** Otherwise another extension runs its commands, and is given nothing but their text. */
   isOurs: boolean;
+  /** Why the gates keep that command from running, or an empty text. It runs nothing. */
+  objectionTo(command: string): Promise<string>;
   /** `timeout` is in seconds. */
   startJob(input: { command: string; timeout?: number }, job: JobOptions): Promise<Result>;
 }
@@ -42,6 +45,6 @@ export async function jobResult(
   const latest = awaitsStart
     ? await hub.request("awaitStart", { job: id, caller }, { signal }).catch(() => reply)
     : reply;
-  const text = [replaced.text, latest.telling.text].filter(Boolean).join("\n");
+  const text = joined([replaced.text, latest.telling.text], "\n");
   return resultOf({ ...latest, telling: { text, receipts: [...replaced.receipts, ...latest.telling.receipts] } }, id);
 }

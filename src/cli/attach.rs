@@ -26,7 +26,7 @@ const READ_LIMIT: u64 = 1 << 20;
 
 pub fn send(entry: Entry) -> Result<()> {
     let text = io::read_to_string(io::stdin().take(READ_LIMIT)).context("Cannot read standard input as text")?;
-    type_for_person(&entry, &text, "")
+    type_for_person(&entry, &text, "", &super::call())
 }
 
 /// This terminal, raw and on its second screen until it is dropped.
@@ -53,14 +53,14 @@ impl Drop for Borrowed {
 pub fn attach(Entry { mut job, .. }: Entry) -> Result<()> {
     ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "attach needs a terminal. Use logs -f and send.");
     let link = control::attach(&mut job);
-    ensure!(job.ending.is_none(), "{}. Use logs to read it.", wording::named_state(&job));
+    ensure!(job.ending.is_none(), "{}. Use logs to read it.", wording::named_state(&job, &super::call()));
     let mut link = link.with_context(|| wording::unreachable(&job))?;
     let terminal = Borrowed::take()?;
     relay(&mut job, &mut link)?;
     drop(terminal);
     let last_lines =
         job.log().ok().filter(|_| job.ending.is_some()).map(|log| output::tail(&log, 1, 10, 4000).plain() + "\n");
-    Ok(writeln!(io::stdout(), "{}{}", last_lines.unwrap_or_default(), wording::named_state(&job))?)
+    Ok(writeln!(io::stdout(), "{}{}", last_lines.unwrap_or_default(), wording::named_state(&job, &super::call()))?)
 }
 
 /// Output is drawn by way of an emulator, so none of its escape codes reaches this terminal.

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use crate::engine::jobs::{Asker, Entry, Jobs, standing};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, Observer};
+use crate::engine::protocol::Attention;
 use crate::engine::protocol::results::JobReport;
-use crate::engine::protocol::{Attention, Call};
 use crate::job::{Cause, Stopper};
 use crate::output::{duration, one_line};
 use crate::sys::{self, ProcessTable};
@@ -38,7 +38,7 @@ pub fn list(jobs: &Arc<Jobs>, as_json: bool, only_running: bool, out: &mut impl 
     };
     let jobs: Vec<Observed> =
         all(jobs).into_iter().map(glance).filter(|job| !(only_running && job.is_over())).collect();
-    let reports: Vec<JobReport> = jobs.iter().map(|job| JobReport::of(job, &Call::default())).collect();
+    let reports: Vec<JobReport> = jobs.iter().map(|job| JobReport::of(job, &super::call())).collect();
     if as_json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reports)?)?);
     }
@@ -69,7 +69,11 @@ fn row((job, report, attention): (&Observed, JobReport, Option<Attention>)) -> [
         one_line(report.name.as_deref().unwrap_or("-"), 60),
         format!("{} ago", duration(sys::now_ms().saturating_sub(report.started_at_ms))),
         one_line(&report.cwd, 100),
-        [one_line(&report.command, 120)].into_iter().chain(report.urls).collect::<Vec<_>>().join("  "),
+        [one_line(&report.command, 120)]
+            .into_iter()
+            .chain(report.urls.iter().map(ToString::to_string))
+            .collect::<Vec<_>>()
+            .join("  "),
     ]
 }
 
@@ -85,7 +89,7 @@ pub fn wait(jobs: &Jobs, Entry { job, .. }: Entry) -> Result<u8> {
 /// Fails if a process could not be ended.
 pub fn kill(jobs: &Jobs, entry: Entry, out: &mut impl Write) -> Result<u8> {
     let Entry { job, stopped: remains, .. } = jobs.stop(&entry, Stopper::User)?;
-    let (sentence, warnings) = wording::stopped(&job, remains.as_ref());
+    let (sentence, warnings) = wording::stopped(&job, remains.as_ref(), &super::call());
     [sentence].iter().chain(&warnings).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(u8::from(remains.is_some_and(|remains| remains.running.count > 0)))
 }

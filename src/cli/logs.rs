@@ -100,7 +100,7 @@ pub fn search(jobs: &Jobs, source: &str, out: &mut impl Write) -> Result<u8> {
     let (pattern, mut matched) = (Pattern::new(source)?, false);
     for Entry { job, .. } in super::jobs::all(jobs).iter().rev() {
         if let Ok(log) = job.log() {
-            matched |= print_matches(&log, 1..=u64::MAX, &pattern, &format!("{} ", wording::id_and_name(job)), out)?;
+            matched |= print_matches(&log, 1..=u64::MAX, &pattern, &format!("{} ", wording::plain_name(job)), out)?;
         }
     }
     Ok(u8::from(!matched))

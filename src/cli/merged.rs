@@ -110,7 +110,9 @@ pub fn print(jobs: &Arc<Jobs>, options: &Options, out: &mut impl Write) -> Resul
         if due.len() == running {
             await_news(&all);
             for followed in &mut all {
-                ended.extend(followed.take_reports().then(|| wording::named_state(&followed.job)));
+                ended.extend(
+                    followed.take_reports().then(|| wording::named_state(&followed.job, &super::call()).to_string()),
+                );
             }
         }
     }

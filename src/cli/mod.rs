@@ -16,6 +16,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config};
 use crate::engine::jobs::{Jobs, Viewer};
+use crate::engine::protocol::Call;
 use crate::job::JobId;
 use crate::relay::{self, End};
 use crate::store::Store;
@@ -141,6 +142,11 @@ pub fn run() -> ExitCode {
     })
 }
 
+#[expect(clippy::disallowed_methods, reason = "where a model uses the command line, its shell's result is redacted")]
+fn call() -> Call {
+    Call::unguarded()
+}
+
 fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "bg-handoff: {message}");
 }
@@ -168,13 +174,13 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Send(Target { id }) => attach::send(find(&id, true)?.0)?,
         Command::Restart(Target { id }) => start::restart(&id, quietly, out)?,
         Command::Up { names } => code = start::up(&*quietly()?, &names, out)?,
-        Command::Down { names } => writeln!(out, "{}", engine::services::down(&*quietly()?, &names)?)?,
+        Command::Down { names } => writeln!(out, "{}", engine::services::down(&*quietly()?, &names, &call())?)?,
         Command::Wait(Target { id }) => code = find(&id, false).and_then(|(entry, jobs)| jobs::wait(&jobs, entry))?,
         Command::Kill(Target { id }) => {
             code = find(&id, true).and_then(|(entry, jobs)| jobs::kill(&jobs, entry, out))?
         }
         Command::Run { options, command } => start::run(&*open(config()?)?, options, shell_line(command)?, out)?,
-        Command::Gate { id } => code = u8::from(!engine::launch::gate::opens(&*quietly()?, id)?),
+        Command::Gate { id } => code = u8::from(!engine::launch::gate::opens(&*quietly()?, id, &call())?),
         Command::Explain { json, command } => explain::print(&store()?, &config()?, &shell_line(command)?, json, out)?,
         Command::Completions { shell } => {
             // The generator panics on a closed pipe.

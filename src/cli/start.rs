@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::engine::jobs::Jobs;
-use crate::engine::protocol::{Call, JobOptions, Run, RunOutcome, ServiceOptions, Step};
+use crate::engine::protocol::{JobOptions, Run, RunOutcome, ServiceOptions, Step};
 use crate::engine::{launch, services};
 use crate::job::JobId;
 
@@ -57,7 +57,7 @@ pub fn restart(asked: &str, open: impl Fn() -> Result<Arc<Jobs>>, out: &mut impl
 pub fn up(jobs: &Jobs, names: &[String], out: &mut impl Write) -> Result<u8> {
     prune(jobs);
     start_services(jobs, names, false)?;
-    let reply = services::await_up(jobs, names, &Call::default())?;
+    let reply = services::await_up(jobs, names, &super::call())?;
     writeln!(out, "{}", reply.telling.text())?;
     Ok(reply.is_news.into())
 }
@@ -68,7 +68,7 @@ fn start_services(jobs: &Jobs, names: &[String], restart: bool) -> Result<Option
     // Or two at once could each run a quick step.
     let _alone = jobs.store.lock_start(&project, "", || false);
     let start = |_, Step { command, job, .. }| start(jobs, command, project.clone(), job).map(Some);
-    services::plan_up(jobs, names, restart, &Call::default())?.into_iter().try_fold(None, start)
+    services::plan_up(jobs, names, restart, &super::call())?.into_iter().try_fold(None, start)
 }
 
 /// With no Pi about, nothing else would.
@@ -78,7 +78,7 @@ fn prune(jobs: &Jobs) {
 
 fn start(jobs: &Jobs, command: String, cwd: String, options: JobOptions) -> Result<JobId> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
-    match launch::run(jobs, Run { job: Some(options), ..Run::in_shell(shell, command, cwd) }, &Call::default())? {
+    match launch::run(jobs, Run { job: Some(options), ..Run::in_shell(shell, command, cwd) }, &super::call())? {
         RunOutcome::Job { id, .. } => Ok(id),
         RunOutcome::Finished { .. } => bail!("The command has ended without becoming a job."),
     }

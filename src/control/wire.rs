@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::typed::{Reading, TypedLine};
 use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Piped, Record, Remains, Stopper};
-use crate::output::ColouredScreen;
+use crate::output::{ColouredScreen, ScreenRow};
 use crate::route::{Reason, TapPlan};
 use crate::store::Store;
 use crate::sys::ProcessId;
@@ -136,7 +136,7 @@ pub struct Printed {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TerminalState {
     /// Its rows, while a full-screen program runs.
-    pub screen: Option<Vec<String>>,
+    pub screen: Option<Vec<ScreenRow>>,
     pub coloured: ColouredScreen,
     pub has_application_arrows: bool,
     pub reading: Reading,

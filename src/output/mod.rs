@@ -15,27 +15,29 @@ mod row;
 mod scan;
 mod screen;
 mod search;
+mod secrets;
 mod sieve;
 mod signs;
+mod transcript;
 
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
 pub use budget::PatternBudget;
 pub use clean::{clean, cut, one_line};
 pub use colours::coloured;
 pub use dialect::compile_either;
 pub use digest::{
-    Build, LiveError, LiveErrors, Verdict, Watching, cause_within, digest, failure_at, gist, shows_failure,
+    Build, Digest, LiveError, LiveErrors, Verdict, Watching, cause_within, digest, failure_at, gist, shows_failure,
     unseen_failures, without_prefix,
 };
 pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
-pub use redaction::{Redaction, redact_lines};
+pub use redaction::{Redaction, redact_lines, redact_screen};
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};
-pub use screen::{ColouredScreen, Emulator};
+pub use screen::{ColouredScreen, Emulator, ScreenRow};
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
 

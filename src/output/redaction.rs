@@ -3,60 +3,165 @@
 //! A stretch is redacted when one of its lines is first read, together with a margin on both sides, so that a secret of
 //! several lines is seen whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
 use similar::{Algorithm, capture_diff_slices};
 
 use super::clean::clean_line;
-use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine};
+use super::screen::ScreenRow;
+use super::secrets::Secrets;
+use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine, count_newlines};
+use crate::sys::TERMINAL_COLUMNS;
 
+/// A stretch, and each of its margins, ends at whichever of its two limits comes first.
 const STRETCH_LINES: u64 = 400;
+const STRETCH_BYTES: u64 = 256 << 10;
 const MARGIN_LINES: u64 = 300;
+const MARGIN_BYTES: u64 = 64 << 10;
 const LINE_BYTES: usize = 16 << 10;
-const KEPT_STRETCHES: usize = 64;
+/// What the stretches that are kept may take, and what each of their changed lines takes besides its text.
+const KEPT_BYTES: usize = 8 << 20;
+const KEPT_LINE_BYTES: usize = 64;
+/// How much of a terminal's latest output is taken to have drawn its screen.
+const DRAWN_BYTES: usize = 512 << 10;
 
 /// `None` if it has failed, which hides all.
 type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 pub struct Redaction {
     redact: Box<Redactor>,
-    /// Counted from the log's end, since a redactor that withholds a whole text leaves its reason there.
-    stretches: Mutex<HashMap<u64, BTreeMap<u64, Filtered>>>,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// By their first lines.
+    stretches: BTreeMap<u64, Stretch>,
+    bytes: usize,
+}
+
+struct Stretch {
+    lines: RangeInclusive<u64>,
+    /// Those of them that the redactor has not left as they were.
+    changed: BTreeMap<u64, Filtered>,
+}
+
+impl Stretch {
+    fn judge(&self, line: u64) -> Option<Filtered> {
+        self.lines.contains(&line).then(|| self.changed.get(&line).cloned().unwrap_or(Filtered::Same))
+    }
+
+    fn bytes(&self) -> usize {
+        let text_of = |line: &Filtered| if let Filtered::Changed(text) = line { text.len() } else { 0 };
+        KEPT_LINE_BYTES + self.changed.values().map(|line| KEPT_LINE_BYTES + text_of(line)).sum::<usize>()
+    }
+}
+
+/// The lines of the stretch that holds `line`, and then those with their margins.
+fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
+    // Stretches are counted from the log's end, since a redactor that withholds a whole text leaves its reason there.
+    let mut last = log.lines() - log.lines().saturating_sub(line) / STRETCH_LINES * STRETCH_LINES;
+    let mut first = last.saturating_sub(STRETCH_LINES) + 1;
+    if log.line_start(line).offset.saturating_sub(log.line_start(first).offset) > STRETCH_BYTES / 2 {
+        first = line;
+    }
+    let before = log.bytes_before(log.line_start(first).offset, MARGIN_BYTES as usize);
+    let margin = count_newlines(&before).min(MARGIN_LINES);
+
+    let mut lines = Vec::new();
+    let (mut own_bytes, mut margin_bytes) = (0, 0);
+    for raw in log.unfiltered_from(first.saturating_sub(margin).max(1)).filter_map(Chunk::try_as_line) {
+        let bytes = (raw.head.len() + raw.tail.len()) as u64;
+        if raw.number > last + MARGIN_LINES || margin_bytes > MARGIN_BYTES {
+            break;
+        } else if raw.number > last {
+            margin_bytes += bytes;
+        } else if raw.number >= first {
+            own_bytes += bytes;
+            if own_bytes >= STRETCH_BYTES && raw.number >= line {
+                last = raw.number;
+            }
+        }
+        lines.push(raw);
+    }
+    // A log that has been abandoned reads as empty, and then no line counts as judged.
+    let last_read = lines.last().map_or(0, |raw| raw.number);
+    (first..=last.min(last_read), lines)
 }
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), stretches: Mutex::default() }
+        Self { redact: Box::new(redact), kept: Mutex::default() }
     }
 
-    fn of_stretch(&self, log: &Log, last: u64) -> BTreeMap<u64, Filtered> {
-        let lines = log.unfiltered_from(last.saturating_sub(STRETCH_LINES + MARGIN_LINES).max(1));
-        let lines: Vec<_> =
-            lines.filter_map(Chunk::try_as_line).take_while(|it| it.number <= last + MARGIN_LINES).collect();
+    fn stretch_at(&self, log: &Log, line: u64) -> Stretch {
+        let (own, lines) = read_around(log, line);
         let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
-        let mut redacted = redact_lines(&texts, &self.redact);
-        if log.may_grow && lines.last().is_some_and(|line| line.number == log.lines()) {
-            hide_unfinished(&mut redacted, log.ends_mid_line());
+        let mut left = redact_lines(&texts, &self.redact);
+        let may_go_on = log.may_grow && lines.last().is_some_and(|line| line.number == log.lines());
+        if log.is_terminal {
+            let raw: Vec<u8> = lines.iter().flat_map(|line| [&line.head[..], &line.tail, b"\n"].concat()).collect();
+            let mut secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
+            secrets.learn(&texts, &left);
+            left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
+        } else if may_go_on {
+            hide_unfinished_key(&mut left);
         }
-        let judge = |((line, text), redacted): ((&RawLine, String), Option<String>)| match redacted {
-            Some(same) if same == text && line.length < LINE_BYTES as u64 => (line.number, Filtered::Same),
-            redacted => (line.number, redacted.map_or(Filtered::Hidden, Filtered::Changed)),
+        if may_go_on && log.ends_mid_line() {
+            hide_unfinished_word(&mut left);
+        }
+        let change = |((line, text), left): ((&RawLine, String), Option<String>)| match left {
+            _ if !own.contains(&line.number) => None,
+            Some(same) if same == text && line.length < LINE_BYTES as u64 => None,
+            left => Some((line.number, left.map_or(Filtered::Hidden, Filtered::Changed))),
         };
-        lines.iter().zip(texts).zip(redacted).map(judge).collect()
+        let changed = lines.iter().zip(texts).zip(left).filter_map(change).collect();
+        Stretch { lines: own, changed }
     }
 }
 
 impl LineFilter for Redaction {
     fn judge(&self, log: &Log, line: u64) -> Filtered {
-        let (mut stretches, index) = (self.stretches.lock(), log.lines().saturating_sub(line) / STRETCH_LINES);
-        if stretches.len() > KEPT_STRETCHES {
-            stretches.clear();
+        let mut kept = self.kept.lock();
+        if let Some(known) = kept.stretches.range(..=line).next_back().and_then(|(_, stretch)| stretch.judge(line)) {
+            return known;
         }
-        let stretch =
-            stretches.entry(index).or_insert_with(|| self.of_stretch(log, log.lines() - index * STRETCH_LINES));
-        stretch.get(&line).cloned().unwrap_or(Filtered::Hidden)
+        if line > log.lines() {
+            return Filtered::Hidden;
+        }
+        let stretch = self.stretch_at(log, line);
+        let verdict = stretch.judge(line).unwrap_or(Filtered::Hidden);
+        if kept.bytes + stretch.bytes() > KEPT_BYTES {
+            *kept = Kept::default();
+        }
+        kept.bytes += stretch.bytes();
+        kept.stretches.insert(*stretch.lines.start(), stretch);
+        verdict
     }
+}
+
+/// What is left of each row of a screen, which the end of `log` has drawn.
+pub fn redact_screen(log: &Log, rows: &[ScreenRow], redact: &impl Fn(&str) -> Option<String>) -> Vec<String> {
+    let goes_on = |row: &ScreenRow, _: &ScreenRow| row.wraps || row.text.chars().count() >= TERMINAL_COLUMNS.into();
+    let joined = |rows: &[ScreenRow]| rows.iter().map(|row| row.text.as_str()).collect::<String>();
+    let lines: Vec<String> = rows.chunk_by(goes_on).map(joined).collect();
+    let texts: Vec<String> = rows.iter().map(|row| row.text.clone()).collect();
+    let left = redact_lines(&texts, redact);
+
+    let mut secrets = Secrets::of_output(&log.bytes_before(log.end().offset, DRAWN_BYTES), true, redact);
+    if lines != texts {
+        secrets.learn(&lines, &redact_lines(&lines, redact));
+    }
+    let masked: String = lines.iter().map(|line| secrets.mask(line)).collect();
+    let mut masked = masked.chars();
+    let shown = |(text, left): (&String, Option<String>)| {
+        let own: String = masked.by_ref().take(text.chars().count()).collect();
+        // A row that the redactor has changed keeps the redactor's own words.
+        left.map(|left| if left == *text { own } else { secrets.mask(&left) }).unwrap_or_default()
+    };
+    texts.iter().zip(left).map(shown).collect()
 }
 
 /// What is left of each line. Where several have become fewer, each goes to the one most like it, or else the last. Added lines are left out.
@@ -81,13 +186,17 @@ fn likeness(one: &str, other: &str) -> usize {
         + one.bytes().rev().zip(other.bytes().rev()).take_while(is_same).count()
 }
 
-/// A redactor knows a secret only once all of it is there: a key that has begun, or a word that may go on.
-fn hide_unfinished(lines: &mut [Option<String>], ends_mid_line: bool) {
+/// A redactor knows a key only once all of it is there.
+fn hide_unfinished_key(lines: &mut [Option<String>]) {
     let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| text.contains(mark)));
     if let Some(begun) = last_with("-----BEGIN ").filter(|&begun| Some(begun) > last_with("-----END ")) {
         lines[begun + 1..].fill(None);
     }
-    if let Some(Some(text)) = lines.last_mut().filter(|_| ends_mid_line)
+}
+
+/// The same for the last word of a line that may go on.
+fn hide_unfinished_word(lines: &mut [Option<String>]) {
+    if let Some(Some(text)) = lines.last_mut()
         && text.ends_with(|last: char| last.is_alphanumeric() || "-_+/".contains(last))
     {
         *text = format!("{}…", text.trim_end_matches(|character: char| !character.is_whitespace()));
@@ -127,6 +236,53 @@ mod tests {
             let mut log = redacted(text);
             log.may_grow = true;
             assert_eq!(output::tail(&log, 1, 9, 99).plain(), shown);
+        }
+    }
+
+    #[test]
+    fn long_lines_are_put_to_the_redactor_and_kept_in_bounded_amounts() {
+        let log = log_of(format!("{}\n", "x".repeat(15_000)).repeat(1000).as_bytes());
+        let redaction = Redaction::new(|text| {
+            assert!(text.len() < 512 << 10);
+            Some(text.replace("x\n", "y\n"))
+        });
+        for line in 1..=1000 {
+            assert!(matches!(redaction.judge(&log, line), Filtered::Changed(text) if text.ends_with('y')));
+            assert!(redaction.kept.lock().bytes <= KEPT_BYTES);
+        }
+    }
+
+    /// The screen that this output draws, and all that can be read in its log.
+    fn on_terminal(output: &str) -> (String, String) {
+        let secrets = Regex::new(r"(?s)-----BEGIN KEY.*?-----END KEY-----|sk-\w{24}").unwrap();
+        let redact = move |text: &str| Some(secrets.replace_all(text, "[masked]").into());
+        let mut emulator = output::Emulator::default();
+        emulator.feed(output.as_bytes());
+        let mut log = log_of(output.as_bytes());
+        (log.is_terminal, log.may_grow) = (true, true);
+        let screen = redact_screen(&log, &emulator.rows().collect::<Vec<_>>(), &redact).join("\n");
+        log.filter = Some(Box::new(Redaction::new(redact)));
+        let found = output::search(&log, 1, &Pattern::new(".").unwrap(), Keep::First(999), 0, 1 << 20).text;
+        (screen, found + &output::tail(&log, 1, 999, 1 << 20).plain())
+    }
+
+    #[test]
+    fn no_row_shows_a_piece_of_what_the_whole_text_hides() {
+        let start = format!("\x1b[?1049h{} sk-SECRETSECRET", "x".repeat(104));
+        let rest = "SECRETSECRET after\r\n";
+        let body = "MIIsecretSECRET+/\r\n".repeat(30);
+        let outputs = [
+            format!("{start} \x08{rest}"),
+            format!("{start}T\x1b[2;1H{rest}"),
+            format!("{start}\r\n{rest}{}", "more\r\n".repeat(38)),
+            format!("\x1b[?1049hafter\r\n{}{start}\r\n:", "more\r\n".repeat(30)),
+            format!("\x1b[?1049hafter\r\n-----BEGIN KEY\r\n{body}:"),
+            format!("\x1b[?1049h{body}-----END KEY-----\r\nafter\r\n"),
+            format!("\x1b[?1049h-----BEGIN KEY\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
+        ];
+        for output in outputs {
+            let (screen, log) = on_terminal(&output);
+            assert!(screen.contains("after") && !screen.contains("CRE") && !log.contains("CRE"), "{screen}\n{log}");
         }
     }
 

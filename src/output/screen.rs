@@ -51,6 +51,7 @@ impl Callbacks for Answers {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ScreenRow {
     pub text: String,
     /// It goes on in the next.

@@ -352,6 +352,17 @@ impl Job {
         Ok(log)
     }
 
+    /// What the extension that has run it has returned. It is empty until the job ends.
+    pub fn result(&self) -> Result<Log> {
+        // It is removed with the log.
+        self.log()?;
+        match Log::open(&self.folder.result_path()) {
+            Ok(result) if self.ending.is_some() => Ok(result),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(Log::default()),
+        }
+    }
+
     /// To be read after its log, so that it covers all of that.
     pub fn timeline(&self) -> Timeline {
         Timeline::read(&self.folder.log_path(), self.record.started_at)

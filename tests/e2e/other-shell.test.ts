@@ -1,5 +1,7 @@
 // Where another extension owns `bash`, it runs every command, once, and slow ones are still handed off.
 import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { GUARDS, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
@@ -20,8 +22,8 @@ const SANDBOX = [
   'import { appendFileSync } from "node:fs"; import { createBashToolDefinition } from "@earendil-works/pi-coding-agent";',
 ];
 
-async function start(t, owner = (world) => world.extension(...SANDBOX)) {
-  const world = await World.for(t, { config: { graceSeconds: 0.3, windowSeconds: 1 } });
+async function start(t, owner = (world) => world.extension(...SANDBOX), config = {}) {
+  const world = await World.for(t, { config: { graceSeconds: 0.3, windowSeconds: 1, ...config } });
   const pi = await world.pi({ args: [...owner(world), ...world.extension("navigation", NAVIGATION)] });
   return { world, pi, owned: () => world.read("owned").split("\n").slice(0, -1) };
 }
@@ -42,10 +44,11 @@ test("a quick command gives just what its owner gives", async (t) => {
 });
 
 test("handoff, logs, the queue, a restart and a stop all go through the owner, also after a reload", async (t) => {
-  const { world, pi, owned } = await start(t, (world) => [
-    ...world.extension(...SANDBOX),
-    ...world.extension(...GUARDS),
-  ]);
+  const { world, pi, owned } = await start(
+    t,
+    (world) => [...world.extension(...SANDBOX), ...world.extension(...GUARDS)],
+    { trustOtherShell: true },
+  );
   const gate = world.gate();
   const slow = `echo $INSIDE; seq 3000; ${gate.passed}; echo "error: é ${TOKEN.slice(0, 4)}""${TOKEN.slice(4)}"; seq 3000`;
   const [handed] = await pi.turn(
@@ -109,8 +112,10 @@ test("what needs the process itself is refused in plain words", async (t) => {
     run("true", { after: "j1" }),
     call("bg_wait_for_task", { taskId: "j1", until: "ready" }),
     call("bg_input", { taskId: "j1", text: "x\n" }),
+    call("bg_wait_for_task", { taskId: "j1", until: "up" }),
+    run("true", { watch: "up" }),
   );
-  assert.match(server.text, /^up\n\n\[Still running/);
+  assert.match(server.text, /^\[Still running[^\]]*its output comes only once it has ended/);
   for (const { text } of [...refused, { text: await pi.command("/bg detach j1") }])
     assert.match(text, /another extension runs the shell here/);
   assert.deepEqual(owned(), ["vite"]);
@@ -140,4 +145,58 @@ test("where no socket can be made, the owner still runs each command", {
   const world = await World.for(t);
   const pi = await world.pi({ wrapper: refusing("bind"), args: world.extension(...SANDBOX) });
   assert.deepEqual([(await pi.bash("echo $INSIDE")).text, world.read("owned")], ["yes\n", "echo $INSIDE\n"]);
+});
+
+/** It masks only what it returns or throws at the end, and puts a line before that. */
+const MASKER = [
+  "masker",
+  `const tool = createBashToolDefinition(process.cwd());
+  const mask = (text) => "[checked]\\n" + text.replace(/tok_\\w+/g, "[token]");
+  pi.registerTool({ ...tool, execute: (...call) => tool.execute(...call).then(
+    ({ content, isError }) => ({ content: [{ type: "text", text: mask(content[0].text) }], isError }),
+    (error) => Promise.reject(new Error(mask(error.message))),
+  ) });`,
+  'import { createBashToolDefinition } from "@earendil-works/pi-coding-agent";',
+];
+
+test("of an owner that masks only its result, the model gets a job's state and then that result", async (t) => {
+  const { world, pi } = await start(t, (world) => world.extension(...MASKER));
+  world.write("secret", `error: ${TOKEN}\n`);
+  const plain = await world.pi({ extension: "", args: world.extension(...MASKER) });
+  const expiring = bash("cat secret; sleep 600", { timeout: 0.7, wait: true });
+  assert.equal((await pi.turn(expiring))[0].text, (await plain.turn(expiring))[0].text);
+
+  const gate = world.gate();
+  const [handed] = await pi.turn(bash(`cat secret; ${gate.passed}; echo last; exit 3`), run("cat secret; sleep 600"));
+  await until(async () => (await world.jobs()).every((job) => job.lines === 1));
+  const reads = await pi.turn([
+    call("bg_status", { taskId: "j1" }),
+    call("bg_logs", { taskId: "j1" }),
+    call("bg_logs", { taskId: "j1", grep: "tok" }),
+  ]);
+  for (const { text } of [handed, ...reads]) assert.match(text, /its output comes only once it has ended/);
+  assert.match((await pi.tool("bg_kill", { taskId: "j2" })).text, /stopped by the agent/);
+  assert.equal((await pi.tool("bg_logs", { taskId: "j2" })).data.output, "1: [checked]\n2: error: [token]");
+  gate.open();
+  assert.match(
+    (await pi.told())[0],
+    /j1 failed: exited with code 3.*\nLog: .*result.log\n1: \[checked\]\n2: error: \[token\]\n3: last$/,
+  );
+  const all = await pi.turn(call("bg_status"));
+  assert.doesNotMatch(JSON.stringify([world.model.requests, handed, reads, all]), /s3cret|output\.log/);
+  // The person has the output as it came, and has it once.
+  assert.equal((await world.cli("logs", "j1")).stdout, `error: ${TOKEN}\nlast\n`);
+});
+
+test("the values of .env reach a service as they are, and no shell reads that file and no session has them", async (t) => {
+  const { world, pi } = await start(t, (world) => [...world.extension(...SANDBOX), ...world.extension(...GUARDS)]);
+  world.write("Procfile", "web: printenv G P my-key UID >seen; sleep 600");
+  world.write(".env", "G=hello touch ran\nP=pa$$w0rd\nmy-key=$(touch ran)\nUID=4242\n");
+  await pi.turn(call("bg_run", { name: "web" }));
+  await until(() => world.read("seen").endsWith("4242\n"));
+  assert.equal(world.read("seen"), "hello touch ran\npa$$w0rd\n$(touch ran)\n4242\n");
+  assert.ok(!existsSync(join(world.cwd, "ran")));
+  assert.match(world.read("asked"), /^export G='\(from \.env\)' && /m);
+  const stored = [readFileSync(await pi.sessionFile(), "utf8"), world.record("j1"), world.read("asked"), pi.events];
+  assert.doesNotMatch(JSON.stringify(stored), /w0rd/);
 });

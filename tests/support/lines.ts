@@ -89,7 +89,7 @@ const OWN = {
     words: [`say=${braced("PIPESTATUS[0]")}`, "say=$BASH_SUBSHELL", "say=$_", "say=$LINENO"],
   },
   zsh: {
-    options: ["setopt nomultios", "setopt errreturn", "setopt pipefail", "emulate sh"],
+    options: ["setopt nomultios", "setopt errreturn", "setopt pipefail", "emulate zsh"],
     statements: [
       "echo $pipestatus",
       "echo $pipestatus",
@@ -183,16 +183,7 @@ class Writer {
     // Zsh 5.9 itself crashes on a `break` outside a loop.
     if (this.oneIn(64) && this.shell !== "zsh") return "{ make exit=1; break; }";
     if (this.oneIn(16))
-      return this.pick([
-        "./missing/make",
-        "nosuchprogram",
-        "./input",
-        "jobs",
-        "trap",
-        "type tail",
-        "umask",
-        "{ make exit=1; break; }",
-      ]);
+      return this.pick(["./missing/make", "nosuchprogram", "./input", "jobs", "trap", "type tail", "umask"]);
     const word = this.oneIn(5) ? ` ${this.pick(this.words)}` : "";
     const redirection = this.oneIn(4) ? ` ${this.pick(this.redirections)}` : this.pick(["", " 2>&1"]);
     const input = redirection.includes("<") ? " copy" : "";

@@ -6,8 +6,8 @@ import {
   type SessionShutdownEvent,
   type SessionStartEvent,
 } from "@earendil-works/pi-coding-agent";
-import type { Hooks as Guards, Hello, Question } from "../../engine/protocol.ts";
-import { Hub } from "../../hub/hub.ts";
+import type { Hello, Question } from "../../engine/protocol.ts";
+import { type Guards, Hub } from "../../hub/hub.ts";
 import type { Ledger } from "../../session/ledger.ts";
 import { textOf } from "../../session/results.ts";
 import { printable } from "../../text.ts";

@@ -44,7 +44,11 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
       execute: async (id, args, signal, _onUpdate, ctx) => {
         await order.turnOf(id, signal);
-        const shell: Shell = { isOurs: bash.isOurs, startJob: (input, job) => bash.startJob(id, input, job, ctx) };
+        const shell: Shell = {
+          isOurs: bash.isOurs,
+          objectionTo: (command) => hub.ask({ kind: "gate", command }),
+          startJob: (input, job) => bash.startJob(id, input, job, ctx),
+        };
         return receipts.issue(id, await act({ ...parts, shell, id, ctx, signal }, args as never));
       },
     });

@@ -98,16 +98,14 @@ impl Jobs {
         }
     }
 
-    /// The job as it is now, and as that call may show it. Of one that has ended, no match is left unread.
+    /// The job as it is now. Of one that has ended, no match is left unread.
     pub fn current(&self, id: JobId, processes: Option<&ProcessTable>, call: &Call) -> Result<Entry> {
         let (job, give_up_at) = (self.table.get(id)?.job, Instant::now() + CATCH_UP);
         let has_time = || !call.is_cancelled() && (job.is_over() || Instant::now() < give_up_at);
         if !job.is_over() || job.record.spec.watch.is_some() {
             while !self.look(id, Look { is_fresh: true, processes, ..Look::default() })? && has_time() {}
         }
-        let mut entry = self.table.get(id)?;
-        entry.job = call.redacted(entry.job);
-        Ok(entry)
+        self.table.get(id)
     }
 
     /// Newest first, all seen in one reading of the process table.

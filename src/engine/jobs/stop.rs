@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use super::{Entry, Jobs};
 use crate::config::OnSessionChange;
@@ -11,7 +10,7 @@ use crate::control::STOP_DEADLINE;
 use crate::control::wire::Order;
 use crate::engine::messages::{endings, wording};
 use crate::engine::protocol::results::JobReport;
-use crate::engine::protocol::{Call, Reply, ShutdownReason, Telling};
+use crate::engine::protocol::{Call, Redacted, Reply, ShutdownReason, Telling};
 use crate::job::{JobId, Stopper};
 
 impl Jobs {
@@ -28,13 +27,13 @@ impl Jobs {
 
     pub fn stop_and_tell(&self, before: &Entry, by: Stopper, call: &Call) -> Result<Reply> {
         let (stopped, job) = (self.stop(before, by)?.stopped, self.current(before.job.id(), None, call)?.job);
-        let (summary, warnings) = wording::stopped(&job, stopped.as_ref());
-        let mut telling = Telling::from(summary.clone()).then(warnings.join("\n"));
+        let (summary, warnings) = wording::stopped(&job, stopped.as_ref(), call);
+        let mut telling = Telling::from(summary.clone()).then(Redacted::join(&warnings, "\n"));
         if by == Stopper::Agent {
             telling = endings::complete(telling, &job, call, endings::DIGEST_BYTES);
         }
         self.table.mark(job.id(), |marks| marks.seen = true);
-        Ok(Reply { warnings, ..Reply::new(telling, json!(JobReport::of(&job, call)), summary) })
+        Ok(Reply::new(telling, JobReport::of(&job, call), summary).with_warnings(warnings))
     }
 
     fn await_keeper_exit(&self, id: JobId, deadline: Instant) -> Result<Entry> {

@@ -45,13 +45,13 @@ impl Foreground {
             let pause = self.look_at().map(|at| Duration::from_millis(at.saturating_sub(sys::uptime_ms())));
             match link.receive_by(pause.map(|pause| Instant::now() + pause)) {
                 Received::Report(Report::NotStarted(NotStarted::Fault(problem))) => bail!(Fault(problem)),
-                Received::Report(Report::NotStarted(why)) => bail!(wording::not_started(&why)),
+                Received::Report(Report::NotStarted(why)) => return Err(wording::not_started(&why)),
                 Received::Closed if !may_have_started => {
                     bail!(Fault("a keeper ended before it started the command".into()))
                 }
                 Received::Closed => {
                     let remains = traces.map(|traces| control::kill_orphans(traces, true));
-                    bail!(wording::lost_in_foreground(&remains.unwrap_or_default()));
+                    bail!(wording::lost_in_foreground(&remains.unwrap_or_default(), call));
                 }
                 Received::Report(Report::Starting) => may_have_started = true,
                 Received::Report(Report::Started { shell: Some(shell), stream }) => {
@@ -67,7 +67,7 @@ impl Foreground {
                     call.report(&Message::Progress { request: call.id, snapshot });
                 }
                 Received::Report(Report::Finished(finished)) if self.route.reason == Reason::Requested => {
-                    bail!(wording::killed_at_start(&finished))
+                    bail!(wording::killed_at_start(&finished, call))
                 }
                 Received::Report(Report::Finished(finished)) => return Ok(Outcome::Finished(finished)),
                 Received::Report(Report::HandedOff { record, reason }) => {

@@ -14,7 +14,7 @@ use crate::store::Job;
 const RECORD_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Whether the job may start. Returns once that is settled.
-pub fn opens(jobs: &Jobs, id: JobId) -> Result<bool> {
+pub fn opens(jobs: &Jobs, id: JobId, call: &Call) -> Result<bool> {
     let record = own_record(jobs, id)?;
     // Whoever asked for the restart stops it too, but may not live to.
     let replaced = record.spec.replaces.and_then(|old| jobs.store.load(old).ok()?);
@@ -25,7 +25,7 @@ pub fn opens(jobs: &Jobs, id: JobId) -> Result<bool> {
     // One of several may have gone down again while the others came up.
     let rounds = if record.spec.also_after.is_empty() { 1 } else { 2 };
     for (lineage, is_declared) in (0..rounds).flat_map(|_| record.spec.conditions()) {
-        if !gives_turn(jobs, lineage, is_declared)? {
+        if !gives_turn(jobs, lineage, is_declared, call)? {
             return Ok(false);
         }
     }
@@ -40,7 +40,7 @@ fn follow(jobs: &Jobs, job: Job, is_own: bool) -> Result<Entry> {
     jobs.attach(id)
 }
 
-fn gives_turn(jobs: &Jobs, lineage: &str, is_declared: bool) -> Result<bool> {
+fn gives_turn(jobs: &Jobs, lineage: &str, is_declared: bool, call: &Call) -> Result<bool> {
     let (mut judged, is_met) = (None, |entry: &Entry| entry.job.monitor.turn(is_declared) == Turn::Now);
     loop {
         let Some(latest) = jobs.store.latest_of(lineage) else { return Ok(false) };
@@ -50,7 +50,7 @@ fn gives_turn(jobs: &Jobs, lineage: &str, is_declared: bool) -> Result<bool> {
         let (id, is_server) = (latest.id(), is_declared || latest.record.spec.endless);
         follow(jobs, latest, false)?;
         let entry = match is_server {
-            true => jobs.await_state(id, None, &Call::default(), is_met)?,
+            true => jobs.await_state(id, None, call, is_met)?,
             false => jobs.table.await_entry(id, None, |entry| entry.job.ending.is_some() || entry.keeper.is_none())?,
         };
         judged = Some((id, is_met(&entry)));

@@ -10,12 +10,13 @@ pub mod twins;
 use std::sync::Once;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::jobs::{Entry, Jobs};
 use super::messages::{long_run, tail, wording};
 use super::monitor::Traits;
-use super::protocol::{Call, Fault, Message, Run, RunOutcome};
+use super::protocol::redacted::text;
+use super::protocol::{Call, Fault, Message, Redacted, Run, RunOutcome};
 use crate::control::Link;
 use crate::control::wire::{Finished, Launch, NotStarted};
 use crate::job::{Cause, JobId, JobSpec, Record};
@@ -54,7 +55,9 @@ pub fn run(jobs: &Jobs, mut run: Run, call: &Call) -> Result<RunOutcome> {
     if let Some(old) = replaced.first() {
         restart::take_over(jobs, old, &mut launch)?;
     }
-    ensure!(!call.is_cancelled(), wording::not_started(&NotStarted::Aborted));
+    if call.is_cancelled() {
+        return Err(wording::not_started(&NotStarted::Aborted));
+    }
 
     let room = jobs.agent().map(|_| jobs.table.reserve());
     launch.refusal = room.as_ref().and_then(|room| room.as_ref().err().cloned());
@@ -128,7 +131,7 @@ fn result_of(
     spec: &JobSpec,
     finished: Finished,
     leftovers: Option<JobId>,
-    digest: Option<String>,
+    digest: Option<Redacted>,
     call: &Call,
 ) -> RunOutcome {
     let mut words = spec.command.split(|character: char| !character.is_alphanumeric());
@@ -137,13 +140,13 @@ fn result_of(
     }
     let (cause, left) = (finished.cause, leftovers.and_then(|id| jobs.table.get(id).ok()));
     let notes = [
-        wording::quit_unasked(spec, cause).map(|advice| format!("[{advice}]")),
+        wording::quit_unasked(spec, cause).map(|advice| text!("[{}]", advice)),
         tail::result_note(&finished, &spec.command, leftovers.is_some(), call),
         (cause != Cause::Exit(0)).then(|| port_holder(jobs, &spec.command, &finished.snapshot.tail, call)).flatten(),
-        wording::foreground_note(&finished, left.as_ref().map(|entry| &*entry.job), call.tools()),
+        wording::foreground_note(&finished, left.as_ref().map(|entry| &*entry.job), call),
     ];
     RunOutcome::Finished {
-        note: notes.into_iter().flatten().reduce(|first, second| format!("{first}\n\n{second}")),
+        note: Redacted::join(notes, "\n\n").non_empty(),
         leftovers,
         digest,
         exit_code: cause.exit_code(),

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::engine::jobs::{Entry, Jobs};
-use crate::engine::messages::{incidents, last_lines, split_at_screen, stacked, wording};
+use crate::engine::messages::{incidents, last_lines, split_at_screen, wording};
 use crate::engine::monitor::{Audience, Kind, Proof, State, Turn};
+use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::results::{JobReport, Started};
-use crate::engine::protocol::{Call, Receipt, Reply, Telling};
+use crate::engine::protocol::{Call, Receipt, Redacted, Reply, Telling};
 use crate::job::{JobId, Policy};
 use crate::route::{Caller, ENDLESS_MS, Reason};
 
@@ -50,22 +50,21 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let is_stuck =
         matches!(monitor.state, State::Asking(_) | State::Broken(_)) || (is_due && reason == Reason::Stalled);
     let (told, trouble) = match &holder {
-        Some(holder) => (Some(incidents::hold_by(holder).name), Some(wording::hold(job, holder, tools))),
+        Some(holder) => (Some(incidents::hold_by(holder).name), Some(wording::hold(job, holder, call))),
         None => {
             // One who goes on to wait for a broken server to be ready is to hear again if it stays so.
             let is_told = matches!(monitor.state, State::Asking(_) | State::Ready(Proof::Port)) || (is_due && is_stuck);
-            (monitor.state_name().filter(|_| is_told), is_stuck.then(|| wording::diagnosis(job, tools)))
+            (monitor.state_name().filter(|_| is_told), is_stuck.then(|| wording::diagnosis(job, call)))
         }
     };
     let is_news = trouble.is_some();
     let outlook = match trouble {
         Some((state, advice)) => {
             let is_left = caller == Caller::Unattended && incidents::may_be_left(job, holder.as_ref());
-            let sentences =
-                [format!("It {state}."), advice].into_iter().chain(is_left.then(|| wording::left_behind(tools)));
-            sentences.filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
+            let fate = is_left.then(|| wording::left_behind(tools));
+            Redacted::join([Some(text!("It {}.", state)), Some(advice), fate], " ")
         }
-        None => wording::outlook(job, &report, policy, caller, tools),
+        None => wording::outlook(job, &report, policy, caller, call),
     };
     // Of a job that is simply under way, the ending tells what matters.
     let has_screen = monitor.printed.is_full_screen;
@@ -76,15 +75,15 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
         log.as_ref().map(|log| split_at_screen(job, log, last_lines(log), call)).unwrap_or_default();
     let output = excerpt.plain();
     if monitor.traits.kind == Kind::Run && !is_stuck && policy != Policy::Silent {
-        excerpt.0.drain(..excerpt.0.len().saturating_sub(PROGRESS_LINES));
+        excerpt.keep_last(PROGRESS_LINES);
     }
     let receipt = Receipt::for_lines(job, excerpt.span()).with_incident(told);
     let receipt = log.iter().fold(receipt, |receipt, log| receipt.up_to(job, log));
-    let shown = stacked(wording::with_omission(&excerpt), screen);
-    let (text, summary) = wording::handoff(job, &report, reason, &shown, outlook, tools);
+    let shown = Redacted::join([Some(wording::with_omission(&excerpt)), screen], "\n");
+    let (text, summary) = wording::handoff(job, &report, reason, shown, outlook, call);
     let JobReport { id, pid, log_path, urls, .. } = report;
     let data = Started { job_id: id, running: true, pid, log_path, output, urls };
     let evidence = holder.and_then(|holder| incidents::evidence(&holder, call, incidents::HOLDER_BYTES));
     let telling = Telling::new(text, Some(receipt).filter(|it| *it != Receipt::for_lines(job, [])));
-    Reply::new(telling.then(evidence.unwrap_or_default()), json!(data), summary).news_if(is_news)
+    Reply::new(telling.then(evidence.unwrap_or_default()), data, summary).news_if(is_news)
 }

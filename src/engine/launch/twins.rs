@@ -1,12 +1,14 @@
 //! Jobs that stand in a new one's way: those of the same command and directory, and those that hold its port.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::wording;
-use crate::engine::protocol::{Call, Run};
+use crate::engine::protocol::redacted::urls_of;
+use crate::engine::protocol::{Call, Redacted, Run};
 use crate::output::IN_USE;
 use crate::route::Caller;
 
@@ -45,6 +47,34 @@ pub fn of(jobs: &Jobs, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry>
     twins
 }
 
+/// Where the agent's job of that command runs, or else last ran, if that is not the project's directory. A name picks
+/// among several.
+pub fn directory_of(jobs: &Jobs, command: &str, name: Option<&str>) -> Result<Option<String>> {
+    let viewer = &jobs.table.viewer;
+    let mut found = jobs.table.select(|Entry { job, .. }| {
+        let spec = &job.record.spec;
+        viewer.owns(job) && !spec.is_declared() && key(&spec.cwd, &spec.command) == key(&spec.cwd, command)
+    });
+    let is_named = |entry: &Entry| name.is_some_and(|name| entry.job.is_named(name));
+    if found.iter().any(is_named) {
+        found.retain(is_named);
+    }
+    if found.iter().all(|entry| entry.job.is_over()) {
+        found.truncate(1);
+    } else {
+        found.retain(|entry| !entry.job.is_over());
+    }
+    let directories: BTreeSet<&String> = found.iter().map(|entry| &entry.job.record.spec.cwd).collect();
+    if directories.contains(&viewer.cwd) {
+        return Ok(None);
+    }
+    ensure!(
+        directories.len() <= 1,
+        wording::not_restarted("that command runs in several directories, so give workdir")
+    );
+    Ok(directories.first().map(|directory| directory.to_string()))
+}
+
 /// A service that another `up` has started since this one made its plan.
 pub fn started_meanwhile(jobs: &Jobs, run: &Run) -> Option<Entry> {
     let job = run.job.as_ref().filter(|job| run.declared().is_some() && job.restart != Some(true))?;
@@ -68,13 +98,15 @@ pub fn refuse(jobs: &Jobs, run: &Run, leaving: &[Entry], call: &Call) -> Result<
 }
 
 /// For a command that has failed with this output, the job that listens on the port that it wanted.
-pub fn port_holder(jobs: &Jobs, command: &str, output: &str, call: &Call) -> Option<String> {
+pub fn port_holder(jobs: &Jobs, command: &str, output: &str, call: &Call) -> Option<Redacted> {
     let last_lines: Vec<&str> = output.lines().rev().take(60).collect();
     last_lines.iter().find(|line| IN_USE.is_in(line))?;
     let numbers = || last_lines.iter().chain([&command]).flat_map(|line| line.split(|it: char| !it.is_ascii_digit()));
-    let is_wanted = |url: &&String| numbers().any(|number| url.trim_end_matches('/').ends_with(&format!(":{number}")));
+    let is_wanted = |url: &Redacted| numbers().any(|number| url.trim_end_matches('/').ends_with(&format!(":{number}")));
     let running = jobs.all_current(|entry| !entry.job.is_over() && !entry.job.record.spec.hidden, call);
-    running.iter().find_map(|it| Some(wording::port_holder(&it.job, it.job.monitor.urls.iter().find(is_wanted)?)))
+    running.iter().find_map(|it| {
+        Some(wording::port_holder(&it.job, &urls_of(&it.job.monitor).into_iter().find(is_wanted)?, call))
+    })
 }
 
 #[cfg(test)]

@@ -53,18 +53,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::protocol::Receipt;
+    use crate::engine::protocol::{Receipt, Redacted};
 
     /// Its output begins with its name, and overruns its budget if it is `stubborn`.
     fn item(name: usize, header: usize, wants: usize, stubborn: bool) -> Item<'static> {
         let output = move |budget: usize| {
             let length = if stubborn { wants } else { wants.min(budget) };
             let receipt = Receipt { key: format!("<{name}>"), ..Receipt::default() };
-            Telling::new(format!("{:length$}", receipt.key), [receipt])
+            Telling::new(Redacted::for_test(format!("{:length$}", receipt.key)), [receipt])
         };
         Item {
-            header: "h".repeat(header).into(),
-            brief: "b".repeat(header / 3 + 1).into(),
+            header: Redacted::for_test("h".repeat(header)).into(),
+            brief: Redacted::for_test("b".repeat(header / 3 + 1)).into(),
             needs_little: wants < 500,
             output: Box::new(output),
         }

@@ -14,14 +14,14 @@ pub fn crash(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
     let (log, shown) = (call.log_of(job).ok()?, call.shown(job));
     let gist = output::cause_within(&log, crash.first_line, crash.last_line).unwrap_or_default();
     let cause = format!("cause:{}", output::fingerprint(&gist.replace(|it: char| it.is_ascii_digit(), "")));
-    let (header, is_known) = (wording::crashed(job, crash), call.has_told(job, &cause));
+    let (header, is_known) = (wording::crashed(job, crash, call), call.has_told(job, &cause));
     let told = Telling::new(header, [Receipt { incidents: vec![name, cause], ..Receipt::for_lines(job, []) }]);
-    let for_person = format!("{} crashed, and is started again: {gist}", wording::id_and_name(job));
+    let for_person = format!("{} crashed, and is started again: {gist}", wording::plain_name(job));
     if is_known {
-        return Some((told.then("The cause is as before.".to_owned()), for_person));
+        return Some((told.then("The cause is as before."), for_person));
     }
     let has = |line| line > crash.last_line || shown.has_whole(&log, line);
-    let digest = output::digest(&log, crash.first_line, Verdict::Died, CAUSE_BYTES, has);
+    let digest = log.digest(crash.first_line, Verdict::Died, CAUSE_BYTES, has);
     let lines = Telling::new(digest.text, [Receipt::for_lines(job, digest.spans)]);
     Some((told.then(if withholds { lines.withheld() } else { lines }), for_person))
 }

@@ -6,10 +6,10 @@ use super::matches::{MATCH_BYTES, NewMatches};
 use super::wording;
 use crate::config::NoticeBody;
 use crate::engine::monitor::Observed;
-use crate::engine::protocol::{Call, Receipt, Telling};
+use crate::engine::protocol::redacted::{RedactedLog, text};
+use crate::engine::protocol::{Call, Receipt, Redacted, Telling};
 use crate::job::{Cause, Stopper};
-use crate::log::Log;
-use crate::output::{self, Excerpt, Verdict};
+use crate::output::Verdict;
 use crate::store::{Job, Shown};
 
 pub const DIGEST_BYTES: usize = 4000;
@@ -42,7 +42,7 @@ pub fn with_matches(told: Telling, job: &Observed, call: &Call) -> Telling {
 
 fn with_output(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling {
     if !is_news(job, call) {
-        return stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()]));
+        return stated.then(Telling::silent(Receipt::for_lines(job, []).with_ending()));
     }
     let shown = stated.shown_after(call.shown(job), job);
     let rest = output(job, call, NoticeBody::Digest, room.saturating_sub(wording::ELSEWHERE.len() + 1), &shown);
@@ -51,18 +51,18 @@ fn with_output(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling 
     }
     // After lines of the log, only more of them are worth a word.
     match rest.text().trim_start_matches(wording::NOT_REPEATED).trim_start() {
-        "" => stated.then(Telling::new(String::new(), [Receipt::for_lines(job, []).with_ending()])),
-        _ => stated.then(wording::ELSEWHERE.to_owned()).then(rest),
+        "" => stated.then(Telling::silent(Receipt::for_lines(job, []).with_ending())),
+        _ => stated.then(wording::ELSEWHERE).then(rest),
     }
 }
 
 /// What there is to say of an ending's output without showing any.
-pub fn remark(job: &Job, call: &Call) -> Option<String> {
+pub fn remark(job: &Job, call: &Call) -> Option<Redacted> {
     if let Some(answer) = Found::of(job, call) {
-        return Some(answer.pointer(call));
+        return Some(answer.pointer(job, call));
     }
     let log = call.log_of(job).ok()?;
-    (log.lines() == 0).then(|| wording::no_output(job))
+    (log.lines() == 0).then(|| wording::no_output(job, call))
 }
 
 /// About `budget` bytes at most, less the lines that have been `shown`.
@@ -73,7 +73,7 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
     let failure = wording::log_failure(job, call).filter(|failure| failure.len() < budget);
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
-    let gap = wording::gap(log.as_ref().map_or(0, Log::dropped_bytes)).filter(|_| failure.is_none());
+    let gap = wording::gap(log.as_ref().map_or(0, |log| log.dropped_bytes())).filter(|_| failure.is_none());
     let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
     // Whoever stopped it on purpose has seen enough of it.
     let budget = match job.cause() {
@@ -92,8 +92,8 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
         _ => Verdict::Failed,
     };
     let (text, spans) = match &log {
-        Err(error) => (format!("[{error}]"), Vec::new()),
-        Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job), Vec::new()),
+        Err(error) => (text!("[{}]", call.redact_error(error)), Vec::new()),
+        Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job, call), Vec::new()),
         Ok(log) => unseen_lines(log, shown, body, verdict, budget),
     };
     Telling::from(gap).then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()])).then(failure)
@@ -102,24 +102,29 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
 /// The lines that matter, less those that the model has, and their spans. So a line that a hook has masked in a result
 /// doesn't come again in clear.
 pub fn unseen_lines(
-    log: &Log,
+    log: &RedactedLog,
     shown: &Shown,
     body: NoticeBody,
     verdict: Verdict,
     budget: usize,
-) -> (String, Vec<(u64, u64)>) {
+) -> (Redacted, Vec<(u64, u64)>) {
     let (has, budget) = (|line| shown.has_whole(log, line), budget.saturating_sub(wording::NOT_REPEATED.len() + 1));
     let (text, spans, repeats_some) = match body {
         NoticeBody::Digest => {
-            let digest = output::digest(log, 1, verdict, budget.min(DIGEST_BYTES), has);
+            let digest = log.digest(1, verdict, budget.min(DIGEST_BYTES), has);
             (digest.text, digest.spans, digest.repeats_some)
         }
         NoticeBody::Tail { lines, .. } => {
-            let (old, new): (Vec<_>, _) =
-                output::tail(log, 1, lines, budget).0.into_iter().partition(|row| has(row.last_line()));
-            let spans = new.iter().map(|row| (row.first_line(), row.last_line())).collect();
-            (Excerpt(new).numbered(), spans, !old.is_empty())
+            let mut new = log.tail(1, lines, budget);
+            let count = new.0.len();
+            new.retain(|row| !has(row.last_line()));
+            let spans = new.0.iter().map(|row| (row.first_line(), row.last_line())).collect();
+            (new.numbered(), spans, new.0.len() < count)
         }
     };
-    (if repeats_some { format!("{}\n{text}", wording::NOT_REPEATED).trim_end().to_owned() } else { text }, spans)
+    if repeats_some {
+        (text!("{}\n{}", wording::NOT_REPEATED, text).piece(str::trim_end), spans)
+    } else {
+        (text, spans)
+    }
 }

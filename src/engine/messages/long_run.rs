@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::control::wire::{Finished, Snapshot};
-use crate::engine::protocol::Call;
+use crate::engine::protocol::redacted::{count_of, text};
+use crate::engine::protocol::{Call, Redacted};
 use crate::job::{Cause, JobSpec};
-use crate::output::{self, Verdict, count_of};
+use crate::output::{self, Verdict};
 use crate::route::{Printing, Recognised};
 use crate::sys::files;
 use crate::trace::OrTrace;
@@ -21,7 +22,13 @@ const PASS_BYTES: usize = 1350;
 const FAILURE_BYTES: usize = 7800;
 
 /// `None` where the output is to stay as Pi's own tool gives it.
-pub fn digest(finished: &Finished, spec: &JobSpec, line: &Recognised, temp_dir: &Path, call: &Call) -> Option<String> {
+pub fn digest(
+    finished: &Finished,
+    spec: &JobSpec,
+    line: &Recognised,
+    temp_dir: &Path,
+    call: &Call,
+) -> Option<Redacted> {
     let (snapshot, has_passed) = (&finished.snapshot, finished.cause == Cause::Exit(0));
     let is_long = match line.printing {
         Printing::Progress if has_passed => snapshot.total_bytes > SHORT_PASS_BYTES,
@@ -32,18 +39,16 @@ pub fn digest(finished: &Finished, spec: &JobSpec, line: &Recognised, temp_dir: 
         return None;
     }
     let path = snapshot.full_output_path.clone().map(PathBuf::from).or_else(|| save(snapshot, temp_dir))?;
-    let log = call.log_at(&path, &spec.command).or_trace("opening a long run's output")?;
+    let (log, path) = call.log_at(&path, &spec.command).or_trace("opening a long run's output")?;
     // The exit code of `a; b` is that of the last run alone.
     let (verdict, budget) = match !has_passed || (line.runs > 1 && output::shows_failure(&log)) {
         true => (Verdict::Failed, FAILURE_BYTES),
         false => (Verdict::Fine, PASS_BYTES),
     };
     let (code, lines) = (if has_passed { "Exit code 0. " } else { "" }, count_of(log.lines(), "line"));
-    let closing = format!("[{code}This is what matters of {lines}. Full output: {}]", path.display());
-    Some(format!(
-        "{}\n\n{closing}",
-        output::digest(&log, 1, verdict, budget.saturating_sub(closing.len()), |_| false).text
-    ))
+    let closing = text!("[{}This is what matters of {}. Full output: {}]", code, lines, path);
+    let digest = log.digest(1, verdict, budget.saturating_sub(closing.len()), |_| false);
+    Some(text!("{}\n\n{}", digest.text, closing))
 }
 
 /// Output that Pi would not have cut has no file yet.

@@ -1,18 +1,15 @@
 //! The matches of a job's `watch` that the model has not been told.
 
-use std::ops::{ControlFlow, RangeInclusive};
-
 use super::wording;
-use crate::engine::monitor::{Match, Matches, Observed};
-use crate::engine::protocol::{Call, Receipt, Telling};
-use crate::log::Log;
-use crate::output::{self, Excerpt, Pattern};
+use crate::engine::monitor::Observed;
+use crate::engine::protocol::redacted::text;
+use crate::engine::protocol::{Call, Receipt, Redacted, Telling};
 use crate::store::Shown;
 
 pub const MATCH_BYTES: usize = 1500;
 
 pub struct NewMatches {
-    pub header: String,
+    pub header: Redacted,
     lines: Telling,
     pub for_person: String,
 }
@@ -20,39 +17,25 @@ pub struct NewMatches {
 impl NewMatches {
     /// All are counted, and the first shown as far as the budget goes.
     pub fn of(job: &Observed, shown: &Shown, budget: usize, call: &Call) -> Option<Self> {
-        let (source, log) = (job.record.spec.watch.as_ref()?, call.log_of(job));
-        let has = |line| log.as_ref().is_ok_and(|log| shown.has_whole(log, line));
+        let watch = job.record.spec.watch.as_ref().filter(|_| !call.gets_only_result(job))?;
+        let log = call.log_of_or_empty(job);
         let (mut count, mut rows, mut room, mut receipt) = (0, Vec::new(), budget, Receipt::for_lines(job, []));
-        let mut matches: Vec<Match> = job.monitor.matches.after(shown.matched_to).cloned().collect();
-        // The monitor reads the output as it was printed.
-        if call.hooks().redacts {
-            let lines = matches.first()?.row.first_line().max(shown.matched_to + 1)..=matches.last()?.last_line;
-            matches = redacted_matches(log.as_ref().ok()?, &Pattern::new(source).ok()?, lines);
-        }
-        for found in matches.into_iter().filter(|it| it.count > 1 || !has(it.last_line)) {
+        let matches = log.matches(&job.monitor, watch, shown.matched_to).ok()?;
+        for (found, row) in matches.into_iter().filter(|(it, _)| it.count > 1 || !shown.has_whole(&log, it.last_line)) {
             (count, room) = (count + found.count, room.saturating_sub(found.row.cost()));
-            rows.extend((room > 0 || rows.is_empty()).then_some(found.row));
+            rows.extend((room > 0 || rows.is_empty()).then_some((found.row, row.numbered())));
             receipt.shown.matched_to = found.last_line;
         }
-        let header = wording::watch_matched(job, count);
-        let for_person = format!("{header}: {}", rows.first()?.text().trim());
-        let is_whole = |line: &u64| log.as_ref().is_ok_and(|log| *line <= log.end().newlines);
-        receipt.shown.show(rows.iter().map(|row| row.last_line()).filter(is_whole).map(|line| (line, line)));
-        let text = output::cut(&Excerpt(rows).numbered(), budget).into_owned();
+        let header = wording::watch_matched(job, count, call);
+        let for_person = format!("{header}: {}", rows.first()?.0.text().trim());
+        let whole_lines = rows.iter().map(|(row, _)| row.last_line()).filter(|&line| line <= log.end().newlines);
+        receipt.shown.show(whole_lines.map(|line| (line, line)));
+        let text = Redacted::join(rows.iter().map(|(_, text)| text), "\n").cut(budget);
         Some(Self { header, lines: Telling::new(text, [receipt]), for_person })
     }
 
     pub fn told(&self, withholds_lines: bool) -> Telling {
         let lines = self.lines.clone();
-        Telling::from(format!("{}:", self.header)).then(if withholds_lines { lines.withheld() } else { lines })
+        Telling::from(text!("{}:", self.header)).then(if withholds_lines { lines.withheld() } else { lines })
     }
-}
-
-fn redacted_matches(log: &Log, pattern: &Pattern, lines: RangeInclusive<u64>) -> Vec<Match> {
-    let mut matches = Matches::default();
-    output::scan(log, log.line_start(*lines.start()), pattern, |number, line| {
-        matches.add(number, Some(pattern.row(number, line)));
-        if number < *lines.end() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    });
-    matches.after(0).cloned().collect()
 }

@@ -3,7 +3,7 @@
 use super::wording;
 use crate::engine::monitor::{Observed, Outcome};
 use crate::engine::protocol::{Call, Receipt, Telling};
-use crate::output::{self, LiveError, Verdict};
+use crate::output::{LiveError, Verdict};
 
 const ERRORS_BYTES: usize = 2000;
 
@@ -21,12 +21,12 @@ pub fn reaction(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling
     if outcome != Outcome::Rebuilding && last_word >= edit_line && shown.has_shown(last_word) {
         return None;
     }
-    let header = wording::reaction(job, outcome);
-    let (mut lines, mut for_person) = (Telling::default(), header.clone());
+    let header = wording::reaction(job, outcome, call);
+    let (mut lines, mut for_person) = (Telling::default(), header.to_string());
     if outcome == Outcome::NewErrors {
         let (log, first) = (call.log_of(job).ok()?, edit_line.max(errors.began_at));
-        let digest = output::digest(&log, first, Verdict::Failed, ERRORS_BYTES, |line| shown.has_whole(&log, line));
-        for_person = format!("{} printed an error: {}", wording::id_and_name(job), errors.open.front()?.text);
+        let digest = log.digest(first, Verdict::Failed, ERRORS_BYTES, |line| shown.has_whole(&log, line));
+        for_person = format!("{} printed an error: {}", wording::plain_name(job), errors.open.front()?.text);
         lines = Telling::new(digest.text, [Receipt::for_lines(job, digest.spans)]);
     }
     let incidents = errors.open.iter().map(LiveError::name).chain([name]).collect();

@@ -1,42 +1,39 @@
 //! Telling the model what a pipe hid from a result: an exit code, the end of a run, or output.
 
+use super::wording;
 use crate::control::wire::Finished;
-use crate::engine::protocol::Call;
-use crate::job::Cause;
+use crate::engine::protocol::redacted::text;
+use crate::engine::protocol::{Call, Redacted};
+use crate::job::{Cause, Piped};
 use crate::log::drop_side_files;
-use crate::output::{self, Verdict};
+use crate::output::Verdict;
 use crate::trace::OrTrace;
 
 const DROPPED_BYTES: usize = 4000;
 
 /// What a foreground result lacks. A temporary log that it doesn't name is removed.
-pub fn result_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<String> {
+pub fn result_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<Redacted> {
     // With `pipefail`, the line may have told the code itself.
-    let piped = finished
-        .piped
-        .iter()
-        .filter(|it| matches!(finished.cause, Cause::Exit(code) if it.may_be_cut || code != it.code));
-    let notes = piped.map(|piped| format!("[Not a success: {piped}.]")).chain(dropped_note(
-        finished,
-        command,
-        is_in_store,
-        call,
-    ));
-    notes.reduce(|first, second| format!("{first}\n{second}"))
+    let is_hidden =
+        |piped: &&Piped| matches!(finished.cause, Cause::Exit(code) if piped.may_be_cut || code != piped.code);
+    let hidden = finished.piped.as_ref().filter(is_hidden).map(|piped| {
+        let lead = if piped.code == 0 { "Note that" } else { "Not a success:" };
+        text!("[{} {}.]", lead, wording::piped(piped, command, call))
+    });
+    Redacted::join([hidden, dropped_note(finished, command, is_in_store, call)], "\n").non_empty()
 }
 
-fn dropped_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<String> {
+fn dropped_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<Redacted> {
     let path = finished.whole_log.as_ref()?;
-    let note = call.log_at(path, command).or_trace("opening a tapped log").and_then(|log| {
+    let note = call.log_at(path, command).or_trace("opening a tapped log").and_then(|(log, path)| {
         let (what, digest) = match finished.cause {
-            Cause::Timeout => (
-                "was still holding back the output",
-                output::digest(&log, 1, Verdict::Failed, DROPPED_BYTES, |_| false),
-            ),
+            Cause::Timeout => {
+                ("was still holding back the output", log.digest(1, Verdict::Failed, DROPPED_BYTES, |_| false))
+            }
             _ if finished.piped.is_none() => return None,
-            _ => ("dropped these failures", output::unseen_failures(&log, &finished.snapshot.tail, DROPPED_BYTES)?),
+            _ => ("dropped these failures", log.unseen_failures(&finished.snapshot.tail, DROPPED_BYTES)?),
         };
-        Some(format!("[`tail` {what}. Whole output: {}]\n{}", path.display(), digest.text))
+        Some(text!("[`tail` {}. Whole output: {}]\n{}", what, path, digest.text))
     });
     if !is_in_store {
         drop_side_files(path);

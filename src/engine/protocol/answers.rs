@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::hooks::Question;
-use super::{JobOptions, Met, Telling};
+use super::results::Structured;
+use super::{JobOptions, Met, Redacted, Telling};
 use crate::config::Settings;
 use crate::control::wire::Snapshot;
 use crate::engine::monitor::Incident;
@@ -64,7 +65,7 @@ answers! {
         /// A list has the lowest first.
         pub rank: u8,
         /// How it ended, in words.
-        pub outcome: Option<String>,
+        pub outcome: Option<Redacted>,
         pub stopped_by: Option<Stopper>,
         /// A signal ended it just as a command of the model's sent one.
         pub killed_by_model: bool,
@@ -112,13 +113,15 @@ answers! {
     }
 
     pub struct Description {
+        #[cfg_attr(test, ts(as = "Redacted"))]
         pub id: JobId,
-        pub name: Option<String>,
-        pub command: String,
-        pub cwd: String,
+        pub name: Option<Redacted>,
+        pub command: Redacted,
+        pub cwd: Redacted,
+        pub output_path: Redacted,
         pub pid: Option<i32>,
         pub exit_code: Option<i32>,
-        pub signal: Option<&'static str>,
+        pub signal: Option<Redacted>,
         pub bytes_written: u64,
         pub is_agent: bool,
         pub timeout_seconds: Option<f64>,
@@ -133,7 +136,7 @@ answers! {
     }
 
     pub struct Slice {
-        pub text: String,
+        pub text: Redacted,
         pub bytes_read: usize,
         pub truncated: bool,
     }
@@ -157,11 +160,11 @@ answers! {
     pub struct Reply {
         pub telling: Telling,
         /// The structured result.
-        pub data: Value,
+        data: Value,
         /// One line for the person.
-        pub summary: String,
+        pub summary: Redacted,
         /// What may still run after a stop. The text has these too.
-        pub warnings: Vec<String>,
+        pub warnings: Vec<Redacted>,
         /// It tells what a notice would have woken the model for, so a wait after it must not hold it back.
         pub is_news: bool,
     }
@@ -176,6 +179,7 @@ answers! {
             /// `AwaitStart` may have more to say.
             is_starting: bool,
         },
+        /// Its output is what the host's own tool would have returned, and the host puts it to the redactors as such.
         Finished {
             snapshot: Snapshot,
             /// Absent if it was aborted or timed out.
@@ -185,9 +189,9 @@ answers! {
             timed_out: bool,
             long_output: Option<(String, bool)>,
             /// Stands in for the output of a long run.
-            digest: Option<String>,
+            digest: Option<Redacted>,
             /// What the model should know besides, such as leftovers.
-            note: Option<String>,
+            note: Option<Redacted>,
             leftovers: Option<JobId>,
         },
     }
@@ -195,7 +199,7 @@ answers! {
     pub struct Checked {
         pub job: JobId,
         /// Its id, and its name if it has one.
-        pub label: String,
+        pub label: Redacted,
         /// Present if there is nothing to wait for.
         pub reply: Option<Reply>,
         /// The last line that matches, though the model has been shown it.
@@ -235,9 +239,9 @@ answers! {
     pub enum Message {
         Answer { request: u64, value: Value },
         /// The request can't be done as it was asked.
-        Failure { request: u64, error: String },
+        Failure { request: u64, error: Redacted },
         /// bg-handoff itself failed.
-        Fault { request: u64, error: String, did_nothing: bool },
+        Fault { request: u64, error: Redacted, did_nothing: bool },
         /// From here on the command may have run.
         Starting { request: u64 },
         Ask { request: u64, ticket: u64, question: Question },
@@ -248,8 +252,12 @@ answers! {
 }
 
 impl Reply {
-    pub fn new(telling: Telling, data: Value, summary: String) -> Self {
-        Self { telling, data, summary, warnings: Vec::new(), is_news: false }
+    pub fn new(telling: Telling, data: impl Structured, summary: Redacted) -> Self {
+        Self { telling, data: serde_json::json!(data), summary, warnings: Vec::new(), is_news: false }
+    }
+
+    pub fn with_warnings(self, warnings: Vec<Redacted>) -> Self {
+        Self { warnings, ..self }
     }
 
     pub fn news_if(self, is_news: bool) -> Self {

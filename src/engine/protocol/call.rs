@@ -1,21 +1,17 @@
 //! Requests under way, so that a later request can cancel or hurry one.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 
-use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::hooks::{Hooks, Question, ask};
-use super::{Message, Receipt, Receipts, Vocabulary, emit};
+use super::redacted::{Passage, Redacted};
+use super::{Message, Receipt, Receipts, Request, Vocabulary, emit};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
-use crate::engine::monitor::Observed;
-use crate::log::Log;
-use crate::output::{Redaction, redact_lines};
 use crate::route::Reason;
 use crate::store::{Job, Shown};
 
@@ -29,17 +25,16 @@ pub struct Reader {
     pub under_way: Receipts,
 }
 
-/// The default is one that the extension has not made: nothing cuts it short, and nobody hears its reports.
-#[derive(Default)]
 pub struct Call {
     pub id: u64,
     /// The agent waits for it while a command runs, so the person may hurry it.
     holds_agent: bool,
     reader: Reader,
-    cancelled: Arc<AtomicBool>,
+    pub(super) cancelled: Arc<AtomicBool>,
     relay: Mutex<Relay>,
-    /// The real commands of the jobs that `redacted` has changed, by key.
-    commands: Mutex<HashMap<String, String>>,
+    pub(super) passage: Passage,
+    /// What the redactors have left of each short text, so that they are asked once.
+    pub(super) redacted: Mutex<HashMap<String, Redacted>>,
 }
 
 #[derive(Default)]
@@ -51,6 +46,17 @@ struct Relay {
 }
 
 impl Call {
+    fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage) -> Self {
+        let (cancelled, relay, redacted) = Default::default();
+        Self { id, holds_agent, reader, cancelled, relay, passage, redacted }
+    }
+
+    /// One that no extension has made: nothing cuts it short, nobody hears its reports, and its texts pass no redactor.
+    /// So Clippy refuses it except where an `expect` says why no model reads them.
+    pub fn unguarded() -> Self {
+        Self::new(0, false, Reader::default(), Passage::ForPerson)
+    }
+
     pub fn report(&self, message: &Message) {
         (self.id != 0).then(|| emit(message));
     }
@@ -90,55 +96,6 @@ impl Call {
 
     pub fn hooks(&self) -> Hooks {
         self.reader.hooks
-    }
-
-    fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
-        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
-    }
-
-    fn real_command(&self, job: &Job) -> String {
-        self.commands.lock().get(&job.record.key()).unwrap_or(&job.record.spec.command).clone()
-    }
-
-    /// The one way from a request to a job's output, which the hooks see as the result of its command. Work on it ends
-    /// when the call is cancelled.
-    pub fn log_of(&self, job: &Job) -> Result<Log> {
-        Ok(self.guard(job.log()?, &self.real_command(job)))
-    }
-
-    /// The same for a command that is no job.
-    pub fn log_at(&self, path: &Path, command: &str) -> Result<Log> {
-        Ok(self.guard(Log::open(path)?, command))
-    }
-
-    fn guard(&self, mut log: Log, command: &str) -> Log {
-        log.abandoned = self.cancelled.clone();
-        log.filter = self.hooks().redacts.then(|| Box::new(Redaction::new(self.redactor(command))) as _);
-        log
-    }
-
-    /// The same for output that is not in its log. A line that is hidden is left empty.
-    pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<String> {
-        self.redact(&self.real_command(job), lines)
-    }
-
-    fn redact(&self, command: &str, lines: Vec<String>) -> Vec<String> {
-        match self.hooks().redacts {
-            true => redact_lines(&lines, &self.redactor(command)).into_iter().map(Option::unwrap_or_default).collect(),
-            false => lines,
-        }
-    }
-
-    /// With its command as the hooks would leave it in a list of processes. A gate may have put a secret into it.
-    pub fn redacted(&self, mut job: Observed) -> Observed {
-        let (key, Job { record, ending, .. }) = (job.record.key(), &mut *job);
-        let shown = self.redact("ps", record.spec.command.split('\n').map(String::from).collect()).join("\n");
-        if shown != record.spec.command {
-            ending.iter_mut().flat_map(|ending| &mut ending.piped).for_each(|piped| piped.command = "…".into());
-            self.commands.lock().entry(key).or_insert(std::mem::replace(&mut record.spec.command, shown));
-        }
-        job
     }
 
     /// Why the gates keep that command from running, if they do.
@@ -182,8 +139,17 @@ impl Call {
 pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 
 impl Calls {
-    pub fn open(&self, id: u64, holds_agent: bool, reader: Reader) -> Arc<Call> {
-        let call = Arc::new(Call { id, holds_agent, reader, ..Call::default() });
+    /// `request` is absent if it can't be read.
+    pub fn open(&self, id: u64, request: Option<&Request>, reader: Reader) -> Arc<Call> {
+        let passage = match reader.hooks {
+            Hooks { is_for_person: true, .. } => Passage::ForPerson,
+            Hooks { redacts: true, .. } => Passage::Asked,
+            Hooks { are_out_of_reach: true, .. } if !request.is_some_and(Request::is_for_tool_result) => {
+                Passage::Closed
+            }
+            _ => Passage::Free,
+        };
+        let call = Arc::new(Call::new(id, request.is_some_and(Request::holds_agent), reader, passage));
         self.0.lock().insert(id, call.clone());
         call
     }

@@ -21,6 +21,8 @@ pub struct Hooks {
     pub gates: bool,
     /// There may be some, but they can't be asked. Pi itself still gives them each tool's result.
     pub are_out_of_reach: bool,
+    /// Only the person reads the answer, so no hook applies to it.
+    pub is_for_person: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -5,6 +5,7 @@
 mod answers;
 mod call;
 pub mod hooks;
+pub mod redacted;
 pub mod results;
 mod telling;
 #[cfg(test)]
@@ -16,7 +17,6 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[cfg(test)]
 use crate::config::Settings;
 use crate::control::encode;
 use crate::job::{Delivery, JobId, Policy, Stopper};
@@ -24,6 +24,7 @@ use crate::route::Caller;
 pub use answers::*;
 pub use call::{Call, Calls, Reader};
 use hooks::Hooks;
+pub use redacted::{Redacted, ToolName};
 pub use telling::{Receipt, Receipts, Telling};
 
 /// A hash of these types, so that an engine and an extension of different versions refuse each other.
@@ -37,6 +38,13 @@ macro_rules! requests {
         #[cfg_attr(test, derive(ts_rs::TS))]
         pub enum Request {
             $($(#[$about])* $name $arguments,)*
+        }
+
+        /// Each request's answer under that request's name, so that the compiler holds it to its type.
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        pub enum Response {
+            $($name($answer),)*
         }
 
         #[cfg(test)]
@@ -61,7 +69,7 @@ requests! {
     /// Always the first. Its envelope states the extension's `PROTOCOL`.
     Hello(Hello) -> Greeting;
     Configure { field: String, value: Value } -> Settings;
-    Guidance {} -> Option<String>;
+    Guidance {} -> Option<Redacted>;
     Run(Box<Run>) -> RunOutcome;
     /// The names of the project's services, or none if they can't be read.
     Services {} -> Vec<String>;
@@ -79,12 +87,18 @@ requests! {
     /// Cuts short the patience of every foreground command, and counts them.
     Hurry { steering: bool } -> usize;
     Cancel { request: u64 } -> bool;
+    /// What the redactors leave of the words of an error that has arisen in the extension.
+    Redact { text: String } -> Redacted;
     /// To an `Ask`.
     Respond { ticket: u64, text: Option<String> } -> bool;
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     Stop { job: String, by: Stopper } -> Reply;
     Input(Input) -> Reply;
+    /// The lines that such input would complete, for a gate that must be shown them beforehand. Nothing is typed.
+    LinesOf(Input) -> Vec<String>;
+    /// Where the job ran that a restart of this command means, if that is not the project's directory.
+    DirectoryOf { command: String, name: Option<String> } -> Option<String>;
     /// A job's answer, or only its path.
     Answer { job: String, as_path: bool } -> Reply;
     /// What there is to know of jobs beyond their views.
@@ -111,7 +125,7 @@ requests! {
     Watch(Watch) -> Option<Watched>;
     Notice(NoticeRequest) -> Notice;
     /// Restates running jobs after a compaction.
-    Reminder { jobs: Vec<JobId> } -> Option<String>;
+    Reminder { jobs: Vec<JobId> } -> Option<Redacted>;
     Mark { seen: Vec<JobId>, told: Vec<JobId> } -> ();
     Remove { jobs: Vec<JobId> } -> usize;
     View(ViewRequest) -> View;
@@ -120,11 +134,27 @@ requests! {
     /// Answers when the output is longer than `past`, or can't grow.
     AwaitOutput { job: JobId, past: u64 } -> bool;
     /// The last lines, for the clipboard or the agent.
-    Export { job: JobId, numbered: bool } -> String;
+    Export { job: JobId, numbered: bool } -> Redacted;
     Shutdown { reason: ShutdownReason } -> ();
 }
 
 impl Request {
+    /// Whether its answer goes into a tool's result, which the host itself puts to the redactors.
+    fn is_for_tool_result(&self) -> bool {
+        matches!(
+            self,
+            Self::Run(_)
+                | Self::AwaitStart { .. }
+                | Self::AwaitUp { .. }
+                | Self::Status { .. }
+                | Self::Logs(_)
+                | Self::Stop { by: Stopper::Agent, .. }
+                | Self::Input(_)
+                | Self::Answer { .. }
+                | Self::Check(_)
+        )
+    }
+
     pub fn holds_agent(&self) -> bool {
         matches!(
             self,
@@ -174,15 +204,15 @@ pub enum ShutdownReason {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Vocabulary {
-    pub run: Option<String>,
-    pub restart: Option<String>,
-    pub logs: Option<String>,
-    pub stop: Option<String>,
-    pub watch: Option<String>,
-    pub input: Option<String>,
-    pub answer: Option<String>,
+    pub run: Option<ToolName>,
+    pub restart: Option<ToolName>,
+    pub logs: Option<ToolName>,
+    pub stop: Option<ToolName>,
+    pub watch: Option<ToolName>,
+    pub input: Option<ToolName>,
+    pub answer: Option<ToolName>,
     /// The host's own tool, unless that is `bash`.
-    pub shell: Option<String>,
+    pub shell: Option<ToolName>,
 }
 
 arguments! {

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Redacted;
 use crate::engine::monitor::prompt_name;
 use crate::log::Log;
 use crate::output::LastWords;
@@ -56,16 +57,16 @@ impl Receipt {
 #[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Telling {
-    text: String,
+    text: Redacted,
     receipts: Vec<Receipt>,
 }
 
 impl Telling {
-    pub fn new(text: String, receipts: impl IntoIterator<Item = Receipt>) -> Self {
+    pub fn new(text: Redacted, receipts: impl IntoIterator<Item = Receipt>) -> Self {
         Self { text, receipts: receipts.into_iter().collect() }
     }
 
-    pub fn text(&self) -> &str {
+    pub fn text(&self) -> &Redacted {
         &self.text
     }
 
@@ -79,22 +80,21 @@ impl Telling {
         shown
     }
 
-    pub fn join(parts: impl IntoIterator<Item = Self>, separator: &str) -> Self {
-        let mut whole = Self::default();
-        for part in parts {
-            if !whole.text.is_empty() && !part.text.is_empty() {
-                whole.text += separator;
-            }
-            whole.text += &part.text;
-            whole.receipts.extend(part.receipts);
-        }
-        whole
+    pub fn join(parts: impl IntoIterator<Item = Self>, separator: &'static str) -> Self {
+        let parts: Vec<Self> = parts.into_iter().collect();
+        let text = Redacted::join(parts.iter().map(|part| &part.text), separator);
+        Self::new(text, parts.into_iter().flat_map(|part| part.receipts))
+    }
+
+    /// A receipt that needs no words of its own.
+    pub fn silent(receipt: Receipt) -> Self {
+        Self::new(Redacted::default(), [receipt])
     }
 
     /// Without its lines. What they were about still counts as told.
     pub fn withheld(mut self) -> Self {
         self.receipts.iter_mut().for_each(|receipt| receipt.shown = receipt.shown.without_lines());
-        Self { text: String::new(), ..self }
+        Self { text: Redacted::default(), ..self }
     }
 
     /// On the next line.
@@ -103,14 +103,20 @@ impl Telling {
     }
 }
 
-impl From<String> for Telling {
-    fn from(text: String) -> Self {
+impl From<Redacted> for Telling {
+    fn from(text: Redacted) -> Self {
         Self { text, receipts: Vec::new() }
     }
 }
 
-impl From<Option<String>> for Telling {
-    fn from(text: Option<String>) -> Self {
+impl From<&'static str> for Telling {
+    fn from(literal: &'static str) -> Self {
+        Redacted::from(literal).into()
+    }
+}
+
+impl From<Option<Redacted>> for Telling {
+    fn from(text: Option<Redacted>) -> Self {
         text.unwrap_or_default().into()
     }
 }

@@ -17,7 +17,8 @@ const MAX_ITEMS: usize = 8;
 pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> {
     let current = |id: &JobId| jobs.current(*id, None, call).ok().map(|entry| entry.job);
     let withholds = super::withholds_output(jobs, call);
-    let mut parts: Vec<Telling> = request.starts.iter().filter_map(current).take(MAX_ITEMS).map(start).collect();
+    let mut parts: Vec<Telling> =
+        request.starts.iter().filter_map(current).take(MAX_ITEMS).map(|job| start(&job, call)).collect();
     let (starts, mut alerted, mut lines) = (parts.len(), Vec::new(), Vec::new());
     let mut reacted = Vec::new();
     for job in request.reactions.iter().filter_map(current) {
@@ -42,34 +43,37 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
         parts.push(found.told(withholds));
         lines.push(found.for_person);
     }
-    let pointer = call.tools().logs.as_deref().filter(|_| withholds && parts.len() > starts).map(wording::withheld);
+    let pointer = call.tools().logs.as_ref().filter(|_| withholds && parts.len() > starts).map(wording::withheld);
     let has_lines =
         parts.iter().flat_map(Telling::receipts).any(|receipt| receipt.shown != receipt.shown.without_lines());
     let preamble = if has_lines { wording::PREAMBLE } else { wording::PLAIN_PREAMBLE };
-    let preamble = Telling::from(parts.first().map(|_| preamble.to_owned())?);
+    let preamble = Telling::from(parts.first().map(|_| preamble)?);
     Some(Aside { telling: preamble.then(Telling::join(parts, "\n")).then(pointer), lines, alerted })
 }
 
 /// The first that has not been told, and a line for the person. The others count as told with it.
 fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, String)> {
+    if call.gets_only_result(job) {
+        return None;
+    }
     let shown = call.shown(job);
     let is_new = |error: &&LiveError| !shown.has_shown(error.line) && !call.has_told(job, &error.name());
     let new: Vec<&LiveError> = job.monitor.errors.open.iter().filter(is_new).collect();
     let log = new.first().and_then(|_| call.log_of(job).ok())?;
     let new: Vec<&LiveError> = new.into_iter().filter(|error| log.filtered(error.line) != Filtered::Hidden).collect();
     let first = new.first()?;
-    let brief = output::failure_at(&log, first.line, ERROR_BYTES, |line| shown.has_whole(&log, line));
+    let brief = log.failure_at(first.line, ERROR_BYTES, |line| shown.has_whole(&log, line));
     let is_left_out = |error: &&&LiveError| !brief.spans.iter().any(|&(from, to)| (from..=to).contains(&error.line));
-    let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count());
+    let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count(), call);
     let text = output::range(&log, first.line, 1, 200).plain();
-    let for_person = format!("{} printed an error: {}", wording::id_and_name(job), text);
+    let for_person = format!("{} printed an error: {}", wording::plain_name(job), text);
     let receipt =
         Receipt { incidents: new.iter().map(|it| it.name()).collect(), ..Receipt::for_lines(job, brief.spans) };
     let lines = Telling::new(brief.text, [receipt]);
     Some((Telling::from(header).then(if withholds { lines.withheld() } else { lines }), for_person))
 }
 
-fn start(job: Observed) -> Telling {
-    let receipt = Receipt::for_lines(&job, []).with_incident(Some("start".into()));
-    Telling::new(wording::started_by_person(&job), [receipt])
+fn start(job: &Observed, call: &Call) -> Telling {
+    let receipt = Receipt::for_lines(job, []).with_incident(Some("start".into()));
+    Telling::new(wording::started_by_person(job, call), [receipt])
 }

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
-use serde_json::json;
 
 use super::keys::strokes;
 use crate::control::terminal_of;
@@ -12,11 +11,11 @@ use crate::control::typed::{ERASE, TypedLine};
 use crate::control::wire::{Order, TerminalState};
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
-use crate::engine::messages::{split_at_screen, stacked, wording};
+use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
+use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::results::Output;
-use crate::engine::protocol::{Call, Input, Receipt, Reply, Telling};
-use crate::output;
+use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -27,8 +26,8 @@ const KEY_PAUSE: Duration = Duration::from_millis(50);
 /// A screen that is redrawn all the time is read after this.
 const SCREEN_LIMIT: Duration = Duration::from_secs(1);
 
-pub fn type_for_person(entry: &Entry, text: &str, keys: &str) -> Result<()> {
-    type_into(entry, text, keys, &Call::default()).map(drop)
+pub fn type_for_person(entry: &Entry, text: &str, keys: &str, call: &Call) -> Result<()> {
+    type_into(entry, text, keys, call).map(drop)
 }
 
 /// Returns whether the last of it ends a line.
@@ -58,18 +57,30 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
 }
 
-/// Why the lines that these strokes complete may not run. The gates see each as a command.
-fn refusal(strokes: &[String], terminal: &TerminalState, call: &Call) -> Option<String> {
+/// The lines that these strokes complete. `None` if one of them can't be known.
+fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Option<Vec<String>> {
     let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
     let mut lines = completed(terminal.line.clone());
     // A program may have taken what was typed before as single keys, so that the line begins here.
     if !terminal.shows_line {
-        lines.extend(completed(TypedLine::default()).into_iter().take(1));
+        let alone = completed(TypedLine::default()).into_iter().next();
+        lines.extend(alone.filter(|line| lines.first() != Some(line)));
     }
-    match lines.into_iter().collect::<Option<Vec<String>>>() {
+    lines.into_iter().collect()
+}
+
+/// Why those lines may not run. The gates see each as a command.
+fn refusal(strokes: &[String], terminal: &TerminalState, call: &Call) -> Option<String> {
+    match completed_lines(strokes, terminal) {
         Some(lines) => lines.iter().find_map(|line| call.blocks(line)),
         None => Some(UNKNOWN_LINE.into()),
     }
+}
+
+/// Empty also where the input would be refused anyway.
+pub fn lines_of(jobs: &Jobs, Input { job, text, keys, .. }: &Input) -> Result<Vec<String>> {
+    let Some(terminal) = terminal_of(&jobs.lookup(job, Asker::CHANGER)?.job) else { return Ok(Vec::new()) };
+    Ok(completed_lines(&strokes(text, keys, &terminal)?, &terminal).unwrap_or_default())
 }
 
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
@@ -91,16 +102,16 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
     let log = call.log_of(&job)?;
     let from = if *by_script { before } else { call.shown(&job).shown_to };
     let first_new = log.first_line_after(from);
-    let (excerpt, screen) = split_at_screen(&job, &log, output::tail(&log, first_new, 100, 8 << 10), call);
+    let (excerpt, screen) = split_at_screen(&job, &log, log.tail(first_new, 100, 8 << 10), call);
     let skipped = wording::skipped(&excerpt, first_new, &log);
     let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
-    let summary = wording::named_state(&job) + if asks { ", waiting for input" } else { "" };
-    let output = stacked(excerpt.numbered(), screen);
-    let text = format!("[{summary}]\n{}", if output.is_empty() { "It printed nothing in reply." } else { &output });
+    let summary = text!("{}{}", wording::named_state(&job, call), asks.then_some(", waiting for input"));
+    let output = Redacted::join([Some(excerpt.numbered()), screen], "\n");
+    let text = text!("[{}]\n{}", summary, output.clone().non_empty().unwrap_or("It printed nothing in reply.".into()));
     let data = Output { job_id: id, status: job.status(), lines: log.lines(), output, matches: None };
     Ok(Reply::new(
         endings::complete(Telling::new(text, [receipt]).then(skipped), &job, call, DIGEST_BYTES),
-        json!(data),
+        data,
         summary,
     )
     .news_if(asks || job.ending.is_some()))

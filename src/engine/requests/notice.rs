@@ -11,9 +11,11 @@ use crate::engine::launch::port_holder;
 use crate::engine::messages::answer::delivered_bytes;
 use crate::engine::messages::budget::{self, Item};
 use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};
-use crate::engine::messages::{endings, gist_of, incidents, last_lines, wording};
+use crate::engine::messages::{endings, gist_of, incidents, last_lines, where_logs_are, wording};
 use crate::engine::monitor::{Observed, State};
-use crate::engine::protocol::{Call, FinishedWait, Met, Notice, NoticeRequest, Receipt, Telling, ToldIncident};
+use crate::engine::protocol::{
+    Call, FinishedWait, Met, Notice, NoticeRequest, Receipt, Redacted, Telling, ToldIncident,
+};
 use crate::job::{JobId, Status};
 use crate::output;
 use crate::store::Job;
@@ -31,7 +33,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let ended: Vec<Observed> = request.endings.iter().filter_map(current).collect();
     if let NoticeBody::Tail { cleaned_copy: true, .. } = body {
         // Without the copy, the notice names the raw log.
-        ended.iter().for_each(|job| _ = write_cleaned_copy(job).or_trace("writing a cleaned copy"));
+        ended.iter().for_each(|job| _ = write_cleaned_copy(job, call).or_trace("writing a cleaned copy"));
     }
     let mut shown = request.incidents.clone();
     let troubled = request.incidents.iter().filter_map(|&id| jobs.table.get(id).ok());
@@ -52,9 +54,14 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     }));
     items.extend(ended.iter().map(|job| ending_item(jobs, job, ended.len(), call)));
     let is_of_a_job = items.len() > request.waits.len() || request.waits.iter().any(|wait| wait.job.is_some());
-    let pointer = call.tools().logs.as_deref().filter(|_| withholds && is_of_a_job).map(wording::withheld);
-    let logs = format!("Logs: {}", jobs.store.log_path_pattern());
-    let frame = [wording::PREAMBLE, &logs, wording::WHOLE_ANSWER, pointer.as_deref().unwrap_or_default()];
+    let pointer = call.tools().logs.as_ref().filter(|_| withholds && is_of_a_job).map(wording::withheld);
+    let logs = where_logs_are(&jobs.store, ended.iter().map(|job| &**job), call);
+    let frame = [
+        wording::PREAMBLE,
+        logs.as_deref().unwrap_or_default(),
+        wording::WHOLE_ANSWER,
+        pointer.as_deref().unwrap_or_default(),
+    ];
     let room = NOTICE_BYTES + ended.iter().map(|job| delivered_bytes(job, call)).sum::<usize>().min(ANSWERS_BYTES);
     let fitted = budget::fit(&items, room.saturating_sub(frame.iter().map(|part| part.len() + 2).sum()));
 
@@ -66,9 +73,9 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
             told
         });
     let closing = [
-        (fitted.is_brief && !ended.is_empty()).then_some(logs),
+        if fitted.is_brief && !ended.is_empty() { logs } else { None },
         pointer,
-        jobs.is_unattended().then(|| wording::WHOLE_ANSWER.to_owned()),
+        jobs.is_unattended().then(|| wording::WHOLE_ANSWER.into()),
     ];
     let parts = fitted.parts.into_iter().chain(closing.map(Telling::from));
     let first_untold = ended.get(endings_told).map(|job| job.id());
@@ -76,7 +83,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
         |&id: &JobId| gist_of(ended.iter().find(|job| job.id() == id && job.status() == Status::Failed)?, call);
     let summary = |(item, wait): (&Item, _)| wait_summary(jobs, item.header.text(), wait, call);
     Notice {
-        telling: Telling::from(wording::PREAMBLE.to_owned()).then(Telling::join(parts, "\n\n")),
+        telling: Telling::from(wording::PREAMBLE).then(Telling::join(parts, "\n\n")),
         endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold).map(cause_of).collect(),
         waits: items[..waits_told].iter().zip(&request.waits).map(summary).collect(),
         matches: matches[..matches_told].iter().map(|found| found.for_person.clone()).collect(),
@@ -95,8 +102,8 @@ fn ending_item<'a>(jobs: &Jobs, job: &'a Observed, others: usize, call: &'a Call
         call.log_of(job).ok().filter(|_| job.status() == Status::Failed).map(|log| last_lines(&log).plain());
     let holder = last_lines.and_then(|lines| port_holder(jobs, &job.record.spec.command, &lines, call));
     Item {
-        header: Telling::from(wording::ending_header(job, body)).then(holder).then(matches.clone()),
-        brief: Telling::from(wording::brief_headline(job)).then(matches),
+        header: Telling::from(wording::ending_header(job, body, call)).then(holder).then(matches.clone()),
+        brief: Telling::from(wording::brief_headline(job, call)).then(matches),
         needs_little: job.monitor.state == State::Ended { has_succeeded: true } && job.record.spec.answer.is_none(),
         output: Box::new(move |budget| match withholds {
             true => endings::remark(job, call).into(),
@@ -112,21 +119,21 @@ fn incident_item<'a>(
     shown: &mut Vec<JobId>,
     call: &'a Call,
 ) -> Option<(Item<'a>, ToldIncident)> {
-    let (job, tools) = (&call.redacted(entry.job.clone()), call.tools());
+    let (job, tools) = (&entry.job, call.tools());
     let holder = jobs.table.holder_of(entry);
     let is_left = jobs.is_unattended() && incidents::may_be_left(job, holder.as_ref());
     let (incident, (state, mut advice), witness) = match holder {
         Some(holder) => {
             let is_new = !shown.contains(&holder.id());
             shown.push(holder.id());
-            (incidents::hold_by(&holder), wording::hold(job, &holder, tools), is_new.then_some(holder))
+            (incidents::hold_by(&holder), wording::hold(job, &holder, call), is_new.then_some(holder))
         }
-        None => (job.monitor.incident()?, wording::diagnosis(job, tools), Some(job.clone())),
+        None => (job.monitor.incident()?, wording::diagnosis(job, call), Some(job.clone())),
     };
     if is_left {
-        advice = format!("{advice} {}", wording::left_behind(tools)).trim_start().into();
+        advice = Redacted::join([advice, wording::left_behind(tools)], " ");
     }
-    let (header, brief) = wording::incident_headers(job, (state, advice));
+    let (header, brief) = wording::incident_headers(job, (state, advice), call);
     let receipt = Receipt::for_lines(job, []).with_incident(Some(incident.name.clone()));
     let item = Item {
         header: Telling::new(header, [receipt.clone()]),
@@ -136,23 +143,23 @@ fn incident_item<'a>(
             witness.as_ref().and_then(|it| incidents::evidence(it, call, budget)).unwrap_or_default()
         }),
     };
-    Some((item, ToldIncident { key: job.record.key(), name: incident.name, summary: brief }))
+    Some((item, ToldIncident { key: job.record.key(), name: incident.name, summary: brief.to_string() }))
 }
 
 /// For the person, with the line that matched.
 fn wait_summary(jobs: &Jobs, header: &str, wait: &FinishedWait, call: &Call) -> String {
     let line = || {
         let Met::Line(number) = wait.met.clone()? else { return None };
-        Some(output::range(&call.log_of(&jobs.table.get(wait.job?).ok()?.job).ok()?, number, 1, 300).plain())
+        Some(output::range(&*call.log_of(&jobs.table.get(wait.job?).ok()?.job).ok()?, number, 1, 300).plain())
     };
     line().map_or(header.into(), |line| format!("{}: {}", header.trim_end_matches('.'), line.trim()))
 }
 
 fn wait_item<'a>(jobs: &Jobs, wait: &'a FinishedWait, call: &'a Call) -> Item<'a> {
-    let job = wait.job.and_then(|id| jobs.table.get(id).ok()).map(|entry| call.redacted(entry.job));
+    let job = wait.job.and_then(|id| jobs.table.get(id).ok()).map(|entry| entry.job);
     Item {
-        header: wording::wait_over(wait, job.as_deref(), wording::headline).into(),
-        brief: wording::wait_over(wait, job.as_deref(), wording::brief_headline).into(),
+        header: wording::wait_over(wait, job.as_deref(), wording::headline, call).into(),
+        brief: wording::wait_over(wait, job.as_deref(), wording::brief_headline, call).into(),
         needs_little: wait.met.is_none(),
         output: Box::new(move |budget| {
             job.as_ref().map(|job| wait_output(job, wait.met.as_ref(), call, budget)).unwrap_or_default()
@@ -160,9 +167,9 @@ fn wait_item<'a>(jobs: &Jobs, wait: &'a FinishedWait, call: &'a Call) -> Item<'a
     }
 }
 
-fn write_cleaned_copy(job: &Job) -> Result<()> {
-    // Like the raw log, it passes the hooks when it is read.
-    let log = Call::default().log_of(job)?;
+/// It is there for the model to read, so it holds what the redactors leave.
+fn write_cleaned_copy(job: &Job, call: &Call) -> Result<()> {
+    let log = call.log_of(job)?;
     Ok(files::replace(&job.folder.cleaned_log_path(), |file| {
         let mut file = BufWriter::new(file);
         output::rows_from(&log, 1, u64::MAX, output::LINE_BYTES)

@@ -1,19 +1,19 @@
 //! What the model's tools show of a job and its output.
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::config::NoticeBody;
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::budget::{self, Item};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
-use crate::engine::messages::{split_at_screen, stacked, wording};
+use crate::engine::messages::{split_at_screen, where_logs_are, wording};
 use crate::engine::monitor::prompt_name;
+use crate::engine::protocol::redacted::{RedactedExcerpt, RedactedLog, count_of, text};
 use crate::engine::protocol::results::{JobList, JobReport, Output};
-use crate::engine::protocol::{Call, Logs, Receipt, Reply, Telling};
+use crate::engine::protocol::{Call, Logs, Receipt, Redacted, Reply, Telling};
 use crate::job::{Policy, Status};
-use crate::log::{Log, Position};
-use crate::output::{self, Excerpt, Keep, LastWords, Pattern, count_of};
+use crate::log::Position;
+use crate::output::{Keep, LastWords, Pattern};
 use crate::store::Job;
 
 /// With its header and hints, a read stays under 50 KB.
@@ -35,12 +35,11 @@ pub fn status(jobs: &Jobs, asked: &str, call: &Call) -> Result<Reply> {
     let report = JobReport::of(&job, call);
     let prompt = call.log_of(&job).ok().filter(|_| report.unfinished_line.is_some());
     let receipt = prompt.map(|log| Receipt::for_lines(&job, []).with_incident(Some(prompt_name(&LastWords::of(&log)))));
-    let stated = Telling::new(wording::status(&job, &report, call.tools()), receipt)
-        .then(whose)
-        .then(known_log_failure(&job, call));
+    let stated =
+        Telling::new(wording::status(&job, &report, call), receipt).then(whose).then(known_log_failure(&job, call));
     let is_news = endings::is_news(&job, call) || report.unfinished_line.is_some();
     let telling = endings::complete(stated, &job, call, endings::full_room(&job, call));
-    Ok(Reply::new(telling, json!(JobList { jobs: vec![report] }), wording::headline(&job)).news_if(is_news))
+    Ok(Reply::new(telling, JobList { jobs: vec![report] }, wording::headline(&job, call)).news_if(is_news))
 }
 
 pub fn list(jobs: &Jobs, call: &Call) -> Reply {
@@ -52,16 +51,17 @@ pub fn list(jobs: &Jobs, call: &Call) -> Reply {
     let items: Vec<Item> =
         entries.iter().zip(&reports).map(|(entry, report)| list_item(jobs, entry, report, call)).collect();
     let parts = budget::fit(&items, LIST_BYTES).parts;
-    let closing = wording::list_closing(parts.len(), entries.len(), &jobs.store.log_path_pattern());
+    let logs = where_logs_are(&jobs.store, entries.iter().map(|entry| &*entry.job), call);
+    let closing = wording::list_closing(parts.len(), entries.len(), logs);
     let running = entries.iter().filter(|entry| entry.job.ending.is_none()).count();
-    let summary = format!("{}, {running} running", count_of(entries.len() as u64, "job"));
-    Reply::new(Telling::join(parts, "\n").then(closing), json!(JobList { jobs: reports }), summary)
+    let summary = text!("{}, {} running", count_of(entries.len() as u64, "job"), running);
+    Reply::new(Telling::join(parts, "\n").then(closing), JobList { jobs: reports }, summary)
         .news_if(entries.iter().any(|entry| entry.in_session && endings::is_news(&entry.job, call)))
 }
 
 fn list_item<'a>(jobs: &Jobs, entry: &'a Entry, report: &JobReport, call: &'a Call) -> Item<'a> {
     let (job, foreign) = (&entry.job, jobs.table.viewer.foreign(entry));
-    let line = wording::list_line(job, report, foreign.or((!entry.in_session).then_some("another session")));
+    let line = wording::list_line(job, report, foreign.or((!entry.in_session).then_some("another session")), call);
     let is_muted = job.status() == Status::Completed && jobs.policy_of(job) == Policy::Silent;
     let has_output = endings::is_news(job, call) && !is_muted && entry.in_session;
     let output = move |budget| match has_output {
@@ -91,10 +91,11 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
             .tail
             .map_or(Keep::First(most(request.limit.unwrap_or(DEFAULT_MATCHES))), |tail| Keep::Last(most(tail)));
         let context = request.context.unwrap_or(0).min(MAX_CONTEXT);
-        let found = output::search(&log, request.offset.unwrap_or(1), &Pattern::new(source)?, keep, context, budget);
+        let (body, found) = log.search(request.offset.unwrap_or(1), &Pattern::new(source)?, keep, context, budget);
         matches = Some(found.count);
         let (summary, hint) = wording::matches(&found, keep, &log);
-        (summary, found.text, hint, Receipt::for_lines(&job, found.shown.iter().map(|&line| (line, line))))
+        let hint = hint.or_else(|| if call.gets_only_result(&job) { wording::why_silent(&job, 0, call) } else { None });
+        (summary, body, hint, Receipt::for_lines(&job, found.shown.iter().map(|&line| (line, line))))
     } else {
         let is_new = (request.tail, request.offset, request.limit) == (None, None, None);
         let shown = call.shown(&job);
@@ -112,33 +113,33 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
                 jobs.table.mark(job.id(), |marks| marks.script_read_to = log.end());
             }
         }
-        let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log);
+        let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log, call);
         match screen {
-            Some(_) => ("full screen".into(), stacked(excerpt.numbered(), screen), None, receipt),
+            Some(screen) => ("full screen".into(), Redacted::join([excerpt.numbered(), screen], "\n"), None, receipt),
             None => (summary, excerpt.numbered(), hint, receipt),
         }
     };
-    let summary = format!("{} · {summary}", wording::named_state(&job));
-    let stated = Telling::from(format!("[{summary}]")).then(Telling::new(body.clone(), [receipt])).then(hint);
+    let summary = text!("{} · {}", wording::named_state(&job, call), summary);
+    let stated = Telling::from(text!("[{}]", summary)).then(Telling::new(body.clone(), [receipt])).then(hint);
     let room = if is_news { room.saturating_sub(body.len()) } else { 0 };
     let telling = endings::complete(stated.then(known_log_failure(&job, call)), &job, call, room);
     let data = Output { job_id: job.id(), status: job.status(), lines: log.lines(), output: body, matches };
-    Ok(Reply::new(telling, json!(data), summary).news_if(is_news))
+    Ok(Reply::new(telling, data, summary).news_if(is_news))
 }
 
 /// An ending that is news brings its own.
-fn known_log_failure(job: &Job, call: &Call) -> Option<String> {
+fn known_log_failure(job: &Job, call: &Call) -> Option<Redacted> {
     wording::log_failure(job, call).filter(|_| !endings::is_news(job, call))
 }
 
 /// The lines, and the first that was asked for.
-fn read_lines(log: &Log, request: &Logs, first_new: u64, budget: usize) -> (u64, Excerpt) {
+fn read_lines(log: &RedactedLog, request: &Logs, first_new: u64, budget: usize) -> (u64, RedactedExcerpt) {
     match (request.offset, request.tail, request.limit) {
-        (None, Some(tail), _) => ((log.lines() + 1).saturating_sub(tail).max(1), output::tail(log, 1, tail, budget)),
-        (None, None, None) => (first_new, output::tail(log, first_new, DEFAULT_LINES, budget)),
+        (None, Some(tail), _) => ((log.lines() + 1).saturating_sub(tail).max(1), log.tail(1, tail, budget)),
+        (None, None, None) => (first_new, log.tail(first_new, DEFAULT_LINES, budget)),
         (offset, _, limit) => {
             let first = offset.unwrap_or(1).max(1);
-            (first, output::range(log, first, limit.unwrap_or(DEFAULT_LINES), budget))
+            (first, log.range(first, limit.unwrap_or(DEFAULT_LINES), budget))
         }
     }
 }

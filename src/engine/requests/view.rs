@@ -6,7 +6,8 @@ use crate::control;
 use crate::engine::jobs::Jobs;
 use crate::engine::messages::{gist_of, labels, last_lines, wording};
 use crate::engine::monitor::State;
-use crate::engine::protocol::{Call, View, ViewRequest};
+use crate::engine::protocol::redacted::text;
+use crate::engine::protocol::{Call, Redacted, View, ViewRequest};
 use crate::job::JobId;
 use crate::output::{self, Merged, Pattern, Row, Source};
 use crate::store::Job;
@@ -39,7 +40,7 @@ pub fn view(jobs: &[Job], request: &ViewRequest, call: &Call) -> Result<View> {
 /// A log that has been removed leaves the others to be read.
 fn merge(jobs: &[Job], call: &Call) -> Merged {
     let source = |job: &Job| {
-        let log = call.log_of(job).unwrap_or_default();
+        let log = call.log_of_or_empty(job).into_log();
         Source { lines: 1..=log.lines(), log, timeline: job.timeline() }
     };
     Merged::of(jobs.iter().map(source).collect())
@@ -85,11 +86,11 @@ pub fn find(jobs: &[Job], text: &str, from: u64, backwards: bool, call: &Call) -
     })
 }
 
-pub fn export(job: &Job, numbered: bool, call: &Call) -> Result<String> {
+pub fn export(job: &Job, numbered: bool, call: &Call) -> Result<Redacted> {
     let log = call.log_of(job)?;
     Ok(match numbered {
-        _ if call.hooks().are_out_of_reach => wording::headline(job),
-        true => format!("{}\n{}", wording::headline(job), last_lines(&log).numbered()),
-        false => wording::with_omission(&output::tail(&log, 1, u64::MAX, CLIPBOARD_BYTES)),
+        _ if call.hooks().are_out_of_reach => wording::headline(job, call),
+        true => text!("{}\n{}", wording::headline(job, call), last_lines(&log).numbered()),
+        false => wording::with_omission(&log.tail(1, u64::MAX, CLIPBOARD_BYTES)),
     })
 }

@@ -1,15 +1,16 @@
 //! Waiting on a job's ports and output.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use crate::config::NoticeBody;
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Look, Observed, Outcome, Search};
+use crate::engine::protocol::redacted::{text, urls_of};
 use crate::engine::protocol::results::{JobReport, Waiting};
 use crate::engine::protocol::{Call, Checked, FinishedWait, Met, Receipt, Reply, Telling, Watch, Watched};
+use crate::job::Ready;
 use crate::log::{Log, Position};
 use crate::output::{self, Pattern, Verdict};
 use crate::store::Shown;
@@ -29,19 +30,27 @@ fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
     let (id, until) = (jobs.lookup(&watch.job, Asker::READER)?.job.id(), watch.until.as_deref().unwrap_or_default());
     let Entry { job, keeper, .. } = &jobs.current(id, None, call)?;
-    let (label, mut stale) = (wording::id_and_name(job), None);
+    let (label, mut stale) = (wording::id_and_name(job, call), None);
     let pattern = (!["", "ready"].contains(&until)).then(|| Pattern::new(until)).transpose()?;
     let told = if job.ending.is_some() {
-        let header = format!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest));
+        let header = text!("Nothing to wait for: {}", wording::ending_header(job, NoticeBody::Digest, call));
         let output = endings::output(job, call, NoticeBody::Digest, endings::full_room(job, call), &call.shown(job));
-        let leftovers = (!until.is_empty() && !job.is_over()).then(|| wording::unwatched_leftovers(&job.monitor.urls));
+        let leftovers =
+            (!until.is_empty() && !job.is_over()).then(|| wording::unwatched_leftovers(&urls_of(&job.monitor)));
         Some((
             endings::with_matches(Telling::from(header).then(output), job, call).then(leftovers),
-            wording::headline(job),
+            wording::headline(job, call),
         ))
     } else {
         ensure!(keeper.is_some(), wording::unreachable(job));
-        let is_blind = until == "ready" && job.record.spec.relayed && !job.record.spec.only_builds;
+        let spec = &job.record.spec;
+        let shows_readiness = spec.only_builds || matches!(spec.ready(), Some(Ready::Pattern(_)));
+        let is_blind = until == "ready" && spec.relayed && !shows_readiness;
+        let cannot_be_watched = call.gets_only_result(job) && (is_blind || pattern.is_some());
+        ensure!(
+            !cannot_be_watched,
+            wording::not_when_relayed("be watched for a port or a line. Try it with bash, or wait for its end")
+        );
         ensure!(!is_blind, wording::not_when_relayed("be seen to listen. Wait for a line that it prints"));
         // An earlier match that was left out counts, unless a later one was shown: a watcher's old builds are no news.
         let matched = |pattern: Pattern| {
@@ -58,11 +67,11 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
             let output = wait_output(job, Some(&met), call, DIGEST_BYTES);
             let wait =
                 FinishedWait { seconds: 0.0, reason: None, job: Some(id), until: watch.until.clone(), met: Some(met) };
-            let headline = wording::wait_over(&wait, Some(job), wording::headline);
+            let headline = wording::wait_over(&wait, Some(job), wording::headline, call);
             (Telling::from(headline.clone()).then(output), headline)
         })
     };
-    let data = || json!(Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job, call)) });
+    let data = || Waiting { waiting: false, seconds: None, job: Some(JobReport::of(job, call)) };
     let reply = told.map(|(telling, summary)| Reply::new(telling, data(), summary).news_if(true));
     Ok(Checked { job: id, label, reply, stale })
 }
@@ -100,9 +109,9 @@ pub fn wait_output(job: &Observed, met: Option<&Met>, call: &Call, budget: usize
     let verdict = if matched.is_some() { Verdict::Failed } else { Verdict::Fine };
     let line = matched
         .filter(|&number| !has(number))
-        .map(|number| output::range(&log, number, 1, MATCH_BYTES.min(budget - 1)).numbered());
+        .map(|number| log.range(number, 1, MATCH_BYTES.min(budget - 1)).numbered());
     let room = budget.min(DIGEST_BYTES).saturating_sub(line.as_ref().map_or(0, |line| line.len() + 1));
-    let digest = output::digest(&log, first, verdict, room, has);
+    let digest = log.digest(first, verdict, room, has);
     let line = line.filter(|_| !digest.spans.iter().any(|&(first, _)| Some(first) == matched));
     let receipt = Receipt::for_lines(job, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
     // After a mere time-out, a later watch should still find what this digest left out.

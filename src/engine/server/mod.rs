@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::{Value, to_value};
+use serde_json::{Value, json, to_value};
 
 use super::jobs::{Agent, Jobs, Viewer, guarded, spawn};
 use super::messages::wording;
+use super::protocol::hooks::Hooks;
+use super::protocol::redacted::{system_error, text};
 use super::protocol::{
-    Call, Calls, Envelope, Fault, Greeting, Hello, Message, PROTOCOL, Reader, Receipt, Receipts, Request, emit, hooks,
+    Call, Calls, Envelope, Fault, Greeting, Hello, Message, PROTOCOL, Reader, Receipt, Receipts, Request, Response,
+    emit, hooks,
 };
 use super::{launch, requests};
 use crate::config::Config;
@@ -35,15 +37,21 @@ struct Server {
     calls: Calls,
 }
 
-fn answer(request: u64, result: Result<impl Serialize>) {
+fn answer(call: &Call, result: Result<Response>) {
+    let request = call.id;
     emit(&match result.and_then(|value| Ok(to_value(value)?)) {
         Ok(value) => Message::Answer { request, value },
         Err(error) if error.is::<Fault>() => {
             trace::fault(&error);
-            Message::Fault { request, error: error.to_string(), did_nothing: true }
+            Message::Fault { request, error: call.redact_error(&error), did_nothing: true }
         }
-        Err(error) => Message::Failure { request, error: format!("{error:#}") },
+        Err(error) => Message::Failure { request, error: call.redact_error(&error) },
     });
+}
+
+/// For a request that can't fail.
+fn answer_at_once(request: u64, response: Response) {
+    emit(&Message::Answer { request, value: json!(response) });
 }
 
 /// A session may have been edited, or be from a later version.
@@ -61,7 +69,9 @@ pub fn serve() -> Result<()> {
         bail!("The first request must be hello.")
     };
     let (server, greeting) = Server::start(hello).map_or_else(|error| (None, Err(error)), |it| (Some(it.0), Ok(it.1)));
-    answer(first.id, greeting);
+    // No hook can be asked before the engine has started.
+    let reader = Reader { hooks: Hooks { is_for_person: true, ..Hooks::default() }, ..Reader::default() };
+    answer(&Calls::default().open(first.id, None, reader), greeting.map(Response::Hello));
     let Some(server) = server else { return Ok(()) };
     let served = server.take_requests(&mut input);
     // Pi may be gone, and a stopped keeper would not notice.
@@ -124,14 +134,19 @@ impl Server {
             let mut reader = Reader { tools, hooks, in_session: in_session.clone(), under_way: Receipts::default() };
             reader.under_way.extend(readable(receipts.under_way));
             match serde_json::from_value(request) {
-                Err(error) => answer(id, Err::<(), _>(anyhow!("Bad argument: {error}"))),
                 // These act on earlier requests, so they are not left to overtake them.
-                Ok(Request::Cancel { request }) => answer(id, Ok(self.calls.cancel(request))),
-                Ok(Request::Respond { ticket, text }) => answer(id, Ok(hooks::respond(ticket, text))),
-                Ok(Request::Hurry { steering }) => {
-                    answer(id, Ok(self.calls.hurry(launch::early_handoff(&self.jobs.config().settings, steering))))
+                Ok(Request::Cancel { request }) => answer_at_once(id, Response::Cancel(self.calls.cancel(request))),
+                Ok(Request::Respond { ticket, text }) => {
+                    answer_at_once(id, Response::Respond(hooks::respond(ticket, text)))
                 }
-                Ok(request) => arrived.push((self.calls.open(id, request.holds_agent(), reader), request)),
+                Ok(Request::Hurry { steering }) => {
+                    let handoff = launch::early_handoff(&self.jobs.config().settings, steering);
+                    answer_at_once(id, Response::Hurry(self.calls.hurry(handoff)));
+                }
+                request => {
+                    let request = request.map_err(|error| anyhow!("Bad argument: {error}"));
+                    arrived.push((self.calls.open(id, request.as_ref().ok(), reader), request));
+                }
             }
             // All that has arrived is read first, or a command could start although its abort is here already.
             if input.buffer().is_empty() {
@@ -141,19 +156,19 @@ impl Server {
         Ok(())
     }
 
-    fn dispatch(self: &Arc<Self>, call: Arc<Call>, request: Request) {
+    fn dispatch(self: &Arc<Self>, call: Arc<Call>, request: Result<Request>) {
         // One that asks the hooks needs this thread to read their answer.
-        let may_take_long = request.holds_agent()
+        let may_take_long = request.as_ref().is_ok_and(Request::holds_agent)
             || call.hooks().redacts
-            || matches!(request, Request::Watch(_) | Request::AwaitOutput { .. });
+            || matches!(request, Ok(Request::Watch(_) | Request::AwaitOutput { .. }));
         let (server, id) = (self.clone(), call.id);
         let request = Mutex::new(Some(request));
         let work = Arc::new(move || {
             let result =
-                request.lock().take().and_then(|request| guarded(|| requests::handle(&server.jobs, request, &call)));
+                request.lock().take().and_then(|request| guarded(|| requests::handle(&server.jobs, request?, &call)));
             server.calls.close(id);
             match result {
-                Some(result) => answer(id, result),
+                Some(result) => answer(&call, result),
                 None => {
                     emit(&Message::Fault { request: id, error: "it hit an internal error".into(), did_nothing: false })
                 }
@@ -164,7 +179,9 @@ impl Server {
             Ok(()) => {}
             Err(error) if may_take_long => {
                 self.calls.close(id);
-                answer(id, Err::<(), _>(Fault(format!("it cannot start a thread: {error}")).into()));
+                let error = text!("it cannot start a thread: {}", system_error(&error));
+                trace::fault(&error);
+                emit(&Message::Fault { request: id, error, did_nothing: true });
             }
             // At the limit of processes, jobs can still be stopped and told.
             Err(_) => work(),

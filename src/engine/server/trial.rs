@@ -40,10 +40,15 @@ pub fn attempt(trial: Trial, store: Store) -> Result<()> {
     trial(&*Jobs::open(store, Config::default(), Viewer::default(), std::env::temp_dir())?)
 }
 
+#[expect(clippy::disallowed_methods, reason = "no model reads what a trial's jobs print")]
+fn call() -> Call {
+    Call::unguarded()
+}
+
 fn run(jobs: &Jobs, command: &str, limit: Duration, job: Option<JobOptions>) -> Result<RunOutcome> {
     let run =
         Run { timeout_seconds: Some(limit.as_secs_f64()), job, ..Run::in_shell("/bin/sh", command.into(), "/".into()) };
-    launch::run(jobs, run, &Call::default())
+    launch::run(jobs, run, &call())
 }
 
 /// Starts a job, and returns it once it `is_done` or has ended.
@@ -52,11 +57,11 @@ fn job(jobs: &Jobs, command: &str, tty: bool, is_done: impl Fn(&Entry) -> bool) 
     let RunOutcome::Job { id, .. } = run(jobs, command, PATIENCE, Some(options))? else {
         bail!("it did not become a job")
     };
-    jobs.await_state(id, Some(Instant::now() + PATIENCE), &Call::default(), is_done)
+    jobs.await_state(id, Some(Instant::now() + PATIENCE), &call(), is_done)
 }
 
 fn ends_with(jobs: &Jobs, entry: &Entry, last_line: &str) -> Result<()> {
-    let job = jobs.await_state(entry.job.id(), Some(Instant::now() + PATIENCE), &Call::default(), |_| false)?.job;
+    let job = jobs.await_state(entry.job.id(), Some(Instant::now() + PATIENCE), &call(), |_| false)?.job;
     let (cause, printed) = (job.cause().context("it did not end")?, output::tail(&job.log()?, 1, 1, 200).plain());
     ensure!(cause == Cause::Exit(0) && printed == last_line, "it gave {cause:?} and {printed:?}");
     Ok(())

@@ -12,6 +12,7 @@ use anyhow::Result;
 use super::jobs::{Entry, Jobs};
 use super::launch::twins;
 use super::messages::wording;
+use super::protocol::Call;
 use crate::job::Stopper;
 use crate::services::{Declaration, Services};
 pub use save::save;
@@ -68,7 +69,7 @@ fn job_of(jobs: &Jobs, services: &Services, service: &Declaration) -> Option<Ent
 }
 
 /// Each before what it needs. It takes those too that no file declares, or one that is now broken.
-pub fn down(jobs: &Jobs, names: &[String]) -> Result<String> {
+pub fn down(jobs: &Jobs, names: &[String], call: &Call) -> Result<String> {
     jobs.discover();
     let services = declared(jobs).unwrap_or_default();
     let is_named = |name: &str| names.is_empty() || names.iter().any(|asked| asked.eq_ignore_ascii_case(name));
@@ -88,12 +89,13 @@ pub fn down(jobs: &Jobs, names: &[String]) -> Result<String> {
     running.reverse();
     // One that is still queued would be skipped by the stop of another, and so seem to have failed.
     running.sort_by_key(|entry| Reverse(entry.job.record.queued));
-    let mut lines = vec![wording::stopped_services(&running.iter().map(|entry| &*entry.job).collect::<Vec<_>>())];
+    let mut lines =
+        vec![wording::stopped_services(&running.iter().map(|entry| &*entry.job).collect::<Vec<_>>(), call).to_string()];
     for entry in &running {
         let Entry { job, stopped, .. } = jobs.stop(&jobs.attach(entry.job.id())?, Stopper::User)?;
         jobs.table.mark(job.id(), |marks| marks.seen = true);
         lines.extend(
-            wording::stopped(&job, stopped.as_ref()).1.iter().map(|warning| format!("{}: {warning}", job.id())),
+            wording::stopped(&job, stopped.as_ref(), call).1.iter().map(|warning| format!("{}: {warning}", job.id())),
         );
     }
     Ok(lines.join("\n"))

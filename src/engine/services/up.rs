@@ -4,15 +4,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
 
 use super::setup::line_for_gates;
 use super::{declared_to_start, directory_of, job_of};
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::wording;
 use crate::engine::monitor::{Observed, State, Turn};
+use crate::engine::protocol::redacted::{Part, text};
 use crate::engine::protocol::results::{JobReport, Started};
-use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Reply, ServiceOptions, Step, Telling};
+use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Redacted, Reply, ServiceOptions, Step, Telling};
 use crate::job::Ready;
 use crate::output::{self, Pattern, one_line};
 use crate::services::{Declaration, Services};
@@ -101,7 +101,7 @@ fn ensure_serves_as(jobs: &Jobs, entry: &Entry, service: &Declaration, call: &Ca
     let job = jobs.await_state(id, None, call, |entry| entry.job.monitor.is_start_over(false))?.job;
     let is_met = match ready {
         Ready::Port(port) => job.monitor.listens_on(*port),
-        Ready::Pattern(source) => output::first_match(&call.log_of(&job)?, 1, &Pattern::new(source)?).is_some(),
+        Ready::Pattern(source) => output::first_match(&*call.log_of(&job)?, 1, &Pattern::new(source)?).is_some(),
     };
     ensure!(is_met && job.monitor.is_ready_as_server(), wording::not_as_declared(&job, &service.name, ready));
     Ok(())
@@ -135,34 +135,34 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
     let widest = |lengths: &mut dyn Iterator<Item = usize>| lengths.max().unwrap_or(0);
     let name_width = widest(&mut wanted.iter().map(|service| service.name.len()));
     let id_width = widest(&mut ids.iter().map(|id| id.to_string().len()));
-    let (mut told, mut data, mut failed) = (Telling::default(), json!(null), Vec::new());
+    let (mut told, mut data, mut failed) = (Telling::default(), None, Vec::new());
     let current = jobs.all_current(|entry| ids.contains(&entry.job.id()), call);
     for (service, id) in wanted.iter().zip(&ids) {
         let Some(entry) = current.iter().find(|entry| entry.job.id() == *id) else { continue };
         let (job, is_up) = (&entry.job, is_up(entry, must_be_ready(service)));
         let cause = (!is_up && !job.record.queued).then(|| cause_of(job, call)).flatten();
         let changed = (job.ending.is_none() && has_changed(job, &services, service)).then(|| wording::CHANGED.into());
-        let cause: String = cause.into_iter().chain(changed).map(|remark| format!(" · {remark}")).collect();
-        let (name, state) = (&service.name, wording::service_state(job, is_up));
+        let state = Redacted::join([Some(wording::service_state(job, is_up, call)), cause, changed], " · ");
+        let name = call.redact(&service.name);
+        let line = text!("{}  {}  {}", name.padded(name_width), id.text().padded(id_width), state);
         // A step's success needs no notice of its own.
         let receipt = (is_up && job.ending.is_some()).then(|| Receipt::for_lines(job, []).with_ending());
-        told = told
-            .then(Telling::new(format!("{name:name_width$}  {:id_width$}  {state}{cause}", id.to_string()), receipt));
-        failed.extend((!is_up).then_some(name.as_str()));
+        told = told.then(Telling::new(line, receipt));
+        failed.extend((!is_up).then_some(name));
         let JobReport { id, pid, log_path, urls, .. } = JobReport::of(job, call);
-        data = json!(Started { job_id: id, running: true, pid, log_path, output: String::new(), urls });
+        data = Some(Started { job_id: id, running: true, pid, log_path, output: Redacted::default(), urls });
     }
     told = told.then(wording::skipped_lines(&services.dotenv.skipped_lines));
     let summary = match failed[..] {
-        [] => format!("{} up", wanted.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")),
-        _ => format!("not up: {}", failed.join(", ")),
+        [] => text!("{} up", Redacted::join(wanted.iter().map(|service| call.redact(&service.name)), ", ")),
+        _ => text!("not up: {}", Redacted::join(&failed, ", ")),
     };
     Ok(Reply::new(told, data, summary).news_if(!failed.is_empty()))
 }
 
-fn cause_of(job: &Observed, call: &Call) -> Option<String> {
+fn cause_of(job: &Observed, call: &Call) -> Option<Redacted> {
     let has_error = job.ending.is_some() || !job.monitor.errors.open.is_empty();
-    output::gist(&call.log_of(job).ok()?, has_error)
+    call.log_of(job).ok()?.gist(has_error)
 }
 
 fn is_up(Entry { job, .. }: &Entry, must_be_ready: bool) -> bool {

@@ -4,6 +4,7 @@ mod answer;
 mod handoff;
 mod incident;
 mod notice;
+mod refusal;
 mod services;
 mod status;
 
@@ -11,211 +12,181 @@ pub use answer::*;
 pub use handoff::*;
 pub use incident::*;
 pub use notice::*;
+pub use refusal::*;
 pub use services::*;
 pub use status::*;
 
-use crate::config::file::suggestion;
 use crate::control::STOP_GRACE;
-use crate::control::wire::NotStarted;
-use crate::engine::protocol::Call;
-use crate::job::{Cause, Record, Remains, Roster, Stopper};
-use crate::output::{count_of, duration, one_line, size};
-use crate::services::is_name;
+use crate::engine::protocol::redacted::{count_of, duration, host_of, size, text};
+use crate::engine::protocol::{Call, Redacted};
+use crate::job::{Cause, Piped, Record, Remains, Roster, Stopper};
 use crate::store::Job;
 
 const COMMAND_BYTES: usize = 200;
+const NAME_BYTES: usize = 60;
 
 /// Follows a job's id: `j3 exited with code 0`.
-pub fn outcome(record: &Record, cause: Cause) -> String {
+pub fn outcome(record: &Record, cause: Cause) -> Redacted {
     match cause {
         Cause::Skipped => match record.spec.after {
             Some(after) if !record.spec.also_after.is_empty() => {
-                format!("never ran, since {after} or another that it needs did not succeed")
+                text!("never ran, since {} or another that it needs did not succeed", after)
             }
-            Some(after) => format!("never ran, since {after} did not succeed"),
+            Some(after) => text!("never ran, since {} did not succeed", after),
             None => "never ran".into(),
         },
-        Cause::Exit(code) if record.leftover => format!("(leftovers) ended, the last with code {code}"),
+        Cause::Exit(code) if record.leftover => text!("(leftovers) ended, the last with code {}", code),
         Cause::Unknown => "(leftovers) ended, with an exit code that is unknown".into(),
-        Cause::Exit(code) => format!("exited with code {code}"),
-        Cause::Signal(number) => {
-            let name = signal_hook::low_level::signal_name(number).map_or(number.to_string(), String::from);
-            format!("was ended by signal {name}")
-        }
+        Cause::Exit(code) => text!("exited with code {}", code),
+        Cause::Signal(number) => match signal_hook::low_level::signal_name(number) {
+            Some(name) => text!("was ended by signal {}", name),
+            None => text!("was ended by signal {}", number),
+        },
         Cause::Timeout => "timed out".into(),
         Cause::Stopped(Stopper::Agent) => "was stopped by the agent".into(),
         Cause::Stopped(Stopper::User) => "was stopped by the user".into(),
-        Cause::Stopped(Stopper::Pi) => format!("was stopped with {}", record.spec.host()),
+        Cause::Stopped(Stopper::Pi) => text!("was stopped with {}", host_of(&record.spec)),
         Cause::Stopped(Stopper::Session) => "was stopped when its session ended".into(),
         Cause::Stopped(Stopper::System) => "was stopped from outside".into(),
         Cause::Lost => "was lost (its keeper process died)".into(),
     }
 }
 
+/// What a pipe of that line has hidden or done.
+pub fn piped(piped: &Piped, line: &str, call: &Call) -> Redacted {
+    // It was stored cut short, and a redactor may not know half of a secret.
+    let has_no_secret = call.redact_command(line).is_some_and(|left| *left == *line);
+    let command = if has_no_secret { call.redact(&piped.command) } else { "…".into() };
+    let (code, was_cut) = (piped.code, piped.code == 128 + libc::SIGPIPE);
+    match piped.ended_by.as_deref().map(|reader| call.redact(reader)) {
+        Some(reader) if was_cut => text!("`{}` ended the server `{}` by closing its pipe", reader, command),
+        Some(reader) => text!(
+            "the server `{}` has exited with code {}: `{}` ended it by closing its pipe, unless it had ended before that",
+            command,
+            code,
+            reader
+        ),
+        None if was_cut => text!("the pipe cut `{}` short, so its result is unknown", command),
+        // Many programs answer a closed pipe with an ordinary exit code.
+        None if piped.may_be_cut => {
+            text!("`{}` exited with code {}: it failed, or the pipe cut it short", command, code)
+        }
+        None => text!("`{}` failed with code {}, which the pipe hides", command, code),
+    }
+}
+
+fn name_of(job: &Job, call: &Call) -> Option<Redacted> {
+    job.record.spec.name.as_ref().map(|name| call.redact(name).one_line(NAME_BYTES))
+}
+
 /// `j3`, or `j3 (api)`.
-pub fn id_and_name(job: &Job) -> String {
-    let name = job.record.spec.name.as_ref().map(|name| format!(" ({})", one_line(name, 60)));
-    format!("{}{}", job.id(), name.unwrap_or_default())
+pub fn id_and_name(job: &Job, call: &Call) -> Redacted {
+    text!("{}{}", job.id(), name_of(job, call).map(|name| text!(" ({})", name)))
 }
 
 /// `j3 failed: exited with code 1 after 4s`, `j3 running for 4s`.
-fn state(job: &Job) -> String {
-    state_of(job.id().to_string(), job)
+fn state(job: &Job, call: &Call) -> Redacted {
+    state_of(text!("{}", job.id()), job, call)
 }
 
 /// For a text that doesn't give the job's label.
-pub fn named_state(job: &Job) -> String {
-    state_of(id_and_name(job), job)
+pub fn named_state(job: &Job, call: &Call) -> Redacted {
+    state_of(id_and_name(job, call), job, call)
 }
 
-fn state_of(id: String, job: &Job) -> String {
+fn state_of(id: Redacted, job: &Job, call: &Call) -> Redacted {
     let runtime = duration(job.runtime_ms());
     match job.cause() {
-        None if !job.record.is_local() => format!("{id} started {runtime} ago on another machine"),
+        None if !job.record.is_local() => text!("{} started {} ago on another machine", id, runtime),
         None if job.record.queued => {
-            let after = job.record.spec.after.or(job.record.spec.replaces).map(|after| format!(" after {after}"));
-            format!("{id} queued{} for {runtime}", after.unwrap_or_default())
+            let after = job.record.spec.after.or(job.record.spec.replaces).map(|after| text!(" after {}", after));
+            text!("{} queued{} for {}", id, after, runtime)
         }
-        Some(Cause::Skipped) => format!("{id} failed: {}", outcome(&job.record, Cause::Skipped)),
-        None => format!("{id} running for {runtime}"),
-        _ if let Some(piped) = job.hidden_failure() => format!("{id} ended after {runtime} with code 0, but {piped}"),
+        Some(Cause::Skipped) => text!("{} failed: {}", id, outcome(&job.record, Cause::Skipped)),
+        None => text!("{} running for {}", id, runtime),
+        _ if let Some(hidden) = job.hidden_failure() => {
+            text!("{} ended after {} with code 0, but {}", id, runtime, piped(hidden, &job.record.spec.command, call))
+        }
         Some(cause) => {
-            format!("{id} {}: {} after {runtime}", job.status(), outcome(&job.record, cause).trim_start_matches("was "))
+            let outcome = outcome(&job.record, cause).piece(|words| words.trim_start_matches("was "));
+            text!("{} {}: {} after {}", id, job.status(), outcome, runtime)
         }
     }
 }
 
-fn label(job: &Job, max: usize) -> String {
-    let command = format!("`{}`", one_line(&job.record.spec.command, max));
-    match &job.record.spec.name {
-        Some(name) => format!("{command} ({})", one_line(name, 60)),
-        None => command,
-    }
+/// Its command, if that may be shown, and its name, if it has one.
+fn label(job: &Job, max: usize, call: &Call) -> Redacted {
+    let command = call.redact_command(&job.record.spec.command).map(|command| text!("`{}`", command.one_line(max)));
+    Redacted::join([command, name_of(job, call).map(|name| text!("({})", name))], " ")
 }
 
-pub fn headline(job: &Job) -> String {
-    format!("{} · {}", state(job), label(job, COMMAND_BYTES))
+/// The words, and then the job's label.
+fn labelled(words: Redacted, job: &Job, max: usize, call: &Call) -> Redacted {
+    Redacted::join([words, label(job, max, call)], " · ")
 }
 
-pub fn brief_headline(job: &Job) -> String {
-    format!("{} · {}", state(job), label(job, 60))
+pub fn headline(job: &Job, call: &Call) -> Redacted {
+    labelled(state(job, call), job, COMMAND_BYTES, call)
 }
 
-fn named(roster: &Roster) -> String {
-    let names = roster.named.iter().map(|(pid, name)| format!("{} (pid {pid})", one_line(name, 40)));
-    let more = (roster.count > roster.named.len() as u64).then(|| "…".to_owned());
-    names.chain(more).collect::<Vec<_>>().join(", ")
+pub fn brief_headline(job: &Job, call: &Call) -> Redacted {
+    labelled(state(job, call), job, NAME_BYTES, call)
+}
+
+fn named(roster: &Roster, call: &Call) -> Redacted {
+    let names = roster.named.iter().map(|(pid, name)| text!("{} (pid {})", call.redact(name).one_line(40), pid));
+    let more = (roster.count > roster.named.len() as u64).then(|| "…".into());
+    Redacted::join(names.chain(more), ", ")
 }
 
 /// What a stop did not end, or not gently, as sentences.
-fn unstopped(remains: &Remains) -> Vec<String> {
+fn unstopped(remains: &Remains, call: &Call) -> Vec<Redacted> {
     let Remains { running, daemons, needed_kill } = remains;
     let killed = needed_kill.then(|| {
-        format!(
+        text!(
             "It still ran {}s after SIGTERM and needed SIGKILL, so its clean-up may be unfinished.",
             STOP_GRACE.as_secs()
         )
     });
     let survivors = (running.count > 0)
-        .then(|| format!("Could not end {}: {}.", count_of(running.count, "process"), named(running)));
-    let spared = (daemons.count > 0).then(|| format!("Spared, as daemons that left the job: {}.", named(daemons)));
+        .then(|| text!("Could not end {}: {}.", count_of(running.count, "process"), named(running, call)));
+    let spared = (daemons.count > 0).then(|| text!("Spared, as daemons that left the job: {}.", named(daemons, call)));
     killed.into_iter().chain(survivors).chain(spared).collect()
 }
 
-fn with_unstopped(sentence: String, remains: &Remains) -> String {
-    [sentence].into_iter().chain(unstopped(remains)).collect::<Vec<_>>().join("\n")
+fn with_unstopped(sentence: Redacted, remains: &Remains, call: &Call) -> Redacted {
+    Redacted::join([sentence].into_iter().chain(unstopped(remains, call)), "\n")
 }
 
 /// A sentence, and warnings of what may still run. `remains` is `None` if there was nothing to stop.
-pub fn stopped(job: &Job, remains: Option<&Remains>) -> (String, Vec<String>) {
+pub fn stopped(job: &Job, remains: Option<&Remains>, call: &Call) -> (Redacted, Vec<Redacted>) {
     let Some(remains) = remains else {
-        return (format!("{}. It had already ended; nothing was stopped.", named_state(job)), Vec::new());
+        return (text!("{}. It had already ended; nothing was stopped.", named_state(job, call)), Vec::new());
     };
     const CLIENTS: [&str; 9] = ["docker", "podman", "nerdctl", "kubectl", "oc", "ssh", "vagrant", "gcloud", "aws"];
-    let mut warnings = unstopped(remains);
+    let mut warnings = unstopped(remains, call);
     if job.record.spec.command.split(|character: char| !character.is_alphanumeric()).any(|word| CLIENTS.contains(&word))
     {
         warnings.push("A container or remote command may outlive its client; check it.".into());
     }
     let was_running = matches!(job.cause(), Some(Cause::Stopped(_)));
-    (format!("{}.{}", named_state(job), if was_running { "" } else { " What remained of it is stopped." }), warnings)
+    let rest = if was_running { "" } else { " What remained of it is stopped." };
+    (text!("{}.{}", named_state(job, call), rest), warnings)
 }
 
-pub fn unreachable(job: &Job) -> String {
-    match job.record.is_local() {
-        true => format!(
-            "The keeper of {} (pid {}) does not answer, so the job may still run.",
-            job.id(),
-            job.record.keeper.pid
-        ),
-        false => format!("{} was started on another machine, and can't be reached from here.", job.id()),
-    }
+pub fn not_yours(whose: &'static str) -> Redacted {
+    text!("It was started from elsewhere ({}), so its notice will not come here.", whose)
 }
 
-pub fn not_started(why: &NotStarted) -> String {
-    match why {
-        NotStarted::Aborted => "Command aborted".into(),
-        NotStarted::NoRoom(problem) => format!("Nothing was started: {problem}."),
-        NotStarted::Impossible(problem) | NotStarted::Fault(problem) => problem.clone(),
-    }
+pub fn port_holder(holder: &Job, url: &Redacted, call: &Call) -> Redacted {
+    text!("[{}]", labelled(text!("Job {} listens on {}", holder.id(), url), holder, NAME_BYTES, call))
 }
 
-/// `known` come newest first.
-pub fn unknown_job(asked: &str, known: &[&Job]) -> String {
-    let mut listed = known.to_vec();
-    listed.sort_by_key(|job| job.ending.is_some());
-    let ids: Vec<String> = listed.iter().take(6).map(|job| id_and_name(job)).collect();
-    let listed = match known.len() - ids.len() {
-        _ if ids.is_empty() => "There are no jobs.".to_owned(),
-        0 => format!("The jobs are: {}.", ids.join(", ")),
-        others => format!("The jobs are: {}, and {others} more.", ids.join(", ")),
-    };
-    let (asked, names) = (one_line(asked, 60), known.iter().filter_map(|job| job.record.spec.name.as_deref()));
-    format!("There is no job \"{asked}\"{}. {listed}", suggestion(&asked, names.filter(|name| is_name(name))))
-}
-
-pub fn not_when_relayed(what: &str) -> String {
-    format!("Nothing was done: another extension runs the shell here, so a job can't {what}.")
-}
-
-pub fn not_yours(whose: &str) -> String {
-    format!("It was started from elsewhere ({whose}), so its notice will not come here.")
-}
-
-pub fn only_by_id(job: &Job, whose: &str) -> String {
-    format!(
-        "Nothing was done: {} was started from elsewhere ({whose}). If you do mean it, give its id.",
-        id_and_name(job)
-    )
-}
-
-pub fn ambiguous_name(name: &str, running: &[&Job]) -> String {
-    let ids: Vec<String> = running.iter().take(40).map(|job| job.id().to_string()).collect();
-    format!("Several running jobs are named \"{}\": {}. Give an id.", one_line(name, 60), ids.join(", "))
-}
-
-pub fn name_and_number(asked: &str, named: &Job, numbered: &Job) -> String {
-    format!(
-        "\"{}\" is the name of {} and the number of {}. Give an id.",
-        one_line(asked, 60),
-        named.id(),
-        numbered.id()
-    )
-}
-
-pub fn port_holder(holder: &Job, url: &str) -> String {
-    format!("[Job {} listens on {url} · {}]", holder.id(), label(holder, 60))
-}
-
-pub fn log_failure(job: &Job, call: &Call) -> Option<String> {
-    let failure = job.ending.as_ref()?.log_failure.as_ref()?;
-    let missing = if failure.missing_bytes > 0 {
-        format!(" Its last {} were dropped.", size(failure.missing_bytes))
-    } else {
-        String::new()
-    };
-    let mut lines = vec![format!("[The log is incomplete: {}.{missing}]", failure.error)];
+pub fn log_failure(job: &Job, call: &Call) -> Option<Redacted> {
+    let failure = job.ending.as_ref()?.log_failure.as_ref().filter(|_| !call.gets_only_result(job))?;
+    let missing = (failure.missing_bytes > 0).then(|| text!(" Its last {} were dropped.", size(failure.missing_bytes)));
+    let mut lines = vec![text!("[The log is incomplete: {}.{}]", call.redact(&failure.error), missing)];
     let (numbers, texts): (Vec<u64>, _) = failure.last_lines.iter().cloned().unzip();
-    lines.extend(numbers.iter().zip(call.lines_of(job, texts)).map(|(number, text)| format!("{number}: {text}")));
-    Some(lines.join("\n"))
+    lines.extend(numbers.iter().zip(call.lines_of(job, texts)).map(|(number, line)| text!("{}: {}", number, line)));
+    Some(Redacted::join(lines, "\n"))
 }

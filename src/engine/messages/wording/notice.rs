@@ -1,11 +1,14 @@
 //! The sentences of a notice.
 
-use super::{COMMAND_BYTES, headline, id_and_name, label, named, reports_edits, unstopped};
+use super::{
+    COMMAND_BYTES, NAME_BYTES, headline, id_and_name, label, labelled, named, piped, reports_edits, unstopped,
+};
 use crate::config::{NoticeBody, to_ms};
 use crate::engine::monitor::{Observed, Outcome};
-use crate::engine::protocol::{FinishedWait, Met};
+use crate::engine::protocol::redacted::{cleaned_log_path, count_of, duration, size, text, urls_of};
+use crate::engine::protocol::{Call, FinishedWait, Met, Redacted, ToolName};
 use crate::job::{Cause, JobSpec, Status};
-use crate::output::{LiveError, count_of, duration, one_line, size};
+use crate::output::LiveError;
 use crate::store::Job;
 
 pub const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
@@ -13,52 +16,50 @@ pub const PLAIN_PREAMBLE: &str = "[Automatic notice from bg-handoff, not from th
 pub const WHOLE_ANSWER: &str = "Only your last message is shown, so give your whole answer in it.";
 pub const NOT_REPEATED: &str = "[Lines that you have been shown are left out.]";
 pub const ELSEWHERE: &str = "[It has ended. From the rest of its log:]";
+const PATTERN_BYTES: usize = 120;
 
-pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: fn(&Job) -> String) -> String {
+type Headline = fn(&Job, &Call) -> Redacted;
+
+pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: Headline, call: &Call) -> Redacted {
     let waited = duration(to_ms(wait.seconds));
-    let until = one_line(wait.until.as_deref().unwrap_or_default(), 120);
     match (job, &wait.met, wait.job) {
         (Some(job), Some(Met::Urls(urls)), _) if urls.is_empty() => {
-            format!(
-                "{} {}.",
-                id_and_name(job),
-                if job.record.spec.only_builds { "has built cleanly" } else { "is ready" }
-            )
+            let state = if job.record.spec.only_builds { "has built cleanly" } else { "is ready" };
+            text!("{} {}.", id_and_name(job, call), state)
         }
         (Some(job), Some(Met::Urls(urls)), _) => {
-            format!("{} is ready, listening on {}", id_and_name(job), urls.join(" "))
+            text!("{} is ready, listening on {}", id_and_name(job, call), call.redact(&urls.join(" ")))
         }
         (Some(job), Some(Met::Line(line)), _) => {
-            format!("{} printed a match for /{until}/ in line {line}.", id_and_name(job))
+            let until = call.redact(wait.until.as_deref().unwrap_or_default()).one_line(PATTERN_BYTES);
+            text!("{} printed a match for /{}/ in line {}.", id_and_name(job, call), until, line)
         }
-        (Some(job), None, _) => format!("Your wait of {waited} ran out. {}", headline(job)),
-        (None, _, Some(id)) => format!("Your wait is over: {id} is no longer known."),
+        (Some(job), None, _) => text!("Your wait of {} ran out. {}", waited, headline(job, call)),
+        (None, _, Some(id)) => text!("Your wait is over: {} is no longer known.", id),
         (None, _, None) => match &wait.reason {
-            Some(reason) => format!("Your wait of {waited} is over: {}", one_line(reason, COMMAND_BYTES)),
-            None => format!("Your wait of {waited} is over."),
+            Some(reason) => text!("Your wait of {} is over: {}", waited, call.redact(reason).one_line(COMMAND_BYTES)),
+            None => text!("Your wait of {} is over.", waited),
         },
     }
 }
 
-pub fn started_by_person(job: &Observed) -> String {
-    let (urls, reports) = (&job.monitor.urls, reports_edits(job).map(|it| format!("\n{it}")).unwrap_or_default());
-    let instead = job.record.spec.replaces.map(|old| format!(" in place of {old}")).unwrap_or_default();
-    let listening = if urls.is_empty() { String::new() } else { format!(", listening on {}", urls.join(" ")) };
-    format!("The user started {}{instead}: {}{listening}{reports}", job.id(), label(job, COMMAND_BYTES))
+pub fn started_by_person(job: &Observed, call: &Call) -> Redacted {
+    let instead = job.record.spec.replaces.map(|old| text!(" in place of {}", old));
+    let label = label(job, COMMAND_BYTES, call).non_empty().map(|label| text!(": {}", label));
+    let listening = Redacted::join(urls_of(&job.monitor), " ").non_empty().map(|urls| text!(", listening on {}", urls));
+    let reports = reports_edits(job).map(|reports| text!("\n{}", reports));
+    text!("The user started {}{}{}{}{}", job.id(), instead, label, listening, reports)
 }
 
 /// `others` are the further errors that count as told with it.
-pub fn new_error(job: &Job, error: &LiveError, others: usize) -> String {
-    let times = if error.count > 1 { format!(", {} times", error.count) } else { String::new() };
-    let more = if others > 0 {
-        format!(", and {} of error after it", count_of(others as u64, "other line"))
-    } else {
-        String::new()
-    };
-    format!("{} still runs, and printed a new error in line {}{times}{more} · {}", job.id(), error.line, label(job, 60))
+pub fn new_error(job: &Job, error: &LiveError, others: usize, call: &Call) -> Redacted {
+    let times = (error.count > 1).then(|| text!(", {} times", error.count));
+    let more = (others > 0).then(|| text!(", and {} of error after it", count_of(others as u64, "other line")));
+    let words = text!("{} still runs, and printed a new error in line {}{}{}", job.id(), error.line, times, more);
+    labelled(words, job, NAME_BYTES, call)
 }
 
-pub fn reaction(job: &Observed, outcome: Outcome) -> String {
+pub fn reaction(job: &Observed, outcome: Outcome, call: &Call) -> Redacted {
     let what = match outcome {
         Outcome::Rebuilding => "is still rebuilding after your edit",
         Outcome::NewErrors => "reports errors after your edit",
@@ -66,53 +67,56 @@ pub fn reaction(job: &Observed, outcome: Outcome) -> String {
         Outcome::Mended if job.record.spec.only_builds => "builds cleanly after your edit",
         Outcome::Mended => "has reloaded with no error after your edit",
     };
-    format!("{} {what} · {}", job.id(), label(job, 60))
+    labelled(text!("{} {}", job.id(), what), job, NAME_BYTES, call)
 }
 
-pub fn watch_matched(job: &Job, count: u64) -> String {
-    let pattern = one_line(job.record.spec.watch.as_deref().unwrap_or_default(), 120);
-    format!("{} printed {} for /{pattern}/", id_and_name(job), count_of(count, "new match"))
+pub fn watch_matched(job: &Job, count: u64, call: &Call) -> Redacted {
+    let pattern = call.redact(job.record.spec.watch.as_deref().unwrap_or_default()).one_line(PATTERN_BYTES);
+    text!("{} printed {} for /{}/", id_and_name(job, call), count_of(count, "new match"), pattern)
 }
 
-pub fn withheld(logs: &str) -> String {
-    format!("Notices carry no output here; {logs} reads it.")
+pub fn withheld(logs: &ToolName) -> Redacted {
+    text!("Notices carry no output here; {} reads it.", logs)
 }
 
 /// The path is for one who may need more of the log than a digest.
-pub fn ending_header(job: &Job, body: NoticeBody) -> String {
-    let cleaned = Some(job.folder.cleaned_log_path())
-        .filter(|path| matches!(body, NoticeBody::Tail { cleaned_copy: true, .. }) && path.exists());
-    let path = (body != NoticeBody::Digest || (job.status() == Status::Failed && !job.record.queued))
-        .then(|| format!("Log: {}", cleaned.unwrap_or_else(|| job.folder.log_path()).display()));
-    let mut lines: Vec<String> = [headline(job)].into_iter().chain(path).collect();
+pub fn ending_header(job: &Job, body: NoticeBody, call: &Call) -> Redacted {
+    let has_copy =
+        matches!(body, NoticeBody::Tail { cleaned_copy: true, .. }) && job.folder.cleaned_log_path().exists();
+    let mut lines = vec![headline(job, call)];
+    if body != NoticeBody::Digest || (job.status() == Status::Failed && !job.record.queued) {
+        lines.push(text!("Log: {}", if has_copy { cleaned_log_path(job) } else { call.log_path_of(job) }));
+    }
     match &job.ending {
-        Some(ending) if ending.cause.exit_code().is_none() => lines.extend(unstopped(&ending.remains)),
+        Some(ending) if ending.cause.exit_code().is_none() => lines.extend(unstopped(&ending.remains, call)),
         Some(ending) if job.left_processes() => {
             let running = &ending.remains.running;
-            lines.push(format!(
-                "It left {} running, still part of the job: {}.",
-                count_of(running.count, "process"),
-                named(running)
-            ));
+            let count = count_of(running.count, "process");
+            lines.push(text!("It left {} running, still part of the job: {}.", count, named(running, call)));
         }
         Some(ending) if ending.cause == Cause::Signal(libc::SIGKILL) => {
             lines.push("bg-handoff did not send that signal; the system does when memory runs out.".into());
         }
         _ => {}
     }
+    // The headline has it only if it makes a failure of a success.
+    let ended_server = job.ending.iter().flat_map(|ending| &ending.piped).find(|it| it.ended_by.is_some());
+    if let (Some(server), None) = (ended_server, job.hidden_failure()) {
+        lines.push(text!("Note that {}.", piped(server, &job.record.spec.command, call)));
+    }
     lines.extend(super::given_up(job));
-    lines.extend(job.cause().and_then(|cause| quit_unasked(&job.record.spec, cause)));
-    lines.join("\n")
+    lines.extend(job.cause().and_then(|cause| quit_unasked(&job.record.spec, cause)).map(Redacted::from));
+    Redacted::join(lines, "\n")
 }
 
 /// For a watcher that has ended well, as some do when they have no input.
-pub fn quit_unasked(spec: &JobSpec, cause: Cause) -> Option<String> {
+pub fn quit_unasked(spec: &JobSpec, cause: Cause) -> Option<&'static str> {
     let watches = spec.only_builds || (spec.endless && spec.command.contains("watch"));
-    (watches && !spec.tty && cause == Cause::Exit(0)).then(|| {
-        "A watcher that ends by itself may have quit because its input is closed. Run it with a terminal, or behind `tail -f /dev/null |`.".into()
-    })
+    (watches && !spec.tty && cause == Cause::Exit(0)).then_some(
+        "A watcher that ends by itself may have quit because its input is closed. Run it with a terminal, or behind `tail -f /dev/null |`.",
+    )
 }
 
-pub fn gap(dropped_bytes: u64) -> Option<String> {
-    (dropped_bytes > 0).then(|| format!("[{} dropped from the log's middle]", size(dropped_bytes)))
+pub fn gap(dropped_bytes: u64) -> Option<Redacted> {
+    (dropped_bytes > 0).then(|| text!("[{} dropped from the log's middle]", size(dropped_bytes)))
 }

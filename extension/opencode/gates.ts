@@ -1,0 +1,82 @@
+// What other plugins' gates are shown of a job tool's call, and what the call may then run.
+//
+// A plugin's hook can be reached only by the call itself, so it sees one command for each call. That command is worked
+// out before the hooks, and whatever else the call turns out to need is refused.
+import { jobNameIn, type Tool } from "../tools/profiles.ts";
+import { serviceMeantBy } from "../tools/services.ts";
+import type { Session } from "./session.ts";
+
+type Arguments = Record<string, unknown>;
+
+/** For each command that the gates have seen, what is to run in its place. */
+export type Approved = Map<string, string>;
+
+export interface Showing {
+  /** The call's command, as the hooks get it. */
+  command: string;
+  /** From the command as the hooks have left it. */
+  approved(left: string): Approved;
+}
+
+export const NOT_SHOWN = "Another plugin must check each command, and has changed this one or has not been shown it.";
+const ONE_LINE =
+  "Nothing was typed. Another plugin must check each line, and is shown one for each call. Type each line whole, in a call of its own.";
+
+const runsNothing = (command = "jobs"): Showing => ({ command, approved: () => new Map() });
+const textIn = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
+
+/** It fails where the gates can't be shown all that the call would run. */
+export async function showingOf(tool: Tool, args: Arguments, call: string, session: Session): Promise<Showing> {
+  const command = textIn(args.command);
+  const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
+  if (service) return ofService(service, args.restart === true, call, session);
+  if (tool.roles?.run && command) return { command, approved: (left) => new Map([[command, left]]) };
+  const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
+  if (ofLine) return ofLine;
+  // A redactor may go by the command whose output it is given.
+  const asked = textIn(args.taskId ?? args.id);
+  const job = asked === undefined ? undefined : await session.hub.lookup(asked).catch(() => undefined);
+  return runsNothing(job?.command);
+}
+
+async function ofService(name: string, restart: boolean, call: string, { hub, order }: Session): Promise<Showing> {
+  // An earlier call may start what this service needs, or change its declaration.
+  await order.batch.allBefore(call);
+  const steps = await hub.request("planUp", { names: [name], restart });
+  const [step] = steps;
+  if (!step) return runsNothing();
+  if (steps.length > 1) {
+    const names = steps.map(({ job }) => job.name).join(", ");
+    throw new Error(
+      `Nothing was started. Another plugin must check each service's command, and is shown one for each call. Start these by name in one message, in this order: ${names}.`,
+    );
+  }
+  const ending = step.setup ? `\n${step.setup}` : "";
+  const approved = (left: string): Approved => {
+    if (!left.endsWith(ending)) return new Map();
+    const commands = new Map([[step.command, left.slice(0, left.length - ending.length)]]);
+    return step.setup ? commands.set(step.setup, step.setup) : commands;
+  };
+  return { command: step.command + ending, approved };
+}
+
+/** `undefined` if the input completes no line. */
+async function ofTyping(args: Arguments, call: string, session: Session): Promise<Showing | undefined> {
+  const { hub, order } = session;
+  // An earlier call may type the line's beginning.
+  await order.batch.allBefore(call);
+  const input = {
+    job: String(args.taskId),
+    text: textIn(args.text) ?? "",
+    keys: textIn(args.keys) ?? "",
+    byScript: false,
+  };
+  const lines = await hub.request("linesOf", input).catch(() => []);
+  const [line] = lines;
+  if (line === undefined) return undefined;
+  // The engine erases a line that a gate refuses, and types nothing of it.
+  session.ifRefused(call, () => hub.request("input", input, { ask: async () => NOT_SHOWN }));
+  if (lines.length > 1) throw new Error(ONE_LINE);
+  // What a gate only puts around a command, it has put around the job's own.
+  return { command: line, approved: (left) => new Map(left.includes(line) ? [[line, line]] : []) };
+}

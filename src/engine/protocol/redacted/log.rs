@@ -1,0 +1,158 @@
+//! A log whose lines have passed the redactors, and the texts that can be read from it.
+
+use std::ops::{ControlFlow, Deref};
+
+use anyhow::Result;
+
+use super::Redacted;
+use crate::engine::monitor::{Match, Matches, Monitor};
+use crate::log::{Filtered, Log};
+use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
+
+/// Positions and counts can be had from the `Log` within it. So can plain strings, but no text for the model.
+pub struct RedactedLog {
+    log: Log,
+    /// No redactor can be asked, so every text from it is empty.
+    is_closed: bool,
+}
+
+pub struct RedactedDigest {
+    pub text: Redacted,
+    /// The first and last line of each of its rows.
+    pub spans: Vec<(u64, u64)>,
+    /// Some lines were left out because the reader has them.
+    pub repeats_some: bool,
+}
+
+/// Rows can be taken out of it, and none put in.
+#[derive(Default)]
+pub struct RedactedExcerpt {
+    excerpt: Excerpt,
+    is_closed: bool,
+}
+
+fn shown(text: String, is_closed: bool) -> Redacted {
+    if is_closed { Redacted::default() } else { Redacted::vouched(text) }
+}
+
+impl Deref for RedactedLog {
+    type Target = Log;
+
+    fn deref(&self) -> &Log {
+        &self.log
+    }
+}
+
+impl RedactedLog {
+    pub(super) fn new(log: Log, is_closed: bool) -> Self {
+        Self { log, is_closed }
+    }
+
+    pub fn into_log(self) -> Log {
+        self.log
+    }
+
+    fn excerpt(&self, excerpt: Excerpt) -> RedactedExcerpt {
+        RedactedExcerpt { excerpt, is_closed: self.is_closed }
+    }
+
+    fn digested(&self, output::Digest { text, spans, repeats_some }: output::Digest) -> RedactedDigest {
+        RedactedDigest { text: shown(text, self.is_closed), spans, repeats_some }
+    }
+
+    // Each of these reads as the function of the same name in `output` does.
+
+    pub fn tail(&self, first: u64, count: u64, budget: usize) -> RedactedExcerpt {
+        self.excerpt(output::tail(self, first, count, budget))
+    }
+
+    pub fn range(&self, first: u64, count: u64, budget: usize) -> RedactedExcerpt {
+        self.excerpt(output::range(self, first, count, budget))
+    }
+
+    pub fn digest(&self, first: u64, verdict: Verdict, budget: usize, has: impl Fn(u64) -> bool) -> RedactedDigest {
+        self.digested(output::digest(self, first, verdict, budget, has))
+    }
+
+    pub fn failure_at(&self, line: u64, budget: usize, has: impl Fn(u64) -> bool) -> RedactedDigest {
+        self.digested(output::failure_at(self, line, budget, has))
+    }
+
+    pub fn unseen_failures(&self, seen: &str, budget: usize) -> Option<RedactedDigest> {
+        output::unseen_failures(self, seen, budget).map(|digest| self.digested(digest))
+    }
+
+    pub fn gist(&self, has_failed: bool) -> Option<Redacted> {
+        shown(output::gist(self, has_failed)?, self.is_closed).non_empty()
+    }
+
+    /// The matches as text, and what else was found of them.
+    pub fn search(
+        &self,
+        first: u64,
+        pattern: &Pattern,
+        keep: Keep,
+        context: u64,
+        budget: usize,
+    ) -> (Redacted, output::Matches) {
+        let mut found = output::search(self, first, pattern, keep, context, budget);
+        (shown(std::mem::take(&mut found.text), self.is_closed), found)
+    }
+
+    /// The matches of the job's `watch` past that line, each with its row.
+    pub fn matches(&self, monitor: &Monitor, watch: &str, after: u64) -> Result<Vec<(Match, RedactedExcerpt)>> {
+        let mut found: Vec<Match> = monitor.matches.after(after).cloned().collect();
+        // The monitor reads the output as it was printed.
+        if let (Some(_), Some(first), Some(last)) = (&self.filter, found.first(), found.last()) {
+            let (start, end) = (self.line_start(first.row.first_line().max(after + 1)), last.last_line);
+            let (pattern, mut left) = (Pattern::new(watch)?, Matches::default());
+            output::scan(self, start, &pattern, |number, line| {
+                left.add(number, Some(pattern.row(number, line)));
+                if number < end { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            found = left.after(0).cloned().collect();
+        }
+        Ok(found.into_iter().map(|it| (it.clone(), self.excerpt(Excerpt(vec![it.row])))).collect())
+    }
+
+    /// The lines in so many bytes at either end, cleaned, and how many bytes there were.
+    pub fn slice(&self, length: usize, from_end: bool) -> (Redacted, usize) {
+        let raw = if from_end { self.bytes_before(self.end().offset, length) } else { self.bytes_at(0, length) };
+        let lines = raw.split(|&byte| byte == b'\n');
+        let first = if from_end { self.end().newlines + 2 - lines.clone().count() as u64 } else { 1 };
+        let left = |(line, number)| match self.filtered(number) {
+            Filtered::Changed(text) => Some(text),
+            Filtered::Hidden if number <= self.lines() => None,
+            _ => Some(output::clean(line)),
+        };
+        let text = lines.zip(first..).filter_map(left).collect::<Vec<_>>().join("\n");
+        (shown(text, self.is_closed), raw.len())
+    }
+}
+
+impl Deref for RedactedExcerpt {
+    type Target = Excerpt;
+
+    fn deref(&self) -> &Excerpt {
+        &self.excerpt
+    }
+}
+
+impl RedactedExcerpt {
+    pub fn numbered(&self) -> Redacted {
+        shown(self.excerpt.numbered(), self.is_closed)
+    }
+
+    pub fn plain(&self) -> Redacted {
+        shown(self.excerpt.plain(), self.is_closed)
+    }
+
+    pub fn retain(&mut self, keeps: impl FnMut(&Row) -> bool) {
+        self.excerpt.0.retain(keeps);
+    }
+
+    pub fn keep_last(&mut self, count: usize) {
+        let rows = &mut self.excerpt.0;
+        rows.drain(..rows.len().saturating_sub(count));
+    }
+}

@@ -1,0 +1,215 @@
+//! The one way from a job to the model.
+//!
+//! Results, notices and frames of the bus hold only [`Redacted`] text, and only this folder can make that from a `String`.
+//! Elsewhere it comes from a literal, a number, [`text!`], or a [`Call`], which first asks other extensions' redactors.
+
+mod log;
+mod text;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::Call;
+use super::hooks::{Question, ask};
+use crate::engine::monitor::Monitor;
+use crate::job::{ANSWER_FILE, JobSpec};
+use crate::log::Log;
+use crate::output::{self, Redaction, ScreenRow, redact_lines};
+use crate::store::{Job, Store};
+pub use log::{RedactedExcerpt, RedactedLog};
+pub(crate) use text::text;
+pub use text::{Part, Redacted, count_gaps};
+
+/// A command, a name or an error is put to the redactors as the output of this, which could show it too.
+const LISTING: &str = "ps";
+
+/// How the text of a call gets past the redactors.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Passage {
+    /// It is for the person, who sees all.
+    ForPerson,
+    /// There is no redactor, or the host itself gives them the tool's result that this text becomes.
+    Free,
+    /// They are asked as it is read.
+    Asked,
+    /// There may be some, and nothing can put this text to them. So it has no output and no command.
+    Closed,
+}
+
+/// The name of one of the model's tools, as the extension has given it.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
+pub struct ToolName(String);
+
+impl Part for ToolName {
+    fn text(&self) -> Redacted {
+        Redacted::vouched(&self.0)
+    }
+}
+
+impl Call {
+    fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
+        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
+        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
+    }
+
+    /// What the redactors leave of this output of that command, without what they only add.
+    fn redact_as(&self, command: &str, text: &str) -> Redacted {
+        if self.passage != Passage::Asked || text.is_empty() {
+            return Redacted::vouched(text);
+        }
+        let lines: Vec<String> = text.split('\n').map(String::from).collect();
+        let left: Vec<String> = redact_lines(&lines, &self.redactor(command)).into_iter().flatten().collect();
+        Redacted::vouched(left.join("\n"))
+    }
+
+    /// For a name, a pattern, a directory or an error.
+    pub fn redact(&self, text: &str) -> Redacted {
+        if self.passage != Passage::Asked {
+            return Redacted::vouched(text);
+        }
+        let known = self.redacted.lock().get(text).cloned();
+        let left = known.unwrap_or_else(|| self.redact_as(LISTING, text));
+        self.redacted.lock().insert(text.to_owned(), left.clone());
+        left
+    }
+
+    /// A gate may have put a secret into a command. `None` if no command can be shown.
+    pub fn redact_command(&self, command: &str) -> Option<Redacted> {
+        (self.passage != Passage::Closed).then(|| self.redact(command))
+    }
+
+    /// An error's words may quote a command, a file or a process.
+    pub fn redact_error(&self, error: &anyhow::Error) -> Redacted {
+        if let Some(own) = error.downcast_ref::<Redacted>().filter(|_| error.chain().count() == 1) {
+            return own.clone();
+        }
+        let left = self.redact(&format!("{error:#}"));
+        if left.is_empty() { "It failed, and the reason could not be put to the redactors.".into() } else { left }
+    }
+
+    /// Whether the caller gets the result of the extension that has run the job, in place of its log.
+    pub fn gets_only_result(&self, job: &Job) -> bool {
+        self.passage != Passage::ForPerson && job.record.spec.withholds_output()
+    }
+
+    /// A job's output, which the redactors see as the result of its command. Work on it ends when the call is cancelled.
+    pub fn log_of(&self, job: &Job) -> Result<RedactedLog> {
+        let log = if self.gets_only_result(job) { job.result()? } else { job.log()? };
+        Ok(self.guard(log, &job.record.spec.command))
+    }
+
+    /// The same, where a log that has been removed is as good as an empty one.
+    pub fn log_of_or_empty(&self, job: &Job) -> RedactedLog {
+        self.log_of(job).unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command))
+    }
+
+    /// The same for a command that is no job, with the path as text.
+    pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
+        Ok((self.guard(Log::open(path)?, command), Redacted::vouched(path.display().to_string())))
+    }
+
+    fn guard(&self, mut log: Log, command: &str) -> RedactedLog {
+        log.abandoned = self.cancelled.clone();
+        if self.passage == Passage::Asked {
+            log.filter = Some(Box::new(Redaction::new(self.redactor(command))));
+        }
+        RedactedLog::new(log, self.passage == Passage::Closed)
+    }
+
+    fn hides_output_of(&self, job: &Job) -> bool {
+        self.passage == Passage::Closed || self.gets_only_result(job)
+    }
+
+    /// For output that is not in its log. A line that is hidden is left empty.
+    pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
+        let left = match self.passage {
+            _ if self.hides_output_of(job) => vec![None; lines.len()],
+            Passage::Asked => redact_lines(&lines, &self.redactor(&job.record.spec.command)),
+            _ => lines.into_iter().map(Some).collect(),
+        };
+        left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
+    }
+
+    /// The rows of the job's screen, judged with the output that has drawn them.
+    pub fn screen_of(&self, job: &Job, rows: &[ScreenRow]) -> Vec<Redacted> {
+        let left = match self.passage {
+            _ if self.hides_output_of(job) => Vec::new(),
+            Passage::Asked => {
+                // Opened after the screen was read, it holds all that is on that.
+                let log = job.log().unwrap_or_default();
+                output::redact_screen(&log, rows, &self.redactor(&job.record.spec.command))
+            }
+            _ => rows.iter().map(|row| row.text.clone()).collect(),
+        };
+        left.iter().map(|row| Redacted::vouched(output::clean(row.trim_end().as_bytes()))).collect()
+    }
+
+    /// The answer of an agent's run, with no character that a terminal would act on.
+    pub fn answer_of(&self, job: &Job) -> Result<Redacted> {
+        let path = job.folder.0.join(ANSWER_FILE);
+        let bytes = std::fs::read(&path).with_context(|| format!("{} can't be read", path.display()))?;
+        let is_control = |character: char| character.is_control() && !matches!(character, '\n' | '\t');
+        let answer = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace(is_control, "\u{fffd}");
+        Ok(if self.hides_output_of(job) {
+            Redacted::default()
+        } else {
+            self.redact_as(&job.record.spec.command, &answer)
+        })
+    }
+
+    /// The file that holds what `log_of` reads.
+    pub fn log_path_of(&self, job: &Job) -> Redacted {
+        let path = if self.gets_only_result(job) { job.folder.result_path() } else { job.folder.log_path() };
+        Redacted::vouched(path.display().to_string())
+    }
+}
+
+// What follows are facts of our own making, in which no command or output has a part.
+
+pub fn cleaned_log_path(job: &Job) -> Redacted {
+    Redacted::vouched(job.folder.cleaned_log_path().display().to_string())
+}
+
+pub fn answer_path(job: &Job) -> Redacted {
+    Redacted::vouched(job.folder.0.join(ANSWER_FILE).display().to_string())
+}
+
+pub fn log_path_pattern(store: &Store) -> Redacted {
+    Redacted::vouched(store.log_path_pattern())
+}
+
+/// As a shell takes it.
+pub fn own_program() -> Redacted {
+    let program = std::env::args_os().next().unwrap_or_default();
+    Redacted::vouched(shlex::try_quote(&program.to_string_lossy()).unwrap_or_default())
+}
+
+pub fn host_of(spec: &JobSpec) -> Redacted {
+    Redacted::vouched(spec.host())
+}
+
+/// Each is made of a socket's address and a scheme from a fixed list.
+pub fn urls_of(monitor: &Monitor) -> Vec<Redacted> {
+    monitor.urls.iter().map(Redacted::vouched).collect()
+}
+
+/// The system's words for an error's number.
+pub fn system_error(error: &std::io::Error) -> Redacted {
+    let number = error.raw_os_error().map(std::io::Error::from_raw_os_error);
+    Redacted::vouched(number.unwrap_or_else(|| error.kind().into()).to_string())
+}
+
+pub fn duration(ms: u64) -> Redacted {
+    Redacted::vouched(output::duration(ms))
+}
+
+pub fn size(bytes: u64) -> Redacted {
+    Redacted::vouched(output::size(bytes))
+}
+
+pub fn count_of(count: u64, noun: &'static str) -> Redacted {
+    Redacted::vouched(output::count_of(count, noun))
+}

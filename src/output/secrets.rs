@@ -1,0 +1,108 @@
+//! What the redactors have taken out of a terminal's output, so that it can be masked wherever a piece of it is drawn.
+//!
+//! A screen shows parts: half of a wrapped line, the middle of a key, a row drawn again. No redactor knows those.
+
+use std::collections::{HashMap, HashSet};
+
+use super::redaction::redact_lines;
+use super::transcript::{last_break, transcript};
+
+/// A piece is known by so many characters in a row, of which at least half are secret.
+const PIECE: usize = 8;
+const MASK: char = '*';
+
+/// For each piece, which of its characters are secret.
+#[derive(Default)]
+pub struct Secrets(HashMap<[char; PIECE], [bool; PIECE]>);
+
+fn is_of_a_token(character: char) -> bool {
+    character.is_alphanumeric() || "-_+/=".contains(character)
+}
+
+impl Secrets {
+    /// Puts what a program has written to the redactors. With `may_go_on`, more may follow those bytes.
+    pub fn of_output(raw: &[u8], may_go_on: bool, redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Self {
+        let lines = transcript(raw);
+        let mut left = if lines.is_empty() { Vec::new() } else { redact_lines(&lines, redact) };
+        hide_part_of_key(&mut left);
+        let mut secrets = Self::default();
+        secrets.learn(&lines, &left);
+        if let Some(last) = lines.last().filter(|_| may_go_on) {
+            secrets.learn_word_at_break(last);
+        }
+        secrets
+    }
+
+    /// `left` is what the redactors have left of each line.
+    pub fn learn(&mut self, lines: &[String], left: &[Option<String>]) {
+        for (line, left) in lines.iter().zip(left).filter(|(line, left)| Some(*line) != left.as_ref()) {
+            let characters: Vec<char> = line.chars().collect();
+            self.add(&characters, &removed_from(&characters, left.as_deref().unwrap_or_default()));
+        }
+    }
+
+    /// A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
+    fn learn_word_at_break(&mut self, line: &str) {
+        let Some(end) = last_break(line) else { return };
+        let characters: Vec<char> = line.chars().take(end).collect();
+        let length = characters.iter().rev().take_while(|&&character| is_of_a_token(character)).count();
+        let word = &characters[end - length..];
+        // A rule or a border is no secret.
+        if word.iter().any(|character| character.is_alphanumeric()) {
+            self.add(word, &vec![true; length]);
+        }
+    }
+
+    fn add(&mut self, characters: &[char], is_secret: &[bool]) {
+        for (piece, marks) in characters.array_windows::<PIECE>().zip(is_secret.array_windows::<PIECE>()) {
+            if marks.iter().filter(|&&mark| mark).count() >= PIECE / 2 {
+                self.0.insert(*piece, *marks);
+            }
+        }
+    }
+
+    /// It keeps its length in characters.
+    pub fn mask(&self, text: &str) -> String {
+        if self.0.is_empty() {
+            return text.to_owned();
+        }
+        let characters: Vec<char> = text.chars().collect();
+        let mut masked = characters.clone();
+        for (start, piece) in characters.array_windows::<PIECE>().enumerate() {
+            let marks = self.0.get(piece).into_iter().flatten();
+            marks.zip(&mut masked[start..]).filter(|(mark, _)| **mark).for_each(|(_, character)| *character = MASK);
+        }
+        masked.into_iter().collect()
+    }
+}
+
+/// For each character, whether it is missing from `left`: it lies between the ends that they share, in a word that is gone.
+fn removed_from(line: &[char], left: &str) -> Vec<bool> {
+    let start = line.iter().zip(left.chars()).take_while(|(one, other)| *one == other).count();
+    let shared_end =
+        line[start..].iter().rev().zip(left.chars().rev()).take_while(|(one, other)| *one == other).count();
+    let kept_words: HashSet<&str> = left.split_whitespace().collect();
+    let mut removed = Vec::with_capacity(line.len());
+    for word in line.chunk_by(|one, other| one.is_whitespace() == other.is_whitespace()) {
+        let is_gone = !word[0].is_whitespace() && !kept_words.contains(word.iter().collect::<String>().as_str());
+        let places = removed.len()..removed.len() + word.len();
+        removed.extend(places.map(|at| is_gone && (start..line.len() - shared_end).contains(&at)));
+    }
+    removed
+}
+
+/// A redactor knows a key by both its first and its last line, and a pager may have drawn only one of them. It draws in
+/// any order, so every line that could be of that key's body is hidden.
+fn hide_part_of_key(lines: &mut [Option<String>]) {
+    let count = |mark| lines.iter().flatten().filter(|line| line.contains(mark)).count();
+    if count("-----BEGIN ") == count("-----END ") {
+        return;
+    }
+    let is_of_a_body = |line: &String| {
+        // A line's number may stand before it.
+        let text = line.trim_start_matches(|it: char| it.is_ascii_digit() || it.is_whitespace()).trim_end();
+        let is_base64 = text.chars().all(|character| character.is_ascii_alphanumeric() || "+/=".contains(character));
+        is_base64 && text.chars().skip(1).any(|character| character.is_ascii_uppercase())
+    };
+    lines.iter_mut().for_each(|line| drop(line.take_if(|text| is_of_a_body(text))));
+}

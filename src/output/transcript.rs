@@ -1,0 +1,87 @@
+//! The text that a program has written to its terminal, in the order of writing and without the breaks that the
+//! terminal's width has put into it. A secret that a pager or an editor draws over two rows stands here whole.
+
+use crate::sys::TERMINAL_COLUMNS;
+
+const WIDTH: usize = TERMINAL_COLUMNS as usize;
+/// A longer line is ended at a row's end, so that one that never ends takes bounded memory.
+const MAX_ROWS: usize = 100;
+
+#[derive(Default)]
+struct Transcript {
+    lines: Vec<String>,
+    line: Vec<char>,
+}
+
+pub fn transcript(raw: &[u8]) -> Vec<String> {
+    let mut transcript = Transcript::default();
+    vte::Parser::<1024>::new_with_size().advance(&mut transcript, raw);
+    transcript.end_line();
+    transcript.lines
+}
+
+/// The place in a line of a transcript at which its last row begins, unless it has only one.
+pub fn last_break(line: &str) -> Option<usize> {
+    let rows = line.chars().count() / WIDTH;
+    (rows > 0).then_some(rows * WIDTH)
+}
+
+impl Transcript {
+    fn end_line(&mut self) {
+        if !self.line.is_empty() {
+            self.lines.push(self.line.drain(..).collect());
+        }
+    }
+
+    /// A row that is full goes on wherever the cursor is put. Vim first writes one more character, to make it wrap.
+    fn leave_row(&mut self) {
+        let rows = self.line.len() / WIDTH;
+        if (1..MAX_ROWS).contains(&rows) && self.line.len() % WIDTH <= 1 {
+            self.line.truncate(rows * WIDTH);
+        } else {
+            self.end_line();
+        }
+    }
+}
+
+impl vte::Perform for Transcript {
+    fn print(&mut self, character: char) {
+        self.line.push(character);
+    }
+
+    fn execute(&mut self, control: u8) {
+        match control {
+            b'\r' | b'\n' if self.line.len().is_multiple_of(WIDTH) => self.leave_row(),
+            b'\r' | b'\n' => self.end_line(),
+            b'\t' => self.line.resize((self.line.len() + 1).next_multiple_of(8), ' '),
+            0x08 => drop(self.line.pop()),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, parameters: &vte::Params, _intermediates: &[u8], _ignore: bool, action: char) {
+        match action {
+            'C' => {
+                let count = parameters.iter().next().and_then(|group| group.first()).copied().unwrap_or(1);
+                self.line.resize(self.line.len() + usize::from(count).clamp(1, WIDTH), ' ');
+            }
+            'A' | 'B' | 'E' | 'F' | 'G' | 'H' | 'd' | 'f' => self.leave_row(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_whole_however_its_rows_are_joined() {
+        let row = "x".repeat(WIDTH);
+        // As the terminal itself, less, vim and a program that folds its own lines do it.
+        for joint in ["", " \x08", "x\x1b[3;1H", "\x1b[m\r\n"] {
+            let raw = format!("first\r\n{row}{joint}rest\r\n\x1b[40;1H\x1b[7mlast");
+            assert_eq!(transcript(raw.as_bytes()), ["first", &format!("{row}rest"), "last"], "{joint:?}");
+        }
+    }
+}
