@@ -268,14 +268,15 @@ mod tests {
 
     #[test]
     fn no_row_shows_a_piece_of_what_the_whole_text_hides() {
-        let start = format!("\x1b[?1049h{} sk-SECRETSECRET", "x".repeat(104));
+        let full_row = format!("{} sk-SECRETSECRET", "x".repeat(104));
+        let start = format!("\x1b[?1049h{full_row}");
         let rest = "SECRETSECRET after\r\n";
         let body = "MIIsecretSECRET+/\r\n".repeat(30);
         let outputs = [
             format!("{start} \x08{rest}"),
             format!("{start}T\x1b[2;1H{rest}"),
             format!("{start}\r\n{rest}{}", "more\r\n".repeat(38)),
-            format!("\x1b[?1049hafter\r\n{}{start}\r\n:", "more\r\n".repeat(30)),
+            format!("\x1b[?1049hafter\r\n{}{full_row}\r\n:", "more\r\n".repeat(30)),
             format!("\x1b[?1049hafter\r\n-----BEGIN KEY\r\n{body}:"),
             format!("\x1b[?1049h{body}-----END KEY-----\r\nafter\r\n"),
             format!("\x1b[?1049h-----BEGIN KEY\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),

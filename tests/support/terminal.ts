@@ -26,20 +26,21 @@ export class Terminal {
     return terminal;
   }
 
-  static async open(world, { columns = 100, rows = 30, args = [], env = {} } = {}) {
+  /** With `extension: null` it is plain Pi. */
+  static async open(world, { columns = 100, rows = 30, args = [], env = {}, extension = ROOT } = {}) {
     const terminal = Terminal.of(world, columns, rows);
     const engines = world.processes(/bg-handoff serve$/).length;
     const variables = Object.entries({ COLORTERM: "truecolor", ...env }).map(([name, value]) => `${name}=${value}`);
-    terminal.enter(
-      `clear; ${variables.join(" ")} ${[process.execPath, PI_CLI, "-e", ROOT, ...args].map((word) => `'${word}'`).join(" ")}`,
-    );
+    const words = [process.execPath, PI_CLI, ...(extension ? ["-e", extension] : []), ...args];
+    terminal.enter(`clear; ${variables.join(" ")} ${words.map((word) => `'${word}'`).join(" ")}`);
     await terminal.sees(/scripted/);
     // Pi takes no command until its extensions have started.
-    await until(() => world.processes(/bg-handoff serve$/).length > engines);
+    if (extension) await until(() => world.processes(/bg-handoff serve$/).length > engines);
+    const [command, answer] = extension ? ["/bg-wait status", /No wait is armed/] : ["/session", /Session Info/];
     await until(() => {
       terminal.press("C-u");
-      terminal.enter("/bg-wait status");
-      return terminal.sees(/No wait is armed/, 1000).catch(() => false);
+      terminal.enter(command);
+      return terminal.sees(answer, 1000).catch(() => false);
     });
     return terminal;
   }

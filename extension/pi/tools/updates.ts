@@ -3,6 +3,7 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as pause } from "node:timers/promises";
 import type { BashToolDetails } from "@earendil-works/pi-coding-agent";
 import type { OutputSoFar, OutputStream } from "../../tools/stream.ts";
 
@@ -10,6 +11,8 @@ import type { OutputSoFar, OutputStream } from "../../tools/stream.ts";
 const OVERLAP = 200;
 const NEWLINE = 10;
 const MAX_BYTES_OF_A_CHARACTER = 4;
+/** A tool names its file a moment before that is there. */
+const FILE_APPEARS_MS = 200;
 
 /** How many of these bytes have made that text. Each of its replacement characters stands for one to three. */
 export function bytesBehind(text: string, bytes: Buffer): number {
@@ -34,6 +37,8 @@ export class Updates {
   #text = "";
   /** Once it is set, the stream's position counts the bytes of that file. */
   #path: string | undefined;
+  /** The file is elsewhere, as in a container. Text has been passed on in its place, so it is not tried again. */
+  #isFileOutOfReach = false;
 
   constructor(stream: OutputStream) {
     this.#stream = stream;
@@ -54,9 +59,9 @@ export class Updates {
   /** `undefined` if the tool has named no file that can be read here. */
   async #fromFile(details: unknown): Promise<OutputSoFar | undefined> {
     const path = this.#path ?? (details as BashToolDetails | undefined)?.fullOutputPath;
-    if (!path) return undefined;
+    if (!path || this.#isFileOutOfReach) return undefined;
     try {
-      const { size } = await stat(path);
+      const { size } = await stat(path).catch(() => pause(FILE_APPEARS_MS).then(() => stat(path)));
       if (!this.#path) {
         const start = await buffer(createReadStream(path, { end: MAX_BYTES_OF_A_CHARACTER * (this.#text.length + 1) }));
         // The file is written a moment after the update that names it.
@@ -66,6 +71,7 @@ export class Updates {
       }
       return { length: size, newest: Buffer.alloc(0), path, savedLength: size };
     } catch {
+      this.#isFileOutOfReach = true;
       return undefined;
     }
   }

@@ -1,0 +1,79 @@
+// Whatever the reports of a command's output look like, its bytes come out once and in order.
+import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { bytesBehind, Updates } from "../../extension/pi/tools/updates.ts";
+import { OutputStream } from "../../extension/tools/stream.ts";
+import { randomFrom } from "../support/random.ts";
+
+/** Whole characters, the starts of some, and bytes that are never valid. */
+const PIECES = ["61", "0a", "c3a9", "e6bca2", "f09f9880", "e9", "ff", "e6bc", "f09f98"].map((hex) =>
+  Buffer.from(hex, "hex"),
+);
+const piecesFrom = (random, count) => Array.from({ length: count }, () => PIECES[random(PIECES.length)]);
+
+function start(t) {
+  const directory = mkdtempSync(join(tmpdir(), "bgh-stream-"));
+  t.after(() => rmSync(directory, { recursive: true }));
+  const chunks = [];
+  const stream = new OutputStream((bytes) => chunks.push(bytes));
+  const streamed = () => stream.finish().then(() => Buffer.concat(chunks));
+  return { stream, streamed, path: join(directory, "output") };
+}
+
+test("reports that overlap, skip or repeat give each byte once", async (t) => {
+  for (let seed = 1; seed <= 50; seed++) {
+    const random = randomFrom(seed);
+    const { stream, streamed, path } = start(t);
+    const output = Buffer.concat(piecesFrom(random, 300));
+    writeFileSync(path, output);
+    for (let length = 0; length < output.length; ) {
+      length = Math.min(output.length, length + random(60));
+      stream.add({
+        length,
+        newest: output.subarray(Math.max(0, length - random(40)), length),
+        path,
+        savedLength: length,
+      });
+    }
+    assert.deepEqual(await streamed(), output, `seed ${seed}`);
+  }
+});
+
+test("a line says how many bytes no report and no file has held", async (t) => {
+  const { stream, streamed, path } = start(t);
+  stream.add({ length: 1, newest: Buffer.from("a"), path: null, savedLength: 0 });
+  stream.add({ length: 9, newest: Buffer.from("z"), path, savedLength: 9 });
+  assert.equal(String(await streamed()), "a\n[7 bytes are left out here]\nz");
+});
+
+test("a text stands for the bytes from which a decoder has made it", () => {
+  for (let seed = 1; seed <= 500; seed++) {
+    const random = randomFrom(seed);
+    const bytes = Buffer.concat(piecesFrom(random, 30));
+    const text = new TextDecoder().decode(bytes.subarray(0, random(bytes.length + 1)), { stream: true });
+    const rest = bytes.subarray(bytesBehind(text, bytes));
+    assert.equal(text + String(rest), String(bytes), `seed ${seed}`);
+  }
+});
+
+test("another tool's file is read though it appears after the update that names it", async (t) => {
+  const { stream, streamed, path } = start(t);
+  const updates = new Updates(stream);
+  updates.add("one\n", undefined);
+  updates.add("three", { fullOutputPath: path });
+  setTimeout(() => writeFileSync(path, "one\ntwo\nthree\n"), 20);
+  updates.addResult("three\n\n[Showing line 3]", { fullOutputPath: path });
+  assert.equal(String(await streamed()), "one\ntwo\nthree\n");
+});
+
+test("where that file never appears, the text of the updates is passed on once", async (t) => {
+  const { stream, streamed, path } = start(t);
+  const updates = new Updates(stream);
+  updates.add("one\ntwo\n", undefined);
+  updates.add("one\ntwo\nthree\n", { fullOutputPath: path });
+  updates.addResult("Summary: three lines", { fullOutputPath: path });
+  assert.equal(String(await streamed()), "one\ntwo\nthree\n");
+});
