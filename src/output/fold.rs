@@ -15,7 +15,7 @@ use super::row::Row;
 use super::screen::{Emulator, ScreenRow};
 use super::signs::CAUSE;
 use crate::log::{Chunk, Log, RawLine};
-use crate::sys::TERMINAL_ROWS;
+use crate::sys::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 
 const HEIGHT: usize = TERMINAL_ROWS as usize;
 const MAX_REMEMBERED_LINES: usize = 2000;
@@ -23,7 +23,7 @@ const MAX_REMEMBERED_LINES: usize = 2000;
 const SCROLLBACK: usize = 1000;
 const COLOURS: u64 = 1 << 24;
 
-fn redraws(raw: &[u8]) -> bool {
+pub fn redraws(raw: &[u8]) -> bool {
     static MOVES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)\x1b(?:\[\d*[AF]|M|\[\?(?:1049|1047|47)h|\[[\d;]*[Hf])").expect("the pattern is tested")
     });
@@ -93,6 +93,13 @@ struct Display {
 
 fn visible(text: &str) -> String {
     text.split_whitespace().collect()
+}
+
+/// Whether `shown` is that line, or its last rows when the first have left the screen.
+fn is_drawn_from(shown: &str, line: &str) -> bool {
+    let shown = visible(shown);
+    let mut row_starts = line.char_indices().step_by(TERMINAL_COLUMNS.into()).take(HEIGHT);
+    visible(line) == shown || (!shown.is_empty() && row_starts.any(|(at, _)| visible(&line[at..]) == shown))
 }
 
 impl Fold<'_> {
@@ -193,7 +200,7 @@ impl Display {
         let (shown, ink) = std::mem::take(&mut self.partial);
         let number = ink.map_or(self.reached, |ink| self.first + u64::from(ink));
         self.emit_last_words(number, ready);
-        let printed = self.printed.get(&number).filter(|printed| visible(printed) == visible(&shown));
+        let printed = self.printed.get(&number).filter(|printed| is_drawn_from(&shown, printed));
         self.push_row(number, &printed.cloned().unwrap_or_else(|| clean(shown.as_bytes())), ready);
     }
 

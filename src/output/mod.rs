@@ -19,6 +19,7 @@ mod secrets;
 mod sieve;
 mod signs;
 mod transcript;
+mod unasked;
 
 use sha2::{Digest as _, Sha256};
 
@@ -40,6 +41,7 @@ pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator, ScreenRow};
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
+pub use unasked::screen_in_whole_lines;
 
 /// Short, and the same in every release, since sessions store it.
 pub fn fingerprint(text: &str) -> String {

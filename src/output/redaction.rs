@@ -10,8 +10,10 @@ use parking_lot::Mutex;
 use similar::{Algorithm, capture_diff_slices};
 
 use super::clean::clean_line;
+use super::fold::redraws;
 use super::screen::ScreenRow;
 use super::secrets::Secrets;
+use super::unasked::hide_key_bodies;
 use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine, count_newlines};
 use crate::sys::TERMINAL_COLUMNS;
 
@@ -32,6 +34,8 @@ type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 pub struct Redaction {
     redact: Box<Redactor>,
+    /// The real redactors will see only what is shown, so that must hold no half of a word.
+    masks_cut_words: bool,
     kept: Mutex<Kept>,
 }
 
@@ -57,6 +61,10 @@ impl Stretch {
         let text_of = |line: &Filtered| if let Filtered::Changed(text) = line { text.len() } else { 0 };
         KEPT_LINE_BYTES + self.changed.values().map(|line| KEPT_LINE_BYTES + text_of(line)).sum::<usize>()
     }
+}
+
+fn bytes_of(line: &RawLine) -> Vec<u8> {
+    [&line.head[..], &line.tail, b"\n"].concat()
 }
 
 /// The lines of the stretch that holds `line`, and then those with their margins.
@@ -93,7 +101,12 @@ fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), kept: Mutex::default() }
+        Self { redact: Box::new(redact), masks_cut_words: false, kept: Mutex::default() }
+    }
+
+    /// For redactors that can't be asked. `unasked.rs` says what is done for them.
+    pub fn unasked() -> Self {
+        Self { masks_cut_words: true, ..Self::new(hide_key_bodies) }
     }
 
     fn stretch_at(&self, log: &Log, line: u64) -> Stretch {
@@ -101,20 +114,27 @@ impl Redaction {
         let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
         let mut left = redact_lines(&texts, &self.redact);
         let may_go_on = log.may_grow && lines.last().is_some_and(|line| line.number == log.lines());
-        if log.is_terminal {
-            let raw: Vec<u8> = lines.iter().flat_map(|line| [&line.head[..], &line.tail, b"\n"].concat()).collect();
-            let mut secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
+        let mut secrets = Secrets::default();
+        if log.is_terminal || lines.iter().any(|line| redraws(&line.head) || redraws(&line.tail)) {
+            let raw: Vec<u8> = lines.iter().flat_map(bytes_of).collect();
+            secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
             secrets.learn(&texts, &left);
+            if self.masks_cut_words {
+                secrets.learn_cut_words(&raw, &texts);
+            }
             left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
-        } else if may_go_on {
+        }
+        if may_go_on && !log.is_terminal {
             hide_unfinished_key(&mut left);
         }
         if may_go_on && log.ends_mid_line() {
             hide_unfinished_word(&mut left);
         }
+        // The bytes of a line that counts as the same may be drawn again, and then show more than its text.
+        let is_harmless = |line: &RawLine| line.length < LINE_BYTES as u64 && !secrets.are_drawn_by(&bytes_of(line));
         let change = |((line, text), left): ((&RawLine, String), Option<String>)| match left {
             _ if !own.contains(&line.number) => None,
-            Some(same) if same == text && line.length < LINE_BYTES as u64 => None,
+            Some(same) if same == text && is_harmless(line) => None,
             left => Some((line.number, left.map_or(Filtered::Hidden, Filtered::Changed))),
         };
         let changed = lines.iter().zip(texts).zip(left).filter_map(change).collect();
@@ -142,6 +162,10 @@ impl LineFilter for Redaction {
     }
 }
 
+pub fn drawn_bytes(log: &Log) -> Vec<u8> {
+    log.bytes_before(log.end().offset, DRAWN_BYTES)
+}
+
 /// What is left of each row of a screen, which the end of `log` has drawn.
 pub fn redact_screen(log: &Log, rows: &[ScreenRow], redact: &impl Fn(&str) -> Option<String>) -> Vec<String> {
     let goes_on = |row: &ScreenRow, _: &ScreenRow| row.wraps || row.text.chars().count() >= TERMINAL_COLUMNS.into();
@@ -150,7 +174,7 @@ pub fn redact_screen(log: &Log, rows: &[ScreenRow], redact: &impl Fn(&str) -> Op
     let texts: Vec<String> = rows.iter().map(|row| row.text.clone()).collect();
     let left = redact_lines(&texts, redact);
 
-    let mut secrets = Secrets::of_output(&log.bytes_before(log.end().offset, DRAWN_BYTES), true, redact);
+    let mut secrets = Secrets::of_output(&drawn_bytes(log), true, redact);
     if lines != texts {
         secrets.learn(&lines, &redact_lines(&lines, redact));
     }
@@ -277,6 +301,7 @@ mod tests {
             format!("{start}T\x1b[2;1H{rest}"),
             format!("{start}\r\n{rest}{}", "more\r\n".repeat(38)),
             format!("\x1b[?1049hafter\r\n{}{full_row}\r\n:", "more\r\n".repeat(30)),
+            format!("{start} \x08{rest}\x1b[H\x1bM{rest}\x1b[H\x1bM{full_row}\x1b[40;1H\r\x1b[K:"),
             format!("\x1b[?1049hafter\r\n-----BEGIN KEY\r\n{body}:"),
             format!("\x1b[?1049h{body}-----END KEY-----\r\nafter\r\n"),
             format!("\x1b[?1049h-----BEGIN KEY\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
@@ -285,6 +310,12 @@ mod tests {
             let (screen, log) = on_terminal(&output);
             assert!(screen.contains("after") && !screen.contains("CRE") && !log.contains("CRE"), "{screen}\n{log}");
         }
+    }
+
+    #[test]
+    fn a_long_last_line_is_no_secret() {
+        let address = format!("https://example.test/{}", "abcdefg/".repeat(40));
+        assert!(on_terminal(&format!("{address}\r\n")).1.ends_with(&address));
     }
 
     #[test]

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::redaction::redact_lines;
-use super::transcript::{last_break, transcript};
+use super::transcript::{Transcript, WIDTH, transcript};
 
 /// A piece is known by so many characters in a row, of which at least half are secret.
 const PIECE: usize = 8;
@@ -22,13 +22,15 @@ fn is_of_a_token(character: char) -> bool {
 impl Secrets {
     /// Puts what a program has written to the redactors. With `may_go_on`, more may follow those bytes.
     pub fn of_output(raw: &[u8], may_go_on: bool, redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Self {
-        let lines = transcript(raw);
+        let Transcript { lines, before_last_break, .. } = transcript(raw);
         let mut left = if lines.is_empty() { Vec::new() } else { redact_lines(&lines, redact) };
         hide_part_of_key(&mut left);
         let mut secrets = Self::default();
         secrets.learn(&lines, &left);
-        if let Some(last) = lines.last().filter(|_| may_go_on) {
-            secrets.learn_word_at_break(last);
+        if may_go_on {
+            // A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
+            let word = before_last_break.rsplit(|&character| !is_of_a_token(character)).next();
+            secrets.add_word(word.unwrap_or_default());
         }
         secrets
     }
@@ -41,15 +43,28 @@ impl Secrets {
         }
     }
 
-    /// A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
-    fn learn_word_at_break(&mut self, line: &str) {
-        let Some(end) = last_break(line) else { return };
-        let characters: Vec<char> = line.chars().take(end).collect();
-        let length = characters.iter().rev().take_while(|&&character| is_of_a_token(character)).count();
-        let word = &characters[end - length..];
+    /// Takes each word of this output for a secret that a row's end cuts, if `shown` has a part of it as a word.
+    pub fn learn_cut_words(&mut self, raw: &[u8], shown: &[String]) {
+        let words: HashSet<&str> = shown.iter().flat_map(|line| line.split_whitespace()).collect();
+        let first_rows: HashSet<String> = words.iter().map(|word| word.chars().take(WIDTH).collect()).collect();
+        for line in transcript(raw).lines {
+            let characters: Vec<char> = line.chars().collect();
+            let mut column = 0;
+            for word in characters.chunk_by(|one, other| one.is_whitespace() == other.is_whitespace()) {
+                let (start, rest) = word.split_at(word.len().min(WIDTH - column));
+                column = (column + word.len()) % WIDTH;
+                let is_start_shown = !rest.is_empty() && words.contains(String::from_iter(start).as_str());
+                if is_start_shown || rest.chunks(WIDTH).any(|part| first_rows.contains(&String::from_iter(part))) {
+                    self.add_word(word);
+                }
+            }
+        }
+    }
+
+    fn add_word(&mut self, word: &[char]) {
         // A rule or a border is no secret.
         if word.iter().any(|character| character.is_alphanumeric()) {
-            self.add(word, &vec![true; length]);
+            self.add(word, &vec![true; word.len()]);
         }
     }
 
@@ -61,18 +76,29 @@ impl Secrets {
         }
     }
 
-    /// It keeps its length in characters.
+    /// Masks each token that holds a piece, since no redactor would know what is left of it. The text keeps its length.
     pub fn mask(&self, text: &str) -> String {
         if self.0.is_empty() {
             return text.to_owned();
         }
         let characters: Vec<char> = text.chars().collect();
-        let mut masked = characters.clone();
+        let mut is_secret = vec![false; characters.len()];
         for (start, piece) in characters.array_windows::<PIECE>().enumerate() {
             let marks = self.0.get(piece).into_iter().flatten();
-            marks.zip(&mut masked[start..]).filter(|(mark, _)| **mark).for_each(|(_, character)| *character = MASK);
+            marks.zip(&mut is_secret[start..]).for_each(|(mark, is_secret)| *is_secret |= mark);
         }
-        masked.into_iter().collect()
+        let marked: Vec<(char, bool)> = characters.into_iter().zip(is_secret).collect();
+        let mut masked = String::with_capacity(text.len());
+        for token in marked.chunk_by(|(one, _), (other, _)| is_of_a_token(*one) && is_of_a_token(*other)) {
+            let holds_piece = token.iter().any(|&(_, is_secret)| is_secret);
+            masked.extend(token.iter().map(|&(character, _)| if holds_piece { MASK } else { character }));
+        }
+        masked
+    }
+
+    /// Whether these bytes write a piece, even one that they then write over.
+    pub fn are_drawn_by(&self, raw: &[u8]) -> bool {
+        !self.0.is_empty() && transcript(raw).lines.iter().any(|line| self.mask(line) != *line)
     }
 }
 

@@ -3,33 +3,38 @@
 
 use crate::sys::TERMINAL_COLUMNS;
 
-const WIDTH: usize = TERMINAL_COLUMNS as usize;
+pub const WIDTH: usize = TERMINAL_COLUMNS as usize;
 /// A longer line is ended at a row's end, so that one that never ends takes bounded memory.
 const MAX_ROWS: usize = 100;
 
 #[derive(Default)]
-struct Transcript {
-    lines: Vec<String>,
+pub struct Transcript {
+    pub lines: Vec<String>,
+    /// The last line as far as the last row's end at which the program has done something else than print on.
+    pub before_last_break: Vec<char>,
     line: Vec<char>,
+    last_break: usize,
 }
 
-pub fn transcript(raw: &[u8]) -> Vec<String> {
+pub fn transcript(raw: &[u8]) -> Transcript {
     let mut transcript = Transcript::default();
     vte::Parser::<1024>::new_with_size().advance(&mut transcript, raw);
     transcript.end_line();
-    transcript.lines
-}
-
-/// The place in a line of a transcript at which its last row begins, unless it has only one.
-pub fn last_break(line: &str) -> Option<usize> {
-    let rows = line.chars().count() / WIDTH;
-    (rows > 0).then_some(rows * WIDTH)
+    transcript
 }
 
 impl Transcript {
     fn end_line(&mut self) {
         if !self.line.is_empty() {
+            self.before_last_break = self.line.iter().copied().take(self.last_break).collect();
             self.lines.push(self.line.drain(..).collect());
+        }
+        self.last_break = 0;
+    }
+
+    fn note_break(&mut self) {
+        if self.line.len().is_multiple_of(WIDTH) {
+            self.last_break = self.line.len();
         }
     }
 
@@ -57,6 +62,7 @@ impl vte::Perform for Transcript {
             0x08 => drop(self.line.pop()),
             _ => {}
         }
+        self.note_break();
     }
 
     fn csi_dispatch(&mut self, parameters: &vte::Params, _intermediates: &[u8], _ignore: bool, action: char) {
@@ -68,6 +74,7 @@ impl vte::Perform for Transcript {
             'A' | 'B' | 'E' | 'F' | 'G' | 'H' | 'd' | 'f' => self.leave_row(),
             _ => {}
         }
+        self.note_break();
     }
 }
 
@@ -81,7 +88,7 @@ mod tests {
         // As the terminal itself, less, vim and a program that folds its own lines do it.
         for joint in ["", " \x08", "x\x1b[3;1H", "\x1b[m\r\n"] {
             let raw = format!("first\r\n{row}{joint}rest\r\n\x1b[40;1H\x1b[7mlast");
-            assert_eq!(transcript(raw.as_bytes()), ["first", &format!("{row}rest"), "last"], "{joint:?}");
+            assert_eq!(transcript(raw.as_bytes()).lines, ["first", &format!("{row}rest"), "last"], "{joint:?}");
         }
     }
 }

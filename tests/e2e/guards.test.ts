@@ -3,107 +3,22 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { GUARDS, KEY, TOKEN } from "../support/guards.ts";
-import { bash, call } from "../support/model.ts";
+import { bus, busRun, GUARDS, KEY, TOKEN } from "../support/guards.ts";
+import { call } from "../support/model.ts";
 import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
-import { BINARY, fakeTool, LISTENER, ROOT, standalonePi, until, World } from "../support/world.ts";
+import { BINARY, ROOT, until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
 const type = (text, keys) => call("bg_input", { taskId: "shell", text, keys });
 const SHELL = run("PS1='$ ' bash --norc", { name: "shell", tty: true });
-const BUS = `
-  pi.events.on("pi-background-tasks:response:v1", (frame) => appendFileSync("frames", JSON.stringify(frame) + "\\n"));
-  pi.registerCommand("bus", { handler: async (json) => pi.events.emit("pi-background-tasks:request:v1",
-    { schema_version: "pi-background-tasks.extension-request.v1", request_id: json, ...JSON.parse(json) }) });`;
-const bus = (world) => world.extension("bus", BUS, 'import { appendFileSync } from "node:fs";');
-const busRun = (command) => {
-  const payload = { name: "bus", command, isAgent: false, notifyOnCompletion: false, triggerOnCompletion: false };
-  return `/bus ${JSON.stringify({ operation: "run", payload })}`;
-};
 
-async function start(t, { more = () => [], program = async () => undefined, guards = GUARDS } = {}) {
+async function start(t, { more = () => [], guards = GUARDS } = {}) {
   const world = await World.for(t, { config: { graceSeconds: 0.3 } });
   world.write("secrets", `error: token ${TOKEN} refused\n${KEY}\nerror: the real cause\n`);
-  const pi = await world.pi({ args: [...world.extension(...guards), ...more(world)], program: await program(world) });
+  const pi = await world.pi({ args: [...world.extension(...guards), ...more(world)] });
   const sent = () => JSON.stringify(world.model.requests.map((request) => request.body));
   return { world, pi, sent, asked: () => world.read("asked").split("\n").slice(0, -1) };
-}
-
-for (const [host, program] of [
-  ["Pi", undefined],
-  ["the standalone Pi", standalonePi],
-]) {
-  test(`every way in and out of ${host} passes the hooks`, async (t) => {
-    const { world, pi, sent } = await start(t, { more: bus, program });
-    const gate = world.gate();
-    fakeTool(
-      world,
-      "make",
-      `cat secrets; seq 60; [ "$1" = slow ] && { printf 'then ${TOKEN.slice(0, 14)}'; ${gate.passed}; echo ${TOKEN.slice(14)}; }; exit 1`,
-    );
-    fakeTool(world, "vite", `${LISTENER} & ${gate.passed}; cat secrets; wait`);
-    const [dropped] = await pi.turn(
-      bash("make 2>&1 | tail -2", { wait: true }),
-      bash("make slow"),
-      [run("vite", { name: "web" }), run(`${gate.passed}; cat secrets; sleep 600 # PLACEHOLDER`, { watch: "token" })],
-      [call("bg_status", { taskId: "j1" }), call("bg_status")],
-    );
-    assert.match(dropped.text, /dropped these failures[\s\S]*token \[token\] refused/);
-    gate.open();
-    await until(
-      async () => (await pi.toldIds()).includes("j1") && /printed a new error/.test(sent()) && /new match/.test(sent()),
-    );
-    assert.deepEqual(await pi.toldIds(), ["j1"]);
-    assert.match((await pi.told()).join("\n"), /j1 failed.*\n.*\n(.*\n)*\d+: error: the real cause/);
-
-    const read = (rest) => call("bg_logs", { taskId: "j3", ...rest });
-    const [, middle, , right, wrong, wait] = await pi.turn([
-      read({}),
-      read({ offset: 10, limit: 3 }),
-      read({ grep: "cause", context: 9 }),
-      read({ grep: `${TOKEN.slice(0, 9)}|^MII`, tail: 1 }),
-      read({ grep: "tok_wrong|^NII", tail: 1 }),
-      call("bg_wait_for_task", { taskId: "j3", until: TOKEN.slice(0, 9), timeoutSeconds: 1 }),
-    ]);
-    assert.deepEqual(
-      [middle.data.output, right.text, wait.data.waiting],
-      ["", wrong.text.replace(/for \S+/, /for \S+/.exec(right.text)), true],
-    );
-
-    const draws = "printf '\\033[?1049h'; head -1 secrets; read; printf '\\033[?1049l'\n";
-    const typed = await pi.turn(
-      SHELL,
-      type("cat secrets\n"),
-      type(draws),
-      type("\n"),
-      type("touch forbidden\n"),
-      run("touch forbidden"),
-    );
-    assert.match(typed[1].text, /\[token\][\s\S]*\[key\][\s\S]*real cause/);
-    assert.match(typed[2].text, /Its screen[\s\S]*\[token\]/);
-    assert.deepEqual(
-      typed.slice(4).map((result) => /not allowed/.test(result.text)),
-      [true, true],
-    );
-    await pi.command(busRun("touch forbidden"));
-    await pi.command(`/bus ${JSON.stringify({ operation: "logs", payload: { taskId: "j3" } })}`);
-    await until(() => /not allowed/.test(world.read("frames")) && /real cause/.test(world.read("frames")));
-    await pi.turn(call("bg_kill", { taskId: "j3" }), run("printenv; exit 1"), "ok");
-    assert.match(sent(), /j5 failed[^"]*\[withheld\]/);
-
-    assert.ok(!existsSync(join(world.cwd, "forbidden")));
-    assert.doesNotMatch(sent(), /s3cret|MIIsecret|BG_TEST_MARK/);
-    assert.doesNotMatch(
-      JSON.parse(
-        world
-          .read("frames")
-          .split("\n")
-          .find((it) => /real cause/.test(it)),
-      ).result.text,
-      /s3cret|MIIsecret/,
-    );
-  });
 }
 
 test("a watch for what a redactor hides never wakes the model, and one for the rest does", async (t) => {

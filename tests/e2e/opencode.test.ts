@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { find } from "../../scripts/programs.js";
 import { call } from "../support/model.ts";
 import { configure, OPENCODE, OpenCode, plugin, shell } from "../support/opencode.ts";
 import { BINARY, copyOfPackage, fakeTool, LISTENER, ROOT, signal, until, World } from "../support/world.ts";
@@ -217,6 +218,39 @@ test("the host's own background argument and key still work, and nothing is told
   await session.idle();
   await session.begin("ok");
   assert.equal(world.model.timesSent("assert 3 == 4"), 1);
+});
+
+test("a run that the host's own notice has woken can use the host's background argument", async (t) => {
+  const { world, session, gate } = await start(t, undefined, { graceSeconds: 3 });
+  await session.begin(shell("pytest"));
+  await until(() => world.read("runs"));
+  const moved = session.hears(/moved to the background/);
+  await session.post("background");
+  await moved;
+  world.model.script.push(shell("echo ran >woken", { background: true }));
+  gate.open();
+  await until(() => world.read("woken") === "ran\n");
+});
+
+test("a job starts in its workdir, and restarts where it ran", async (t) => {
+  const { world, session } = await start(t);
+  fakeTool(world, "vite", `basename "$PWD" >>${world.cwd}/places; exec ${LISTENER}`);
+  world.write("api/file", "");
+  world.write("web/file", "");
+  const [, twin] = await session.results(shell("vite", { workdir: "api" }), shell("vite", { workdir: "api" }));
+  assert.match(twin, /restart/);
+  await session.results(run("vite", { restart: true }), run("vite", { workdir: "web" }));
+  assert.equal(world.read("places"), "api\napi\nweb\n");
+  const running = (await world.jobs()).filter((job) => job.state !== "ended");
+  assert.deepEqual(running.map((job) => job.id).sort(), ["j2", "j3"]);
+});
+
+test("a typed line in bash's own syntax passes the host's rules", async (t) => {
+  const world = await World.for(t, { env: { SHELL: find("bash") } });
+  const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
+  const line = "commands=(ls pwd); (( x = (1+2)*2 )); echo $x $'Don\\'t' >typed\n";
+  await session.results(run("bash --norc", { tty: true, name: "sh" }), call("bg_input", { taskId: "sh", text: line }));
+  await until(() => world.read("typed") === "6 Don't\n");
 });
 
 test("jobs go on through a reload, are no twin of a Pi's, and end with a killed server", async (t) => {

@@ -102,6 +102,17 @@ def test_one(n, capfd):
   await until(() => world.model.timesSent("with code 0, but the pipe cut `make yes` short"));
 });
 
+test("a server that head has ended is said to be so, in a result and in a notice", async (t) => {
+  const [world, pi, gate] = await start(t);
+  fakeTool(world, "vite", `[ "$1" = dev ] && ${gate.passed}; exec yes 'GET / 200'`);
+  assert.match((await pi.bash("vite 2>&1 | head -8")).text, /\[Not a success: `head` ended the server `vite` by/);
+  await pi.tool("bg_run", { command: "vite dev 2>&1 | head -8" });
+  gate.open();
+  const [notice] = await pi.told();
+  assert.match(notice, /`head`.*`vite dev`/);
+  assert.doesNotMatch(notice, /j1 completed/);
+});
+
 test("a job's headline gives the real exit code of a known piped command, whatever it printed", async (t) => {
   const [world, pi] = await start(t);
   const lines = {

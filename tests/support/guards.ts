@@ -20,3 +20,15 @@ export const GUARDS = [
   });`,
   'import { appendFileSync } from "node:fs";',
 ];
+
+const BUS = `
+  for (const kind of ["response", "terminal"])
+    pi.events.on(\`pi-background-tasks:\${kind}:v1\`, (frame) => appendFileSync("frames", JSON.stringify(frame) + "\\n"));
+  pi.registerCommand("bus", { handler: async (json) => pi.events.emit("pi-background-tasks:request:v1",
+    { schema_version: "pi-background-tasks.extension-request.v1", request_id: json, ...JSON.parse(json) }) });`;
+
+/** An extension whose `/bus` makes a request on the bus. It adds each frame that it hears to the file `frames`. */
+export const bus = (world) => world.extension("bus", BUS, 'import { appendFileSync } from "node:fs";');
+export const busRequest = (operation, payload) => `/bus ${JSON.stringify({ operation, payload })}`;
+export const busRun = (command) =>
+  busRequest("run", { name: "bus", command, isAgent: false, notifyOnCompletion: false, triggerOnCompletion: false });

@@ -7,8 +7,12 @@ import { ROOT } from "./world.ts";
 
 /** A pager wraps the token in the first line, and the key is taller than its screen. */
 export const PAGED = `${"x".repeat(107)} ${TOKEN} ends the line\n${KEY}\nthe last line\n`;
-/** Any part of the token or the key. */
-export const SECRET = /s3cret|456789abcd|MIIsecret/;
+
+/** Fails, with the text around it, where any part of the token or the key is found. */
+export function assertNoSecretIn(text) {
+  const at = text.search(/s3cret|456789abcd|MIIsecret/);
+  assert.ok(at < 0, `A secret is in: ${text.slice(Math.max(0, at - 400), at + 200)}`);
+}
 
 /** The requests that can neither start anything for the model nor bring it any text, each with the reason. */
 const HARMLESS = {

@@ -141,12 +141,12 @@ pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 impl Calls {
     /// `request` is absent if it can't be read.
     pub fn open(&self, id: u64, request: Option<&Request>, reader: Reader) -> Arc<Call> {
+        let is_for_tool_result = request.is_some_and(Request::is_for_tool_result);
         let passage = match reader.hooks {
             Hooks { is_for_person: true, .. } => Passage::ForPerson,
             Hooks { redacts: true, .. } => Passage::Asked,
-            Hooks { are_out_of_reach: true, .. } if !request.is_some_and(Request::is_for_tool_result) => {
-                Passage::Closed
-            }
+            Hooks { are_out_of_reach: true, .. } if is_for_tool_result => Passage::InResult,
+            Hooks { are_out_of_reach: true, .. } => Passage::Closed,
             _ => Passage::Free,
         };
         let call = Arc::new(Call::new(id, request.is_some_and(Request::holds_agent), reader, passage));

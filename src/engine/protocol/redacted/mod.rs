@@ -30,10 +30,12 @@ const LISTING: &str = "ps";
 pub(super) enum Passage {
     /// It is for the person, who sees all.
     ForPerson,
-    /// There is no redactor, or the host itself gives them the tool's result that this text becomes.
+    /// There is no redactor.
     Free,
     /// They are asked as it is read.
     Asked,
+    /// They can't be asked, but the host gives them the tool's result that this text becomes.
+    InResult,
     /// There may be some, and nothing can put this text to them. So it has no output and no command.
     Closed,
 }
@@ -113,8 +115,10 @@ impl Call {
 
     fn guard(&self, mut log: Log, command: &str) -> RedactedLog {
         log.abandoned = self.cancelled.clone();
-        if self.passage == Passage::Asked {
-            log.filter = Some(Box::new(Redaction::new(self.redactor(command))));
+        match self.passage {
+            Passage::Asked => log.filter = Some(Box::new(Redaction::new(self.redactor(command)))),
+            Passage::InResult => log.filter = Some(Box::new(Redaction::unasked())),
+            Passage::ForPerson | Passage::Free | Passage::Closed => {}
         }
         RedactedLog::new(log, self.passage == Passage::Closed)
     }
@@ -135,13 +139,12 @@ impl Call {
 
     /// The rows of the job's screen, judged with the output that has drawn them.
     pub fn screen_of(&self, job: &Job, rows: &[ScreenRow]) -> Vec<Redacted> {
+        // Opened after the screen was read, it holds all that is on that.
+        let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => {
-                // Opened after the screen was read, it holds all that is on that.
-                let log = job.log().unwrap_or_default();
-                output::redact_screen(&log, rows, &self.redactor(&job.record.spec.command))
-            }
+            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor(&job.record.spec.command)),
+            Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };
         left.iter().map(|row| Redacted::vouched(output::clean(row.trim_end().as_bytes()))).collect()

@@ -1,0 +1,97 @@
+//! What is done for redactors that can't be asked, and that see only the result in which some lines are shown.
+//!
+//! They know a secret only if the result holds it whole. So the rows of a line are put together again, and what they
+//! could know only by lines that may be missing is hidden here.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::redaction::{drawn_bytes, redact_screen};
+use super::screen::ScreenRow;
+use super::secrets::Secrets;
+use crate::log::Log;
+use crate::sys::TERMINAL_COLUMNS;
+
+/// It stands in for those redactors, since an excerpt or a screen may hold a key's body without its first and last line.
+pub fn hide_key_bodies(text: &str) -> Option<String> {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(-----BEGIN [A-Z0-9 ]+-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
+    });
+    Some(KEY.replace_all(text, "${1}[Its body is left out.]\n${2}").into_owned())
+}
+
+/// A row that ends in a border or in blanks is a whole line, however wide it is.
+fn goes_on(row: &ScreenRow) -> bool {
+    let text = row.text.trim_end();
+    let is_full = text.chars().count() + 1 >= TERMINAL_COLUMNS.into();
+    row.wraps || (is_full && text.ends_with(|last: char| last.is_ascii_graphic()))
+}
+
+/// Each line of the screen stands whole in its first row, and its other rows are left empty.
+pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
+    let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
+    let mut lines = Vec::new();
+    for own_rows in rows.chunk_by(|row, _| goes_on(row)) {
+        lines.push(left.by_ref().take(own_rows.len()).collect::<String>());
+        lines.extend(own_rows[1..].iter().map(|_| String::new()));
+    }
+    let mut secrets = Secrets::default();
+    secrets.learn_cut_words(&drawn_bytes(log), &lines);
+    lines.iter().map(|line| secrets.mask(line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::output::{self, Emulator, Redaction};
+    use crate::testing::log_of;
+
+    /// The screen that this output draws, and its log.
+    fn on_terminal(output: &str) -> (String, String) {
+        let mut emulator = Emulator::default();
+        emulator.feed(output.as_bytes());
+        let mut log = log_of(output.as_bytes());
+        log.is_terminal = true;
+        let screen = screen_in_whole_lines(&log, &emulator.rows().collect::<Vec<_>>()).join("\n");
+        log.filter = Some(Box::new(Redaction::unasked()));
+        (screen, output::tail(&log, 1, 999, 1 << 20).plain())
+    }
+
+    #[test]
+    fn a_secret_is_shown_whole_or_not_at_all() {
+        let start = format!("\x1b[?1049h{} sk-SECRETSECRET", "x".repeat(104));
+        let body = "MIIsecretSECRET+/\r\n".repeat(30);
+        let outputs = [
+            format!("{start}\r\nSECRETSECRET after\r\n"),
+            format!("{start}SECRETSECRET after\r\n{}", "more\r\n".repeat(38)),
+            format!("{start}\r\nSECRETSECRET after\r\n{}", "more\r\n".repeat(38)),
+            format!("\x1b[?1049hafter\r\n-----BEGIN KEY-----\r\n{body}:"),
+            format!("\x1b[?1049h-----BEGIN KEY-----\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
+        ];
+        for output in outputs {
+            let (screen, log) = on_terminal(&output);
+            let result = format!("{screen}\n{log}").replace("sk-SECRETSECRETSECRETSECRET", "[masked]");
+            assert!(screen.contains("after") && !result.contains("CRE"), "{result}");
+        }
+    }
+
+    #[test]
+    fn a_long_address_and_the_rows_of_a_box_stay_as_they_are() {
+        let address = format!("https://example.test/{}", "abcdefg/".repeat(40));
+        let (screen, log) = on_terminal(&format!("{address}\r\n"));
+        assert_eq!([screen.trim_end(), &log], [&address; 2]);
+        let row = format!("│{}│", " ".repeat(118));
+        assert_eq!(on_terminal(&format!("{row}\r\n{row}")).0.trim_end(), format!("{row}\n{row}"));
+    }
+
+    #[test]
+    fn no_excerpt_holds_the_body_of_a_key() {
+        let mut log =
+            log_of(format!("a\n-----BEGIN KEY-----\n{}-----END KEY-----\nb\n", "body\n".repeat(9)).as_bytes());
+        log.filter = Some(Box::new(Redaction::unasked()));
+        let whole = "a\n-----BEGIN KEY-----\n[Its body is left out.]\n-----END KEY-----\nb";
+        assert_eq!(output::tail(&log, 1, 99, 999).plain(), whole);
+        assert_eq!(output::range(&log, 5, 2, 999).plain(), "");
+    }
+}
