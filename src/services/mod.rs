@@ -69,7 +69,7 @@ impl Services {
         check_patterns(&services.all).context(services.file)?;
         if PROCFILES.contains(&services.file) {
             services.dotenv = read_dotenv(&project.join(ENV_FILE)).context(ENV_FILE)?;
-            procfile::assign_ports(&mut services.all, services.dotenv.variables.get("PORT"))?;
+            procfile::assign_ports(&mut services.all, services.dotenv.variables.get("PORT"));
         }
         Ok(services)
     }

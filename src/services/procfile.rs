@@ -21,11 +21,11 @@ pub fn parse(text: &str) -> Result<Vec<Declaration>> {
 }
 
 /// Gives each service its own `PORT`. `given` is that of `.env`, which moves all ports, as that of the environment does.
-pub fn assign_ports(services: &mut [Declaration], given: Option<&String>) -> Result<()> {
+/// One that is no number, such as Go's `:8080`, is left for the services as it is.
+pub fn assign_ports(services: &mut [Declaration], given: Option<&String>) {
     let given = given.cloned().or_else(|| std::env::var("PORT").ok()).filter(|port| !port.trim().is_empty());
-    let first = given.map_or(Ok(FIRST_PORT), |port| port.trim().parse().context("PORT is not a port's number"))?;
+    let Ok(first) = given.map_or(Ok(FIRST_PORT), |port| port.trim().parse()) else { return };
     for (service, port) in services.iter_mut().zip((usize::from(first)..).step_by(PORT_STEP)) {
         service.env = vec![("PORT".into(), port.to_string())];
     }
-    Ok(())
 }

@@ -27,6 +27,7 @@ const LINES = [
   ['BLOCK="-----BEGIN\nA=b\n-----END"'],
   ["EMPTY="],
   ["USER=app"],
+  ["PORT=:8080"],
   ['TAB="a\\tb"', "a\\tb"],
   ["COLOUR=#fff", "#fff"],
   ["TICKS=`touch ran`", "`touch ran`"],
@@ -41,7 +42,7 @@ test("a service gets the values on which python-dotenv and Node agree", { skip: 
   world.write(".env", `${LINES.map(([line]) => line).join("\n")}\nno assignment\n`);
   world.write("Procfile", `web: node -e '${PRINTS_ENVIRONMENT}' >seen`);
   const up = await world.cli("up");
-  assert.match(up.stdout, /^web +j1 +done\nLine 22 of \.env is left out/);
+  assert.match(up.stdout, /^web +j1 +done\nLine 23 of \.env is left out/);
   const ours = JSON.parse(world.read("seen"));
   const byPython = JSON.parse((await world.run("dotenv", ["list", "--format=json"])).stdout);
   const byNode = JSON.parse(
