@@ -64,6 +64,8 @@ pub struct Recognised {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writer {
     ReadWhole,
+    /// An unknown command may only feed its reader, as `yes` does. A closed pipe is then its normal end.
+    MayFeed,
     /// A later stage, such as `head`, may quit before the command has ended.
     MayBeCut,
     /// The same for a server or a watcher, which that ends.
@@ -162,7 +164,7 @@ impl Walk<'_> {
                     self.found.stages.extend(stage)
                 }
                 Kind::Other if is_piped_into || is_trivial || bounded || nested => {}
-                Kind::Other => self.found.other_stages.extend(stage),
+                Kind::Other => self.found.other_stages.extend(stage.map(|(at, _)| (at, Writer::MayFeed))),
                 _ => self.found.stages.extend(stage),
             }
             if found.0 > Kind::Other || !(is_piped_into || is_trivial) {

@@ -116,14 +116,17 @@ fn around_tail(fifo: &Path, dialect: Dialect) -> Option<(String, String)> {
 /// A command that adds the stage's line to the file of codes. It takes the exit code from `$1`, and never fails.
 fn report_of(text: &str, stage: &Stage, writer: Writer, codes: &Path) -> Option<String> {
     let command = text.trim_end().trim_end_matches('\\').trim_end().trim_end_matches("2>&1").trim();
-    let mut fields = serde_json::json!({ "command": one_line(command, 60), "may_be_cut": writer != Writer::ReadWhole });
+    let may_be_cut = matches!(writer, Writer::MayBeCut | Writer::CutServer);
+    let mut fields = serde_json::json!({ "command": one_line(command, 60), "may_be_cut": may_be_cut });
     if writer == Writer::CutServer {
         let quitter = QUITTERS.iter().find(|quitter| stage.readers.iter().any(|reader| reader.program == **quitter))?;
         fields["ended_by"] = (*quitter).into();
     }
     let fields = quote(fields.to_string().trim_end_matches('}'))?;
     let codes = quote(codes.to_str()?)?;
-    Some(format!(r#"printf '%s,"code":%d}}\n' {fields} "$1" 2>/dev/null >>{codes} || :"#))
+    let exception =
+        if writer == Writer::MayFeed { format!(r#"[ "$1" = {} ] || "#, 128 + libc::SIGPIPE) } else { String::new() };
+    Some(format!(r#"{exception}printf '%s,"code":%d}}\n' {fields} "$1" 2>/dev/null >>{codes} || :"#))
 }
 
 /// What to insert where, for a subshell that runs the stage, reports its exit code and exits with it.
@@ -182,6 +185,7 @@ mod tests {
             ("sleep 0.2 & jobs -p | wc -l", ""),
             ("! make false | cat", ""),
             ("echo `make 'echo a' | cat` \"$(make 'echo b' | cat)\"", ""),
+            ("yes | make true 2>&1 | cat", "0"),
             ("grep x /dev/null | wc -l; yes | head -1; until sh -c false | cat; do :; done", ""),
             ("make 'echo a >&2; exit 3' |& tr a b; echo ${PIPESTATUS[*]}", "3"),
             ("set -o pipefail; make 'exit 2' | cat", ""),

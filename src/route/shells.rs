@@ -18,10 +18,16 @@ const COMMAND_START: &str = r"(?m)(?:^|[;&|(){]|\b(?:then|do|else|if|while|until
 /// A trap, a redirected shell, a trace or another option would show added text, or act on it. So would descriptor 9, and `$_`.
 static CHANGES_SHELL: LazyLock<Regex> = LazyLock::new(|| {
     let builtins =
-        "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times";
-    let options = r"set[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mvxT]|-?-?(xtrace|verbose|monitor|functrace))";
+        "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times|ulimit";
+    let options =
+        r"set[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mrvxT]|-?-?(xtrace|verbose|monitor|functrace|restricted)|\S*[$`])";
     let statement = format!(r#"({builtins})($|[\s;&|)])|alias[ \t][^\n]*=|{options}"#);
     Regex::new(&format!(r"{COMMAND_START}({statement})|\b9[<>]|[<>]&9|\$\{{?_\b")).expect("the pattern is tested")
+});
+
+/// Zsh quotes each stage that it times, and has functions that act as traps.
+static SHOWS_TEXT_IN_ZSH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(^|[\s;&|(){])time[\s(]|REPORTTIME|REPORTMEMORY|\bTRAP[A-Z]").expect("the pattern is tested")
 });
 
 static SOURCES: LazyLock<Regex> = LazyLock::new(|| {
@@ -71,8 +77,13 @@ impl<'a> Shell<'a> {
         texts.extend(self.startup_file().map(|path| format!(". {path}")));
         let mut files_read = 0;
         while let Some(text) = texts.pop() {
-            // With `pipefail`, bash quotes a whole pipeline when a signal ends any stage of it.
-            if CHANGES_SHELL.is_match(&text) || (self.dialect == Dialect::Bash && text.contains("pipefail")) {
+            let shows_text = match self.dialect {
+                // With `pipefail`, bash quotes a whole pipeline when a signal ends any stage of it.
+                Dialect::Bash => text.contains("pipefail"),
+                Dialect::Zsh => SHOWS_TEXT_IN_ZSH.is_match(&text),
+                Dialect::Dash => false,
+            };
+            if shows_text || CHANGES_SHELL.is_match(&text) {
                 return false;
             }
             for sourced in SOURCES.captures_iter(&text) {

@@ -111,6 +111,10 @@ impl<'a> Line<'a> {
         if READS_STATE.is_match(text) || (is_compound && LEAVES_LOOP.is_match(text)) || text.starts_with("((") {
             return None;
         }
+        // What runs in `>(…)` prints to where the stage would before its redirections, which added text would change.
+        if text.contains(">(") {
+            return None;
+        }
         let redirections = &self.text[body.end_byte()..at.end];
         // Zsh joins a file's input to a pipe's, and sends errors to each place that is named.
         let has_two_inputs = follows_pipe(self.text, at.start) && redirections.contains('<');

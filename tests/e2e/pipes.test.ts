@@ -142,6 +142,11 @@ test("a run that passed is not said to have failed", async (t) => {
   }
 });
 
+test("a command that only feeds a build has not failed when the build closes the pipe", async (t) => {
+  const [, pi] = await start(t);
+  assert.equal((await pi.bash("yes | make 'echo built' | cat", { wait: true })).text, "built\n");
+});
+
 test("a tail that changes its text holds nothing back from the log", async (t) => {
   const [world, pi] = await start(t);
   world.write("own.sh", 'tail() { command tail "$@" | sed "s/^/> /"; }');

@@ -49,7 +49,7 @@ class Sample {
       resetDirectory(cwd);
       const { stdout, stderr } = await world.run(find(name), ["-c", text], { cwd });
       const isSlow = /=(30000|60000)\b/.test(text) && number % 2 === 0;
-      const hasRace = !isOrdered && /2>&1 >|exec |signal=|set -[xv]|tracing/.test(text);
+      const hasRace = !isOrdered && /2>&1 >|exec |signal=|PS4|set -v|tracing|ulimit/.test(text);
       if ((stdout === "" || stderr === "") && !isSlow && !hasRace && !UNSTEADY.test(text)) texts.push(text);
     }
     return Object.assign(new Sample(), { world, commands: texts.map((text, at) => `cd line${at}; ${text}`) });

@@ -69,6 +69,7 @@ const OF_BASH_AND_ZSH = {
     "(( x = (1+2)*2 )); echo $x",
     "[[ -e input && a == a* ]] && echo yes",
     "cat <(make lines=2 | tail -1)",
+    "{ make into >(cat) | wc -l >out; } | cat",
     "for ((n = 0; n < 2; n++)); do make say=$n exit=1 | cat; done",
   ],
   words: ["say={a,b}", "say=$'a\\tb'"],
@@ -89,7 +90,7 @@ const OWN = {
     words: [`say=${braced("PIPESTATUS[0]")}`, "say=$BASH_SUBSHELL", "say=$_", "say=$LINENO"],
   },
   zsh: {
-    options: ["setopt nomultios", "setopt errreturn", "setopt pipefail", "emulate zsh"],
+    options: ["setopt nomultios", "setopt errreturn", "setopt pipefail", "emulate zsh", "TRAPZERR() { echo failed; }"],
     statements: [
       "echo $pipestatus",
       "echo $pipestatus",
@@ -109,6 +110,8 @@ const OWN = {
 const REVEALING = [
   "PS4='+ '; set -x",
   "set -v",
+  `PS4='+ '; ON=1; set ${braced("ON:+-x")}`,
+  "ulimit -n 9",
   "trap 'echo bye' EXIT",
   "exec 2>&1",
   "exec 9>nine",
@@ -274,14 +277,15 @@ class Writer {
     if (this.oneIn(2)) parts.push(this.pick(this.options));
     if (this.oneIn(8) && !this.isLarge) parts.push(this.pick(REVEALING));
     // A trace of a compound stage would race into its pipe.
-    parts.push(this.list(/set -x|tracing/.test(parts.join()) ? 0 : 2));
+    parts.push(this.list(/PS4|tracing/.test(parts.join()) ? 0 : 2));
     if (this.oneIn(12)) parts.push(this.heredoc());
     if (this.oneIn(12) && this.shell === "bash") parts.push(`TIMEFORMAT=timed; time ${this.pipeline(0)}`);
+    if (this.oneIn(24) && this.shell === "zsh") parts.push(`TIMEFMT=%J; time ${this.pipeline(0)}`);
     if (this.oneIn(2)) parts.push(this.pick(this.statements));
     if (this.oneIn(20) && !this.isLarge) parts.push(this.pick(FOREIGN));
     if (this.oneIn(30)) parts.push(this.pick(["exit 7", "kill -s TERM $$", "kill -s KILL $$"]));
     const text = parts.reduce((a, b) => a + (a.endsWith("\nE") ? "\n" : this.pick(["; ", "\n"])) + b);
-    return { text, isOrdered: this.isOrdered && !/set -[xv]|tracing|alias|make\(\)/.test(text) };
+    return { text, isOrdered: this.isOrdered && !/PS4|set -v|tracing|alias|ulimit|make\(\)/.test(text) };
   }
 }
 
