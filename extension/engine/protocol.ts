@@ -133,7 +133,7 @@ areOutOfReach: boolean,
  * Only the person reads the answer, so no hook applies to it.
  */
 isForPerson: boolean, };
-export type Question = { "kind": "redact", command: string, text: string, } | { "kind": "gate", command: string, };
+export type Question = { "kind": "redact", command: string, text: string, } | { "kind": "gate", command: string, typedInto: string | null, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -225,6 +225,11 @@ needs: Array<string>, cwd?: string,
  * The same as the file gives it, from the project's directory.
  */
 writtenCwd?: string, env: Array<[string, string]>, };
+export type ServiceScript = { command: string, 
+/**
+ * The parts of that which hold the values of variables.
+ */
+secretLines: Array<string>, };
 export type Step = { command: string, 
 /**
  * For gates, a shell line that stands for its directory and its variables.
@@ -509,7 +514,7 @@ export interface Answers {
   services: Array<string>;
   serviceOf: string | null;
   planUp: Array<Step>;
-  serviceScript: string;
+  serviceScript: ServiceScript;
   awaitUp: Reply;
   down: string;
   save: string;

@@ -2,6 +2,7 @@
 //
 // A plugin's hook can be reached only by the call itself, so it sees one command for each call. That command is worked
 // out before the hooks, and whatever else the call turns out to need is refused.
+import { isOnlyWrapped } from "../hub/typing.ts";
 import { jobNameIn, type Tool } from "../tools/profiles.ts";
 import { serviceMeantBy } from "../tools/services.ts";
 import type { Session } from "./session.ts";
@@ -14,6 +15,8 @@ export type Approved = Map<string, string>;
 export interface Showing {
   /** The call's command, as the hooks get it. */
   command: string;
+  /** The directory of a restart that was given none. */
+  workdir?: string;
   /** From the command as the hooks have left it. */
   approved(left: string): Approved;
 }
@@ -30,7 +33,7 @@ export async function showingOf(tool: Tool, args: Arguments, call: string, sessi
   const command = textIn(args.command);
   const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
   if (service) return ofService(service, args.restart === true, call, session);
-  if (tool.roles?.run && command) return { command, approved: (left) => new Map([[command, left]]) };
+  if (tool.roles?.run && command) return ofCommand(command, args, call, session);
   const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
   if (ofLine) return ofLine;
   // A redactor may go by the command whose output it is given.
@@ -39,12 +42,21 @@ export async function showingOf(tool: Tool, args: Arguments, call: string, sessi
   return runsNothing(job?.command);
 }
 
+async function ofCommand(command: string, args: Arguments, call: string, { hub, order }: Session): Promise<Showing> {
+  const showing: Showing = { command, approved: (left) => new Map([[command, left]]) };
+  if (args.restart !== true || args.workdir) return showing;
+  // An earlier call may start the job.
+  await order.batch.allBefore(call);
+  const workdir = await hub.request("directoryOf", { command, name: jobNameIn(args) ?? null });
+  return workdir === null ? showing : { ...showing, workdir };
+}
+
 async function ofService(name: string, restart: boolean, call: string, { hub, order }: Session): Promise<Showing> {
   // An earlier call may start what this service needs, or change its declaration.
   await order.batch.allBefore(call);
   const steps = await hub.request("planUp", { names: [name], restart });
   const [step] = steps;
-  if (!step) return runsNothing();
+  if (!step) return runsNothing((await hub.lookup(name).catch(() => undefined))?.command);
   if (steps.length > 1) {
     const names = steps.map(({ job }) => job.name).join(", ");
     throw new Error(
@@ -77,6 +89,6 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   // The engine erases a line that a gate refuses, and types nothing of it.
   session.ifRefused(call, () => hub.request("input", input, { ask: async () => NOT_SHOWN }));
   if (lines.length > 1) throw new Error(ONE_LINE);
-  // What a gate only puts around a command, it has put around the job's own.
-  return { command: line, approved: (left) => new Map(left.includes(line) ? [[line, line]] : []) };
+  const { command } = await hub.lookup(input.job);
+  return { command: line, approved: (left) => new Map(isOnlyWrapped(line, left, command) ? [[line, line]] : []) };
 }

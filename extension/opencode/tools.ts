@@ -15,6 +15,10 @@ import { askRules, type Native } from "./swap.ts";
 
 type Arguments = Record<string, unknown>;
 
+const UNREADABLE = /cannot analyze command/;
+const NO_SHELL_SYNTAX =
+  "OpenCode's rules must read each typed line as shell syntax. Give the program such text in a file or a heredoc instead.";
+
 interface Pending {
   tool: Tool;
   args: Arguments;
@@ -121,7 +125,8 @@ export class Tools {
     event.input = args;
     if (!showing) return;
     event.tool = "shell";
-    event.input = { command: showing.command, ...(typeof args.workdir === "string" && { workdir: args.workdir }) };
+    const workdir = showing.workdir ?? args.workdir;
+    event.input = { command: showing.command, ...(typeof workdir === "string" && { workdir }) };
   }
 
   forget(call: string): void {
@@ -154,12 +159,13 @@ export class Tools {
     let refusal: unknown;
     const shell: Shell = {
       isOurs: true,
-      async objectionTo(command) {
+      async objectionTo(command, typedInto) {
         if (approved && !approved.has(command)) return NOT_SHOWN;
         try {
           await askRules(native, command, context);
           return "";
         } catch (error) {
+          if (typedInto && UNREADABLE.test(messageOf(error))) return `${messageOf(error)}. ${NO_SHELL_SYNTAX}`;
           refusal = error;
           return messageOf(error) || "It is not allowed.";
         }

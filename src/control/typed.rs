@@ -19,12 +19,22 @@ pub struct Reading {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TypedLine {
-    /// The lines before it that ended in a backslash.
+    /// The lines before it that a shell reads as one command with it.
     continued: String,
     pub text: String,
     /// A key has done what only the program knows, as history and completion do.
     is_unknown: bool,
     is_in_paste: bool,
+}
+
+/// What a shell puts before the next line, after a line that ends in a backslash or an operator.
+fn continued_from(line: &str) -> String {
+    let ends_in_operator = ["|", "|&", "&&"].iter().any(|operator| line.trim_end().ends_with(operator));
+    match line.strip_suffix('\\') {
+        Some(start) => start.to_owned(),
+        None if ends_in_operator => format!("{} ", line.trim_end()),
+        None => String::new(),
+    }
 }
 
 impl TypedLine {
@@ -45,8 +55,7 @@ impl TypedLine {
                         (self.is_unknown || !line.trim().is_empty()).then(|| (!self.is_unknown).then(|| line.clone())),
                     );
                     if key != "\x04" {
-                        let continued = line.strip_suffix('\\').unwrap_or_default().to_owned();
-                        *self = Self { continued, is_unknown: key == "\x0f", ..Self::default() };
+                        *self = Self { continued: continued_from(&line), is_unknown: key == "\x0f", ..Self::default() };
                     }
                     // Another program may read what follows.
                     *reading = Reading::default();

@@ -15,6 +15,8 @@ const CHARACTER_BYTES: usize = 128;
 const ANY_CHARACTER_BYTES: usize = 2 << 10;
 /// An engine holds a class once for each direction, and needs room to search with it.
 const COPIES_OF_A_CLASS: usize = 3;
+/// To ignore case in a wide class takes milliseconds rather than memory, so that is priced as if it took this much.
+const FOLDING_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct PatternBudget {
@@ -45,8 +47,11 @@ fn price_of(expression: &Expr) -> usize {
     match expression {
         Expr::Literal { val, .. } => val.len() * CHARACTER_BYTES,
         Expr::Any { .. } => ANY_CHARACTER_BYTES,
-        Expr::Delegate { inner, .. } => {
-            NFA::new(inner).map_or(ENGINE_BYTES, |class| class.memory_usage() * COPIES_OF_A_CLASS)
+        Expr::Delegate { inner, casei } => {
+            let may_be_wide = inner.len() > r"\w".len();
+            let is_plain_range = inner.is_ascii() && !inner.contains(['\\', '^']);
+            let folding = if *casei && may_be_wide && !is_plain_range { FOLDING_BYTES } else { 0 };
+            folding + NFA::new(inner).map_or(ENGINE_BYTES, |class| class.memory_usage() * COPIES_OF_A_CLASS)
         }
         Expr::Repeat { lo, hi: usize::MAX, .. } => parts.saturating_mul((*lo).max(1)),
         Expr::Repeat { hi, .. } => parts.saturating_mul((*hi).max(1)),
@@ -73,7 +78,13 @@ mod tests {
             assert!(room_for(source) >= 200, "{source}");
         }
         assert!((1..20).contains(&room_for(r"\w{40}1")));
-        for source in [r"((a{999}){999}){999}", &r"(?=\w{9})".repeat(200), r"(a\g<1>?)", &"a".repeat(9000)] {
+        for source in [
+            r"((a{999}){999}){999}",
+            &r"(?=\w{9})".repeat(200),
+            r"(a\g<1>?)",
+            &r"(?i)[\s\S]".repeat(550),
+            &"a".repeat(9000),
+        ] {
             assert_eq!(room_for(source), 0, "{source}");
         }
     }

@@ -4,8 +4,10 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use memchr::{memchr, memchr_iter, memmem};
+use regex::{Captures, Regex};
 
 use super::{bytes_of, size};
 use crate::log::RawLine;
@@ -211,7 +213,26 @@ pub fn one_line(text: &str, max: usize) -> String {
         _ if character == '\x7f' || is_disruptive(character) => '\u{fffd}',
         _ => character,
     };
-    cut(&text.trim().chars().map(shown).collect::<String>(), max).into_owned()
+    without_cut_words(&cut(&text.trim().chars().map(shown).collect::<String>(), max)).into_owned()
+}
+
+/// Widens each cut in the text to whole words, since a redactor that gets the text later can't know half of a secret.
+pub fn without_cut_words(text: &str) -> Cow<'_, str> {
+    static CUT: LazyLock<Regex> = LazyLock::new(|| {
+        let word = "[A-Za-z0-9_+=-]*";
+        let pattern = format!(r"({word}) …\[([0-9.]+ [A-Za-z]+) cut\]… ({word})|{word}( …\[cut\])|(\[cut\]… ){word}");
+        Regex::new(&pattern).expect("the pattern is tested")
+    });
+    if !text.contains("cut]") {
+        return text.into();
+    }
+    CUT.replace_all(text, |cut: &Captures| match cut.get(4).or(cut.get(5)) {
+        Some(mark) => mark.as_str().to_owned(),
+        None => {
+            let missing = bytes_of(&cut[2]).unwrap_or_default().saturating_add((cut[1].len() + cut[3].len()) as u64);
+            format!(" …[{} cut]… ", size(missing))
+        }
+    })
 }
 
 /// Whether a line is not text. `amid_binary` lowers the bar, since binary data breaks into short lines by chance.

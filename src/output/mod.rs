@@ -24,7 +24,7 @@ mod unasked;
 use sha2::{Digest as _, Sha256};
 
 pub use budget::PatternBudget;
-pub use clean::{clean, cut, one_line};
+pub use clean::{clean, cut, one_line, without_cut_words};
 pub use colours::coloured;
 pub use dialect::compile_either;
 pub use digest::{
@@ -41,7 +41,7 @@ pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator, ScreenRow};
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
-pub use unasked::screen_in_whole_lines;
+pub use unasked::{screen_in_whole_lines, with_numbers_apart};
 
 /// Short, and the same in every release, since sessions store it.
 pub fn fingerprint(text: &str) -> String {

@@ -12,7 +12,7 @@ use similar::{Algorithm, capture_diff_slices};
 use super::clean::clean_line;
 use super::fold::redraws;
 use super::screen::ScreenRow;
-use super::secrets::Secrets;
+use super::secrets::{Secrets, is_edge_of_key};
 use super::unasked::hide_key_bodies;
 use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine, count_newlines};
 use crate::sys::TERMINAL_COLUMNS;
@@ -35,7 +35,7 @@ type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
 pub struct Redaction {
     redact: Box<Redactor>,
     /// The real redactors will see only what is shown, so that must hold no half of a word.
-    masks_cut_words: bool,
+    is_stand_in: bool,
     kept: Mutex<Kept>,
 }
 
@@ -61,6 +61,11 @@ impl Stretch {
         let text_of = |line: &Filtered| if let Filtered::Changed(text) = line { text.len() } else { 0 };
         KEPT_LINE_BYTES + self.changed.values().map(|line| KEPT_LINE_BYTES + text_of(line)).sum::<usize>()
     }
+}
+
+fn may_overwrite(raw: &[u8]) -> bool {
+    let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
+    memchr::memchr2(b'\r', 0x08, raw).is_some() || redraws(raw) || memchr::memmem::find(raw, b"\x1b[1G").is_some()
 }
 
 fn bytes_of(line: &RawLine) -> Vec<u8> {
@@ -101,12 +106,12 @@ fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), masks_cut_words: false, kept: Mutex::default() }
+        Self { redact: Box::new(redact), is_stand_in: false, kept: Mutex::default() }
     }
 
     /// For redactors that can't be asked. `unasked.rs` says what is done for them.
     pub fn unasked() -> Self {
-        Self { masks_cut_words: true, ..Self::new(hide_key_bodies) }
+        Self { is_stand_in: true, ..Self::new(hide_key_bodies) }
     }
 
     fn stretch_at(&self, log: &Log, line: u64) -> Stretch {
@@ -115,11 +120,11 @@ impl Redaction {
         let mut left = redact_lines(&texts, &self.redact);
         let may_go_on = log.may_grow && lines.last().is_some_and(|line| line.number == log.lines());
         let mut secrets = Secrets::default();
-        if log.is_terminal || lines.iter().any(|line| redraws(&line.head) || redraws(&line.tail)) {
+        if log.is_terminal || lines.iter().any(|line| may_overwrite(&line.head) || may_overwrite(&line.tail)) {
             let raw: Vec<u8> = lines.iter().flat_map(bytes_of).collect();
             secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
             secrets.learn(&texts, &left);
-            if self.masks_cut_words {
+            if self.is_stand_in {
                 secrets.learn_cut_words(&raw, &texts);
             }
             left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
@@ -131,7 +136,8 @@ impl Redaction {
             hide_unfinished_word(&mut left);
         }
         // The bytes of a line that counts as the same may be drawn again, and then show more than its text.
-        let is_harmless = |line: &RawLine| line.length < LINE_BYTES as u64 && !secrets.are_drawn_by(&bytes_of(line));
+        let was_judged = |line: &RawLine| self.is_stand_in || line.length < LINE_BYTES as u64;
+        let is_harmless = |line: &RawLine| was_judged(line) && !secrets.are_drawn_by(&bytes_of(line));
         let change = |((line, text), left): ((&RawLine, String), Option<String>)| match left {
             _ if !own.contains(&line.number) => None,
             Some(same) if same == text && is_harmless(line) => None,
@@ -212,7 +218,7 @@ fn likeness(one: &str, other: &str) -> usize {
 
 /// A redactor knows a key only once all of it is there.
 fn hide_unfinished_key(lines: &mut [Option<String>]) {
-    let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| text.contains(mark)));
+    let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| is_edge_of_key(text, mark)));
     if let Some(begun) = last_with("-----BEGIN ").filter(|&begun| Some(begun) > last_with("-----END ")) {
         lines[begun + 1..].fill(None);
     }
@@ -310,6 +316,14 @@ mod tests {
             let (screen, log) = on_terminal(&output);
             assert!(screen.contains("after") && !screen.contains("CRE") && !log.contains("CRE"), "{screen}\n{log}");
         }
+    }
+
+    #[test]
+    fn what_is_left_of_an_overwritten_secret_is_masked() {
+        let secret = Regex::new(r"sk-\w{24}").unwrap();
+        let mut log = log_of(b"Get sk-SECRETSECRETSECRETSECRET now\rGet done\n");
+        log.filter = Some(Box::new(Redaction::new(move |text| Some(secret.replace_all(text, "[masked]").into()))));
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), format!("Get {} now", "*".repeat(27)));
     }
 
     #[test]

@@ -19,6 +19,14 @@ fn is_of_a_token(character: char) -> bool {
     character.is_alphanumeric() || "-_+/=".contains(character)
 }
 
+fn tokens_in(lines: &[String]) -> impl Iterator<Item = &str> {
+    lines.iter().flat_map(|line| line.split(|character| !is_of_a_token(character)))
+}
+
+fn end_of(word: &str) -> Option<&str> {
+    word.get(word.len().checked_sub(PIECE)?..)
+}
+
 impl Secrets {
     /// Puts what a program has written to the redactors. With `may_go_on`, more may follow those bytes.
     pub fn of_output(raw: &[u8], may_go_on: bool, redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Self {
@@ -29,8 +37,7 @@ impl Secrets {
         secrets.learn(&lines, &left);
         if may_go_on {
             // A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
-            let word = before_last_break.rsplit(|&character| !is_of_a_token(character)).next();
-            secrets.add_word(word.unwrap_or_default());
+            secrets.learn_last_word(&String::from_iter(before_last_break));
         }
         secrets
     }
@@ -43,11 +50,34 @@ impl Secrets {
         }
     }
 
-    /// Takes each word of this output for a secret that a row's end cuts, if `shown` has a part of it as a word.
+    pub fn learn_last_word(&mut self, text: &str) {
+        let word = text.rsplit(|character| !is_of_a_token(character)).next().unwrap_or_default();
+        self.add_word(&Vec::from_iter(word.chars()));
+    }
+
+    /// Takes each word of this output for a secret of which `shown` has only a part.
     pub fn learn_cut_words(&mut self, raw: &[u8], shown: &[String]) {
+        let printed = transcript(raw).lines;
+        self.learn_words_cut_by_rows(&printed, shown);
+        self.learn_overwritten_words(&printed, shown);
+    }
+
+    /// What is left of a long word makes one that was never printed, with the text that is written over its start.
+    fn learn_overwritten_words(&mut self, printed: &[String], shown: &[String]) {
+        let printed: HashSet<&str> = tokens_in(printed).collect();
+        let long_words = printed.iter().filter(|word| word.len() >= 2 * PIECE);
+        let ends: HashSet<&str> = long_words.filter_map(|word| end_of(word)).collect();
+        for word in tokens_in(shown).filter(|word| !printed.contains(word)) {
+            if end_of(word).is_some_and(|end| ends.contains(end)) {
+                self.learn_last_word(word);
+            }
+        }
+    }
+
+    fn learn_words_cut_by_rows(&mut self, printed: &[String], shown: &[String]) {
         let words: HashSet<&str> = shown.iter().flat_map(|line| line.split_whitespace()).collect();
         let first_rows: HashSet<String> = words.iter().map(|word| word.chars().take(WIDTH).collect()).collect();
-        for line in transcript(raw).lines {
+        for line in printed {
             let characters: Vec<char> = line.chars().collect();
             let mut column = 0;
             for word in characters.chunk_by(|one, other| one.is_whitespace() == other.is_whitespace()) {
@@ -117,10 +147,15 @@ fn removed_from(line: &[char], left: &str) -> Vec<bool> {
     removed
 }
 
+/// `mark` is `-----BEGIN ` or `-----END `.
+pub fn is_edge_of_key(line: &str, mark: &str) -> bool {
+    line.split_once(mark).is_some_and(|(_, kind)| kind.contains("KEY"))
+}
+
 /// A redactor knows a key by both its first and its last line, and a pager may have drawn only one of them. It draws in
 /// any order, so every line that could be of that key's body is hidden.
 fn hide_part_of_key(lines: &mut [Option<String>]) {
-    let count = |mark| lines.iter().flatten().filter(|line| line.contains(mark)).count();
+    let count = |mark| lines.iter().flatten().filter(|line| is_edge_of_key(line, mark)).count();
     if count("-----BEGIN ") == count("-----END ") {
         return;
     }

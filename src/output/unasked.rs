@@ -1,7 +1,7 @@
 //! What is done for redactors that can't be asked, and that see only the result in which some lines are shown.
 //!
-//! They know a secret only if the result holds it whole. So the rows of a line are put together again, and what they
-//! could know only by lines that may be missing is hidden here.
+//! They know a secret only if the result holds it as it was printed. So the rows of a line are put together again, no
+//! number stands before a line, and what they could know only by text that may be missing is hidden here.
 
 use std::sync::LazyLock;
 
@@ -16,16 +16,42 @@ use crate::sys::TERMINAL_COLUMNS;
 /// It stands in for those redactors, since an excerpt or a screen may hold a key's body without its first and last line.
 pub fn hide_key_bodies(text: &str) -> Option<String> {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(-----BEGIN [A-Z0-9 ]+-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
+        Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
     });
     Some(KEY.replace_all(text, "${1}[Its body is left out.]\n${2}").into_owned())
+}
+
+/// Takes the number off each line. Where the numbers skip, a line of its own gives the next, as in `[line 7]`.
+pub fn with_numbers_apart(numbered: &str, noun: &str) -> String {
+    static NUMBERED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^([0-9]+)[:|-] ?(.*)").expect("the pattern is tested"));
+    let mut lines = Vec::new();
+    let mut expected = None;
+    for line in numbered.lines() {
+        let Some(parts) = NUMBERED.captures(line) else {
+            lines.push(line.to_owned());
+            continue;
+        };
+        let number: u64 = parts[1].parse().unwrap_or_default();
+        if expected != Some(number) {
+            lines.push(format!("[{noun} {number}]"));
+        }
+        expected = Some(number + 1);
+        lines.push(parts[2].to_owned());
+    }
+    lines.join("\n")
+}
+
+/// A pager or an editor marks a row whose line it has cut off at the screen's edge.
+fn is_cut_off(text: &str) -> bool {
+    text.chars().count() == usize::from(TERMINAL_COLUMNS) && text.ends_with(['>', '$'])
 }
 
 /// A row that ends in a border or in blanks is a whole line, however wide it is.
 fn goes_on(row: &ScreenRow) -> bool {
     let text = row.text.trim_end();
     let is_full = text.chars().count() + 1 >= TERMINAL_COLUMNS.into();
-    row.wraps || (is_full && text.ends_with(|last: char| last.is_ascii_graphic()))
+    row.wraps || (is_full && !is_cut_off(text) && text.ends_with(|last: char| last.is_ascii_graphic()))
 }
 
 /// Each line of the screen stands whole in its first row, and its other rows are left empty.
@@ -38,6 +64,9 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
     }
     let mut secrets = Secrets::default();
     secrets.learn_cut_words(&drawn_bytes(log), &lines);
+    for line in lines.iter().filter(|line| is_cut_off(line)) {
+        secrets.learn_last_word(&line[..line.len() - 1]);
+    }
     lines.iter().map(|line| secrets.mask(line)).collect()
 }
 
@@ -66,6 +95,7 @@ mod tests {
             format!("{start}\r\nSECRETSECRET after\r\n"),
             format!("{start}SECRETSECRET after\r\n{}", "more\r\n".repeat(38)),
             format!("{start}\r\nSECRETSECRET after\r\n{}", "more\r\n".repeat(38)),
+            "\x1b[?1049hafter\r\nGet sk-SECRETSECRETSECRETSECRET\rGet done\r\n".to_owned(),
             format!("\x1b[?1049hafter\r\n-----BEGIN KEY-----\r\n{body}:"),
             format!("\x1b[?1049h-----BEGIN KEY-----\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
         ];
@@ -83,6 +113,22 @@ mod tests {
         assert_eq!([screen.trim_end(), &log], [&address; 2]);
         let row = format!("│{}│", " ".repeat(118));
         assert_eq!(on_terminal(&format!("{row}\r\n{row}")).0.trim_end(), format!("{row}\n{row}"));
+    }
+
+    #[test]
+    fn a_row_that_a_pager_has_cut_off_loses_its_last_word() {
+        let (screen, _) = on_terminal(&format!("{} sk-SECRETSECRE>\r\nnext", "x".repeat(104)));
+        assert!(screen.trim_end().ends_with("x ***************\nnext"), "{screen}");
+    }
+
+    #[test]
+    fn lines_stand_as_they_were_printed() {
+        assert_eq!(
+            with_numbers_apart("1: A=b\n2:\n…\n9- 3: c\n10: d", "line"),
+            "[line 1]\nA=b\n\n…\n[line 9]\n3: c\nd"
+        );
+        let cut = "a sk-SEC …[5 bytes cut]… RET b\n[cut]… RET c sk-SEC …[cut]";
+        assert_eq!(output::without_cut_words(cut), "a  …[14 bytes cut]…  b\n[cut]…  c  …[cut]");
     }
 
     #[test]

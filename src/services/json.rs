@@ -10,6 +10,7 @@ use crate::config::file::{json_fields, suggestion};
 use crate::job::Ready;
 use crate::output::one_line;
 
+const MAX_VARIABLES: usize = 1000;
 const FIELDS: [&str; 7] = ["command", "after", "ready", "restart", "tty", "cwd", "env"];
 
 pub fn parse(text: &str) -> Result<Vec<Declaration>> {
@@ -75,6 +76,11 @@ fn set(service: &mut Declaration, field: &str, value: Value) -> Result<()> {
             };
             let variables = value.as_object().and_then(|env| env.iter().map(variable).collect());
             service.env = variables.with_context(|| must_be("an object of variables' names, each with a string"))?;
+            ensure!(
+                service.env.len() <= MAX_VARIABLES,
+                "env has {} variables; the limit is {MAX_VARIABLES}",
+                service.env.len()
+            );
         }
         _ => {
             let field = one_line(field, 60);

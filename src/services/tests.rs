@@ -54,7 +54,7 @@ fn a_procfile_gets_its_ports_and_its_env() {
 
 #[test]
 fn env_is_read_only_for_a_start_and_a_folder_of_that_name_is_none() {
-    let dir = project(&[("Procfile", "web: x"), (".env", "PORT=none")]);
+    let dir = project(&[("Procfile", "web: x"), (".env", &"#".repeat(2 << 20))]);
     assert_eq!(names(&Services::of(dir.path()).unwrap().all), "web");
     assert!(Services::to_start(dir.path()).is_err());
     std::fs::remove_file(dir.path().join(".env")).unwrap();

@@ -69,6 +69,25 @@ test("a typed line passes the gates once and whole, and nothing of a blocked one
   await until(() => existsSync(join(world.cwd, "forbidden")));
 });
 
+test("a gate sees a pipeline that is typed in two lines, and a redactor sees a typed line as the command", async (t) => {
+  const { pi, asked } = await start(t);
+  const [, , , printed] = await pi.turn(SHELL, type("echo one |\n"), type("cat\n"), type("printenv BG_TEST_MARK\n"));
+  assert.deepEqual(asked().slice(1, 3), ["echo one |", "echo one | cat"]);
+  assert.match(printed.text, /\[withheld\]/);
+});
+
+test("a gate may put around a typed line only what it has put around the job", async (t) => {
+  const gate = `pi.on("tool_call", ({ toolName, input }) => {
+    if (toolName !== "bash") return;
+    input.command = "export INSIDE=yes; " + input.command + (/^rm/.test(input.command) ? " --help" : "");
+  });`;
+  const { world, pi } = await start(t, { guards: ["wraps", gate] });
+  const [, wrapped, changed] = await pi.turn(SHELL, type("echo is $INSIDE\n"), type("rm secrets\n"));
+  assert.match(wrapped.text, /is yes/);
+  assert.match(changed.text, /rewrites that command/);
+  assert.ok(existsSync(join(world.cwd, "secrets")));
+});
+
 test("beside a gate, arrows still pick from a menu", async (t) => {
   const { world, pi } = await start(t);
   const menu = `import select from "${ROOT}/node_modules/@inquirer/select/dist/index.js";

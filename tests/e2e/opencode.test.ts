@@ -197,10 +197,59 @@ for (const place of ["before", "after"]) {
     assert.match(await told, /Notices carry no output here/);
     await session.idle();
     const [logs, status] = await session.results(call("bg_logs", { taskId: "j1", tail: 5 }), call("bg_status"));
-    assert.match(logs + status, /1: \[token\]\n2: Error: \[token\][\s\S]*j1 failed/);
+    assert.match(logs + status, /\[line 1\]\n\[token\]\nError: \[token\][\s\S]*j1 failed/);
     assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
   });
 }
+
+/** It knows a secret by the start of its line, by the command, or by its whole length. */
+const EXACT_REDACTOR = String.raw`await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
+  if (tool !== "shell" || status !== "completed") return;
+  const mask = (text) => text.replace(/^KEY=.*/gm, "[setting]").replace(/tok_\w{40}/g, "[token]");
+  result.content = result.content.map((part) => ({ ...part, text: /vault/.test(input.command) ? "[withheld]" : mask(part.text) }));
+});`;
+
+test("a redactor that goes by a line's start, the command or a whole word holds too", async (t) => {
+  const plugins = (world) => [ROOT, plugin(world, "redactor", EXACT_REDACTOR)];
+  const { world, session } = await start(t, (world) => ({ plugins: plugins(world) }));
+  world.write("settings", `first\nKEY=s3cret\n${`tok_${"s3cre".repeat(8)} `.repeat(2000)}\n`);
+  world.write("vault", "s3cret\n");
+  const gate = world.gate("both");
+  await session.results(run(`${gate.passed}; cat vault; exit 1`), run("cat settings; tail -f /dev/null"));
+  const told = session.hears(/j1 failed/);
+  gate.open();
+  await told;
+  await session.idle();
+  const [, tail, found, , typed] = await session.results(
+    call("bg_status"),
+    call("bg_logs", { taskId: "j2", tail: 5 }),
+    call("bg_logs", { taskId: "j2", grep: "KEY", context: 1 }),
+    run("bash --norc", { tty: true, name: "sh" }),
+    call("bg_input", { taskId: "sh", text: "printf '\\033[?1049h'; head -2 settings; read\n" }),
+  );
+  for (const text of [tail, found, typed]) assert.match(text, /first\n\[setting\]/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3c|3cre/);
+});
+
+test("a gate sees the directory of a restart, and may not add to a typed line", async (t) => {
+  const gate = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+    if (tool !== "shell") return;
+    if (/api/.test(input.workdir ?? "") && globalThis.hasRun) throw new Error("The gate says no.");
+    globalThis.hasRun = true;
+    if (/^touch/.test(input.command)) input.command = "echo " + input.command;
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "gate", gate)] }));
+  world.write("api/file", "");
+  const [, restarted, , typed] = await session.results(
+    run("uvicorn", { workdir: "api" }),
+    run("uvicorn", { restart: true }),
+    run("bash --norc", { tty: true, name: "sh" }),
+    call("bg_input", { taskId: "sh", text: "touch made\n" }),
+  );
+  assert.match(restarted, /gate says no/);
+  assert.match(typed, /Nothing was typed/);
+  assert.equal((await world.run("ls", [])).stdout, "api\n");
+});
 
 test("the host's own background argument and key still work, and nothing is told twice", async (t) => {
   const { world, session, gate } = await start(t, undefined, { graceSeconds: 3 });

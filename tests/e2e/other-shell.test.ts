@@ -1,8 +1,9 @@
 // Where another extension owns `bash`, it runs every command, once, and slow ones are still handed off.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { find } from "../../scripts/programs.js";
 import { GUARDS, TOKEN } from "../support/guards.ts";
 import { bash, call } from "../support/model.ts";
 import { NAVIGATION } from "../support/pi.ts";
@@ -199,4 +200,39 @@ test("the values of .env reach a service as they are, and no shell reads that fi
   assert.match(world.read("asked"), /^export G='\(from \.env\)' && /m);
   const stored = [readFileSync(await pi.sessionFile(), "utf8"), world.record("j1"), world.read("asked"), pi.events];
   assert.doesNotMatch(JSON.stringify(stored), /w0rd/);
+});
+
+/** It runs zsh, and its result quotes the command. */
+const QUOTER = [
+  "quoter",
+  `const tool = createBashToolDefinition(process.cwd(), { shellPath: ${JSON.stringify(find("zsh"))} });
+  pi.registerTool({ ...tool, execute: async (id, input, ...rest) => {
+    const result = await tool.execute(id, input, ...rest);
+    return { ...result, content: [{ type: "text", text: "$ " + input.command + "\\n" + result.content[0].text }] };
+  } });`,
+  'import { createBashToolDefinition } from "@earendil-works/pi-coding-agent";',
+];
+
+test("an owner's zsh doesn't act on a name in .env, and its quote of the command has no value", {
+  skip: lacks("zsh"),
+}, async (t) => {
+  const { world, pi } = await start(t, (world) => world.extension(...QUOTER));
+  world.write("Procfile", "step: printenv GID path P >seen; id -g >>seen; echo done");
+  world.write(".env", "GID=4242\npath=here\nP=passw0rd\n");
+  await pi.turn(call("bg_run", { name: "step" }));
+  await until(async () => (await world.jobs())[0].status === "completed");
+  assert.equal(world.read("seen"), `4242\nhere\npassw0rd\n${process.getgid()}\n`);
+  assert.match((await pi.tool("bg_logs", { taskId: "step", offset: 1 })).text, /the service's variables/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /w0rd/);
+});
+
+test("of an owner's job that has left no result, the model is told that its output is withheld", async (t) => {
+  const { world, pi } = await start(t);
+  await pi.turn(run("echo s3cret | tr 3 e; sleep 600"));
+  await until(async () => (await world.jobs())[0].lines === 1);
+  await pi.turn(call("bg_kill", { taskId: "j1" }));
+  rmSync(join(world.store, "jobs/j1/result.log"));
+  const { text } = await pi.tool("bg_logs", { taskId: "j1" });
+  assert.match(text, /its output is withheld/);
+  assert.doesNotMatch(text, /secret/);
 });

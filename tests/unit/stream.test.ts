@@ -74,6 +74,24 @@ test("where that file never appears, the text of the updates is passed on once",
   const updates = new Updates(stream);
   updates.add("one\ntwo\n", undefined);
   updates.add("one\ntwo\nthree\n", { fullOutputPath: path });
-  updates.addResult("Summary: three lines", { fullOutputPath: path });
+  updates.addResult("one\ntwo\nthree\n", { fullOutputPath: path });
   assert.equal(String(await streamed()), "one\ntwo\nthree\n");
+});
+
+test("another tool's result adds only what its updates have not held", async (t) => {
+  const cases = [
+    ["one\ntwo\n", "one\ntwo\nthree\n", "three\n"],
+    ["one\ntwo\n", "one\ntwo", ""],
+    ["one\ntwo\n", "[checked]\none\ntwo\nthree", "three"],
+    ["one s3cret two\n", "one [token] two\n", ""],
+    ["Running…", "3 tests failed", "\n3 tests failed"],
+    ["one\n", "", ""],
+  ];
+  for (const [update, result, added] of cases) {
+    const { stream, streamed } = start(t);
+    const updates = new Updates(stream);
+    updates.add(update, undefined);
+    updates.addResult(result, undefined);
+    assert.equal(String(await streamed()), update + added);
+  }
 });

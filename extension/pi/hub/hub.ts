@@ -8,6 +8,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { Hello, Question } from "../../engine/protocol.ts";
 import { type Guards, Hub } from "../../hub/hub.ts";
+import { isOnlyWrapped } from "../../hub/typing.ts";
 import type { Ledger } from "../../session/ledger.ts";
 import { textOf } from "../../session/results.ts";
 import { printable } from "../../text.ts";
@@ -196,10 +197,10 @@ export class PiHub extends Hub {
       return textOf({ content: await hooks.redact("bash", { command }, [{ type: "text", text: question.text }]) });
     const input = { command };
     const reason = await hooks.gate("bash", input);
-    // What a gate only puts around a command, it has put around the job's own.
-    return (
-      reason ?? (input.command.includes(command) ? "" : "Another extension rewrites that command, so run it with bash.")
-    );
+    const { typedInto } = question;
+    const isKept =
+      typedInto === null ? input.command.includes(command) : isOnlyWrapped(command, input.command, typedInto);
+    return reason ?? (isKept ? "" : "Another extension rewrites that command, so run it with bash.");
   }
 }
 

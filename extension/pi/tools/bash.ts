@@ -195,12 +195,15 @@ export class Bash {
     const run = await this.plan(input, ctx, how);
     const declared = other && job?.service?.declared;
     // A service's variables join its command only here, past the gates and Pi's record of the call.
-    const command = declared ? await hub.request("serviceScript", { declared, command: input.command }) : input.command;
+    const { command, secretLines } = declared
+      ? await hub.request("serviceScript", { declared, command: input.command })
+      : { command: input.command, secretLines: [] };
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
       other &&
-      (await Relay.of((...streams) =>
-        (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
+      (await Relay.of(
+        (...streams) => (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
+        secretLines,
       ).catch(messageOf));
     if (typeof relay === "string") {
       if (job) throw new Error(`bg-handoff failed: ${relay}. Nothing was started.`);

@@ -46,7 +46,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         await order.turnOf(id, signal);
         const shell: Shell = {
           isOurs: bash.isOurs,
-          objectionTo: (command) => hub.ask({ kind: "gate", command }),
+          objectionTo: (command, typedInto = null) => hub.ask({ kind: "gate", command, typedInto }),
           startJob: (input, job) => bash.startJob(id, input, job, ctx),
         };
         return receipts.issue(id, await act({ ...parts, shell, id, ctx, signal }, args as never));

@@ -46,9 +46,12 @@ export class Relay {
   onUpdate: AgentToolUpdateCallback | undefined;
   /** For a command that has not become a job, and so will not be asked for any more. */
   withdraw = (): void => {};
+  #secretLines: string[] = [];
 
-  static async of(run: Run): Promise<Relay> {
+  /** `secretLines` are those that we have added to the command. The owner may quote them, and no output is to have them. */
+  static async of(run: Run, secretLines: string[]): Promise<Relay> {
     const [ticket, relay] = [randomUUID(), new Relay()];
+    relay.#secretLines = secretLines;
     relay.argv = [findBinary(), "relay", await socketPath(), ticket];
     relay.withdraw = () => tickets.delete(ticket);
     tickets.set(ticket, (socket) => {
@@ -66,13 +69,19 @@ export class Relay {
   async #serve(standIn: StandIn, run: Run): Promise<void> {
     const updates = new Updates(standIn.output);
     const onUpdate: AgentToolUpdateCallback = (update) => {
-      updates.add(textOf(update), update.details);
+      updates.add(this.#withoutSecrets(textOf(update)), update.details);
       this.onUpdate?.(update);
     };
     this.result = Promise.resolve().then(() => run(standIn.stopped, onUpdate));
     const { output, exitCode, details } = await outcomeOf(this.result);
-    updates.addResult(output, details);
-    await standIn.leaveResult(output);
+    const shown = this.#withoutSecrets(output);
+    updates.addResult(shown, details);
+    await standIn.leaveResult(shown);
     await standIn.end({ code: exitCode });
+  }
+
+  #withoutSecrets(text: string): string {
+    const forms = this.#secretLines.flatMap((line) => [line, JSON.stringify(line).slice(1, -1)]);
+    return forms.reduce((left, form) => left.replaceAll(form, "[the service's variables]"), text);
   }
 }

@@ -31,6 +31,14 @@ export function bytesBehind(text: string, bytes: Buffer): number {
   return low;
 }
 
+/** Whether at least half of the words of the earlier text are in the later one. */
+function sharesMostWords(earlier: string, later: string): boolean {
+  const wordsOf = (text: string): string[] => text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+  const laterWords = new Set(wordsOf(later));
+  const earlierWords = wordsOf(earlier);
+  return 2 * earlierWords.filter((word) => laterWords.has(word)).length >= earlierWords.length;
+}
+
 export class Updates {
   readonly #stream: OutputStream;
   /** The last text that was passed on. */
@@ -48,12 +56,8 @@ export class Updates {
     this.#stream.add(async () => (await this.#fromFile(details)) ?? this.#append(text, this.#newPartOf(text)));
   }
 
-  /** The tool may have changed its result in any way, so only what goes on from its updates is new. */
   addResult(text: string, details: unknown): void {
-    this.#stream.add(async () => {
-      const newPart = text.startsWith(this.#text) ? text.slice(this.#text.length) : "";
-      return (await this.#fromFile(details)) ?? this.#append(text, newPart);
-    });
+    this.#stream.add(async () => (await this.#fromFile(details)) ?? this.#append(text, this.#newPartOfResult(text)));
   }
 
   /** `undefined` if the tool has named no file that can be read here. */
@@ -83,6 +87,17 @@ export class Updates {
     const end = this.#text.slice(-OVERLAP);
     const at = text.lastIndexOf(end);
     return at < 0 ? `\n${text}` : text.slice(at + end.length);
+  }
+
+  /** A result may be the updates' text with any change, such as a mask. Or those have only told of its progress. */
+  #newPartOfResult(text: string): string {
+    if (text.startsWith(this.#text)) return text.slice(this.#text.length);
+    const lineBreak = this.#text.endsWith("\n") ? "" : "\n";
+    const end = this.#text.trim().slice(-OVERLAP);
+    const at = text.lastIndexOf(end);
+    if (at < 0) return !text || sharesMostWords(this.#text, text) ? "" : lineBreak + text;
+    const rest = text.slice(at + end.length);
+    return lineBreak ? rest : rest.replace(/^\s*\n/, "");
   }
 
   #append(text: string, newPart: string): OutputSoFar {

@@ -48,15 +48,21 @@ pub fn of(jobs: &Jobs, run: &Run, counts: impl Fn(&Entry) -> bool) -> Vec<Entry>
 }
 
 /// Where the agent's job of that command runs, or else last ran, if that is not the project's directory. A name picks
-/// among several.
+/// among several, and stands in for a command that has changed.
 pub fn directory_of(jobs: &Jobs, command: &str, name: Option<&str>) -> Result<Option<String>> {
     let viewer = &jobs.table.viewer;
-    let mut found = jobs.table.select(|Entry { job, .. }| {
-        let spec = &job.record.spec;
-        viewer.owns(job) && !spec.is_declared() && key(&spec.cwd, &spec.command) == key(&spec.cwd, command)
-    });
     let is_named = |entry: &Entry| name.is_some_and(|name| entry.job.is_named(name));
-    if found.iter().any(is_named) {
+    let is_twin = |Entry { job, .. }: &Entry| {
+        let spec = &job.record.spec;
+        key(&spec.cwd, &spec.command) == key(&spec.cwd, command)
+    };
+    let mut found = jobs.table.select(|entry| viewer.owns(&entry.job) && !entry.job.record.spec.is_declared());
+    if found.iter().any(is_twin) {
+        found.retain(is_twin);
+        if found.iter().any(is_named) {
+            found.retain(is_named);
+        }
+    } else {
         found.retain(is_named);
     }
     if found.iter().all(|entry| entry.job.is_over()) {

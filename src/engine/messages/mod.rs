@@ -41,7 +41,7 @@ pub fn split_at_screen(
     let Some(rows) = terminal.screen else { return (excerpt, None) };
     let drawn_from = excerpt.span().and_then(|(first, _)| output::full_screen_from(log, first));
     excerpt.retain(|row| Some(row.last_line()) < drawn_from);
-    (excerpt, Some(wording::screen(&call.screen_of(job, &rows), terminal.coloured.cursor.0)))
+    (excerpt, Some(wording::screen(call.screen_of(job, &rows), terminal.coloured.cursor.0)))
 }
 
 /// Where the logs of these jobs are. `None` if the caller may not read one of them.

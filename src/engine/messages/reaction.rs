@@ -26,7 +26,11 @@ pub fn reaction(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling
     if outcome == Outcome::NewErrors {
         let (log, first) = (call.log_of(job).ok()?, edit_line.max(errors.began_at));
         let digest = log.digest(first, Verdict::Failed, ERRORS_BYTES, |line| shown.has_whole(&log, line));
-        for_person = format!("{} printed an error: {}", wording::plain_name(job), errors.open.front()?.text);
+        // The session stores this line too.
+        let error = log.range(errors.open.front()?.line, 1, 200).plain();
+        if !call.gets_only_result(job) {
+            for_person = format!("{} printed an error: {error}", wording::plain_name(job));
+        }
         lines = Telling::new(digest.text, [Receipt::for_lines(job, digest.spans)]);
     }
     let incidents = errors.open.iter().map(LiveError::name).chain([name]).collect();

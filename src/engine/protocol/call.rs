@@ -35,6 +35,7 @@ pub struct Call {
     pub(super) passage: Passage,
     /// What the redactors have left of each short text, so that they are asked once.
     pub(super) redacted: Mutex<HashMap<String, Redacted>>,
+    pub(super) typed_lines: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -47,8 +48,8 @@ struct Relay {
 
 impl Call {
     fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage) -> Self {
-        let (cancelled, relay, redacted) = Default::default();
-        Self { id, holds_agent, reader, cancelled, relay, passage, redacted }
+        let (cancelled, relay, redacted, typed_lines) = Default::default();
+        Self { id, holds_agent, reader, cancelled, relay, passage, redacted, typed_lines }
     }
 
     /// One that no extension has made: nothing cuts it short, nobody hears its reports, and its texts pass no redactor.
@@ -99,8 +100,9 @@ impl Call {
     }
 
     /// Why the gates keep that command from running, if they do.
-    pub fn blocks(&self, command: &str) -> Option<String> {
-        let reason = ask(self.id, Question::Gate { command: command.into() }, &self.cancelled);
+    pub fn blocks(&self, command: &str, typed_into: &str) -> Option<String> {
+        let question = Question::Gate { command: command.into(), typed_into: Some(typed_into.into()) };
+        let reason = ask(self.id, question, &self.cancelled);
         Some(reason.unwrap_or("Other extensions' gates could not be asked.".into())).filter(|reason| !reason.is_empty())
     }
 
@@ -142,9 +144,11 @@ impl Calls {
     /// `request` is absent if it can't be read.
     pub fn open(&self, id: u64, request: Option<&Request>, reader: Reader) -> Arc<Call> {
         let is_for_tool_result = request.is_some_and(Request::is_for_tool_result);
+        let is_list = matches!(request, Some(Request::Status { job: None }));
         let passage = match reader.hooks {
             Hooks { is_for_person: true, .. } => Passage::ForPerson,
             Hooks { redacts: true, .. } => Passage::Asked,
+            Hooks { are_out_of_reach: true, .. } if is_list => Passage::InList,
             Hooks { are_out_of_reach: true, .. } if is_for_tool_result => Passage::InResult,
             Hooks { are_out_of_reach: true, .. } => Passage::Closed,
             _ => Passage::Free,

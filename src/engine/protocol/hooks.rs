@@ -26,13 +26,13 @@ pub struct Hooks {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
     /// Is answered with what is left of this output of that command.
     Redact { command: String, text: String },
-    /// Is answered with why that command is blocked, or with an empty text.
-    Gate { command: String },
+    /// Is answered with why that command is blocked, or with an empty text. A typed line comes with its job's command.
+    Gate { command: String, typed_into: Option<String> },
 }
 
 static OPEN: Mutex<BTreeMap<u64, Sender<String>>> = Mutex::new(BTreeMap::new());

@@ -78,7 +78,7 @@ requests! {
     /// What to start for these services, or for all, in order. With `restart`, those named start afresh.
     PlanUp { names: Vec<String>, restart: bool } -> Vec<Step>;
     /// What another extension's shell is to run for a service, whose command a gate may have changed.
-    ServiceScript { declared: Declared, command: String } -> String;
+    ServiceScript { declared: Declared, command: String } -> ServiceScript;
     /// Answers when those and what they need are up, or won't be.
     AwaitUp { names: Vec<String> } -> Reply;
     Down { names: Vec<String> } -> String;

@@ -41,7 +41,9 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let _turn = is_gated.then(|| ONE_AT_A_TIME.lock());
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     let mut strokes = strokes(text, keys, &terminal)?;
-    let refusal = is_gated.then(|| refusal(&strokes, &terminal, call)).flatten();
+    let lines = completed_lines(&strokes, &terminal);
+    let refusal = is_gated.then(|| refusal(lines.as_deref(), &job.record.spec.command, call)).flatten();
+    call.note_typed(&lines.unwrap_or_default());
     if refusal.is_some() {
         let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
         strokes.retain(|stroke| stroke == "\x03");
@@ -70,9 +72,9 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Option<Vec<S
 }
 
 /// Why those lines may not run. The gates see each as a command.
-fn refusal(strokes: &[String], terminal: &TerminalState, call: &Call) -> Option<String> {
-    match completed_lines(strokes, terminal) {
-        Some(lines) => lines.iter().find_map(|line| call.blocks(line)),
+fn refusal(lines: Option<&[String]>, typed_into: &str, call: &Call) -> Option<String> {
+    match lines {
+        Some(lines) => lines.iter().find_map(|line| call.blocks(line, typed_into)),
         None => Some(UNKNOWN_LINE.into()),
     }
 }

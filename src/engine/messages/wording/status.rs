@@ -14,6 +14,8 @@ use crate::output::{Excerpt, Keep, Matches, rows_from};
 use crate::route;
 use crate::store::Job;
 
+const ONLY_RESULT: &str =
+    "Another extension ran it, so only that one's own result can be read, which may be cut or missing.";
 pub const OUTPUT_AT_END: &str = "Another extension runs it, so its output comes only once it has ended or is stopped.";
 
 /// The filters that may keep output in a buffer.
@@ -67,10 +69,8 @@ pub fn status(job: &Job, report: &JobReport, call: &Call) -> Redacted {
 }
 
 /// Each row stands behind its number, like a line of a log.
-pub fn screen(rows: &[Redacted], cursor_row: usize) -> Redacted {
-    let shown = rows.iter().zip(1usize..).filter(|(row, _)| !row.trim().is_empty());
-    let shown = Redacted::join(shown.map(|(row, number)| text!("\n{}| {}", number, row)), "");
-    text!("[Its screen, by row; the cursor is in row {}.]{}", cursor_row + 1, shown)
+pub fn screen(rows: Redacted, cursor_row: usize) -> Redacted {
+    Redacted::join([text!("[Its screen, by row; the cursor is in row {}.]", cursor_row + 1), rows], "\n")
 }
 
 /// In place of the output of a job that has ended with none.
@@ -108,6 +108,9 @@ pub fn held_back(job: &Job) -> Option<Redacted> {
 }
 
 pub fn why_silent(job: &Job, lines: u64, call: &Call) -> Option<Redacted> {
+    if job.ending.is_some() && call.gets_only_result(job) {
+        return Some(ONLY_RESULT.into());
+    }
     if job.ending.is_some() || job.record.queued {
         return None;
     }
@@ -131,6 +134,7 @@ pub fn lines(
     let total = log.lines();
     let Some((first, last)) = excerpt.span() else {
         let header = match total {
+            0 if call.gets_only_result(job) && !job.folder.result_path().exists() => "its output is withheld".into(),
             0 => "no output".into(),
             _ if is_new => text!("no new output after line {}", total),
             _ => text!("nothing there: the log has {}", count_of(total, "line")),

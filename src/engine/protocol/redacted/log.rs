@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Deref};
 
 use anyhow::Result;
 
-use super::Redacted;
+use super::{Passage, Redacted};
 use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Filtered, Log};
 use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
@@ -12,8 +12,7 @@ use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
 /// Positions and counts can be had from the `Log` within it. So can plain strings, but no text for the model.
 pub struct RedactedLog {
     log: Log,
-    /// No redactor can be asked, so every text from it is empty.
-    is_closed: bool,
+    passage: Passage,
 }
 
 pub struct RedactedDigest {
@@ -28,11 +27,20 @@ pub struct RedactedDigest {
 #[derive(Default)]
 pub struct RedactedExcerpt {
     excerpt: Excerpt,
-    is_closed: bool,
+    passage: Passage,
 }
 
-fn shown(text: String, is_closed: bool) -> Redacted {
-    if is_closed { Redacted::default() } else { Redacted::vouched(text) }
+fn shown(text: String, passage: Passage) -> Redacted {
+    match passage {
+        Passage::Closed | Passage::InList => Redacted::default(),
+        Passage::InResult => Redacted::vouched(output::without_cut_words(&text)),
+        Passage::ForPerson | Passage::Free | Passage::Asked => Redacted::vouched(text),
+    }
+}
+
+/// The same for text whose lines stand behind their numbers.
+fn shown_numbered(text: String, passage: Passage) -> Redacted {
+    shown(if passage == Passage::InResult { output::with_numbers_apart(&text, "line") } else { text }, passage)
 }
 
 impl Deref for RedactedLog {
@@ -44,8 +52,8 @@ impl Deref for RedactedLog {
 }
 
 impl RedactedLog {
-    pub(super) fn new(log: Log, is_closed: bool) -> Self {
-        Self { log, is_closed }
+    pub(super) fn new(log: Log, passage: Passage) -> Self {
+        Self { log, passage }
     }
 
     pub fn into_log(self) -> Log {
@@ -53,11 +61,11 @@ impl RedactedLog {
     }
 
     fn excerpt(&self, excerpt: Excerpt) -> RedactedExcerpt {
-        RedactedExcerpt { excerpt, is_closed: self.is_closed }
+        RedactedExcerpt { excerpt, passage: self.passage }
     }
 
     fn digested(&self, output::Digest { text, spans, repeats_some }: output::Digest) -> RedactedDigest {
-        RedactedDigest { text: shown(text, self.is_closed), spans, repeats_some }
+        RedactedDigest { text: shown_numbered(text, self.passage), spans, repeats_some }
     }
 
     // Each of these reads as the function of the same name in `output` does.
@@ -83,7 +91,7 @@ impl RedactedLog {
     }
 
     pub fn gist(&self, has_failed: bool) -> Option<Redacted> {
-        shown(output::gist(self, has_failed)?, self.is_closed).non_empty()
+        shown(output::gist(self, has_failed)?, self.passage).non_empty()
     }
 
     /// The matches as text, and what else was found of them.
@@ -96,7 +104,7 @@ impl RedactedLog {
         budget: usize,
     ) -> (Redacted, output::Matches) {
         let mut found = output::search(self, first, pattern, keep, context, budget);
-        (shown(std::mem::take(&mut found.text), self.is_closed), found)
+        (shown_numbered(std::mem::take(&mut found.text), self.passage), found)
     }
 
     /// The matches of the job's `watch` past that line, each with its row.
@@ -126,7 +134,7 @@ impl RedactedLog {
             _ => Some(output::clean(line)),
         };
         let text = lines.zip(first..).filter_map(left).collect::<Vec<_>>().join("\n");
-        (shown(text, self.is_closed), raw.len())
+        (shown(text, self.passage), raw.len())
     }
 }
 
@@ -140,11 +148,11 @@ impl Deref for RedactedExcerpt {
 
 impl RedactedExcerpt {
     pub fn numbered(&self) -> Redacted {
-        shown(self.excerpt.numbered(), self.is_closed)
+        shown_numbered(self.excerpt.numbered(), self.passage)
     }
 
     pub fn plain(&self) -> Redacted {
-        shown(self.excerpt.plain(), self.is_closed)
+        shown(self.excerpt.plain(), self.passage)
     }
 
     pub fn retain(&mut self, keeps: impl FnMut(&Row) -> bool) {

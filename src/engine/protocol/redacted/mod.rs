@@ -26,7 +26,7 @@ pub use text::{Part, Redacted, count_gaps};
 const LISTING: &str = "ps";
 
 /// How the text of a call gets past the redactors.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Passage {
     /// It is for the person, who sees all.
     ForPerson,
@@ -36,7 +36,10 @@ pub(super) enum Passage {
     Asked,
     /// They can't be asked, but the host gives them the tool's result that this text becomes.
     InResult,
+    /// The same for a list of jobs. A redactor may go by the one command of a result, so this has no output.
+    InList,
     /// There may be some, and nothing can put this text to them. So it has no output and no command.
+    #[default]
     Closed,
 }
 
@@ -53,8 +56,23 @@ impl Part for ToolName {
 
 impl Call {
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
-        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
+        let (id, cancelled) = (self.id, self.cancelled.clone());
+        let mut commands = vec![command.to_owned()];
+        if command != LISTING {
+            commands.extend(self.typed_lines.lock().iter().cloned());
+        }
+        move |text| {
+            let ask_as =
+                |text, command: &String| ask(id, Question::Redact { command: command.clone(), text }, &cancelled);
+            commands.iter().try_fold(text.to_owned(), ask_as)
+        }
+    }
+
+    /// A redactor may go by the command, so from here on this call's output passes as that of these lines too.
+    pub fn note_typed(&self, lines: &[String]) {
+        if !lines.is_empty() {
+            self.typed_lines.lock().replace(lines.join("\n"));
+        }
     }
 
     /// What the redactors leave of this output of that command, without what they only add.
@@ -118,13 +136,17 @@ impl Call {
         match self.passage {
             Passage::Asked => log.filter = Some(Box::new(Redaction::new(self.redactor(command)))),
             Passage::InResult => log.filter = Some(Box::new(Redaction::unasked())),
-            Passage::ForPerson | Passage::Free | Passage::Closed => {}
+            Passage::ForPerson | Passage::Free | Passage::InList | Passage::Closed => {}
         }
-        RedactedLog::new(log, self.passage == Passage::Closed)
+        RedactedLog::new(log, self.passage)
+    }
+
+    pub fn may_show_output(&self) -> bool {
+        !matches!(self.passage, Passage::InList | Passage::Closed)
     }
 
     fn hides_output_of(&self, job: &Job) -> bool {
-        self.passage == Passage::Closed || self.gets_only_result(job)
+        !self.may_show_output() || self.gets_only_result(job)
     }
 
     /// For output that is not in its log. A line that is hidden is left empty.
@@ -137,8 +159,8 @@ impl Call {
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
     }
 
-    /// The rows of the job's screen, judged with the output that has drawn them.
-    pub fn screen_of(&self, job: &Job, rows: &[ScreenRow]) -> Vec<Redacted> {
+    /// The rows of the job's screen that are in use, each with its number, judged with the output that has drawn them.
+    pub fn screen_of(&self, job: &Job, rows: &[ScreenRow]) -> Redacted {
         // Opened after the screen was read, it holds all that is on that.
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
@@ -147,7 +169,11 @@ impl Call {
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };
-        left.iter().map(|row| Redacted::vouched(output::clean(row.trim_end().as_bytes()))).collect()
+        let cleaned = left.iter().map(|row| output::clean(row.trim_end().as_bytes()));
+        let in_use = (1..).zip(cleaned).filter(|(_, row)| !row.trim().is_empty());
+        let numbered = in_use.map(|(number, row)| format!("{number}| {row}")).collect::<Vec<_>>().join("\n");
+        let is_apart = self.passage == Passage::InResult;
+        Redacted::vouched(if is_apart { output::with_numbers_apart(&numbered, "row") } else { numbered })
     }
 
     /// The answer of an agent's run, with no character that a terminal would act on.

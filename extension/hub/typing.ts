@@ -1,0 +1,7 @@
+// Whether a line may be typed that the gates have changed. It is typed as it was, so no change can take effect.
+
+/** It may if they have only put around it what they have put around its job's command, such as a sandbox. */
+export function isOnlyWrapped(line: string, changed: string, jobCommand: string): boolean {
+  const at = changed.indexOf(line);
+  return at >= 0 && jobCommand.startsWith(changed.slice(0, at)) && jobCommand.endsWith(changed.slice(at + line.length));
+}
