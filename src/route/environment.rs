@@ -7,6 +7,11 @@ pub fn prepare_for_job(env: &mut Vec<(String, String)>) {
     }
 }
 
+/// Whether some output goes to a filter or a file, where its order decides what the line does.
+pub fn passes_output_on(command: &str) -> bool {
+    command.replace("||", "").replace("2>&1", "").contains(['|', '>'])
+}
+
 /// The terminal is ours, whatever Pi's is, and a pager would only wait there.
 pub fn prepare_for_terminal(env: &mut Vec<(String, String)>, command: &str) {
     const PAGERS: [&str; 8] =

@@ -115,7 +115,8 @@ fn around_tail(fifo: &Path, dialect: Dialect) -> Option<(String, String)> {
 
 /// A command that adds the stage's line to the file of codes. It takes the exit code from `$1`, and never fails.
 fn report_of(text: &str, stage: &Stage, writer: Writer, codes: &Path) -> Option<String> {
-    let command = text.trim_end().trim_end_matches('\\').trim_end().trim_end_matches("2>&1").trim();
+    let command = text.trim_end().trim_end_matches('\\').trim_end().trim_end_matches("2>&1");
+    let command = command.trim_end().trim_end_matches('\\').trim();
     let may_be_cut = matches!(writer, Writer::MayBeCut | Writer::CutServer);
     let mut fields = serde_json::json!({ "command": one_line(command, 60), "may_be_cut": may_be_cut });
     if writer == Writer::CutServer {

@@ -13,15 +13,18 @@ use crate::config::file::read_project_text;
 /// How many files a script and its shell's start may read in all.
 const MAX_SOURCED_FILES: usize = 8;
 /// Where a command's first word may stand. Quotes are not followed, so this finds too many rather than too few.
-const COMMAND_START: &str = r"(?m)(?:^|[;&|(){]|\b(?:then|do|else|if|while|until|builtin|command))[ \t]*";
+const COMMAND_START: &str = concat!(
+    r"(?m)(?:^|[;&|(){!]|\b(?:then|do|else|elif|if|while|until|builtin|command|time|noglob|nocorrect))[ \t]*",
+    // Assignments, redirections, options and a quote may stand before the word.
+    r#"(?:(?:\w+=|\d*[<>]+&?[ \t]*|-)(?:"[^"]*"|'[^']*'|[^\s;&|])*[ \t]+)*[\\"']?"#
+);
 
 /// A trap, a redirected shell, a trace or another option would show added text, or act on it. So would descriptor 9, and `$_`.
 static CHANGES_SHELL: LazyLock<Regex> = LazyLock::new(|| {
     let builtins =
         "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times|ulimit";
-    let options =
-        r"set[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mrvxT]|-?-?(xtrace|verbose|monitor|functrace|restricted)|\S*[$`])";
-    let statement = format!(r#"({builtins})($|[\s;&|)])|alias[ \t][^\n]*=|{options}"#);
+    let options = r#"set["']?[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mrvxT]|-?-?(?i:x_?trace|verbose|monitor|functrace|restricted)|\S*[$`])"#;
+    let statement = format!(r#"({builtins})($|[\s;&|)"'])|alias[ \t][^\n]*=|{options}"#);
     Regex::new(&format!(r"{COMMAND_START}({statement})|\b9[<>]|[<>]&9|\$\{{?_\b")).expect("the pattern is tested")
 });
 
@@ -31,7 +34,7 @@ static SHOWS_TEXT_IN_ZSH: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static SOURCES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"{COMMAND_START}(?:source|\\?\.)[ \t]+([^\s;&|)]+)")).expect("the pattern is tested")
+    Regex::new(&format!(r#"{COMMAND_START}(?:source|\.)["']?[ \t]+([^\s;&|)]+)"#)).expect("the pattern is tested")
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]

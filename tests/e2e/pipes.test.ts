@@ -134,6 +134,14 @@ test("a job's headline gives the real exit code of a known piped command, whatev
   await until(() => tempFiles(world).length === 0);
 });
 
+test("what a later command has printed is not among the failures that a tail dropped", async (t) => {
+  const [, pi] = await start(t);
+  const line = `make 'seq 30; echo "FAIL: test_x"; seq 9; exit 1' 2>&1 | tail -1; echo 'fatal: later'`;
+  const { text } = await pi.bash(line, { wait: true });
+  assert.match(text, /dropped these failures[\s\S]*FAIL: test_x/);
+  assert.equal(text.match(/fatal: later/g).length, 1);
+});
+
 test("a run that passed is not said to have failed", async (t) => {
   const [, pi] = await start(t);
   for (const options of ["", "set -o pipefail; "]) {

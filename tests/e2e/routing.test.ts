@@ -17,6 +17,16 @@ async function start(t, config, options = {}) {
 const why = (result) => (result.data?.running ? /after [\d.]+s: (.*?)\./.exec(result.text)[1] : "foreground");
 const explain = async (world, command) => JSON.parse((await world.cli("explain", "--json", command)).stdout);
 
+test("Python keeps its buffer where a filter or a file takes the output of a command that ends", async (t) => {
+  const [, pi] = await start(t);
+  const lines = ["make 0 2>&1 || true", "make 0 2>&1 | tail -1", "make 0 >log 2>&1; cat log"];
+  const results = await pi.turn(lines.map((line) => bash(line, { wait: true })));
+  assert.deepEqual(
+    results.map(({ text }) => text),
+    ["building 1\n", "building buffered\n", "building buffered\n"],
+  );
+});
+
 test("auto: known commands go after the grace, and others wait for the window", async (t) => {
   const [, pi] = await start(t, { extraPatterns: ["^sleep 60(?!0)"] });
   const commands = ["make 600", "nodemon 'sleep 600'", "cd . && sleep 601", "sleep 1", "echo make 1 $PYTHONUNBUFFERED"];

@@ -11,9 +11,9 @@ import { until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
 
-async function start(t, config = {}, options = {}) {
+async function start(t, config = {}, { extension, ...options } = {}) {
   const world = await World.for(t, { config: { policy: "notify", ...config } });
-  const args = options.extension ? world.extension("other", ...options.extension) : [];
+  const args = extension ? world.extension("other", ...extension) : [];
   return [world, await Terminal.open(world, { ...options, args }), world.gate()];
 }
 

@@ -120,6 +120,11 @@ const REVEALING = [
   'make() { echo "was $?"; return 3; }; false',
   ". ./plain.sh",
   ". ./tracing.sh",
+  "if ! . ./tracing.sh; then exit 1; fi",
+  "if false; then :; elif A='b c' . ./tracing.sh; then :; fi",
+  "2>/dev/null . ./tracing.sh",
+  "PS4='+ '; set -o XTRACE",
+  "PS4='+ '; 'set' -x",
   ". ./strict.sh",
   "eval 'set -e'",
 ];

@@ -50,6 +50,7 @@ fn condition(jobs: &Jobs, after: &str, asker: Asker) -> Result<(Entry, bool)> {
 }
 
 pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> Result<Launch> {
+    let is_job = run.job.is_some();
     let (config, options) = (jobs.config(), run.job.unwrap_or_default());
     let (tty, by_person, agent) = (options.tty == Some(true), run.caller == Caller::Person, jobs.agent());
     options.watch.as_deref().map(Pattern::new).transpose()?;
@@ -93,9 +94,9 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     let mut env = run.env;
     env.retain(|(name, _)| own_env.iter().all(|(own, _)| own != name));
     env.extend(own_env);
-    if route.is_headed_for_background()
-        || (recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited))
-    {
+    let is_slow = recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited);
+    let must_stay_the_same = !is_job && !endless && route::passes_output_on(&run.command);
+    if (route.is_headed_for_background() || is_slow) && !must_stay_the_same {
         route::prepare_for_job(&mut env);
     }
     if tty {

@@ -21,6 +21,7 @@ const COMPARED_CHARS: usize = 80;
 /// The failures of a run whose name or message `seen` lacks, if there are any.
 pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
     let reading = shows_failure(log).then(|| Reading::new(log, 1, budget))?;
+    let first_of_last_lines = log.lines().saturating_sub(seen.lines().count() as u64) + 1;
     let (seen, passages) = (Seen::new(seen), reading.passages(&Findings::collect(log, 1)));
     let mut suspects = suspects(&passages, log.lines());
     let is_failure = |failure: &Failure| matches!(failure.head.role, Role::Cause | Role::Title);
@@ -38,7 +39,9 @@ pub fn unseen_failures(log: &Log, seen: &str, budget: usize) -> Option<Digest> {
     let mut ranked = rank(&suspects, &passages, budget);
     ranked.retain(|(_, entry)| {
         let is_wanted = names_none || entry.role == Role::Tally || parts.contains(&entry.id);
-        telling.contains(&entry.id) || (is_wanted && !seen.has_line(entry))
+        // What a later command has printed may look like the reason of the last failure.
+        let is_shown_at_end = entry.id.0 >= first_of_last_lines && seen.has_line(entry);
+        (telling.contains(&entry.id) && !is_shown_at_end) || (is_wanted && !seen.has_line(entry))
     });
     let mut selection = Selection::new(budget);
     selection.offer_ranked(&ranked, FAILURE_WORTH);

@@ -54,24 +54,26 @@ pub fn outcome(record: &Record, cause: Cause) -> Redacted {
 
 /// What a pipe of that line has hidden or done.
 pub fn piped(piped: &Piped, line: &str, call: &Call) -> Redacted {
-    // It was stored cut short, and a redactor may not know half of a secret.
-    let has_no_secret = call.redact_command(line).is_some_and(|left| *left == *line);
-    let command = if has_no_secret { call.redact(&piped.command) } else { "…".into() };
+    // A long one was stored cut short, and a redactor may not know half of a secret.
+    let has_no_secret = || call.redact_command(line).is_some_and(|left| *left == *line);
+    let is_safe = !piped.command.contains("cut]") || has_no_secret();
+    let command = if is_safe { call.redact_command(&piped.command) } else { None };
+    let quoted = command.map(|command| text!("`{}`", command));
+    let server = Redacted::join([Some("the server".into()), quoted.clone()], " ");
+    let command = quoted.unwrap_or("a piped command".into());
     let (code, was_cut) = (piped.code, piped.code == 128 + libc::SIGPIPE);
     match piped.ended_by.as_deref().map(|reader| call.redact(reader)) {
-        Some(reader) if was_cut => text!("`{}` ended the server `{}` by closing its pipe", reader, command),
+        Some(reader) if was_cut => text!("`{}` ended {} by closing its pipe", reader, server),
         Some(reader) => text!(
-            "the server `{}` has exited with code {}: `{}` ended it by closing its pipe, unless it had ended before that",
-            command,
+            "{} has exited with code {}: `{}` ended it by closing its pipe, unless it had ended before that",
+            server,
             code,
             reader
         ),
-        None if was_cut => text!("the pipe cut `{}` short, so its result is unknown", command),
+        None if was_cut => text!("the pipe cut {} short, so its result is unknown", command),
         // Many programs answer a closed pipe with an ordinary exit code.
-        None if piped.may_be_cut => {
-            text!("`{}` exited with code {}: it failed, or the pipe cut it short", command, code)
-        }
-        None => text!("`{}` failed with code {}, which the pipe hides", command, code),
+        None if piped.may_be_cut => text!("{} exited with code {}: it failed, or the pipe cut it short", command, code),
+        None => text!("{} failed with code {}, which the pipe hides", command, code),
     }
 }
 
