@@ -225,11 +225,6 @@ needs: Array<string>, cwd?: string,
  * The same as the file gives it, from the project's directory.
  */
 writtenCwd?: string, env: Array<[string, string]>, };
-export type ServiceScript = { command: string, 
-/**
- * The parts of that which hold the values of variables.
- */
-secretLines: Array<string>, };
 export type Step = { command: string, 
 /**
  * For gates, a shell line that stands for its directory and its variables.
@@ -514,7 +509,7 @@ export interface Answers {
   services: Array<string>;
   serviceOf: string | null;
   planUp: Array<Step>;
-  serviceScript: ServiceScript;
+  serviceScript: string;
   awaitUp: Reply;
   down: string;
   save: string;

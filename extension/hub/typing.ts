@@ -2,6 +2,9 @@
 
 /** It may if they have only put around it what they have put around its job's command, such as a sandbox. */
 export function isOnlyWrapped(line: string, changed: string, jobCommand: string): boolean {
-  const at = changed.indexOf(line);
-  return at >= 0 && jobCommand.startsWith(changed.slice(0, at)) && jobCommand.endsWith(changed.slice(at + line.length));
+  // A short line may also occur within the wrapper's own text.
+  for (let at = 0; at + line.length <= changed.length && jobCommand.startsWith(changed.slice(0, at)); at++) {
+    if (changed.startsWith(line, at) && jobCommand.endsWith(changed.slice(at + line.length))) return true;
+  }
+  return false;
 }

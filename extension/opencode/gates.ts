@@ -36,10 +36,16 @@ export async function showingOf(tool: Tool, args: Arguments, call: string, sessi
   if (tool.roles?.run && command) return ofCommand(command, args, call, session);
   const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
   if (ofLine) return ofLine;
-  // A redactor may go by the command whose output it is given.
   const asked = textIn(args.taskId ?? args.id);
-  const job = asked === undefined ? undefined : await session.hub.lookup(asked).catch(() => undefined);
-  return runsNothing(job?.command);
+  return asked === undefined ? runsNothing() : ofReading(asked, call, session);
+}
+
+/** A redactor may go by the command whose output it is given, so it is shown all that has run in the job. */
+async function ofReading(name: string, call: string, { hub, order, typedLines }: Session): Promise<Showing> {
+  // An earlier call may start the job, or type into it.
+  await order.batch.allBefore(call);
+  const job = await hub.lookup(name).catch(() => undefined);
+  return job ? runsNothing([job.command, ...(typedLines.get(job.key) ?? [])].join("\n")) : runsNothing();
 }
 
 async function ofCommand(command: string, args: Arguments, call: string, { hub, order }: Session): Promise<Showing> {
@@ -74,7 +80,7 @@ async function ofService(name: string, restart: boolean, call: string, { hub, or
 
 /** `undefined` if the input completes no line. */
 async function ofTyping(args: Arguments, call: string, session: Session): Promise<Showing | undefined> {
-  const { hub, order } = session;
+  const { hub, order, typedLines } = session;
   // An earlier call may type the line's beginning.
   await order.batch.allBefore(call);
   const input = {
@@ -89,6 +95,11 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   // The engine erases a line that a gate refuses, and types nothing of it.
   session.ifRefused(call, () => hub.request("input", input, { ask: async () => NOT_SHOWN }));
   if (lines.length > 1) throw new Error(ONE_LINE);
-  const { command } = await hub.lookup(input.job);
-  return { command: line, approved: (left) => new Map(isOnlyWrapped(line, left, command) ? [[line, line]] : []) };
+  const { command, key } = await hub.lookup(input.job);
+  const approved = (left: string): Approved => {
+    if (!isOnlyWrapped(line, left, command)) return new Map();
+    typedLines.set(key, (typedLines.get(key) ?? new Set<string>()).add(line));
+    return new Map([[line, line]]);
+  };
+  return { command: line, approved };
 }

@@ -165,7 +165,8 @@ export class Tools {
           await askRules(native, command, context);
           return "";
         } catch (error) {
-          if (typedInto && UNREADABLE.test(messageOf(error))) return `${messageOf(error)}. ${NO_SHELL_SYNTAX}`;
+          const cause = messageOf(Object(error).error);
+          if (typedInto && UNREADABLE.test(cause)) return `${cause}. ${NO_SHELL_SYNTAX}`;
           refusal = error;
           return messageOf(error) || "It is not allowed.";
         }

@@ -27,13 +27,15 @@ pub struct TypedLine {
     is_in_paste: bool,
 }
 
-/// What a shell puts before the next line, after a line that ends in a backslash or an operator.
+/// What a shell reads before the next line, after a line that ends in a backslash or an operator.
 fn continued_from(line: &str) -> String {
-    let ends_in_operator = ["|", "|&", "&&"].iter().any(|operator| line.trim_end().ends_with(operator));
+    // In a comment, in quotes or behind another backslash, the last character may not continue the line.
+    let is_sure_to_join = !line.contains(['#', '\'']) && !line.ends_with(r"\\");
+    let may_go_on = ["\\", "|", "|&", "&&"].iter().any(|end| line.trim_end().ends_with(end));
     match line.strip_suffix('\\') {
-        Some(start) => start.to_owned(),
-        None if ends_in_operator => format!("{} ", line.trim_end()),
-        None => String::new(),
+        Some(start) if is_sure_to_join => start.to_owned(),
+        _ if may_go_on => format!("{line}\n"),
+        _ => String::new(),
     }
 }
 
@@ -89,7 +91,9 @@ mod tests {
     fn a_line_is_known_whole_or_not_at_all() {
         let (editor, menu) =
             (Reading { takes_pastes: true, is_menu: false }, Reading { is_menu: true, takes_pastes: false });
-        let cases: [(&[&str], Reading, &[&str]); 11] = [
+        let cases: [(&[&str], Reading, &[&str]); 13] = [
+            (&["a # b |\r", "c\r"], editor, &["a # b |", "a # b |\nc"]),
+            (&["a # b \\\r", "c\r"], editor, &["a # b \\", "a # b \\\nc"]),
             (&["r", "m -", "rf é\x7fx", "\r"], editor, &["rm -rf x"]),
             (&["a\rb\r\r", "c"], editor, &["a", "b"]),
             (&["no\x15yes\r", "no\x03", "\r"], editor, &["yes"]),

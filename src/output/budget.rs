@@ -15,7 +15,7 @@ const CHARACTER_BYTES: usize = 128;
 const ANY_CHARACTER_BYTES: usize = 2 << 10;
 /// An engine holds a class once for each direction, and needs room to search with it.
 const COPIES_OF_A_CLASS: usize = 3;
-/// To ignore case in a wide class takes milliseconds rather than memory, so that is priced as if it took this much.
+/// To ignore case in a wide part of a class takes milliseconds rather than memory, so that is priced as if it took this much.
 const FOLDING_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
@@ -48,9 +48,9 @@ fn price_of(expression: &Expr) -> usize {
         Expr::Literal { val, .. } => val.len() * CHARACTER_BYTES,
         Expr::Any { .. } => ANY_CHARACTER_BYTES,
         Expr::Delegate { inner, casei } => {
-            let may_be_wide = inner.len() > r"\w".len();
-            let is_plain_range = inner.is_ascii() && !inner.contains(['\\', '^']);
-            let folding = if *casei && may_be_wide && !is_plain_range { FOLDING_BYTES } else { 0 };
+            let may_be_wide = |character: &char| ['\\', '^'].contains(character) || !character.is_ascii();
+            let is_folded = *casei && inner.len() > r"\w".len();
+            let folding = if is_folded { inner.chars().filter(may_be_wide).count() * FOLDING_BYTES } else { 0 };
             folding + NFA::new(inner).map_or(ENGINE_BYTES, |class| class.memory_usage() * COPIES_OF_A_CLASS)
         }
         Expr::Repeat { lo, hi: usize::MAX, .. } => parts.saturating_mul((*lo).max(1)),

@@ -83,6 +83,8 @@ struct TerminalLine {
     cursor: usize,
     width: usize,
     redrawn: bool,
+    /// A control that separates words, as the zero byte of `env -0` does, has come since the last character.
+    is_after_separator: bool,
 }
 
 impl TerminalLine {
@@ -101,6 +103,10 @@ impl vte::Perform for TerminalLine {
         if character == '\x7f' {
             return;
         }
+        let joins_words = self.cursor == self.cells.len() && self.cells.last().is_some_and(|last| *last != ' ');
+        if std::mem::take(&mut self.is_after_separator) && joins_words && character != ' ' {
+            self.print(' ');
+        }
         self.redrawn |= self.cursor < self.cells.len();
         if self.cursor >= self.cells.len() {
             self.cells.resize(self.cursor + 1, ' ');
@@ -114,6 +120,7 @@ impl vte::Perform for TerminalLine {
             b'\r' => self.cursor = 0,
             b'\t' => self.print('\t'),
             0x08 => self.cursor = self.cursor.saturating_sub(1),
+            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => self.is_after_separator = true,
             _ => {}
         }
     }
@@ -213,20 +220,32 @@ pub fn one_line(text: &str, max: usize) -> String {
         _ if character == '\x7f' || is_disruptive(character) => '\u{fffd}',
         _ => character,
     };
-    without_cut_words(&cut(&text.trim().chars().map(shown).collect::<String>(), max)).into_owned()
+    without_cut_tokens(&cut(&text.trim().chars().map(shown).collect::<String>(), max)).into_owned()
 }
 
-/// Widens each cut in the text to whole words, since a redactor that gets the text later can't know half of a secret.
+/// Widens each cut in the text to whole words, since a redactor can't know half of a secret. An address is one word.
 pub fn without_cut_words(text: &str) -> Cow<'_, str> {
-    static CUT: LazyLock<Regex> = LazyLock::new(|| {
-        let word = "[A-Za-z0-9_+=-]*";
-        let pattern = format!(r"({word}) …\[([0-9.]+ [A-Za-z]+) cut\]… ({word})|{word}( …\[cut\])|(\[cut\]… ){word}");
-        Regex::new(&pattern).expect("the pattern is tested")
-    });
+    static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between("[A-Za-z0-9_+=/.:@%~-]*"));
+    widen(text, &CUT)
+}
+
+/// The same for a command or a name, of which the parts of a path are worth keeping.
+fn without_cut_tokens(text: &str) -> Cow<'_, str> {
+    static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between("[A-Za-z0-9_+=-]*"));
+    widen(text, &CUT)
+}
+
+/// Finds the mark of each cut, with the words that it has cut.
+fn cut_between(word: &str) -> Regex {
+    let pattern = format!(r"({word}) …\[([0-9.]+ [A-Za-z]+) cut\]… ({word})|{word}( …\[cut\])|(\[cut\]… ){word}");
+    Regex::new(&pattern).expect("the pattern is tested")
+}
+
+fn widen<'a>(text: &'a str, cuts: &Regex) -> Cow<'a, str> {
     if !text.contains("cut]") {
         return text.into();
     }
-    CUT.replace_all(text, |cut: &Captures| match cut.get(4).or(cut.get(5)) {
+    cuts.replace_all(text, |cut: &Captures| match cut.get(4).or(cut.get(5)) {
         Some(mark) => mark.as_str().to_owned(),
         None => {
             let missing = bytes_of(&cut[2]).unwrap_or_default().saturating_add((cut[1].len() + cut[3].len()) as u64);

@@ -9,11 +9,12 @@ use std::ops::RangeInclusive;
 use parking_lot::Mutex;
 use similar::{Algorithm, capture_diff_slices};
 
-use super::clean::clean_line;
+use super::clean::{clean_line, without_cut_words};
 use super::fold::redraws;
 use super::screen::ScreenRow;
-use super::secrets::{Secrets, is_edge_of_key};
-use super::unasked::hide_key_bodies;
+use super::secrets::{Secrets, hide_bodies_of_keys, is_edge_of_key};
+use super::transcript::transcript;
+use super::unasked::{drop_leftovers, hide_key_bodies, may_leave_a_part};
 use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine, count_newlines};
 use crate::sys::TERMINAL_COLUMNS;
 
@@ -23,6 +24,7 @@ const STRETCH_BYTES: u64 = 256 << 10;
 const MARGIN_LINES: u64 = 300;
 const MARGIN_BYTES: u64 = 64 << 10;
 const LINE_BYTES: usize = 16 << 10;
+const CUT_MARK: &str = " cut]… ";
 /// What the stretches that are kept may take, and what each of their changed lines takes besides its text.
 const KEPT_BYTES: usize = 8 << 20;
 const KEPT_LINE_BYTES: usize = 64;
@@ -34,6 +36,8 @@ type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 pub struct Redaction {
     redact: Box<Redactor>,
+    /// Those lines pass these too.
+    for_lines: Vec<(RangeInclusive<u64>, Box<Redactor>)>,
     /// The real redactors will see only what is shown, so that must hold no half of a word.
     is_stand_in: bool,
     kept: Mutex<Kept>,
@@ -66,6 +70,11 @@ impl Stretch {
 fn may_overwrite(raw: &[u8]) -> bool {
     let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
     memchr::memchr2(b'\r', 0x08, raw).is_some() || redraws(raw) || memchr::memmem::find(raw, b"\x1b[1G").is_some()
+}
+
+/// The redactor gets only the two ends of such a line.
+fn is_long(line: &RawLine) -> bool {
+    line.length >= LINE_BYTES as u64
 }
 
 fn bytes_of(line: &RawLine) -> Vec<u8> {
@@ -106,7 +115,7 @@ fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), is_stand_in: false, kept: Mutex::default() }
+        Self { redact: Box::new(redact), for_lines: Vec::new(), is_stand_in: false, kept: Mutex::default() }
     }
 
     /// For redactors that can't be asked. `unasked.rs` says what is done for them.
@@ -114,10 +123,39 @@ impl Redaction {
         Self { is_stand_in: true, ..Self::new(hide_key_bodies) }
     }
 
+    pub fn add_for_lines(
+        &mut self,
+        lines: RangeInclusive<u64>,
+        redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) {
+        self.for_lines.push((lines, Box::new(redact)));
+    }
+
+    /// Puts what is left of `lines` to each further redactor that has a say in one of the stretch's `own` lines.
+    fn redact_further(&self, own: &RangeInclusive<u64>, lines: &[RawLine], left: &mut [Option<String>]) {
+        for (its_lines, redact) in &self.for_lines {
+            if its_lines.end() < own.start() || own.end() < its_lines.start() {
+                continue;
+            }
+            let is_its = |&at: &usize| its_lines.contains(&lines[at].number) && left[at].is_some();
+            let places: Vec<usize> = (0..lines.len()).filter(is_its).collect();
+            let texts: Vec<String> = places.iter().filter_map(|&at| left[at].take()).collect();
+            for (at, text) in places.into_iter().zip(redact_lines(&texts, redact)) {
+                left[at] = text;
+            }
+        }
+    }
+
     fn stretch_at(&self, log: &Log, line: u64) -> Stretch {
         let (own, lines) = read_around(log, line);
         let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
         let mut left = redact_lines(&texts, &self.redact);
+        self.redact_further(&own, &lines, &mut left);
+        for (line, text) in lines.iter().zip(&mut left) {
+            if let Some(text) = text.as_mut().filter(|text| is_long(line) && text.contains(CUT_MARK)) {
+                *text = without_cut_words(text).into_owned();
+            }
+        }
         let may_go_on = log.may_grow && lines.last().is_some_and(|line| line.number == log.lines());
         let mut secrets = Secrets::default();
         if log.is_terminal || lines.iter().any(|line| may_overwrite(&line.head) || may_overwrite(&line.tail)) {
@@ -125,7 +163,9 @@ impl Redaction {
             secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
             secrets.learn(&texts, &left);
             if self.is_stand_in {
-                secrets.learn_cut_words(&raw, &texts);
+                let printed = transcript(&raw).lines;
+                secrets.learn_cut_words(&printed, &texts);
+                drop_leftovers(left.iter_mut().flatten(), &printed);
             }
             left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
         }
@@ -136,7 +176,7 @@ impl Redaction {
             hide_unfinished_word(&mut left);
         }
         // The bytes of a line that counts as the same may be drawn again, and then show more than its text.
-        let was_judged = |line: &RawLine| self.is_stand_in || line.length < LINE_BYTES as u64;
+        let was_judged = |line: &RawLine| if self.is_stand_in { !may_leave_a_part(&line.head) } else { !is_long(line) };
         let is_harmless = |line: &RawLine| was_judged(line) && !secrets.are_drawn_by(&bytes_of(line));
         let change = |((line, text), left): ((&RawLine, String), Option<String>)| match left {
             _ if !own.contains(&line.number) => None,
@@ -165,6 +205,18 @@ impl LineFilter for Redaction {
         kept.bytes += stretch.bytes();
         kept.stretches.insert(*stretch.lines.start(), stretch);
         verdict
+    }
+
+    fn judge_whole(&self, number: u64, left: &str, line: &[u8]) -> Option<String> {
+        let line = String::from_utf8_lossy(line);
+        // A line that is longer than a search's block comes in parts, and a secret may be cut at their ends.
+        let is_part = line.starts_with('…') || line.ends_with('…');
+        if is_part || line.len() < LINE_BYTES || !left.contains(CUT_MARK) {
+            return None;
+        }
+        let further = self.for_lines.iter().filter(|(lines, _)| lines.contains(&number)).map(|(_, redact)| redact);
+        let mut redactors = [&self.redact].into_iter().chain(further);
+        redactors.try_fold(line.into_owned(), |text, redact| redact_lines(&[text], redact).pop().flatten())
     }
 }
 
@@ -196,8 +248,16 @@ pub fn redact_screen(log: &Log, rows: &[ScreenRow], redact: &impl Fn(&str) -> Op
 
 /// What is left of each line. Where several have become fewer, each goes to the one most like it, or else the last. Added lines are left out.
 pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Vec<Option<String>> {
-    let (old, mut left): (Vec<&str>, _) = (lines.iter().map(String::as_str).collect(), vec![None; lines.len()]);
-    let Some(redacted) = redact(&(old.join("\n") + "\n")) else { return left };
+    let old: Vec<&str> = lines.iter().map(String::as_str).collect();
+    let mut left = vec![None; lines.len()];
+    if lines.is_empty() {
+        return left;
+    }
+    let text = old.join("\n");
+    let Some(redacted) = redact(&format!("{text}\n")) else { return left };
+    if redacted.contains(&text) {
+        return lines.iter().cloned().map(Some).collect();
+    }
     let new: Vec<&str> = redacted.lines().collect();
     for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
         let (kept, mut next) = (&new[is.start..is.end.min(is.start + was.len())], was.start);
@@ -220,7 +280,7 @@ fn likeness(one: &str, other: &str) -> usize {
 fn hide_unfinished_key(lines: &mut [Option<String>]) {
     let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| is_edge_of_key(text, mark)));
     if let Some(begun) = last_with("-----BEGIN ").filter(|&begun| Some(begun) > last_with("-----END ")) {
-        lines[begun + 1..].fill(None);
+        hide_bodies_of_keys(&mut lines[begun + 1..]);
     }
 }
 
@@ -324,6 +384,46 @@ mod tests {
         let mut log = log_of(b"Get sk-SECRETSECRETSECRETSECRET now\rGet done\n");
         log.filter = Some(Box::new(Redaction::new(move |text| Some(secret.replace_all(text, "[masked]").into()))));
         assert_eq!(output::tail(&log, 1, 9, 99).plain(), format!("Get {} now", "*".repeat(27)));
+    }
+
+    fn masking_passwords(output: &str) -> Log {
+        let password = Regex::new(r"\bPASSWORD=\S+").unwrap();
+        let mut log = log_of(output.as_bytes());
+        log.filter = Some(Box::new(Redaction::new(move |text| Some(password.replace_all(text, "[hidden]").into()))));
+        log
+    }
+
+    #[test]
+    fn no_joint_or_cut_of_ours_hides_a_secret_from_the_redactor() {
+        for output in ["A=1\0PASSWORD=SECRET\0B=2\n".to_owned(), format!("PASSWORD={}\n", "SECRET".repeat(4000))] {
+            let shown = output::tail(&masking_passwords(&output), 1, 9, 1 << 20).plain();
+            assert!(shown.contains("[hidden]") && !shown.contains("SEC"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_search_finds_what_is_left_of_the_middle_of_a_long_line() {
+        let log = masking_passwords(&format!("{0} needle PASSWORD=SECRET {0}\n", "hay ".repeat(5000)));
+        let search = |pattern| output::search(&log, 1, &Pattern::new(pattern).unwrap(), Keep::First(9), 0, 9000);
+        assert!(search("needle").text.contains("needle [hidden] hay"));
+        assert_eq!(search("SECRET").count, 0);
+    }
+
+    #[test]
+    fn a_line_that_only_names_a_key_holds_nothing_back() {
+        let output = "a.js:3: starts(\"-----BEGIN PRIVATE KEY-----\")\nerror: in HttpClient\nlistening";
+        let mut log = masking_passwords(&format!("{output}\nweb | {}\n", "MIIEvQ".repeat(9)));
+        log.may_grow = true;
+        assert_eq!(output::tail(&log, 1, 9, 999).plain(), output);
+    }
+
+    #[test]
+    fn a_hook_that_only_wraps_a_text_changes_nothing() {
+        let lines = ["one".to_owned(), "two".to_owned()];
+        assert_eq!(
+            redact_lines(&lines, &|text: &str| Some(format!("<output>{text}</output>"))),
+            lines.clone().map(Some)
+        );
     }
 
     #[test]

@@ -80,8 +80,11 @@ impl<'a> Scanner<'a> {
             // What a filter hides can't be found either.
             match is_new.then(|| log.filtered(number)) {
                 Some(Filtered::Same) => on_match(number, line),
-                Some(Filtered::Changed(text)) if !pattern.matching_lines(text.as_bytes()).is_empty() => {
-                    on_match(number, text.as_bytes())
+                Some(Filtered::Changed(left)) => {
+                    let matches = |text: &String| !pattern.matching_lines(text.as_bytes()).is_empty();
+                    let whole = || log.filter.as_ref()?.judge_whole(number, &left, line).filter(matches);
+                    let found = if matches(&left) { Some(left.clone()) } else { whole() };
+                    found.map_or(ControlFlow::Continue(()), |text| on_match(number, text.as_bytes()))
                 }
                 _ => ControlFlow::Continue(()),
             }

@@ -10,6 +10,8 @@ use super::transcript::{Transcript, WIDTH, transcript};
 /// A piece is known by so many characters in a row, of which at least half are secret.
 const PIECE: usize = 8;
 const MASK: char = '*';
+/// A full line of a key has 64 characters or more, and an ordinary word far fewer.
+const LONG_RUN: usize = 40;
 
 /// For each piece, which of its characters are secret.
 #[derive(Default)]
@@ -19,19 +21,11 @@ fn is_of_a_token(character: char) -> bool {
     character.is_alphanumeric() || "-_+/=".contains(character)
 }
 
-fn tokens_in(lines: &[String]) -> impl Iterator<Item = &str> {
-    lines.iter().flat_map(|line| line.split(|character| !is_of_a_token(character)))
-}
-
-fn end_of(word: &str) -> Option<&str> {
-    word.get(word.len().checked_sub(PIECE)?..)
-}
-
 impl Secrets {
     /// Puts what a program has written to the redactors. With `may_go_on`, more may follow those bytes.
     pub fn of_output(raw: &[u8], may_go_on: bool, redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Self {
         let Transcript { lines, before_last_break, .. } = transcript(raw);
-        let mut left = if lines.is_empty() { Vec::new() } else { redact_lines(&lines, redact) };
+        let mut left = redact_lines(&lines, redact);
         hide_part_of_key(&mut left);
         let mut secrets = Self::default();
         secrets.learn(&lines, &left);
@@ -55,26 +49,8 @@ impl Secrets {
         self.add_word(&Vec::from_iter(word.chars()));
     }
 
-    /// Takes each word of this output for a secret of which `shown` has only a part.
-    pub fn learn_cut_words(&mut self, raw: &[u8], shown: &[String]) {
-        let printed = transcript(raw).lines;
-        self.learn_words_cut_by_rows(&printed, shown);
-        self.learn_overwritten_words(&printed, shown);
-    }
-
-    /// What is left of a long word makes one that was never printed, with the text that is written over its start.
-    fn learn_overwritten_words(&mut self, printed: &[String], shown: &[String]) {
-        let printed: HashSet<&str> = tokens_in(printed).collect();
-        let long_words = printed.iter().filter(|word| word.len() >= 2 * PIECE);
-        let ends: HashSet<&str> = long_words.filter_map(|word| end_of(word)).collect();
-        for word in tokens_in(shown).filter(|word| !printed.contains(word)) {
-            if end_of(word).is_some_and(|end| ends.contains(end)) {
-                self.learn_last_word(word);
-            }
-        }
-    }
-
-    fn learn_words_cut_by_rows(&mut self, printed: &[String], shown: &[String]) {
+    /// Takes each printed word for a secret that a row's end cuts, if `shown` has a part of it as a word.
+    pub fn learn_cut_words(&mut self, printed: &[String], shown: &[String]) {
         let words: HashSet<&str> = shown.iter().flat_map(|line| line.split_whitespace()).collect();
         let first_rows: HashSet<String> = words.iter().map(|word| word.chars().take(WIDTH).collect()).collect();
         for line in printed {
@@ -159,11 +135,18 @@ fn hide_part_of_key(lines: &mut [Option<String>]) {
     if count("-----BEGIN ") == count("-----END ") {
         return;
     }
+    hide_bodies_of_keys(lines);
+}
+
+/// Hides each line that could be of a key's body.
+pub fn hide_bodies_of_keys(lines: &mut [Option<String>]) {
+    let is_of_base64 = |character: char| character.is_ascii_alphanumeric() || "+/=".contains(character);
+    let has_inner_capital = |text: &str| text.chars().skip(1).any(|character| character.is_ascii_uppercase());
     let is_of_a_body = |line: &String| {
-        // A line's number may stand before it.
+        // A line's number may stand before it, and any label before a full one.
         let text = line.trim_start_matches(|it: char| it.is_ascii_digit() || it.is_whitespace()).trim_end();
-        let is_base64 = text.chars().all(|character| character.is_ascii_alphanumeric() || "+/=".contains(character));
-        is_base64 && text.chars().skip(1).any(|character| character.is_ascii_uppercase())
+        let is_most_of_a_line = |run: &&str| run.len() == text.len() || run.len() >= LONG_RUN;
+        text.split(|character| !is_of_base64(character)).filter(is_most_of_a_line).any(has_inner_capital)
     };
     lines.iter_mut().for_each(|line| drop(line.take_if(|text| is_of_a_body(text))));
 }

@@ -3,13 +3,16 @@
 //! They know a secret only if the result holds it as it was printed. So the rows of a line are put together again, no
 //! number stands before a line, and what they could know only by text that may be missing is hidden here.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, bytes};
 
+use super::fold::redraws;
 use super::redaction::{drawn_bytes, redact_screen};
 use super::screen::ScreenRow;
 use super::secrets::Secrets;
+use super::transcript::{WIDTH, transcript};
 use crate::log::Log;
 use crate::sys::TERMINAL_COLUMNS;
 
@@ -42,6 +45,39 @@ pub fn with_numbers_apart(numbered: &str, noun: &str) -> String {
     lines.join("\n")
 }
 
+/// Where a short text is written over a longer one, this cuts off the rest of that, which has lost its label.
+pub fn drop_leftovers<'a>(shown: impl Iterator<Item = &'a mut String>, printed: &[String]) {
+    let whole: HashSet<&str> = printed.iter().map(String::as_str).collect();
+    let lengths: BTreeSet<usize> = printed.iter().map(String::len).collect();
+    let is_end_of_one = |rest: &str, width: usize| {
+        printed.iter().map(|line| line.trim_end()).any(|line| line.ends_with(rest) && line.chars().count() == width)
+    };
+    for line in shown.filter(|line| !whole.contains(line.as_str())) {
+        let is_printed = |&length: &usize| line.get(..length).is_some_and(|start| whole.contains(start));
+        let Some(length) = lengths.range(..line.trim_end().len()).rev().copied().find(is_printed) else { continue };
+        if is_end_of_one(line[length..].trim_end(), line.trim_end().chars().count()) {
+            line.truncate(length);
+        }
+    }
+}
+
+/// Whether this line is drawn over an earlier one without erasing that.
+pub fn may_leave_a_part(raw: &[u8]) -> bool {
+    static ERASES: LazyLock<bytes::Regex> =
+        LazyLock::new(|| bytes::Regex::new(r"\x1b\[[0-2]?[JK]").expect("the pattern is tested"));
+    redraws(raw) && !ERASES.is_match(raw)
+}
+
+/// The printed line of which a screen's first line is only the last rows, as after a pager has scrolled.
+fn line_that_ends_in<'a>(first: &str, printed: &'a [String]) -> Option<&'a String> {
+    let ends_in_it = |line: &&String| {
+        let start = line.strip_suffix(first.trim_end()).unwrap_or_default();
+        // A row that ends in a border is a whole line.
+        start.ends_with(|last: char| last.is_ascii()) && start.chars().count().is_multiple_of(WIDTH)
+    };
+    if first.trim().is_empty() { None } else { printed.iter().rfind(ends_in_it) }
+}
+
 /// A pager or an editor marks a row whose line it has cut off at the screen's edge.
 fn is_cut_off(text: &str) -> bool {
     text.chars().count() == usize::from(TERMINAL_COLUMNS) && text.ends_with(['>', '$'])
@@ -62,8 +98,13 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
         lines.push(left.by_ref().take(own_rows.len()).collect::<String>());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
+    let printed = transcript(&drawn_bytes(log)).lines;
+    if let Some(whole) = lines.first().and_then(|first| line_that_ends_in(first, &printed)) {
+        lines[0].clone_from(whole);
+    }
+    drop_leftovers(lines.iter_mut(), &printed);
     let mut secrets = Secrets::default();
-    secrets.learn_cut_words(&drawn_bytes(log), &lines);
+    secrets.learn_cut_words(&printed, &lines);
     for line in lines.iter().filter(|line| is_cut_off(line)) {
         secrets.learn_last_word(&line[..line.len() - 1]);
     }
@@ -122,6 +163,21 @@ mod tests {
     }
 
     #[test]
+    fn no_secret_is_shown_without_its_label() {
+        let outputs = [
+            "fetch with KEY=SECRET\rfetch is finished\n".to_owned(),
+            "KEY=SECRET\x1b[1GOK: \n".to_owned(),
+            "KEY=SECRET\n\x1b[1Aok\n".to_owned(),
+            format!("{} KEY=SECRET\r\n{}", "x".repeat(117), "more\r\n".repeat(38)),
+        ];
+        for output in outputs {
+            let (screen, log) = on_terminal(&output);
+            let left = format!("{screen}\n{log}").replace("KEY=SECRET", "");
+            assert!(!left.contains("CRET"), "{output:?}: {left}");
+        }
+    }
+
+    #[test]
     fn lines_stand_as_they_were_printed() {
         assert_eq!(
             with_numbers_apart("1: A=b\n2:\n…\n9- 3: c\n10: d", "line"),
@@ -129,6 +185,7 @@ mod tests {
         );
         let cut = "a sk-SEC …[5 bytes cut]… RET b\n[cut]… RET c sk-SEC …[cut]";
         assert_eq!(output::without_cut_words(cut), "a  …[14 bytes cut]…  b\n[cut]…  c  …[cut]");
+        assert_eq!(output::without_cut_words("a u://b:c …[5 bytes cut]… d@e.f/g,h"), "a  …[19 bytes cut]… ,h");
     }
 
     #[test]

@@ -72,8 +72,26 @@ test("a typed line passes the gates once and whole, and nothing of a blocked one
 test("a gate sees a pipeline that is typed in two lines, and a redactor sees a typed line as the command", async (t) => {
   const { pi, asked } = await start(t);
   const [, , , printed] = await pi.turn(SHELL, type("echo one |\n"), type("cat\n"), type("printenv BG_TEST_MARK\n"));
-  assert.deepEqual(asked().slice(1, 3), ["echo one |", "echo one | cat"]);
+  assert.deepEqual(asked().slice(1, 3), ["echo one |", "echo one |"]);
+  assert.equal(asked()[3], "cat");
   assert.match(printed.text, /\[withheld\]/);
+  const [, all] = await pi.turn(type("echo later\n"), call("bg_logs", { taskId: "shell", offset: 1 }));
+  assert.match(all.text, /\d: one\n[\s\S]*\[withheld\][\s\S]*\d: later\n/);
+  assert.doesNotMatch(all.text, /printenv/);
+});
+
+test("a redactor that pairs a result with its call by their id holds for a job", async (t) => {
+  const pairs = `const calls = new Set();
+    pi.on("tool_call", ({ toolName, toolCallId }) => void (toolName === "bash" && calls.add(toolCallId)));
+    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+      if (calls.has(toolCallId)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[token]") }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["pairs", pairs] });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; head -1 secrets; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /token \[token\] refused/);
+  assert.doesNotMatch(sent(), /s3cret/);
 });
 
 test("a gate may put around a typed line only what it has put around the job", async (t) => {
@@ -82,7 +100,9 @@ test("a gate may put around a typed line only what it has put around the job", a
     input.command = "export INSIDE=yes; " + input.command + (/^rm/.test(input.command) ? " --help" : "");
   });`;
   const { world, pi } = await start(t, { guards: ["wraps", gate] });
-  const [, wrapped, changed] = await pi.turn(SHELL, type("echo is $INSIDE\n"), type("rm secrets\n"));
+  const lines = ["echo is $INSIDE\n", "rm secrets\n", "x\n"];
+  const [, wrapped, changed, short] = await pi.turn(SHELL, ...lines.map((line) => type(line)));
+  assert.match(short.text, /x: command not found/);
   assert.match(wrapped.text, /is yes/);
   assert.match(changed.text, /rewrites that command/);
   assert.ok(existsSync(join(world.cwd, "secrets")));

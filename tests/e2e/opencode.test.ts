@@ -228,6 +228,14 @@ test("a redactor that goes by a line's start, the command or a whole word holds 
     call("bg_input", { taskId: "sh", text: "printf '\\033[?1049h'; head -2 settings; read\n" }),
   );
   for (const text of [tail, found, typed]) assert.match(text, /first\n\[setting\]/);
+  const read = (taskId) => call("bg_logs", { taskId, tail: 50 });
+  const [, together] = await session.results(run("cat vault; tail -f /dev/null", { name: "new" }), read("new"));
+  assert.equal(together, "[withheld]");
+  await session.results(
+    call("bg_input", { taskId: "sh", keys: "Enter" }),
+    call("bg_input", { taskId: "sh", text: "printf '\\033[?1049l'; cat vault\n" }),
+    read("sh"),
+  );
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3c|3cre/);
 });
 
@@ -300,6 +308,14 @@ test("a typed line in bash's own syntax passes the host's rules", async (t) => {
   const line = "commands=(ls pwd); (( x = (1+2)*2 )); echo $x $'Don\\'t' >typed\n";
   await session.results(run("bash --norc", { tty: true, name: "sh" }), call("bg_input", { taskId: "sh", text: line }));
   await until(() => world.read("typed") === "6 Don't\n");
+});
+
+test("a typed line that the host's rules can't read is refused in plain words", async (t) => {
+  const world = await World.for(t, { env: { SHELL: find("dash") ?? "/bin/sh" } });
+  const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
+  const typing = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
+  const [, typed] = await session.results(run("cat", { tty: true, name: "cat" }), typing);
+  assert.match(typed, /Nothing was typed.*in a file or a heredoc/);
 });
 
 test("jobs go on through a reload, are no twin of a Pi's, and end with a killed server", async (t) => {

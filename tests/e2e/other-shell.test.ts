@@ -197,7 +197,7 @@ test("the values of .env reach a service as they are, and no shell reads that fi
   await until(() => world.read("seen").endsWith("4242\n"));
   assert.equal(world.read("seen"), "hello touch ran\npa$$w0rd\n$(touch ran)\n4242\n");
   assert.ok(!existsSync(join(world.cwd, "ran")));
-  assert.match(world.read("asked"), /^export G='\(from \.env\)' && /m);
+  assert.match(world.read("asked"), /^export G='\(hidden\)' && /m);
   const stored = [readFileSync(await pi.sessionFile(), "utf8"), world.record("j1"), world.read("asked"), pi.events];
   assert.doesNotMatch(JSON.stringify(stored), /w0rd/);
 });
@@ -218,12 +218,21 @@ test("an owner's zsh doesn't act on a name in .env, and its quote of the command
 }, async (t) => {
   const { world, pi } = await start(t, (world) => world.extension(...QUOTER));
   world.write("Procfile", "step: printenv GID path P >seen; id -g >>seen; echo done");
-  world.write(".env", "GID=4242\npath=here\nP=passw0rd\n");
+  world.write(".env", "GID=4242\npath=here\nP=passw0rd\nM='two\nw0rds'\n");
   await pi.turn(call("bg_run", { name: "step" }));
   await until(async () => (await world.jobs())[0].status === "completed");
   assert.equal(world.read("seen"), `4242\nhere\npassw0rd\n${process.getgid()}\n`);
   assert.match((await pi.tool("bg_logs", { taskId: "step", offset: 1 })).text, /the service's variables/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /w0rd/);
+});
+
+test("a service that has ended under an owner starts from the command line", async (t) => {
+  const { world, pi } = await start(t);
+  world.write("Procfile", "step: echo ran >>runs");
+  await pi.turn(call("bg_run", { name: "step" }));
+  await until(async () => (await world.jobs())[0].status === "completed");
+  assert.equal((await world.cli("up")).code, 0);
+  assert.equal(world.read("runs"), "ran\nran\n");
 });
 
 test("of an owner's job that has left no result, the model is told that its output is withheld", async (t) => {

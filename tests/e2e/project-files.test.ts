@@ -90,6 +90,7 @@ const HOSTILE = [
   ],
   [{ [FILE]: service({ env: Object.fromEntries(many(50_000, (at) => [`V${at}`, ""])) }) }, "up", /50000 variables/],
   [{ [FILE]: JSON.stringify({ extraPatterns: many(100, () => "(?i)[\\s\\S]".repeat(500)) }) }, "explain", /32 MB/],
+  [{ [FILE]: JSON.stringify({ extraPatterns: [`(?i)[${"\\p{Any}".repeat(1100)}]`] }) }, "explain", /32 MB/],
   [{ [FILE]: `{"services": ${"[".repeat(500_000)}` }, "up", /not valid JSON/],
   [{ Procfile: many(70_000, (at) => `s${at}: true`).join("\n") }, "up", /70000 services; the limit is 200/],
   [

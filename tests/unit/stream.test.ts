@@ -4,6 +4,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { VARIABLES_MARKS } from "../../extension/engine/constants.ts";
+import { withoutQuotedVariables } from "../../extension/pi/tools/relay.ts";
 import { bytesBehind, Updates } from "../../extension/pi/tools/updates.ts";
 import { OutputStream } from "../../extension/tools/stream.ts";
 import { randomFrom } from "../support/random.ts";
@@ -85,6 +87,10 @@ test("another tool's result adds only what its updates have not held", async (t)
     ["one\ntwo\n", "[checked]\none\ntwo\nthree", "three"],
     ["one s3cret two\n", "one [token] two\n", ""],
     ["Running…", "3 tests failed", "\n3 tests failed"],
+    ["Running tests…\n", "FAIL a.js\n3 tests broke", "FAIL a.js\n3 tests broke"],
+    ["⏳", "failed", "\nfailed"],
+    ["running", "FAIL a.js\nrunning b", "\nFAIL a.js\nrunning b"],
+    ["one", "[checked]\none", ""],
     ["one\n", "", ""],
   ];
   for (const [update, result, added] of cases) {
@@ -93,5 +99,16 @@ test("another tool's result adds only what its updates have not held", async (t)
     updates.add(update, undefined);
     updates.addResult(result, undefined);
     assert.equal(String(await streamed()), update + added);
+  }
+});
+
+test("a service's variables are taken out of any quote of its command, and of either end of that", () => {
+  const [begin, end] = VARIABLES_MARKS;
+  const command = `cd api\n: ${begin}; export A='SECRET'; export B='SECRET'; : ${end}\nnpm start`;
+  for (const quoted of [command, JSON.stringify(command), `'${command.replaceAll("'", "'\\''")}'`]) {
+    for (let at = 0; at <= quoted.length; at++) {
+      for (const part of [quoted.slice(0, at), quoted.slice(at)])
+        assert.match(withoutQuotedVariables(`Failed: ${part}\nthe cause`), /^(?![\s\S]*(SEC|RET))[\s\S]*the cause$/);
+    }
   }
 });

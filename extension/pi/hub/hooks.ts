@@ -81,8 +81,9 @@ export class Hooks {
   }
 
   /** What is left of that call's result. It is never an error, since some redactors skip those. */
-  async redact(toolName: string, input: Input, content: Content): Promise<Content> {
-    const event = { type: "tool_result", toolName, toolCallId: randomUUID(), input, content, isError: false };
+  async redact(toolName: string, input: Input, content: Content, call?: string): Promise<Content> {
+    const toolCallId = call ?? randomUUID();
+    const event = { type: "tool_result", toolName, toolCallId, input, content, isError: false };
     return (await this.#runner.emitToolResult(event as ToolResultEvent))?.content ?? content;
   }
 

@@ -15,6 +15,7 @@ import { printable } from "../../text.ts";
 import { type Agent, Agents } from "./agents.ts";
 import { anchorOf, LedgerReader, overridesIn } from "./branch.ts";
 import { Hooks } from "./hooks.ts";
+import { Origins } from "./origins.ts";
 
 /** How often a sub-agent looks whether it has been disposed of. */
 const DISPOSAL_CHECK_MS = 2000;
@@ -53,9 +54,12 @@ export class PiHub extends Hub {
   #opened: Promise<void> | undefined;
   #readied: Promise<void> | undefined;
 
+  readonly origins: Origins;
+
   constructor(pi: ExtensionAPI) {
     super();
     this.pi = pi;
+    this.origins = new Origins(pi);
     pi.on("tool_execution_start", ({ toolCallId, parentToolCallId }) => {
       if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
     });
@@ -193,8 +197,10 @@ export class PiHub extends Hub {
   async ask(question: Question): Promise<string> {
     const [{ hooks }, { command }] = [this, question];
     if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
-    if (question.kind === "redact")
-      return textOf({ content: await hooks.redact("bash", { command }, [{ type: "text", text: question.text }]) });
+    if (question.kind === "redact") {
+      const content = [{ type: "text" as const, text: question.text }];
+      return textOf({ content: await hooks.redact("bash", { command }, content, this.origins.callOf(command)) });
+    }
     const input = { command };
     const reason = await hooks.gate("bash", input);
     const { typedInto } = question;

@@ -31,7 +31,7 @@ import {
   withoutVariables,
 } from "./builtin.ts";
 import { cutShort, finishedResult, progressResult, timedOut } from "./foreground.ts";
-import { Relay } from "./relay.ts";
+import { Relay, withoutQuotedVariables } from "./relay.ts";
 
 interface Invocation extends Streams {
   job?: JobOptions | undefined;
@@ -139,6 +139,7 @@ export class Bash {
     if (!wanted) await order.turnOf(id, streams.signal).then(() => order.ensureMayAct(id));
     const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call } as const;
+    this.#hub.origins.add(id, input.command);
     return this.#receipts.issue(id, await this.run(input, ctx, how));
   }
 
@@ -195,15 +196,13 @@ export class Bash {
     const run = await this.plan(input, ctx, how);
     const declared = other && job?.service?.declared;
     // A service's variables join its command only here, past the gates and Pi's record of the call.
-    const { command, secretLines } = declared
-      ? await hub.request("serviceScript", { declared, command: input.command })
-      : { command: input.command, secretLines: [] };
+    const command = declared ? await hub.request("serviceScript", { declared, command: input.command }) : input.command;
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
       other &&
       (await Relay.of(
         (...streams) => (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
-        secretLines,
+        declared ? withoutQuotedVariables : undefined,
       ).catch(messageOf));
     if (typeof relay === "string") {
       if (job) throw new Error(`bg-handoff failed: ${relay}. Nothing was started.`);

@@ -1,8 +1,10 @@
 // A command that another extension's `bash` runs. The engine starts `bg-handoff relay` in its place, which connects
 // here. So a job in a sandbox or on another machine has a keeper, a log and a monitor like any other.
+
 import { randomUUID } from "node:crypto";
 import type { AgentToolUpdateCallback } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "../../engine/binary.js";
+import { VARIABLES_MARKS } from "../../engine/constants.ts";
 import { socketPath, tickets } from "../../hub/socket.ts";
 import { type Result, textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
@@ -46,12 +48,12 @@ export class Relay {
   onUpdate: AgentToolUpdateCallback | undefined;
   /** For a command that has not become a job, and so will not be asked for any more. */
   withdraw = (): void => {};
-  #secretLines: string[] = [];
+  #hide = (text: string): string => text;
 
-  /** `secretLines` are those that we have added to the command. The owner may quote them, and no output is to have them. */
-  static async of(run: Run, secretLines: string[]): Promise<Relay> {
+  /** `hide` takes out of the owner's texts what no output is to have. */
+  static async of(run: Run, hide?: (text: string) => string): Promise<Relay> {
     const [ticket, relay] = [randomUUID(), new Relay()];
-    relay.#secretLines = secretLines;
+    if (hide) relay.#hide = hide;
     relay.argv = [findBinary(), "relay", await socketPath(), ticket];
     relay.withdraw = () => tickets.delete(ticket);
     tickets.set(ticket, (socket) => {
@@ -69,19 +71,21 @@ export class Relay {
   async #serve(standIn: StandIn, run: Run): Promise<void> {
     const updates = new Updates(standIn.output);
     const onUpdate: AgentToolUpdateCallback = (update) => {
-      updates.add(this.#withoutSecrets(textOf(update)), update.details);
+      updates.add(this.#hide(textOf(update)), update.details);
       this.onUpdate?.(update);
     };
     this.result = Promise.resolve().then(() => run(standIn.stopped, onUpdate));
     const { output, exitCode, details } = await outcomeOf(this.result);
-    const shown = this.#withoutSecrets(output);
+    const shown = this.#hide(output);
     updates.addResult(shown, details);
     await standIn.leaveResult(shown);
     await standIn.end({ code: exitCode });
   }
+}
 
-  #withoutSecrets(text: string): string {
-    const forms = this.#secretLines.flatMap((line) => [line, JSON.stringify(line).slice(1, -1)]);
-    return forms.reduce((left, form) => left.replaceAll(form, "[the service's variables]"), text);
-  }
+/** An owner may quote a service's command in any way, and cut either end. The variables stand between marks on one line. */
+export function withoutQuotedVariables(text: string): string {
+  const [begin, end] = VARIABLES_MARKS;
+  const forms = [`${begin}[^]*?${end}`, `${begin}[^\\n]*`, `(?<![^\\n])[^\\n]*${end}`];
+  return forms.reduce((left, form) => left.replace(new RegExp(form, "g"), "[the service's variables]"), text);
 }

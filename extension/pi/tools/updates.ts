@@ -31,12 +31,12 @@ export function bytesBehind(text: string, bytes: Buffer): number {
   return low;
 }
 
-/** Whether at least half of the words of the earlier text are in the later one. */
-function sharesMostWords(earlier: string, later: string): boolean {
-  const wordsOf = (text: string): string[] => text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
-  const laterWords = new Set(wordsOf(later));
-  const earlierWords = wordsOf(earlier);
-  return 2 * earlierWords.filter((word) => laterWords.has(word)).length >= earlierWords.length;
+/** Whether at least half of the words of a text are in another. */
+function isMostlyIn(text: string, other: string): boolean {
+  const wordsOf = (any: string): string[] => any.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+  const known = new Set(wordsOf(other));
+  const words = wordsOf(text);
+  return 2 * words.filter((word) => known.has(word)).length >= words.length;
 }
 
 export class Updates {
@@ -92,10 +92,12 @@ export class Updates {
   /** A result may be the updates' text with any change, such as a mask. Or those have only told of its progress. */
   #newPartOfResult(text: string): string {
     if (text.startsWith(this.#text)) return text.slice(this.#text.length);
+    // Output has lines, and a word on progress has none.
+    if (!this.#text.includes("\n")) return !text || text.trimEnd().endsWith(this.#text.trim()) ? "" : `\n${text}`;
     const lineBreak = this.#text.endsWith("\n") ? "" : "\n";
     const end = this.#text.trim().slice(-OVERLAP);
     const at = text.lastIndexOf(end);
-    if (at < 0) return !text || sharesMostWords(this.#text, text) ? "" : lineBreak + text;
+    if (at < 0) return isMostlyIn(text, this.#text) ? "" : lineBreak + text;
     const rest = text.slice(at + end.length);
     return lineBreak ? rest : rest.replace(/^\s*\n/, "");
   }

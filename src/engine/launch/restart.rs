@@ -26,7 +26,9 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     ensure!(spec.answer.is_none(), wording::no_restart(&old.job));
     ensure!(record.is_local() && (old.keeper.is_some() || old.job.ending.is_some()), wording::unreachable(&old.job));
     let elsewhere = "another extension ran it, so it can be restarted only in a Pi that has that extension";
-    ensure!(!spec.relayed || run.relayed == Some(true), wording::not_restarted(elsewhere));
+    // A service is started anew from its declaration, by whoever asks for it.
+    let is_new_start = old.job.is_over() && new.service.as_ref().is_some_and(|service| service.declared.is_some());
+    ensure!(is_new_start || !spec.relayed || run.relayed == Some(true), wording::not_restarted(elsewhere));
     ensure!(Path::new(&run.cwd).is_dir(), wording::not_restarted(&format!("the directory of {} is gone", record.id)));
     (new.name, new.watch) = (new.name.take().or(spec.name), new.watch.take().or(spec.watch));
     (new.tty, new.detach) = (new.tty.or(Some(spec.tty)), new.detach.or(Some(spec.detached)));

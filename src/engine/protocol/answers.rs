@@ -156,13 +156,6 @@ answers! {
         pub summary: String,
     }
 
-    /// What another extension's shell is given for a service.
-    pub struct ServiceScript {
-        pub command: String,
-        /// The parts of that which hold the values of variables.
-        pub secret_lines: Vec<String>,
-    }
-
     /// A tool's result.
     pub struct Reply {
         pub telling: Telling,

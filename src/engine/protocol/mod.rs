@@ -27,6 +27,9 @@ use hooks::Hooks;
 pub use redacted::{Redacted, ToolName};
 pub use telling::{Receipt, Receipts, Telling};
 
+/// In the command that another extension's shell is given for a service, the variables stand between these words.
+pub const VARIABLES_MARKS: [&str; 2] = ["bg-variables-begin", "bg-variables-end"];
+
 /// A hash of these types, so that an engine and an extension of different versions refuse each other.
 pub const PROTOCOL: &str = include_str!("protocol.hash");
 
@@ -78,7 +81,7 @@ requests! {
     /// What to start for these services, or for all, in order. With `restart`, those named start afresh.
     PlanUp { names: Vec<String>, restart: bool } -> Vec<Step>;
     /// What another extension's shell is to run for a service, whose command a gate may have changed.
-    ServiceScript { declared: Declared, command: String } -> ServiceScript;
+    ServiceScript { declared: Declared, command: String } -> String;
     /// Answers when those and what they need are up, or won't be.
     AwaitUp { names: Vec<String> } -> Reply;
     Down { names: Vec<String> } -> String;

@@ -28,7 +28,7 @@ fn the_types_are_current() {
     }
     let types = declare! {
         Value Redacted ToolName JobId Delivery Description Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
-        Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared ServiceScript Step JobOptions Logs Input Watch NoticeRequest FinishedWait
+        Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Met Greeting Audience Incident ToldIncident Attention JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Answer Waiting
     };
@@ -43,6 +43,7 @@ fn the_types_are_current() {
     assert_generated("src/engine/protocol/protocol.hash", &hash);
     let constants = [
         ("PROTOCOL", json!(hash)),
+        ("VARIABLES_MARKS", json!(VARIABLES_MARKS)),
         ("CHOICES", choices()),
         ("JOB", schema::<JobReport>()),
         ("JOBS", schema::<JobList>()),

@@ -43,8 +43,9 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let mut strokes = strokes(text, keys, &terminal)?;
     let lines = completed_lines(&strokes, &terminal);
     let refusal = is_gated.then(|| refusal(lines.as_deref(), &job.record.spec.command, call)).flatten();
-    call.note_typed(&lines.unwrap_or_default());
-    if refusal.is_some() {
+    if refusal.is_none() {
+        call.note_typed(job, &lines.unwrap_or_default());
+    } else {
         let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure.map(|key| key.to_string()));

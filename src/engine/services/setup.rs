@@ -1,22 +1,32 @@
 //! A service's directory and variables as shell text, for those who can be told of them in no other way.
 
-use crate::engine::protocol::{Declared, ServiceScript};
-use crate::services::{Declaration, ENV_FILE, Services};
+use crate::engine::protocol::{Declared, VARIABLES_MARKS};
+use crate::services::{Declaration, Services};
 
-/// Bash refuses to assign to these, or zsh acts on them. A `.env` that serves Docker often has the first two.
-const OF_THE_SHELL: &str =
-    "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASH_VERSINFO ARGC HISTCMD LINENO TTYIDLE";
+/// Bash or zsh refuses to assign to these, drops the value, or evaluates it. A `.env` that serves Docker often has the first two.
+const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME \
+    EPOCHSECONDS FUNCNAME FUNCNEST GROUPS HISTCHARS HISTCMD HISTSIZE KEYBOARD_HACK KEYTIMEOUT LINENO LINES LISTMAX LOGCHECK \
+    MAILCHECK OPTIND RANDOM SAVEHIST SECONDS SHLVL SRANDOM TTYIDLE WATCH _ aliases argv builtins cdpath commands dirstack \
+    fignore fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases histchars history \
+    historywords jobdirs jobstates jobtexts keymaps mailpath manpath module_path modules nameddirs options parameters patchars \
+    path pipestatus psvar reswords saliases signals status termcap terminfo userdirs usergroups watch widgets";
+const PREFIXES_OF_THE_SHELL: [&str; 5] = ["BASH_", "ZSH_", "TRY_BLOCK_", "dis_", "zsh_"];
+/// It holds a newline, so that no value need have one.
+const NEWLINE: &str = "bg_newline";
 
 fn quote(text: &str) -> String {
     shlex::try_quote(text).unwrap_or_default().into_owned()
 }
 
+fn quote_on_one_line(text: &str) -> String {
+    text.split('\n').map(quote).collect::<Vec<_>>().join(&format!(r#""${NEWLINE}""#))
+}
+
 fn can_be_exported(name: &str) -> bool {
-    // Zsh has a meaning for many names in lower case.
-    let is_word = name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
-    is_word
-        && !name.starts_with(|first: char| first.is_ascii_digit())
-        && !OF_THE_SHELL.split(' ').any(|own| own == name)
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_of_the_shell = OF_THE_SHELL.split(' ').any(|own| own == name)
+        || PREFIXES_OF_THE_SHELL.iter().any(|prefix| name.starts_with(prefix));
+    is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !is_of_the_shell
 }
 
 /// The line that a gate is shown besides the service's command, since a variable can run code too. It is never run, and
@@ -28,32 +38,40 @@ pub fn line_for_gates(services: &Services, service: &Declaration) -> Option<Stri
         return None;
     }
     let directory = service.cwd.iter().map(|cwd| format!("cd {}", quote(cwd)));
-    let hidden = shared.keys().map(|name| format!("export {}='(from {ENV_FILE})'", quote(name)));
+    let hidden = shared.keys().map(|name| format!("export {}='(hidden)'", quote(name)));
     let own = service.env.iter().map(|(name, value)| format!("export {name}={}", quote(value)));
     Some(directory.chain(hidden).chain(own).collect::<Vec<_>>().join(" && "))
 }
 
-/// Another extension's shell takes nothing but a command, and may be on another machine. Each value is quoted, and stands
-/// on another line than the command, which a shell may quote in an error.
-pub fn script_for_another_shell(declared: &Declared, command: &str) -> ServiceScript {
+/// Another extension's shell takes nothing but a command, and may be on another machine. The values are quoted, and stand
+/// between marks on a line of their own, so that they can be taken out of an error that quotes the command.
+pub fn script_for_another_shell(declared: &Declared, command: &str) -> String {
     let mut lines: Vec<String> =
         declared.written_cwd.iter().map(|cwd| format!("cd -- {} || exit", quote(cwd))).collect();
-    let (plain, odd): (Vec<_>, Vec<_>) = declared.env.iter().partition(|(name, _)| can_be_exported(name));
-    let mut secret_lines: Vec<String> =
-        plain.iter().map(|(name, value)| format!("export {name}={}", quote(value))).collect();
-    lines.extend(secret_lines.clone());
-    if odd.is_empty() {
-        lines.push(command.to_owned());
-    } else {
-        let assignments: Vec<String> = odd.iter().map(|(name, value)| quote(&format!("{name}={value}"))).collect();
-        lines.push(format!(
-            r#"exec env -- {} "${{BASH:-${{ZSH_NAME:-sh}}}}" -c {}"#,
-            assignments.join(" "),
-            quote(command)
-        ));
-        secret_lines.push(format!("env -- {}", assignments.join(" ")));
+    if declared.env.iter().any(|(_, value)| value.contains('\n')) {
+        lines.push(format!("{NEWLINE}='\n'"));
     }
-    ServiceScript { command: lines.join("\n"), secret_lines }
+    let mut statements = Vec::new();
+    // Only `env` can set these, for a new shell.
+    let mut others = Vec::new();
+    for (name, value) in &declared.env {
+        if can_be_exported(name) {
+            statements.push(format!("export {name}={}", quote_on_one_line(value)));
+        } else {
+            others.push(quote_on_one_line(&format!("{name}={value}")));
+        }
+    }
+    let mut command = command.to_owned();
+    if !others.is_empty() {
+        statements.push(format!("set -- {}", others.join(" ")));
+        command = format!(r#"exec env -- "$@" "${{BASH:-${{ZSH_NAME:-sh}}}}" -c {}"#, quote(&command));
+    }
+    if !statements.is_empty() {
+        let [begin, end] = VARIABLES_MARKS;
+        lines.push(format!(": {begin}; {}; : {end}", statements.join("; ")));
+    }
+    lines.push(command);
+    lines.join("\n")
 }
 
 #[cfg(test)]
@@ -62,13 +80,36 @@ mod tests {
 
     use super::*;
 
+    /// The shells themselves say which names they have, and that of each the command gets what `env` would give it.
+    #[test]
+    fn no_shell_acts_on_a_value_for_one_of_its_own_names() {
+        let listings = [("bash", "compgen -v"), ("zsh", "zmodload zsh/parameter; print -l ${(k)parameters}")];
+        for (shell, listing) in listings {
+            let directory = tempfile::tempdir().unwrap();
+            let run = |script: &str| {
+                let mut command = std::process::Command::new(shell);
+                command.env_clear().env("PATH", "/usr/bin:/bin").current_dir(&directory);
+                command.args(["-c", script]).output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+            };
+            // Where it isn't installed, `npm test` has said so.
+            let Ok(names) = run(listing) else { continue };
+            let value = "a[$(/usr/bin/touch ran)]";
+            for name in names.lines().filter(|name| can_be_exported(name)) {
+                let declared = Declared { env: vec![(name.into(), value.into())], ..Declared::default() };
+                let script = script_for_another_shell(&declared, &format!("/usr/bin/printenv {name}; :"));
+                assert_eq!(run(&script).unwrap().trim_end(), value, "{name} in {shell}");
+                assert!(!directory.path().join("ran").exists(), "{name} in {shell}");
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(40))]
         #[test]
         fn a_shell_passes_on_each_value_and_runs_none(value in r#"([a '"\\\n$;é!*]|\$\(exit\)|`exit`){0,9}"#, name in "A|my-key|UID") {
             let declared = Declared { env: vec![(name.clone(), value.clone())], ..Declared::default() };
             let script = script_for_another_shell(&declared, &format!("printenv {name} # a comment"));
-            let printed = std::process::Command::new("bash").args(["-c", &script.command]).output().unwrap();
+            let printed = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
             prop_assert_eq!(String::from_utf8(printed.stdout).unwrap(), value + "\n");
         }
     }

@@ -5,7 +5,9 @@
 
 mod log;
 mod text;
+mod typed;
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -21,6 +23,7 @@ use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
 pub use text::{Part, Redacted, count_gaps};
+pub(super) use typed::Typed;
 
 /// A command, a name or an error is put to the redactors as the output of this, which could show it too.
 const LISTING: &str = "ps";
@@ -56,23 +59,24 @@ impl Part for ToolName {
 
 impl Call {
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        let (id, cancelled) = (self.id, self.cancelled.clone());
-        let mut commands = vec![command.to_owned()];
-        if command != LISTING {
-            commands.extend(self.typed_lines.lock().iter().cloned());
-        }
-        move |text| {
-            let ask_as =
-                |text, command: &String| ask(id, Question::Redact { command: command.clone(), text }, &cancelled);
-            commands.iter().try_fold(text.to_owned(), ask_as)
-        }
+        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
+        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
     }
 
-    /// A redactor may go by the command, so from here on this call's output passes as that of these lines too.
-    pub fn note_typed(&self, lines: &[String]) {
-        if !lines.is_empty() {
-            self.typed_lines.lock().replace(lines.join("\n"));
+    /// For a job's latest output, which passes as that of its command and of the last line that was typed into it.
+    fn redactor_of_latest(&self, job: &Job) -> impl Fn(&str) -> Option<String> + use<> {
+        let mut redactors = vec![self.redactor(&job.record.spec.command)];
+        redactors.extend(self.typed.replies_in(job).pop().map(|(_, command)| self.redactor(&command)));
+        move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
+    }
+
+    /// From here on, what the job prints passes as the output of these lines too.
+    pub fn note_typed(&self, job: &Job, lines: &[String]) {
+        if lines.is_empty() || self.passage != Passage::Asked {
+            return;
         }
+        let log = job.log().unwrap_or_default();
+        self.typed.add(job, log.lines() + u64::from(!log.ends_mid_line()), lines.join("\n"));
     }
 
     /// What the redactors leave of this output of that command, without what they only add.
@@ -118,23 +122,29 @@ impl Call {
     /// A job's output, which the redactors see as the result of its command. Work on it ends when the call is cancelled.
     pub fn log_of(&self, job: &Job) -> Result<RedactedLog> {
         let log = if self.gets_only_result(job) { job.result()? } else { job.log()? };
-        Ok(self.guard(log, &job.record.spec.command))
+        Ok(self.guard(log, &job.record.spec.command, self.typed.replies_in(job)))
     }
 
     /// The same, where a log that has been removed is as good as an empty one.
     pub fn log_of_or_empty(&self, job: &Job) -> RedactedLog {
-        self.log_of(job).unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command))
+        self.log_of(job).unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command, Vec::new()))
     }
 
     /// The same for a command that is no job, with the path as text.
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
-        Ok((self.guard(Log::open(path)?, command), Redacted::vouched(path.display().to_string())))
+        Ok((self.guard(Log::open(path)?, command, Vec::new()), Redacted::vouched(path.display().to_string())))
     }
 
-    fn guard(&self, mut log: Log, command: &str) -> RedactedLog {
+    fn guard(&self, mut log: Log, command: &str, replies: Vec<(RangeInclusive<u64>, String)>) -> RedactedLog {
         log.abandoned = self.cancelled.clone();
         match self.passage {
-            Passage::Asked => log.filter = Some(Box::new(Redaction::new(self.redactor(command)))),
+            Passage::Asked => {
+                let mut redaction = Redaction::new(self.redactor(command));
+                for (lines, typed) in replies {
+                    redaction.add_for_lines(lines, self.redactor(&typed));
+                }
+                log.filter = Some(Box::new(redaction));
+            }
             Passage::InResult => log.filter = Some(Box::new(Redaction::unasked())),
             Passage::ForPerson | Passage::Free | Passage::InList | Passage::Closed => {}
         }
@@ -153,7 +163,7 @@ impl Call {
     pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
         let left = match self.passage {
             _ if self.hides_output_of(job) => vec![None; lines.len()],
-            Passage::Asked => redact_lines(&lines, &self.redactor(&job.record.spec.command)),
+            Passage::Asked => redact_lines(&lines, &self.redactor_of_latest(job)),
             _ => lines.into_iter().map(Some).collect(),
         };
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
@@ -165,7 +175,7 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor(&job.record.spec.command)),
+            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of_latest(job)),
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };

@@ -1,0 +1,25 @@
+// The call that has started each command. A redactor may mask only the results of calls that it has seen begin.
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+
+export class Origins {
+  /** The command of each call of `bash` that has not ended. */
+  readonly #underWay = new Map<string, string>();
+  readonly #calls = new Map<string, string>();
+
+  constructor(pi: ExtensionAPI) {
+    // A redactor may forget a call at its first result, so the call's own must have passed before any of ours.
+    pi.on("tool_execution_end", ({ toolCallId }) => {
+      const command = this.#underWay.get(toolCallId);
+      this.#underWay.delete(toolCallId);
+      if (command !== undefined) this.#calls.set(command, toolCallId);
+    });
+  }
+
+  add(call: string, command: string): void {
+    this.#underWay.set(call, command);
+  }
+
+  callOf(command: string): string | undefined {
+    return this.#calls.get(command);
+  }
+}
