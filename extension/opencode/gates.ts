@@ -2,6 +2,8 @@
 //
 // A plugin's hook can be reached only by the call itself, so it sees one command for each call. That command is worked
 // out before the hooks, and whatever else the call turns out to need is refused.
+import type { JobView } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
 import { isOnlyWrapped } from "../hub/typing.ts";
 import { jobNameIn, type Tool } from "../tools/profiles.ts";
 import { serviceMeantBy } from "../tools/services.ts";
@@ -19,11 +21,14 @@ export interface Showing {
   workdir?: string;
   /** From the command as the hooks have left it. */
   approved(left: string): Approved;
+  /** The command that the redactors are to get with the result, once the call has acted. */
+  forRedactors?(): Promise<string>;
 }
 
 export const NOT_SHOWN = "Another plugin must check each command, and has changed this one or has not been shown it.";
 const ONE_LINE =
-  "Nothing was typed. Another plugin must check each line, and is shown one for each call. Type each line whole, in a call of its own.";
+  "Nothing was typed. Another plugin must check each line, and is shown one for each call. The line is empty now. Type each line whole, in a call of its own.";
+const BARE_SHELL = /(^|[\s/])(ba|da|z|k|fi)?sh(\s+-\S+)*$/;
 
 const runsNothing = (command = "jobs"): Showing => ({ command, approved: () => new Map() });
 const textIn = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
@@ -40,12 +45,19 @@ export async function showingOf(tool: Tool, args: Arguments, call: string, sessi
   return asked === undefined ? runsNothing() : ofReading(asked, call, session);
 }
 
-/** A redactor may go by the command whose output it is given, so it is shown all that has run in the job. */
-async function ofReading(name: string, call: string, { hub, order, typedLines }: Session): Promise<Showing> {
-  // An earlier call may start the job, or type into it.
+/** A redactor may go by the command whose output it is given. */
+async function ofReading(name: string, call: string, { hub, order }: Session): Promise<Showing> {
+  // An earlier call may start the job.
   await order.batch.allBefore(call);
   const job = await hub.lookup(name).catch(() => undefined);
-  return job ? runsNothing([job.command, ...(typedLines.get(job.key) ?? [])].join("\n")) : runsNothing();
+  return job ? { ...runsNothing(job.command), forRedactors: () => commandsOf(job, false, hub) } : runsNothing();
+}
+
+/** All that has run in a job, as one command. A redactor may know only its start, which is the shell's newest line. */
+async function commandsOf(job: JobView, isForReply: boolean, hub: Hub): Promise<string> {
+  const typed = await hub.request("typedInto", { job: job.id, isForReply });
+  const commands = BARE_SHELL.test(job.command) ? [...typed, job.command] : [job.command, ...typed];
+  return commands.join("\n");
 }
 
 async function ofCommand(command: string, args: Arguments, call: string, { hub, order }: Session): Promise<Showing> {
@@ -69,18 +81,21 @@ async function ofService(name: string, restart: boolean, call: string, { hub, or
       `Nothing was started. Another plugin must check each service's command, and is shown one for each call. Start these by name in one message, in this order: ${names}.`,
     );
   }
-  const ending = step.setup ? `\n${step.setup}` : "";
+  const { command, setup } = step;
+  if (!setup) return { command, approved: (left) => new Map([[command, left]]) };
+  // A gate may know a command only by the text's start or by its end, so the command stands at both.
+  const middle = `\n${setup}\n`;
   const approved = (left: string): Approved => {
-    if (!left.endsWith(ending)) return new Map();
-    const commands = new Map([[step.command, left.slice(0, left.length - ending.length)]]);
-    return step.setup ? commands.set(step.setup, step.setup) : commands;
+    const [first = "", second, ...more] = left.split(middle);
+    const isUnderstood = more.length === 0 && (second === command || second === first);
+    return isUnderstood ? new Map([[command, first]]).set(setup, setup) : new Map();
   };
-  return { command: step.command + ending, approved };
+  return { command: command + middle + command, approved };
 }
 
 /** `undefined` if the input completes no line. */
 async function ofTyping(args: Arguments, call: string, session: Session): Promise<Showing | undefined> {
-  const { hub, order, typedLines } = session;
+  const { hub, order } = session;
   // An earlier call may type the line's beginning.
   await order.batch.allBefore(call);
   const input = {
@@ -95,11 +110,7 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   // The engine erases a line that a gate refuses, and types nothing of it.
   session.ifRefused(call, () => hub.request("input", input, { ask: async () => NOT_SHOWN }));
   if (lines.length > 1) throw new Error(ONE_LINE);
-  const { command, key } = await hub.lookup(input.job);
-  const approved = (left: string): Approved => {
-    if (!isOnlyWrapped(line, left, command)) return new Map();
-    typedLines.set(key, (typedLines.get(key) ?? new Set<string>()).add(line));
-    return new Map([[line, line]]);
-  };
-  return { command: line, approved };
+  const job = await hub.lookup(input.job);
+  const approved = (left: string): Approved => new Map(isOnlyWrapped(line, left, job.command) ? [[line, line]] : []);
+  return { command: line, approved, forRedactors: () => commandsOf(job, true, hub) };
 }

@@ -36,8 +36,6 @@ export class Session {
   readonly order: Order;
   readonly guidance: Guidance;
   readonly courier: Courier;
-  /** For each job's key, the lines that the model has typed into it beside other plugins. */
-  readonly typedLines = new Map<string, Set<string>>();
   /** An execution is under way. */
   isActive = false;
   readonly #plugin: Plugin;

@@ -17,9 +17,10 @@ type Arguments = Record<string, unknown>;
 
 const UNREADABLE = /cannot analyze command/;
 const NO_SHELL_SYNTAX =
-  "OpenCode's rules must read each typed line as shell syntax. Give the program such text in a file or a heredoc instead.";
+  "OpenCode's rules must read each typed line as shell syntax. Run such text with shell instead, from a file or a whole heredoc.";
 
 interface Pending {
+  event: ToolEvent;
   tool: Tool;
   args: Arguments;
   /** Present beside other plugins. */
@@ -120,7 +121,7 @@ export class Tools {
     if (this.#isWithheld(tool)) throw new Error(`${tool.name} is not available here, so use shell.`);
     const args = checked(parametersOf(tool), tool.repair?.({ ...input }) ?? input);
     const showing = this.#around.hasOtherPlugins ? await showingOf(tool, args, event.id, session) : undefined;
-    this.#calls.set(event.id, { tool, args, showing });
+    this.#calls.set(event.id, { tool, args, showing, event });
     session.ifRefused(event.id, () => this.forget(event.id));
     event.input = args;
     if (!showing) return;
@@ -136,8 +137,12 @@ export class Tools {
   async #shell(native: Native, { wait, ...input }: ShellInput, context: ToolContext): Promise<ToolResult> {
     const pending = this.#calls.get(context.id);
     if (pending) {
-      const { tool, args, showing } = pending;
-      return this.#act(tool, { ...args, workdir: input.workdir }, context, showing?.approved(input.command));
+      const { tool, args, showing, event } = pending;
+      const approved = showing?.approved(input.command);
+      const result = await this.#act(tool, { ...args, workdir: input.workdir }, context, approved);
+      // The host gives the redactors the very object that the gates have left.
+      if (showing?.forRedactors) Object(event.input).command = await showing.forRedactors();
+      return result;
     }
     const session = await this.#sessions.of(context.sessionID);
     if (!session || session.hub.settings.mode === "off") return native(input, context);

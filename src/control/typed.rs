@@ -30,7 +30,7 @@ pub struct TypedLine {
 /// What a shell reads before the next line, after a line that ends in a backslash or an operator.
 fn continued_from(line: &str) -> String {
     // In a comment, in quotes or behind another backslash, the last character may not continue the line.
-    let is_sure_to_join = !line.contains(['#', '\'']) && !line.ends_with(r"\\");
+    let is_sure_to_join = !line.contains('#') && line.matches('\'').count().is_multiple_of(2) && !line.ends_with(r"\\");
     let may_go_on = ["\\", "|", "|&", "&&"].iter().any(|end| line.trim_end().ends_with(end));
     match line.strip_suffix('\\') {
         Some(start) if is_sure_to_join => start.to_owned(),
@@ -40,6 +40,14 @@ fn continued_from(line: &str) -> String {
 }
 
 impl TypedLine {
+    /// The longest end of this line in which the screen ends too, blanks aside. `None` if that is the whole line.
+    pub fn part_at_end_of(&self, screen: &str) -> Option<Self> {
+        let mut shown = screen.chars().rev().filter(|character| !character.is_whitespace());
+        let mut typed = self.text.char_indices().rev().filter(|(_, character)| !character.is_whitespace());
+        let (at, missing) = typed.find(|&(_, character)| shown.next() != Some(character))?;
+        Some(Self { text: self.text[at + missing.len_utf8()..].trim_start().to_owned(), ..Self::default() })
+    }
+
     /// Returns the lines that these keys complete, with `None` for one that can't be known.
     pub fn feed(&mut self, keys: &str, reading: &mut Reading) -> Vec<Option<String>> {
         static KEY: LazyLock<Regex> =
@@ -91,7 +99,8 @@ mod tests {
     fn a_line_is_known_whole_or_not_at_all() {
         let (editor, menu) =
             (Reading { takes_pastes: true, is_menu: false }, Reading { is_menu: true, takes_pastes: false });
-        let cases: [(&[&str], Reading, &[&str]); 13] = [
+        let cases: [(&[&str], Reading, &[&str]); 14] = [
+            (&["a 'b' \\\r", "c\r"], editor, &["a 'b' \\", "a 'b' c"]),
             (&["a # b |\r", "c\r"], editor, &["a # b |", "a # b |\nc"]),
             (&["a # b \\\r", "c\r"], editor, &["a # b \\", "a # b \\\nc"]),
             (&["r", "m -", "rf é\x7fx", "\r"], editor, &["rm -rf x"]),

@@ -141,8 +141,10 @@ pub struct TerminalState {
     pub has_application_arrows: bool,
     pub reading: Reading,
     pub line: TypedLine,
-    /// The screen ends in what has been typed of that line, so no program has taken it as single keys.
-    pub shows_line: bool,
+    /// The end of that line which the screen shows, if that is not all. A program may have taken the rest as single keys.
+    pub shown_part: Option<Box<TypedLine>>,
+    /// The process group that reads the terminal. A shell gives each command one of its own.
+    pub foreground: Option<i32>,
     /// The program reads keys rather than lines.
     pub is_raw: bool,
     /// How much of a line has been typed.

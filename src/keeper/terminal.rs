@@ -66,14 +66,14 @@ impl Terminal {
 
     pub fn state(&self, device: &File) -> TerminalState {
         let shown: String = self.emulator.rows().map(|row| row.text).collect();
-        let visible = |text: &str| text.split_whitespace().collect::<String>();
         TerminalState {
             screen: self.emulator.is_full_screen().then(|| self.emulator.rows().collect()),
             coloured: self.emulator.coloured(),
             has_application_arrows: self.emulator.screen().application_cursor(),
             reading: self.reading(),
             line: self.line.clone(),
-            shows_line: visible(&shown).ends_with(&visible(&self.line.text)),
+            shown_part: self.line.part_at_end_of(&shown).map(Box::new),
+            foreground: rustix::termios::tcgetpgrp(device).ok().map(|group| group.as_raw_pid()),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
             line_bytes: self.line_bytes,
             unread_bytes: self.typed.len(),

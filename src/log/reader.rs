@@ -34,7 +34,7 @@ pub trait LineFilter: Send + Sync {
     fn judge(&self, log: &Log, line: u64) -> Filtered;
 
     /// What is left of the whole text of a line of which `judge` has `left` only the two ends. `None` for any other.
-    fn judge_whole(&self, number: u64, left: &str, line: &[u8]) -> Option<String>;
+    fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

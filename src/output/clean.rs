@@ -9,10 +9,13 @@ use std::sync::LazyLock;
 use memchr::{memchr, memchr_iter, memmem};
 use regex::{Captures, Regex};
 
+use super::transcript::WIDTH;
 use super::{bytes_of, size};
 use crate::log::RawLine;
 
 const ESC: u8 = 0x1b;
+/// The mode that line editors turn on at each prompt.
+const BRACKETED_PASTE: usize = 2004;
 /// Cursor movement may pad a line only so far, and to so many times its raw length, so that a few bytes can't ask for
 /// much memory or time.
 const MAX_COLUMN: usize = 1000;
@@ -85,12 +88,35 @@ struct TerminalLine {
     redrawn: bool,
     /// A control that separates words, as the zero byte of `env -0` does, has come since the last character.
     is_after_separator: bool,
+    /// How many ASCII characters have come since the last such control. In UTF-16 there is one between any two.
+    since_separator: usize,
+    /// A line editor has taken the line, so it is on a terminal and wraps there.
+    is_edited: bool,
+    /// Where its first row begins, past any output that zsh has kept from being overwritten by its prompt.
+    origin: usize,
 }
 
 impl TerminalLine {
     fn blank(&mut self, columns: Range<usize>) {
         let end = columns.end.min(self.cells.len()).min(columns.start + MAX_COLUMN);
         self.cells[columns.start.min(end)..end].fill(' ');
+    }
+
+    fn return_to_start_of_row(&mut self) {
+        if let Some(mark) = self.mark_of_zsh().filter(|&mark| mark > self.origin) {
+            self.cells.truncate(mark);
+            self.cells.push(' ');
+            self.origin = self.cells.len();
+        }
+        let rows_above = if self.is_edited { self.cursor.saturating_sub(self.origin + 1) / WIDTH } else { 0 };
+        self.cursor = (self.origin + rows_above * WIDTH).min(self.cells.len());
+    }
+
+    /// Before a prompt, zsh prints a mark and blanks that fill a row. After output with no newline they wrap, and it stays.
+    fn mark_of_zsh(&self) -> Option<usize> {
+        let mark = self.cells.len().checked_sub(WIDTH)?;
+        let is_padded = self.cursor == self.cells.len() && self.cells[mark + 1..].iter().all(|&cell| cell == ' ');
+        (is_padded && ['%', '#'].contains(&self.cells[mark])).then_some(mark)
     }
 
     fn move_to(&mut self, column: usize) {
@@ -107,6 +133,7 @@ impl vte::Perform for TerminalLine {
         if std::mem::take(&mut self.is_after_separator) && joins_words && character != ' ' {
             self.print(' ');
         }
+        self.since_separator += usize::from(character.is_ascii());
         self.redrawn |= self.cursor < self.cells.len();
         if self.cursor >= self.cells.len() {
             self.cells.resize(self.cursor + 1, ' ');
@@ -117,10 +144,12 @@ impl vte::Perform for TerminalLine {
 
     fn execute(&mut self, control: u8) {
         match control {
-            b'\r' => self.cursor = 0,
+            b'\r' => self.return_to_start_of_row(),
             b'\t' => self.print('\t'),
             0x08 => self.cursor = self.cursor.saturating_sub(1),
-            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => self.is_after_separator = true,
+            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => {
+                self.is_after_separator |= std::mem::take(&mut self.since_separator) > 1
+            }
             _ => {}
         }
     }
@@ -129,7 +158,11 @@ impl vte::Perform for TerminalLine {
         let parameter = |index: usize| parameters.iter().nth(index).and_then(|group| group.first().copied());
         let (first, length) = (usize::from(parameter(0).unwrap_or(0)), self.cells.len());
         match (action, first) {
+            ('h', BRACKETED_PASTE) if intermediates == b"?" => self.is_edited = true,
             _ if !intermediates.is_empty() => {}
+            ('A', rows) if self.is_edited => {
+                self.cursor = self.cursor.checked_sub(rows.max(1) * WIDTH).unwrap_or(self.cursor)
+            }
             ('K' | 'J', 0) => self.cells.truncate(self.cursor),
             ('K' | 'J', 1) => self.blank(0..self.cursor + 1),
             ('K' | 'J', 2) => self.cells.clear(),
@@ -349,5 +382,11 @@ mod tests {
         fn a_cut_keeps_its_bound(text in "\\PC{0,300}", max in 40..200usize) {
             prop_assert!(cut(&text, max).len() <= max);
         }
+    }
+
+    #[test]
+    fn a_zero_byte_parts_words_but_not_the_letters_of_utf_16() {
+        assert_eq!(clean(b"A=1\0B=2\0"), "A=1 B=2");
+        assert_eq!(clean(b"o\0k\0"), "ok");
     }
 }

@@ -207,11 +207,12 @@ impl LineFilter for Redaction {
         verdict
     }
 
-    fn judge_whole(&self, number: u64, left: &str, line: &[u8]) -> Option<String> {
+    fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
         let line = String::from_utf8_lossy(line);
         // A line that is longer than a search's block comes in parts, and a secret may be cut at their ends.
         let is_part = line.starts_with('…') || line.ends_with('…');
-        if is_part || line.len() < LINE_BYTES || !left.contains(CUT_MARK) {
+        let is_unfinished = log.may_grow && number == log.lines() && log.ends_mid_line();
+        if is_part || is_unfinished || log.is_terminal || line.len() < LINE_BYTES || !left.contains(CUT_MARK) {
             return None;
         }
         let further = self.for_lines.iter().filter(|(lines, _)| lines.contains(&number)).map(|(_, redact)| redact);
@@ -407,6 +408,10 @@ mod tests {
         let search = |pattern| output::search(&log, 1, &Pattern::new(pattern).unwrap(), Keep::First(9), 0, 9000);
         assert!(search("needle").text.contains("needle [hidden] hay"));
         assert_eq!(search("SECRET").count, 0);
+
+        let mut growing = masking_passwords(&format!("{} tok_HALF", "hay ".repeat(9000)));
+        growing.may_grow = true;
+        assert_eq!(output::search(&growing, 1, &Pattern::new("tok_").unwrap(), Keep::First(9), 0, 9000).count, 0);
     }
 
     #[test]

@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
                 Some(Filtered::Same) => on_match(number, line),
                 Some(Filtered::Changed(left)) => {
                     let matches = |text: &String| !pattern.matching_lines(text.as_bytes()).is_empty();
-                    let whole = || log.filter.as_ref()?.judge_whole(number, &left, line).filter(matches);
+                    let whole = || log.filter.as_ref()?.judge_whole(log, number, &left, line).filter(matches);
                     let found = if matches(&left) { Some(left.clone()) } else { whole() };
                     found.map_or(ControlFlow::Continue(()), |text| on_match(number, text.as_bytes()))
                 }

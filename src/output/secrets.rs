@@ -59,6 +59,10 @@ impl Secrets {
             for word in characters.chunk_by(|one, other| one.is_whitespace() == other.is_whitespace()) {
                 let (start, rest) = word.split_at(word.len().min(WIDTH - column));
                 column = (column + word.len()) % WIDTH;
+                // A rule that fills its row is no start of the next line's first word.
+                if !start.iter().any(|character| character.is_alphanumeric()) {
+                    continue;
+                }
                 let is_start_shown = !rest.is_empty() && words.contains(String::from_iter(start).as_str());
                 if is_start_shown || rest.chunks(WIDTH).any(|part| first_rows.contains(&String::from_iter(part))) {
                     self.add_word(word);
@@ -68,15 +72,14 @@ impl Secrets {
     }
 
     fn add_word(&mut self, word: &[char]) {
-        // A rule or a border is no secret.
-        if word.iter().any(|character| character.is_alphanumeric()) {
-            self.add(word, &vec![true; word.len()]);
-        }
+        self.add(word, &vec![true; word.len()]);
     }
 
     fn add(&mut self, characters: &[char], is_secret: &[bool]) {
         for (piece, marks) in characters.array_windows::<PIECE>().zip(is_secret.array_windows::<PIECE>()) {
-            if marks.iter().filter(|&&mark| mark).count() >= PIECE / 2 {
+            // A rule or a border is no secret.
+            let is_rule = !piece.iter().any(|character| character.is_alphanumeric());
+            if !is_rule && marks.iter().filter(|&&mark| mark).count() >= PIECE / 2 {
                 self.0.insert(*piece, *marks);
             }
         }

@@ -52,7 +52,8 @@ pub fn drop_leftovers<'a>(shown: impl Iterator<Item = &'a mut String>, printed: 
     let is_end_of_one = |rest: &str, width: usize| {
         printed.iter().map(|line| line.trim_end()).any(|line| line.ends_with(rest) && line.chars().count() == width)
     };
-    for line in shown.filter(|line| !whole.contains(line.as_str())) {
+    let trimmed: HashSet<&str> = printed.iter().map(|line| line.trim_end()).collect();
+    for line in shown.filter(|line| !trimmed.contains(line.trim_end())) {
         let is_printed = |&length: &usize| line.get(..length).is_some_and(|start| whole.contains(start));
         let Some(length) = lengths.range(..line.trim_end().len()).rev().copied().find(is_printed) else { continue };
         if is_end_of_one(line[length..].trim_end(), line.trim_end().chars().count()) {
@@ -174,6 +175,17 @@ mod tests {
             let (screen, log) = on_terminal(&output);
             let left = format!("{screen}\n{log}").replace("KEY=SECRET", "");
             assert!(!left.contains("CRET"), "{output:?}: {left}");
+        }
+    }
+
+    #[test]
+    fn a_padded_line_and_a_rule_are_no_leftovers() {
+        let rule = "=".repeat(WIDTH);
+        let (screen, log) = on_terminal(&format!(
+            "Build\r\nworking on it...\rBuild failed    \r\n{rule}\r\nwordswords\r\n== a ==========\r\n"
+        ));
+        for text in [screen, log] {
+            assert!(text.contains("Build failed") && !text.contains('*'), "{text}");
         }
     }
 

@@ -7,9 +7,10 @@ pub fn prepare_for_job(env: &mut Vec<(String, String)>) {
     }
 }
 
-/// Whether some output goes to a filter or a file, where its order decides what the line does.
+/// Whether some output goes to a filter, a file or a variable, where its order decides what the line does.
 pub fn passes_output_on(command: &str) -> bool {
-    command.replace("||", "").replace("2>&1", "").contains(['|', '>'])
+    let rest = command.replace("||", "").replace("2>&1", "").replace("2>/dev/null", "");
+    rest.contains(['|', '>', '`']) || rest.contains("$(")
 }
 
 /// The terminal is ours, whatever Pi's is, and a pager would only wait there.

@@ -86,7 +86,8 @@ impl<'a> Shell<'a> {
                 Dialect::Zsh => SHOWS_TEXT_IN_ZSH.is_match(&text),
                 Dialect::Dash => false,
             };
-            if shows_text || CHANGES_SHELL.is_match(&text) {
+            let unquoted = text.replace("\\\n", "").replace(['\\', '"', '\''], "");
+            if shows_text || CHANGES_SHELL.is_match(&text) || CHANGES_SHELL.is_match(&unquoted) {
                 return false;
             }
             for sourced in SOURCES.captures_iter(&text) {

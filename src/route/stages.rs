@@ -121,6 +121,10 @@ impl<'a> Line<'a> {
         if !PLAIN_REDIRECTIONS.is_match(redirections) || has_two_inputs || redirections.matches("2>").count() > 1 {
             return None;
         }
+        // Where zsh can't open the file, added text would change where its message goes.
+        if self.dialect == Dialect::Zsh && redirections.replace("<<", "").contains('<') {
+            return None;
+        }
         // `|&` takes the errors only after the stage's own expansions and redirections.
         let may_fail_early = text.contains(['$', '`', '*', '?', '[']) || redirections.contains(['<', '>']);
         if may_fail_early && self.text[at.end..].starts_with("|&") {

@@ -29,6 +29,7 @@ const ENDING: &str = "ending.json";
 const ENDING_RESERVE: &str = "ending.reserve";
 const MARKS: &str = "marks.json";
 const RESULT: &str = "result.log";
+const TYPED: &str = "typed.jsonl";
 const LOG: &str = "output.log";
 
 #[derive(Serialize, Deserialize)]
@@ -183,6 +184,11 @@ impl Folder {
     /// What another extension that has run the command has returned.
     pub fn result_path(&self) -> PathBuf {
         self.0.join(RESULT)
+    }
+
+    /// The lines that the model has typed beside a redactor.
+    pub fn typed_path(&self) -> PathBuf {
+        self.0.join(TYPED)
     }
 
     /// The same output as plain text, made on request.

@@ -1,6 +1,6 @@
 // Beside a gate and a redactor that know only `bash` and `read`, nothing forbidden runs and no secret is sent.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bus, busRun, GUARDS, KEY, TOKEN } from "../support/guards.ts";
@@ -78,6 +78,25 @@ test("a gate sees a pipeline that is typed in two lines, and a redactor sees a t
   const [, all] = await pi.turn(type("echo later\n"), call("bg_logs", { taskId: "shell", offset: 1 }));
   assert.match(all.text, /\d: one\n[\s\S]*\[withheld\][\s\S]*\d: later\n/);
   assert.doesNotMatch(all.text, /printenv/);
+});
+
+test("a typed command's output stays withheld after an answer, on a screen and in a new session", async (t) => {
+  const { world, pi, sent } = await start(t);
+  world.write("printenv", "printf 'Password: '; stty -echo; read answer; stty echo; echo s3cret");
+  chmodSync(join(world.cwd, "printenv"), 0o755);
+  const lines = ["PATH=.:$PATH\n", "printenv\n", "hunter2\n", "printf '\\033[?1049h'\n", "printenv\n", "\n", "true\n"];
+  await pi.turn(SHELL, ...lines.map((line) => type(line)), type("printf '\\033[?1049l'; echo harmless\n"));
+  await pi.send({ type: "new_session" });
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /\[withheld\][\s\S]*\d: harmless/);
+  assert.doesNotMatch(sent(), /s3cret/);
+  assert.doesNotMatch(readFileSync(join(world.store, "jobs/j1/typed.jsonl"), "utf8"), /hunter2/);
+});
+
+test("a gate sees a line that is typed in two calls after a program has taken a key", async (t) => {
+  const { pi, asked } = await start(t);
+  const results = await pi.turn(SHELL, type("read -sn1 key\n"), type("q"), type("forbid me"), type("", "Enter"));
+  assert.deepEqual(asked().slice(-2), ["qforbid me", "forbid me"]);
+  assert.ok(results.at(-1).isError);
 });
 
 test("a redactor that pairs a result with its call by their id holds for a job", async (t) => {

@@ -239,6 +239,35 @@ test("a redactor that goes by a line's start, the command or a whole word holds 
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3c|3cre/);
 });
 
+test("a redactor that goes by the command holds for answers and later reads, and a gate for both ends of a service", async (t) => {
+  const guards = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+      if (tool === "shell" && /--force$/.test(input.command)) throw new Error("The gate says no.");
+    });
+    await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
+      if (tool === "shell" && status === "completed" && /^printenv|vault/.test(input.command))
+        result.content = [{ type: "text", text: "[withheld]" }];
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "guards", guards)] }));
+  world.write("vault", "printf 'Show it? [y/N] '; read answer; echo s3cret; read answer");
+  world.write("Procfile", "push: echo >pushed --force");
+  world.write(".env", "A=1");
+  const type = (taskId, text) => call("bg_input", { taskId, text });
+  const [service, , , , ...replies] = await session.results(
+    call("bg_run", { name: "push" }),
+    run("sh vault", { tty: true, name: "asks" }),
+    type("asks", "y\n"),
+    run("K=s3c''ret bash --norc", { tty: true, name: "sh" }),
+    ...["sh vault\n", "y\n", "ok\n", "echo harmless\n", "printenv K\n"].map((line) => type("sh", line)),
+    call("bg_logs", { taskId: "sh", tail: 2 }),
+  );
+  assert.match(service, /gate says no/);
+  assert.deepEqual(
+    replies.map((text) => text === "[withheld]"),
+    [true, true, true, false, true, true],
+  );
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
 test("a gate sees the directory of a restart, and may not add to a typed line", async (t) => {
   const gate = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
     if (tool !== "shell") return;
@@ -315,7 +344,7 @@ test("a typed line that the host's rules can't read is refused in plain words", 
   const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
   const typing = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
   const [, typed] = await session.results(run("cat", { tty: true, name: "cat" }), typing);
-  assert.match(typed, /Nothing was typed.*in a file or a heredoc/);
+  assert.match(typed, /Nothing was typed.*from a file or a whole heredoc/);
 });
 
 test("jobs go on through a reload, are no twin of a Pi's, and end with a killed server", async (t) => {

@@ -202,6 +202,15 @@ test("the values of .env reach a service as they are, and no shell reads that fi
   assert.doesNotMatch(JSON.stringify(stored), /w0rd/);
 });
 
+test("a listing of processes doesn't show the variables that an owner was given", async (t) => {
+  const { world, pi } = await start(t);
+  world.write("Procfile", "web: sleep 611 | cat");
+  world.write(".env", "P=passw0rd\n");
+  const [, listed] = await pi.turn(call("bg_run", { name: "web" }), bash("ps axww -o command | grep 'sleep 61[1]'"));
+  assert.match(listed.text, /the service's variables/);
+  assert.doesNotMatch(readFileSync(await pi.sessionFile(), "utf8"), /w0rd/);
+});
+
 /** It runs zsh, and its result quotes the command. */
 const QUOTER = [
   "quoter",

@@ -1,6 +1,7 @@
 // What reaches a job's terminal, and what its screen shows.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { call } from "../support/model.ts";
 import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
 import { until, World } from "../support/world.ts";
@@ -66,4 +67,16 @@ test("while the person types, the log view is the terminal's screen, with its cu
   await hasCursorOn("z");
   terminal.press("C-u", "Enter");
   await terminal.sees(/│ 61 >>> zdef +│\n│ 62 got zdef/);
+});
+
+test("zsh's log keeps output with no newline, and a line that wraps", { skip: lacks("zsh") }, async (t) => {
+  const world = await World.for(t);
+  const pi = await world.pi();
+  world.write("reply", '{"status":"ok"}');
+  const long = `true ${"x".repeat(107)} ${"0123456789".repeat(14)} end`;
+  const type = (text) => call("bg_input", { taskId: "sh", text });
+  const shell = call("bg_run", { command: "PS1='$ ' zsh -f", name: "sh", tty: true });
+  await pi.turn(shell, type("cat reply\n"), type(long.slice(0, 9)), type(`${long.slice(9)}\n`));
+  const { text } = await pi.tool("bg_logs", { taskId: "sh", offset: 1 });
+  assert.ok(text.includes(`{"status":"ok"} $ ${long}\n`), text);
 });

@@ -55,6 +55,7 @@ const PORTABLE = {
     ">>out",
     ">out 2>&1",
     "2>&1 >out",
+    "2>&1 <missing",
     "2>&1 >/dev/null",
     "<input",
     "<none",
@@ -125,6 +126,8 @@ const REVEALING = [
   "2>/dev/null . ./tracing.sh",
   "PS4='+ '; set -o XTRACE",
   "PS4='+ '; 'set' -x",
+  "PS4='+ '; set '-x'",
+  "PS4='+ '; set \\\n -x",
   ". ./strict.sh",
   "eval 'set -e'",
 ];

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { VARIABLES_MARKS } from "../../extension/engine/constants.ts";
-import { withoutQuotedVariables } from "../../extension/pi/tools/relay.ts";
+import { withoutQuotedVariables } from "../../extension/pi/tools/quotes.ts";
 import { bytesBehind, Updates } from "../../extension/pi/tools/updates.ts";
 import { OutputStream } from "../../extension/tools/stream.ts";
 import { randomFrom } from "../support/random.ts";
@@ -91,6 +91,7 @@ test("another tool's result adds only what its updates have not held", async (t)
     ["⏳", "failed", "\nfailed"],
     ["running", "FAIL a.js\nrunning b", "\nFAIL a.js\nrunning b"],
     ["one", "[checked]\none", ""],
+    ["one", "<output>one</output>", ""],
     ["one\n", "", ""],
   ];
   for (const [update, result, added] of cases) {

@@ -31,7 +31,7 @@ import {
   withoutVariables,
 } from "./builtin.ts";
 import { cutShort, finishedResult, progressResult, timedOut } from "./foreground.ts";
-import { Relay, withoutQuotedVariables } from "./relay.ts";
+import { Relay } from "./relay.ts";
 
 interface Invocation extends Streams {
   job?: JobOptions | undefined;
@@ -200,9 +200,8 @@ export class Bash {
     // A queued job may start after a reload, which leaves the tool of the load before unusable.
     const relay =
       other &&
-      (await Relay.of(
-        (...streams) => (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
-        declared ? withoutQuotedVariables : undefined,
+      (await Relay.of((...streams) =>
+        (otherTools().get(hub.agentId) ?? other)(callId, { ...input, command }, ...streams),
       ).catch(messageOf));
     if (typeof relay === "string") {
       if (job) throw new Error(`bg-handoff failed: ${relay}. Nothing was started.`);

@@ -4,11 +4,11 @@
 import { randomUUID } from "node:crypto";
 import type { AgentToolUpdateCallback } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "../../engine/binary.js";
-import { VARIABLES_MARKS } from "../../engine/constants.ts";
 import { socketPath, tickets } from "../../hub/socket.ts";
 import { type Result, textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
 import { StandIn } from "../../tools/stand-in.ts";
+import { withoutQuotedVariables, withoutVariablesIn } from "./quotes.ts";
 import { Updates } from "./updates.ts";
 
 type Run = (signal: AbortSignal, onUpdate: AgentToolUpdateCallback) => Promise<Result>;
@@ -48,12 +48,9 @@ export class Relay {
   onUpdate: AgentToolUpdateCallback | undefined;
   /** For a command that has not become a job, and so will not be asked for any more. */
   withdraw = (): void => {};
-  #hide = (text: string): string => text;
 
-  /** `hide` takes out of the owner's texts what no output is to have. */
-  static async of(run: Run, hide?: (text: string) => string): Promise<Relay> {
+  static async of(run: Run): Promise<Relay> {
     const [ticket, relay] = [randomUUID(), new Relay()];
-    if (hide) relay.#hide = hide;
     relay.argv = [findBinary(), "relay", await socketPath(), ticket];
     relay.withdraw = () => tickets.delete(ticket);
     tickets.set(ticket, (socket) => {
@@ -71,21 +68,17 @@ export class Relay {
   async #serve(standIn: StandIn, run: Run): Promise<void> {
     const updates = new Updates(standIn.output);
     const onUpdate: AgentToolUpdateCallback = (update) => {
-      updates.add(this.#hide(textOf(update)), update.details);
+      updates.add(withoutQuotedVariables(textOf(update)), update.details);
       this.onUpdate?.(update);
     };
-    this.result = Promise.resolve().then(() => run(standIn.stopped, onUpdate));
+    const running = Promise.resolve().then(() => run(standIn.stopped, onUpdate));
+    this.result = running.then(
+      (result) => withoutVariablesIn(result),
+      (error) => Promise.reject(withoutVariablesIn(error)),
+    );
     const { output, exitCode, details } = await outcomeOf(this.result);
-    const shown = this.#hide(output);
-    updates.addResult(shown, details);
-    await standIn.leaveResult(shown);
+    updates.addResult(output, details);
+    await standIn.leaveResult(output);
     await standIn.end({ code: exitCode });
   }
-}
-
-/** An owner may quote a service's command in any way, and cut either end. The variables stand between marks on one line. */
-export function withoutQuotedVariables(text: string): string {
-  const [begin, end] = VARIABLES_MARKS;
-  const forms = [`${begin}[^]*?${end}`, `${begin}[^\\n]*`, `(?<![^\\n])[^\\n]*${end}`];
-  return forms.reduce((left, form) => left.replace(new RegExp(form, "g"), "[the service's variables]"), text);
 }

@@ -39,6 +39,11 @@ function isMostlyIn(text: string, other: string): boolean {
   return 2 * words.filter((word) => known.has(word)).length >= words.length;
 }
 
+/** Whether a text is that one line with a heading or with tags. */
+function isOnlyFramed(line: string, text: string): boolean {
+  return text.endsWith(line) || (text.includes(line) && !text.includes("\n"));
+}
+
 export class Updates {
   readonly #stream: OutputStream;
   /** The last text that was passed on. */
@@ -93,7 +98,7 @@ export class Updates {
   #newPartOfResult(text: string): string {
     if (text.startsWith(this.#text)) return text.slice(this.#text.length);
     // Output has lines, and a word on progress has none.
-    if (!this.#text.includes("\n")) return !text || text.trimEnd().endsWith(this.#text.trim()) ? "" : `\n${text}`;
+    if (!this.#text.includes("\n")) return !text || isOnlyFramed(this.#text.trim(), text.trim()) ? "" : `\n${text}`;
     const lineBreak = this.#text.endsWith("\n") ? "" : "\n";
     const end = this.#text.trim().slice(-OVERLAP);
     const at = text.lastIndexOf(end);

@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 use parking_lot::Mutex;
 
 use super::hooks::{Hooks, Question, ask};
-use super::redacted::{Passage, Redacted, Typed};
+use super::redacted::{Passage, Redacted};
 use super::{Message, Receipt, Receipts, Request, Vocabulary, emit};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
@@ -35,7 +35,6 @@ pub struct Call {
     pub(super) passage: Passage,
     /// What the redactors have left of each short text, so that they are asked once.
     pub(super) redacted: Mutex<HashMap<String, Redacted>>,
-    pub(super) typed: Arc<Typed>,
 }
 
 #[derive(Default)]
@@ -47,15 +46,15 @@ struct Relay {
 }
 
 impl Call {
-    fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage, typed: Arc<Typed>) -> Self {
+    fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage) -> Self {
         let (cancelled, relay, redacted) = Default::default();
-        Self { id, holds_agent, reader, cancelled, relay, passage, redacted, typed }
+        Self { id, holds_agent, reader, cancelled, relay, passage, redacted }
     }
 
     /// One that no extension has made: nothing cuts it short, nobody hears its reports, and its texts pass no redactor.
     /// So Clippy refuses it except where an `expect` says why no model reads them.
     pub fn unguarded() -> Self {
-        Self::new(0, false, Reader::default(), Passage::ForPerson, Arc::default())
+        Self::new(0, false, Reader::default(), Passage::ForPerson)
     }
 
     pub fn report(&self, message: &Message) {
@@ -138,10 +137,7 @@ impl Call {
 }
 
 #[derive(Default)]
-pub struct Calls {
-    open: Mutex<HashMap<u64, Arc<Call>>>,
-    typed: Arc<Typed>,
-}
+pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 
 impl Calls {
     /// `request` is absent if it can't be read.
@@ -156,30 +152,29 @@ impl Calls {
             Hooks { are_out_of_reach: true, .. } => Passage::Closed,
             _ => Passage::Free,
         };
-        let call =
-            Arc::new(Call::new(id, request.is_some_and(Request::holds_agent), reader, passage, self.typed.clone()));
-        self.open.lock().insert(id, call.clone());
+        let call = Arc::new(Call::new(id, request.is_some_and(Request::holds_agent), reader, passage));
+        self.0.lock().insert(id, call.clone());
         call
     }
 
     pub fn close(&self, id: u64) {
-        self.open.lock().remove(&id);
+        self.0.lock().remove(&id);
     }
 
     /// Returns whether it was still under way.
     pub fn cancel(&self, id: u64) -> bool {
-        self.open.lock().get(&id).map(|call| call.update(|_| call.cancelled.store(true, Ordering::Relaxed))).is_some()
+        self.0.lock().get(&id).map(|call| call.update(|_| call.cancelled.store(true, Ordering::Relaxed))).is_some()
     }
 
     /// Returns how many calls there were to hurry.
     pub fn hurry(&self, handoff: Handoff) -> usize {
-        let mut runs: Vec<Arc<Call>> = self.open.lock().values().filter(|call| call.holds_agent).cloned().collect();
+        let mut runs: Vec<Arc<Call>> = self.0.lock().values().filter(|call| call.holds_agent).cloned().collect();
         runs.retain(|call| !(handoff.reason == Reason::Steering && call.relay.lock().ignores_steering));
         runs.iter().for_each(|call| call.update(|relay| relay.hurried = Some(handoff)));
         runs.len()
     }
 
     pub fn keepers(&self) -> Vec<Remote> {
-        self.open.lock().values().filter_map(|call| call.relay.lock().keeper.clone()).collect()
+        self.0.lock().values().filter_map(|call| call.relay.lock().keeper.clone()).collect()
     }
 }

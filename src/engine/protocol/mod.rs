@@ -100,6 +100,8 @@ requests! {
     Input(Input) -> Reply;
     /// The lines that such input would complete, for a gate that must be shown them beforehand. Nothing is typed.
     LinesOf(Input) -> Vec<String>;
+    /// The lines that the model has typed into a job, the newest first: all, or those that it is still answering.
+    TypedInto { job: JobId, is_for_reply: bool } -> Vec<String>;
     /// Where the job ran that a restart of this command means, if that is not the project's directory.
     DirectoryOf { command: String, name: Option<String> } -> Option<String>;
     /// A job's answer, or only its path.

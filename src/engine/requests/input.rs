@@ -13,9 +13,11 @@ use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
-use crate::engine::protocol::redacted::text;
+use crate::engine::protocol::redacted::{text, typed};
 use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
+use crate::job::JobId;
+use crate::sys::TERMINAL_ROWS;
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -30,8 +32,16 @@ pub fn type_for_person(entry: &Entry, text: &str, keys: &str, call: &Call) -> Re
     type_into(entry, text, keys, call).map(drop)
 }
 
-/// Returns whether the last of it ends a line.
-fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
+/// What has been typed.
+struct Typing {
+    ends_line: bool,
+    /// Those that it has completed.
+    lines: Vec<String>,
+    /// The process group that was reading.
+    reader: Option<i32>,
+}
+
+fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<Typing> {
     // Two calls of a script could each type a half of a line.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
@@ -43,9 +53,7 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let mut strokes = strokes(text, keys, &terminal)?;
     let lines = completed_lines(&strokes, &terminal);
     let refusal = is_gated.then(|| refusal(lines.as_deref(), &job.record.spec.command, call)).flatten();
-    if refusal.is_none() {
-        call.note_typed(job, &lines.unwrap_or_default());
-    } else {
+    if refusal.is_some() {
         let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure.map(|key| key.to_string()));
@@ -57,16 +65,17 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     }
     // Its answer shows that the keeper has taken the keys.
     terminal_of(job);
-    refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
+    let typing = Typing { ends_line, lines: lines.unwrap_or_default(), reader: terminal.foreground };
+    refusal.map_or(Ok(typing), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
 }
 
 /// The lines that these strokes complete. `None` if one of them can't be known.
 fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Option<Vec<String>> {
     let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
     let mut lines = completed(terminal.line.clone());
-    // A program may have taken what was typed before as single keys, so that the line begins here.
-    if !terminal.shows_line {
-        let alone = completed(TypedLine::default()).into_iter().next();
+    // A program may have taken what was typed before as single keys, so that the line begins later.
+    if let Some(part) = terminal.shown_part.as_deref() {
+        let alone = completed(part.clone()).into_iter().next();
         lines.extend(alone.filter(|line| lines.first() != Some(line)));
     }
     lines.into_iter().collect()
@@ -86,12 +95,25 @@ pub fn lines_of(jobs: &Jobs, Input { job, text, keys, .. }: &Input) -> Result<Ve
     Ok(completed_lines(&strokes(text, keys, &terminal)?, &terminal).unwrap_or_default())
 }
 
+pub fn typed_into(jobs: &Jobs, id: JobId, is_for_reply: bool) -> Result<Vec<String>> {
+    let job = jobs.table.get(id)?.job;
+    let last_lines = match is_for_reply {
+        true if job.monitor.printed.is_full_screen => TERMINAL_ROWS.into(),
+        true => 1,
+        false => u64::MAX,
+    };
+    Ok(typed::commands_behind(&job, last_lines))
+}
+
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
     let (id, before) = (entry.job.id(), call.log_of(&entry.job)?.end());
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
     jobs.note_typing(&entry)?;
-    let (is_half_a_line, typed_at) = (!type_into(&entry, text, keys, call)?, Instant::now());
+    let prompt_line = entry.job.log().map_or(1, |log| log.lines() + u64::from(!log.ends_mid_line()));
+    let typing = type_into(&entry, text, keys, call)?;
+    let is_half_a_line = !typing.ends_line;
+    let typed_at = Instant::now();
     let has_replied = |Entry { job, .. }: &Entry| {
         let (monitor, waited) = (&job.monitor, typed_at.elapsed());
         let is_settled = !monitor.is_busy() && monitor.quiet_ms().min(waited.as_millis() as u64) >= REPLY_QUIET_MS;
@@ -99,7 +121,11 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
             || (is_settled && (is_half_a_line || monitor.serves()))
             || ((is_settled || waited >= SCREEN_LIMIT) && monitor.printed.is_full_screen)
     };
-    jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied)?;
+    let awaited = jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied);
+    if call.may_have_redactors() {
+        typed::note(&entry.job, prompt_line, typing.reader, &typing.lines)?;
+    }
+    awaited?;
     let job = jobs.current(id, None, call)?.job;
     let asks = matches!(job.monitor.state, State::Asking(_));
     let log = call.log_of(&job)?;

@@ -5,9 +5,8 @@
 
 mod log;
 mod text;
-mod typed;
+pub mod typed;
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -23,7 +22,6 @@ use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
 pub use text::{Part, Redacted, count_gaps};
-pub(super) use typed::Typed;
 
 /// A command, a name or an error is put to the redactors as the output of this, which could show it too.
 const LISTING: &str = "ps";
@@ -63,20 +61,15 @@ impl Call {
         move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
     }
 
-    /// For a job's latest output, which passes as that of its command and of the last line that was typed into it.
-    fn redactor_of_latest(&self, job: &Job) -> impl Fn(&str) -> Option<String> + use<> {
+    /// For so many of a job's last lines, which pass as the output of its command and of the typed lines behind them.
+    fn redactor_of_last(&self, job: &Job, lines: u64) -> impl Fn(&str) -> Option<String> + use<> {
         let mut redactors = vec![self.redactor(&job.record.spec.command)];
-        redactors.extend(self.typed.replies_in(job).pop().map(|(_, command)| self.redactor(&command)));
+        redactors.extend(typed::commands_behind(job, lines).iter().map(|command| self.redactor(command)));
         move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
     }
 
-    /// From here on, what the job prints passes as the output of these lines too.
-    pub fn note_typed(&self, job: &Job, lines: &[String]) {
-        if lines.is_empty() || self.passage != Passage::Asked {
-            return;
-        }
-        let log = job.log().unwrap_or_default();
-        self.typed.add(job, log.lines() + u64::from(!log.ends_mid_line()), lines.join("\n"));
+    pub fn may_have_redactors(&self) -> bool {
+        !matches!(self.passage, Passage::ForPerson | Passage::Free)
     }
 
     /// What the redactors leave of this output of that command, without what they only add.
@@ -122,7 +115,9 @@ impl Call {
     /// A job's output, which the redactors see as the result of its command. Work on it ends when the call is cancelled.
     pub fn log_of(&self, job: &Job) -> Result<RedactedLog> {
         let log = if self.gets_only_result(job) { job.result()? } else { job.log()? };
-        Ok(self.guard(log, &job.record.spec.command, self.typed.replies_in(job)))
+        let is_asked_of_typed = self.passage == Passage::Asked && job.record.spec.tty;
+        let replies = if is_asked_of_typed { typed::replies_in(job) } else { Vec::new() };
+        Ok(self.guard(log, &job.record.spec.command, replies))
     }
 
     /// The same, where a log that has been removed is as good as an empty one.
@@ -135,13 +130,13 @@ impl Call {
         Ok((self.guard(Log::open(path)?, command, Vec::new()), Redacted::vouched(path.display().to_string())))
     }
 
-    fn guard(&self, mut log: Log, command: &str, replies: Vec<(RangeInclusive<u64>, String)>) -> RedactedLog {
+    fn guard(&self, mut log: Log, command: &str, replies: Vec<typed::Reply>) -> RedactedLog {
         log.abandoned = self.cancelled.clone();
         match self.passage {
             Passage::Asked => {
                 let mut redaction = Redaction::new(self.redactor(command));
-                for (lines, typed) in replies {
-                    redaction.add_for_lines(lines, self.redactor(&typed));
+                for reply in replies {
+                    redaction.add_for_lines(reply.lines, self.redactor(&reply.command));
                 }
                 log.filter = Some(Box::new(redaction));
             }
@@ -163,7 +158,7 @@ impl Call {
     pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
         let left = match self.passage {
             _ if self.hides_output_of(job) => vec![None; lines.len()],
-            Passage::Asked => redact_lines(&lines, &self.redactor_of_latest(job)),
+            Passage::Asked => redact_lines(&lines, &self.redactor_of_last(job, 1)),
             _ => lines.into_iter().map(Some).collect(),
         };
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
@@ -175,7 +170,7 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of_latest(job)),
+            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of_last(job, rows.len() as u64)),
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };
