@@ -184,6 +184,8 @@ mod tests {
             ("(make 'echo a >&9' | cat) 9>&1", ""),
             ("false; make \"echo $?\" | cat", ""),
             ("sleep 0.2 & jobs -p | wc -l", ""),
+            ("make 'exit 2' | cat & wait", ""),
+            ("make 'exit 2' | cat; type cat", ""),
             ("! make false | cat", ""),
             ("echo `make 'echo a' | cat` \"$(make 'echo b' | cat)\"", ""),
             ("yes | make true 2>&1 | cat", "0"),

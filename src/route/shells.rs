@@ -21,8 +21,7 @@ const COMMAND_START: &str = concat!(
 
 /// A trap, a redirected shell, a trace or another option would show added text, or act on it. So would descriptor 9, and `$_`.
 static CHANGES_SHELL: LazyLock<Regex> = LazyLock::new(|| {
-    let builtins =
-        "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times|ulimit";
+    let builtins = "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times|ulimit|hash|type";
     let options = r#"set["']?[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mrvxT]|-?-?(?i:x_?trace|verbose|monitor|functrace|restricted)|\S*[$`])"#;
     let statement = format!(r#"({builtins})($|[\s;&|)"'])|alias[ \t][^\n]*=|{options}"#);
     Regex::new(&format!(r"{COMMAND_START}({statement})|\b9[<>]|[<>]&9|\$\{{?_\b")).expect("the pattern is tested")

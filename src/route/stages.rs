@@ -105,6 +105,11 @@ impl<'a> Line<'a> {
     /// `at` goes from a stage's start to its pipe. `None` unless it has a form that is known to be safe.
     pub fn safe_stage(&self, at: Range<usize>) -> Option<Stage> {
         let body = self.body_at(at.start).filter(|body| body.end_byte() <= at.end)?;
+        // A subshell would hold the pipe open for longer, so that `wait` returns later.
+        let ends_in_ampersand = |node: Node| node.next_sibling().is_some_and(|next| next.kind() == "&");
+        if std::iter::successors(Some(body), Node::parent).any(ends_in_ampersand) {
+            return None;
+        }
         let is_compound = body.kind() != "command";
         let start = if is_compound { at.start } else { self.start_of_program(body)? };
         let text = self.text.get(start..at.end)?;

@@ -264,6 +264,8 @@ class Writer {
     if (choice < 13) return this.command();
     if (choice < 16 || depth === 0) return this.pick(this.statements);
     if (choice < 18) return this.compound(depth - 1);
+    // Zsh would wait only for the pipeline's last stage, and leave the others to race with the comparison.
+    if (choice < 19 && this.shell === "zsh") return `{ { ${this.pipeline(depth - 1)}; } & wait $!; echo $?; }`;
     if (choice < 19) return `{ ${this.pipeline(depth - 1)} & wait $!; echo $?; }`;
     const name = `step${++this.#functions}`;
     if (this.oneIn(2)) return `${name}() { ${this.list(depth - 1)}; }; ${name}`;
@@ -284,8 +286,8 @@ class Writer {
     const parts = [];
     if (this.oneIn(2)) parts.push(this.pick(this.options));
     if (this.oneIn(8) && !this.isLarge) parts.push(this.pick(REVEALING));
-    // A trace of a compound stage would race into its pipe.
-    parts.push(this.list(/PS4|tracing/.test(parts.join()) ? 0 : 2));
+    // A compound stage would race with its own trace, or with a function that reads nothing of it.
+    parts.push(this.list(/PS4|tracing|make\(\)/.test(parts.join()) ? 0 : 2));
     if (this.oneIn(12)) parts.push(this.heredoc());
     if (this.oneIn(12) && this.shell === "bash") parts.push(`TIMEFORMAT=timed; time ${this.pipeline(0)}`);
     if (this.oneIn(24) && this.shell === "zsh") parts.push(`TIMEFMT=%J; time ${this.pipeline(0)}`);
