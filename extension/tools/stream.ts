@@ -13,6 +13,9 @@ export interface OutputSoFar {
 
 type Sink = (bytes: Buffer) => unknown;
 
+/** Pi keeps the last 100 KB of a stream by dropping whole pieces, and shows 50 KB. A large piece would take that with it. */
+const PIECE_BYTES = 32 << 10;
+
 /** Passes on each byte once and in order. Where some are lost, a line says how many. */
 export class OutputStream {
   /** How many bytes of the output have been dealt with. */
@@ -57,7 +60,7 @@ export class OutputStream {
     try {
       for await (const chunk of createReadStream(path, { start: this.position, end: end - 1 })) {
         this.position += chunk.length;
-        await this.#sink(chunk);
+        await this.#passOn(chunk);
       }
       return true;
     } catch {
@@ -70,6 +73,10 @@ export class OutputStream {
     if (this.position < start) await this.#sink(Buffer.from(`\n[${start - this.position} bytes are left out here]\n`));
     const fresh = newest.subarray(Math.max(0, this.position - start));
     this.position = Math.max(this.position, length);
-    if (fresh.length > 0) await this.#sink(fresh);
+    await this.#passOn(fresh);
+  }
+
+  async #passOn(bytes: Buffer): Promise<void> {
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES) await this.#sink(bytes.subarray(at, at + PIECE_BYTES));
   }
 }

@@ -44,6 +44,18 @@ test("reports that overlap, skip or repeat give each byte once", async (t) => {
   }
 });
 
+test("a host that keeps 100 KB in whole pieces still has the 50 KB that it shows", async () => {
+  const kept = [];
+  const stream = new OutputStream((bytes) => {
+    kept.push(bytes);
+    while (Buffer.concat(kept).length > 100 << 10 && kept.length > 1) kept.shift();
+  });
+  stream.add({ length: 200_000, newest: Buffer.alloc(200_000), path: null, savedLength: 0 });
+  stream.add({ length: 200_002, newest: Buffer.from("3\n"), path: null, savedLength: 0 });
+  await stream.finish();
+  assert.ok(Buffer.concat(kept).length >= 50 << 10);
+});
+
 test("a line says how many bytes no report and no file has held", async (t) => {
   const { stream, streamed, path } = start(t);
   stream.add({ length: 1, newest: Buffer.from("a"), path: null, savedLength: 0 });
