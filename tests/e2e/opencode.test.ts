@@ -323,9 +323,12 @@ test("a job starts in its workdir, and restarts where it ran", async (t) => {
   fakeTool(world, "vite", `basename "$PWD" >>${world.cwd}/places; exec ${LISTENER}`);
   world.write("api/file", "");
   world.write("web/file", "");
-  const [, twin] = await session.results(shell("vite", { workdir: "api" }), shell("vite", { workdir: "api" }));
+  // The commands or starts of one message begin together, so each has a message of its own.
+  await session.results(shell("vite", { workdir: "api" }));
+  const [twin] = await session.results(shell("vite", { workdir: "api" }));
   assert.match(twin, /restart/);
-  await session.results(run("vite", { restart: true }), run("vite", { workdir: "web" }));
+  await session.results(run("vite", { restart: true }));
+  await session.results(run("vite", { workdir: "web" }));
   assert.equal(world.read("places"), "api\napi\nweb\n");
   const running = (await world.jobs()).filter((job) => job.state !== "ended");
   assert.deepEqual(running.map((job) => job.id).sort(), ["j2", "j3"]);
