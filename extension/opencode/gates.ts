@@ -31,6 +31,7 @@ const ONE_LINE =
 const BARE_SHELL = /(^|[\s/])(ba|da|z|k|fi)?sh(\s+-\S+)*$/;
 
 const runsNothing = (command = "jobs"): Showing => ({ command, approved: () => new Map() });
+const runsAsLeft = (command: string): Showing => ({ command, approved: (left) => new Map([[command, left]]) });
 const textIn = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 
 /** It fails where the gates can't be shown all that the call would run. */
@@ -61,7 +62,7 @@ async function commandsOf(job: JobView, isForReply: boolean, hub: Hub): Promise<
 }
 
 async function ofCommand(command: string, args: Arguments, call: string, { hub, order }: Session): Promise<Showing> {
-  const showing: Showing = { command, approved: (left) => new Map([[command, left]]) };
+  const showing = runsAsLeft(command);
   if (args.restart !== true || args.workdir) return showing;
   // An earlier call may start the job.
   await order.batch.allBefore(call);
@@ -82,7 +83,7 @@ async function ofService(name: string, restart: boolean, call: string, { hub, or
     );
   }
   const { command, setup } = step;
-  if (!setup) return { command, approved: (left) => new Map([[command, left]]) };
+  if (!setup) return runsAsLeft(command);
   // A gate may know a command only by the text's start or by its end, so the command stands at both.
   const middle = `\n${setup}\n`;
   const approved = (left: string): Approved => {

@@ -303,11 +303,16 @@ mod tests {
     use crate::output::{self, Keep, Pattern, Verdict};
     use crate::testing::log_of;
 
+    /// A log beside a redactor that puts `mask` in the place of each secret.
+    fn replacing(output: &[u8], secret: Regex, mask: &'static str) -> Log {
+        let mut log = log_of(output);
+        log.filter = Some(Box::new(Redaction::new(move |text| Some(secret.replace_all(text, mask).into()))));
+        log
+    }
+
     fn redacted(text: &str) -> Log {
         let secrets = Regex::new(r"(?s)-----BEGIN KEY.*?-----END KEY-----|sk-\w{8}").unwrap();
-        let mut log = log_of(text.as_bytes());
-        log.filter = Some(Box::new(Redaction::new(move |text| Some(secrets.replace_all(text, "[masked]").into()))));
-        log
+        replacing(text.as_bytes(), secrets, "[masked]")
     }
 
     #[test]
@@ -382,16 +387,13 @@ mod tests {
     #[test]
     fn what_is_left_of_an_overwritten_secret_is_masked() {
         let secret = Regex::new(r"sk-\w{24}").unwrap();
-        let mut log = log_of(b"Get sk-SECRETSECRETSECRETSECRET now\rGet done\n");
-        log.filter = Some(Box::new(Redaction::new(move |text| Some(secret.replace_all(text, "[masked]").into()))));
+        let log = replacing(b"Get sk-SECRETSECRETSECRETSECRET now\rGet done\n", secret, "[masked]");
         assert_eq!(output::tail(&log, 1, 9, 99).plain(), format!("Get {} now", "*".repeat(27)));
     }
 
     fn masking_passwords(output: &str) -> Log {
         let password = Regex::new(r"\bPASSWORD=\S+").unwrap();
-        let mut log = log_of(output.as_bytes());
-        log.filter = Some(Box::new(Redaction::new(move |text| Some(password.replace_all(text, "[hidden]").into()))));
-        log
+        replacing(output.as_bytes(), password, "[hidden]")
     }
 
     #[test]

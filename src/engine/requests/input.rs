@@ -107,10 +107,12 @@ pub fn typed_into(jobs: &Jobs, id: JobId, is_for_reply: bool) -> Result<Vec<Stri
 
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
-    let (id, before) = (entry.job.id(), call.log_of(&entry.job)?.end());
+    let id = entry.job.id();
+    let log_before = call.log_of(&entry.job)?;
+    let before = log_before.end();
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
     jobs.note_typing(&entry)?;
-    let prompt_line = entry.job.log().map_or(1, |log| log.lines() + u64::from(!log.ends_mid_line()));
+    let prompt_line = log_before.lines() + u64::from(!log_before.ends_mid_line());
     let typing = type_into(&entry, text, keys, call)?;
     let is_half_a_line = !typing.ends_line;
     let typed_at = Instant::now();
