@@ -9,8 +9,7 @@ use std::sync::LazyLock;
 use memchr::{memchr, memchr_iter, memmem};
 use regex::{Captures, Regex};
 
-use super::transcript::WIDTH;
-use super::{bytes_of, size};
+use super::{WIDTH, bytes_of, size};
 use crate::log::RawLine;
 
 const ESC: u8 = 0x1b;

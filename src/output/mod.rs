@@ -15,11 +15,8 @@ mod row;
 mod scan;
 mod screen;
 mod search;
-mod secrets;
 mod sieve;
 mod signs;
-mod transcript;
-mod unasked;
 
 use sha2::{Digest as _, Sha256};
 
@@ -35,13 +32,15 @@ pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
-pub use redaction::{Redaction, redact_lines, redact_screen};
+pub use redaction::{Redaction, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart};
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator, ScreenRow};
 pub use search::{Keep, Matches, Pattern, search};
 pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
-pub use unasked::{screen_in_whole_lines, with_numbers_apart};
+
+/// The characters in a row of a job's terminal.
+const WIDTH: usize = crate::sys::TERMINAL_COLUMNS as usize;
 
 /// Short, and the same in every release, since sessions store it.
 pub fn fingerprint(text: &str) -> String {

@@ -8,13 +8,11 @@ use std::sync::LazyLock;
 
 use regex::{Regex, bytes};
 
-use super::fold::redraws;
-use super::redaction::{drawn_bytes, redact_screen};
-use super::screen::ScreenRow;
+use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
-use super::transcript::{WIDTH, transcript};
 use crate::log::Log;
-use crate::sys::TERMINAL_COLUMNS;
+use crate::output::fold::redraws;
+use crate::output::{ScreenRow, WIDTH};
 
 /// It stands in for those redactors, since an excerpt or a screen may hold a key's body without its first and last line.
 pub fn hide_key_bodies(text: &str) -> Option<String> {
@@ -81,13 +79,13 @@ fn line_that_ends_in<'a>(first: &str, printed: &'a [String]) -> Option<&'a Strin
 
 /// A pager or an editor marks a row whose line it has cut off at the screen's edge.
 fn is_cut_off(text: &str) -> bool {
-    text.chars().count() == usize::from(TERMINAL_COLUMNS) && text.ends_with(['>', '$'])
+    text.chars().count() == WIDTH && text.ends_with(['>', '$'])
 }
 
 /// A row that ends in a border or in blanks is a whole line, however wide it is.
 fn goes_on(row: &ScreenRow) -> bool {
     let text = row.text.trim_end();
-    let is_full = text.chars().count() + 1 >= TERMINAL_COLUMNS.into();
+    let is_full = text.chars().count() + 1 >= WIDTH;
     row.wraps || (is_full && !is_cut_off(text) && text.ends_with(|last: char| last.is_ascii_graphic()))
 }
 
@@ -99,7 +97,7 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
         lines.push(left.by_ref().take(own_rows.len()).collect::<String>());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
-    let printed = transcript(&drawn_bytes(log)).lines;
+    let printed = drawn_text(log).lines;
     if let Some(whole) = lines.first().and_then(|first| line_that_ends_in(first, &printed)) {
         lines[0].clone_from(whole);
     }

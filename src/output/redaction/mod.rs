@@ -3,33 +3,36 @@
 //! A stretch is redacted when one of its lines is first read, together with a margin on both sides, so that a secret of
 //! several lines is seen whole.
 
+mod keys;
+mod lines;
+mod screen;
+mod secrets;
+mod stretch;
+mod transcript;
+mod unasked;
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use keys::hide_unfinished_key;
+pub use lines::redact_lines;
 use parking_lot::Mutex;
-use similar::{Algorithm, capture_diff_slices};
+pub use screen::redact_screen;
+use secrets::Secrets;
+use stretch::read_around;
+use transcript::transcript;
+use unasked::{drop_leftovers, hide_key_bodies, may_leave_a_part};
+pub use unasked::{screen_in_whole_lines, with_numbers_apart};
 
 use super::clean::{clean_line, without_cut_words};
 use super::fold::redraws;
-use super::screen::ScreenRow;
-use super::secrets::{Secrets, hide_bodies_of_keys, is_edge_of_key};
-use super::transcript::transcript;
-use super::unasked::{drop_leftovers, hide_key_bodies, may_leave_a_part};
-use crate::log::{Chunk, Filtered, LineFilter, Log, RawLine, count_newlines};
-use crate::sys::TERMINAL_COLUMNS;
+use crate::log::{Filtered, LineFilter, Log, RawLine};
 
-/// A stretch, and each of its margins, ends at whichever of its two limits comes first.
-const STRETCH_LINES: u64 = 400;
-const STRETCH_BYTES: u64 = 256 << 10;
-const MARGIN_LINES: u64 = 300;
-const MARGIN_BYTES: u64 = 64 << 10;
 const LINE_BYTES: usize = 16 << 10;
 const CUT_MARK: &str = " cut]… ";
 /// What the stretches that are kept may take, and what each of their changed lines takes besides its text.
 const KEPT_BYTES: usize = 8 << 20;
 const KEPT_LINE_BYTES: usize = 64;
-/// How much of a terminal's latest output is taken to have drawn its screen.
-const DRAWN_BYTES: usize = 512 << 10;
 
 /// `None` if it has failed, which hides all.
 type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -81,38 +84,6 @@ fn bytes_of(line: &RawLine) -> Vec<u8> {
     [&line.head[..], &line.tail, b"\n"].concat()
 }
 
-/// The lines of the stretch that holds `line`, and then those with their margins.
-fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
-    // Stretches are counted from the log's end, since a redactor that withholds a whole text leaves its reason there.
-    let mut last = log.lines() - log.lines().saturating_sub(line) / STRETCH_LINES * STRETCH_LINES;
-    let mut first = last.saturating_sub(STRETCH_LINES) + 1;
-    if log.line_start(line).offset.saturating_sub(log.line_start(first).offset) > STRETCH_BYTES / 2 {
-        first = line;
-    }
-    let before = log.bytes_before(log.line_start(first).offset, MARGIN_BYTES as usize);
-    let margin = count_newlines(&before).min(MARGIN_LINES);
-
-    let mut lines = Vec::new();
-    let (mut own_bytes, mut margin_bytes) = (0, 0);
-    for raw in log.unfiltered_from(first.saturating_sub(margin).max(1)).filter_map(Chunk::try_as_line) {
-        let bytes = (raw.head.len() + raw.tail.len()) as u64;
-        if raw.number > last + MARGIN_LINES || margin_bytes > MARGIN_BYTES {
-            break;
-        } else if raw.number > last {
-            margin_bytes += bytes;
-        } else if raw.number >= first {
-            own_bytes += bytes;
-            if own_bytes >= STRETCH_BYTES && raw.number >= line {
-                last = raw.number;
-            }
-        }
-        lines.push(raw);
-    }
-    // A log that has been abandoned reads as empty, and then no line counts as judged.
-    let last_read = lines.last().map_or(0, |raw| raw.number);
-    (first..=last.min(last_read), lines)
-}
-
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { redact: Box::new(redact), for_lines: Vec::new(), is_stand_in: false, kept: Mutex::default() }
@@ -160,12 +131,12 @@ impl Redaction {
         let mut secrets = Secrets::default();
         if log.is_terminal || lines.iter().any(|line| may_overwrite(&line.head) || may_overwrite(&line.tail)) {
             let raw: Vec<u8> = lines.iter().flat_map(bytes_of).collect();
-            secrets = Secrets::of_output(&raw, may_go_on, &self.redact);
+            let printed = transcript(&raw);
+            secrets = Secrets::of_output(&printed, may_go_on, &self.redact);
             secrets.learn(&texts, &left);
             if self.is_stand_in {
-                let printed = transcript(&raw).lines;
-                secrets.learn_cut_words(&printed, &texts);
-                drop_leftovers(left.iter_mut().flatten(), &printed);
+                secrets.learn_cut_words(&printed.lines, &texts);
+                drop_leftovers(left.iter_mut().flatten(), &printed.lines);
             }
             left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
         }
@@ -221,71 +192,7 @@ impl LineFilter for Redaction {
     }
 }
 
-pub fn drawn_bytes(log: &Log) -> Vec<u8> {
-    log.bytes_before(log.end().offset, DRAWN_BYTES)
-}
-
-/// What is left of each row of a screen, which the end of `log` has drawn.
-pub fn redact_screen(log: &Log, rows: &[ScreenRow], redact: &impl Fn(&str) -> Option<String>) -> Vec<String> {
-    let goes_on = |row: &ScreenRow, _: &ScreenRow| row.wraps || row.text.chars().count() >= TERMINAL_COLUMNS.into();
-    let joined = |rows: &[ScreenRow]| rows.iter().map(|row| row.text.as_str()).collect::<String>();
-    let lines: Vec<String> = rows.chunk_by(goes_on).map(joined).collect();
-    let texts: Vec<String> = rows.iter().map(|row| row.text.clone()).collect();
-    let left = redact_lines(&texts, redact);
-
-    let mut secrets = Secrets::of_output(&drawn_bytes(log), true, redact);
-    if lines != texts {
-        secrets.learn(&lines, &redact_lines(&lines, redact));
-    }
-    let masked: String = lines.iter().map(|line| secrets.mask(line)).collect();
-    let mut masked = masked.chars();
-    let shown = |(text, left): (&String, Option<String>)| {
-        let own: String = masked.by_ref().take(text.chars().count()).collect();
-        // A row that the redactor has changed keeps the redactor's own words.
-        left.map(|left| if left == *text { own } else { secrets.mask(&left) }).unwrap_or_default()
-    };
-    texts.iter().zip(left).map(shown).collect()
-}
-
-/// What is left of each line. Where several have become fewer, each goes to the one most like it, or else the last. Added lines are left out.
-pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Vec<Option<String>> {
-    let old: Vec<&str> = lines.iter().map(String::as_str).collect();
-    let mut left = vec![None; lines.len()];
-    if lines.is_empty() {
-        return left;
-    }
-    let text = old.join("\n");
-    let Some(redacted) = redact(&format!("{text}\n")) else { return left };
-    if redacted.contains(&text) {
-        return lines.iter().cloned().map(Some).collect();
-    }
-    let new: Vec<&str> = redacted.lines().collect();
-    for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
-        let (kept, mut next) = (&new[is.start..is.end.min(is.start + was.len())], was.start);
-        for (text, to_come) in kept.iter().zip((0..kept.len()).rev()) {
-            let at = (next..was.end - to_come).max_by_key(|&at| likeness(old[at], text)).unwrap_or(next);
-            (left[at], next) = (Some((*text).to_owned()), at + 1);
-        }
-    }
-    left
-}
-
-/// How many bytes they share at their ends.
-fn likeness(one: &str, other: &str) -> usize {
-    let is_same = |(one, other): &(u8, u8)| one == other;
-    one.bytes().zip(other.bytes()).take_while(is_same).count()
-        + one.bytes().rev().zip(other.bytes().rev()).take_while(is_same).count()
-}
-
-/// A redactor knows a key only once all of it is there.
-fn hide_unfinished_key(lines: &mut [Option<String>]) {
-    let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| is_edge_of_key(text, mark)));
-    if let Some(begun) = last_with("-----BEGIN ").filter(|&begun| Some(begun) > last_with("-----END ")) {
-        hide_bodies_of_keys(&mut lines[begun + 1..]);
-    }
-}
-
-/// The same for the last word of a line that may go on.
+/// A redactor knows a token only once all of it is there, so the last word of a line that may go on is hidden.
 fn hide_unfinished_word(lines: &mut [Option<String>]) {
     if let Some(Some(text)) = lines.last_mut()
         && text.ends_with(|last: char| last.is_alphanumeric() || "-_+/".contains(last))
@@ -425,30 +332,9 @@ mod tests {
     }
 
     #[test]
-    fn a_hook_that_only_wraps_a_text_changes_nothing() {
-        let lines = ["one".to_owned(), "two".to_owned()];
-        assert_eq!(
-            redact_lines(&lines, &|text: &str| Some(format!("<output>{text}</output>"))),
-            lines.clone().map(Some)
-        );
-    }
-
-    #[test]
     fn a_long_last_line_is_no_secret() {
         let address = format!("https://example.test/{}", "abcdefg/".repeat(40));
         assert!(on_terminal(&format!("{address}\r\n")).1.ends_with(&address));
-    }
-
-    #[test]
-    fn a_redactor_may_withhold_add_or_fail() {
-        let lines = ["a", "b", "c"].map(String::from);
-        let left = |answer: Option<&str>| redact_lines(&lines, &|_: &str| answer.map(String::from));
-        let some = |text: &str| Some(text.to_owned());
-        assert_eq!(left(Some("[withheld]")), [None, None, some("[withheld]")]);
-        assert_eq!(left(Some("note\na\nb\nc\n\nnote")), lines.clone().map(Some));
-        assert_eq!(left(Some("a\nb\nC\nnote")), [some("a"), some("b"), some("C")]);
-        assert_eq!(left(Some("a!\n[key]")), [some("a!"), None, some("[key]")]);
-        assert_eq!(left(None), [None, None, None]);
     }
 
     proptest! {

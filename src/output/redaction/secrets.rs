@@ -4,14 +4,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::redaction::redact_lines;
-use super::transcript::{Transcript, WIDTH, transcript};
+use super::keys::hide_part_of_key;
+use super::lines::redact_lines;
+use super::transcript::{Transcript, transcript};
+use crate::output::WIDTH;
 
 /// A piece is known by so many characters in a row, of which at least half are secret.
 const PIECE: usize = 8;
 const MASK: char = '*';
-/// A full line of a key has 64 characters or more, and an ordinary word far fewer.
-const LONG_RUN: usize = 40;
 
 /// For each piece, which of its characters are secret.
 #[derive(Default)]
@@ -22,13 +22,17 @@ fn is_of_a_token(character: char) -> bool {
 }
 
 impl Secrets {
-    /// Puts what a program has written to the redactors. With `may_go_on`, more may follow those bytes.
-    pub fn of_output(raw: &[u8], may_go_on: bool, redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Self {
-        let Transcript { lines, before_last_break, .. } = transcript(raw);
-        let mut left = redact_lines(&lines, redact);
+    /// Puts what a program has written to the redactors. With `may_go_on`, more may follow.
+    pub fn of_output(
+        printed: &Transcript,
+        may_go_on: bool,
+        redact: &(impl Fn(&str) -> Option<String> + ?Sized),
+    ) -> Self {
+        let Transcript { lines, before_last_break, .. } = printed;
+        let mut left = redact_lines(lines, redact);
         hide_part_of_key(&mut left);
         let mut secrets = Self::default();
-        secrets.learn(&lines, &left);
+        secrets.learn(lines, &left);
         if may_go_on {
             // A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
             secrets.learn_last_word(&String::from_iter(before_last_break));
@@ -124,32 +128,4 @@ fn removed_from(line: &[char], left: &str) -> Vec<bool> {
         removed.extend(places.map(|at| is_gone && (start..line.len() - shared_end).contains(&at)));
     }
     removed
-}
-
-/// `mark` is `-----BEGIN ` or `-----END `.
-pub fn is_edge_of_key(line: &str, mark: &str) -> bool {
-    line.split_once(mark).is_some_and(|(_, kind)| kind.contains("KEY"))
-}
-
-/// A redactor knows a key by both its first and its last line, and a pager may have drawn only one of them. It draws in
-/// any order, so every line that could be of that key's body is hidden.
-fn hide_part_of_key(lines: &mut [Option<String>]) {
-    let count = |mark| lines.iter().flatten().filter(|line| is_edge_of_key(line, mark)).count();
-    if count("-----BEGIN ") == count("-----END ") {
-        return;
-    }
-    hide_bodies_of_keys(lines);
-}
-
-/// Hides each line that could be of a key's body.
-pub fn hide_bodies_of_keys(lines: &mut [Option<String>]) {
-    let is_of_base64 = |character: char| character.is_ascii_alphanumeric() || "+/=".contains(character);
-    let has_inner_capital = |text: &str| text.chars().skip(1).any(|character| character.is_ascii_uppercase());
-    let is_of_a_body = |line: &String| {
-        // A line's number may stand before it, and any label before a full one.
-        let text = line.trim_start_matches(|it: char| it.is_ascii_digit() || it.is_whitespace()).trim_end();
-        let is_most_of_a_line = |run: &&str| run.len() == text.len() || run.len() >= LONG_RUN;
-        text.split(|character| !is_of_base64(character)).filter(is_most_of_a_line).any(has_inner_capital)
-    };
-    lines.iter_mut().for_each(|line| drop(line.take_if(|text| is_of_a_body(text))));
 }

@@ -1,9 +1,8 @@
 //! The text that a program has written to its terminal, in the order of writing and without the breaks that the
 //! terminal's width has put into it. A secret that a pager or an editor draws over two rows stands here whole.
 
-use crate::sys::TERMINAL_COLUMNS;
+use crate::output::WIDTH;
 
-pub const WIDTH: usize = TERMINAL_COLUMNS as usize;
 /// A longer line is ended at a row's end, so that one that never ends takes bounded memory.
 const MAX_ROWS: usize = 100;
 

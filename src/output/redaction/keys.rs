@@ -1,0 +1,40 @@
+//! A private key takes many lines, and a redactor knows it only whole. This hides one of which a part is missing.
+
+/// A full line of a key has 64 characters or more, and an ordinary word far fewer.
+const LONG_RUN: usize = 40;
+
+/// `mark` is `-----BEGIN ` or `-----END `.
+fn is_edge_of_key(line: &str, mark: &str) -> bool {
+    line.split_once(mark).is_some_and(|(_, kind)| kind.contains("KEY"))
+}
+
+/// A redactor knows a key by both its first and its last line, and a pager may have drawn only one of them. It draws in
+/// any order, so every line that could be of that key's body is hidden.
+pub fn hide_part_of_key(lines: &mut [Option<String>]) {
+    let count = |mark| lines.iter().flatten().filter(|line| is_edge_of_key(line, mark)).count();
+    if count("-----BEGIN ") == count("-----END ") {
+        return;
+    }
+    hide_bodies_of_keys(lines);
+}
+
+/// Hides each line that could be of a key's body.
+fn hide_bodies_of_keys(lines: &mut [Option<String>]) {
+    let is_of_base64 = |character: char| character.is_ascii_alphanumeric() || "+/=".contains(character);
+    let has_inner_capital = |text: &str| text.chars().skip(1).any(|character| character.is_ascii_uppercase());
+    let is_of_a_body = |line: &String| {
+        // A line's number may stand before it, and any label before a full one.
+        let text = line.trim_start_matches(|it: char| it.is_ascii_digit() || it.is_whitespace()).trim_end();
+        let is_most_of_a_line = |run: &&str| run.len() == text.len() || run.len() >= LONG_RUN;
+        text.split(|character| !is_of_base64(character)).filter(is_most_of_a_line).any(has_inner_capital)
+    };
+    lines.iter_mut().for_each(|line| drop(line.take_if(|text| is_of_a_body(text))));
+}
+
+/// A redactor knows a key only once all of it is there.
+pub fn hide_unfinished_key(lines: &mut [Option<String>]) {
+    let last_with = |mark| lines.iter().rposition(|line| line.as_ref().is_some_and(|text| is_edge_of_key(text, mark)));
+    if let Some(begun) = last_with("-----BEGIN ").filter(|&begun| Some(begun) > last_with("-----END ")) {
+        hide_bodies_of_keys(&mut lines[begun + 1..]);
+    }
+}
