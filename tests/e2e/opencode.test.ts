@@ -3,26 +3,10 @@ import assert from "node:assert/strict";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { find } from "../../scripts/programs.js";
 import { call } from "../support/model.ts";
-import { configure, OPENCODE, OpenCode, plugin, shell } from "../support/opencode.ts";
+import { configure, OPENCODE, plugin, shell } from "../support/opencode.ts";
+import { run, start } from "../support/opencode-project.ts";
 import { BINARY, copyOfPackage, fakeTool, LISTENER, ROOT, signal, until, World } from "../support/world.ts";
-
-const run = (command, rest) => call("bg_run", { command, ...rest });
-
-async function start(t, host = () => ({}), config = { graceSeconds: 0.3 }) {
-  const world = await World.for(t, { config });
-  world.env.PATH = `${world.agentDir}/bin:${world.env.PATH}:${ROOT}/node_modules/.bin`;
-  const gate = world.gate();
-  fakeTool(
-    world,
-    "pytest",
-    `echo "run $$" >>runs; echo collecting; ${gate.passed}; echo 'E   assert 3 == 4'; echo '1 failed'; exit 1`,
-  );
-  fakeTool(world, "uvicorn", `echo serving; exec ${LISTENER}`);
-  const server = await OpenCode.serve(world, host(world));
-  return { world, server, gate, session: await server.session() };
-}
 
 test("a quick command gives what the host's own shell gives", async (t) => {
   const calls = [
@@ -138,156 +122,6 @@ test("Esc kills a foreground command and no notice undoes it, and the person's m
   await session.begin("ok");
 });
 
-test("the host's rules hold for shell, bg_run and each typed line, and an agent with no shell gets no job tool", async (t) => {
-  const permission = { bash: { "*": "allow", "touch *": "deny" } };
-  const agent = { reader: { mode: "primary", permission: { bash: "deny" } } };
-  const { world, server, session } = await start(t, () => ({ permission, agent }));
-  const type = (text) => call("bg_input", { taskId: "sh", text });
-  const results = await session.results(
-    shell("true && touch a"),
-    run("echo $(touch b)"),
-    run("bash --norc", { tty: true, name: "sh" }),
-    type("tou"),
-    type("ch c\n"),
-    type("echo fi''ne >>typed\n"),
-    call("bg_kill", { taskId: "sh" }),
-  );
-  for (const at of [0, 1, 4]) assert.match(results[at], /denied|permission/i, results.join("\n\n"));
-  assert.deepEqual([(await world.run("ls", [])).stdout, world.read("typed")], ["typed\n", "fine\n"]);
-  await (await server.session({ agent: "reader" })).begin("ok");
-  assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).body.tools), /"bg_|"shell"/);
-});
-
-const REDACTOR = `await ctx.tool.hook("execute.after", (event) => {
-  if (event.tool !== "shell" || event.status !== "completed") return;
-  event.result.content = event.result.content.map((part) => ({ ...part, text: part.text.replace(/tok_\\w+/g, "[token]") }));
-});`;
-
-const GATE = `await ctx.tool.hook("execute.before", (event) => {
-  if (event.tool === "shell" && /touch/.test(event.input.command)) throw new Error("The gate says no.");
-});`;
-
-for (const place of ["before", "after"]) {
-  test(`no job tool gets past a gate of shell that is loaded ${place}`, async (t) => {
-    const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "gate", GATE));
-    const { world, server, session } = await start(t, (world) => ({ plugins: plugins(world) }));
-    const results = await session.results(
-      shell("touch a"),
-      run("touch b"),
-      run("bash --norc", { tty: true, name: "sh" }),
-      call("bg_input", { taskId: "sh", text: "touch c\n" }),
-      call("bg_kill", { taskId: "sh" }),
-    );
-    assert.match(results[0], /gate says no/);
-    for (const at of [1, 3]) assert.match(results[at], place === "after" ? /gate says no/ : /not available/);
-    assert.equal((await world.run("ls", [])).stdout, "");
-    const offered = JSON.stringify(world.model.requests[0].body.tools);
-    assert.equal(/bg_run|bg_input/.test(offered), place === "after");
-    assert.equal(server.output.split("List bg-handoff first").length - 1, place === "after" ? 0 : 1);
-  });
-
-  test(`a redactor of shell that is loaded ${place} holds for all job output`, async (t) => {
-    const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "redactor", REDACTOR));
-    const { world, session, gate } = await start(t, (world) => ({ plugins: plugins(world) }));
-    world.write("secret", "tok_s3cret\n");
-    fakeTool(world, "make", `cat secret; ${gate.passed}; echo "Error: $(cat secret)"; exit 1`);
-    await session.results(place === "before" ? shell("make") : run("make", { watch: "tok" }));
-    const told = session.hears(/j1 failed/);
-    gate.open();
-    assert.match(await told, /Notices carry no output here/);
-    await session.idle();
-    const [logs, status] = await session.results(call("bg_logs", { taskId: "j1", tail: 5 }), call("bg_status"));
-    assert.match(logs + status, /\[line 1\]\n\[token\]\nError: \[token\][\s\S]*j1 failed/);
-    assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
-  });
-}
-
-/** It knows a secret by the start of its line, by the command, or by its whole length. */
-const EXACT_REDACTOR = String.raw`await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
-  if (tool !== "shell" || status !== "completed") return;
-  const mask = (text) => text.replace(/^KEY=.*/gm, "[setting]").replace(/tok_\w{40}/g, "[token]");
-  result.content = result.content.map((part) => ({ ...part, text: /vault/.test(input.command) ? "[withheld]" : mask(part.text) }));
-});`;
-
-test("a redactor that goes by a line's start, the command or a whole word holds too", async (t) => {
-  const plugins = (world) => [ROOT, plugin(world, "redactor", EXACT_REDACTOR)];
-  const { world, session } = await start(t, (world) => ({ plugins: plugins(world) }));
-  world.write("settings", `first\nKEY=s3cret\n${`tok_${"s3cre".repeat(8)} `.repeat(2000)}\n`);
-  world.write("vault", "s3cret\n");
-  const gate = world.gate("both");
-  await session.results(run(`${gate.passed}; cat vault; exit 1`), run("cat settings; tail -f /dev/null"));
-  const told = session.hears(/j1 failed/);
-  gate.open();
-  await told;
-  await session.idle();
-  const [, tail, found, , typed] = await session.results(
-    call("bg_status"),
-    call("bg_logs", { taskId: "j2", tail: 5 }),
-    call("bg_logs", { taskId: "j2", grep: "KEY", context: 1 }),
-    run("bash --norc", { tty: true, name: "sh" }),
-    call("bg_input", { taskId: "sh", text: "printf '\\033[?1049h'; head -2 settings; read\n" }),
-  );
-  for (const text of [tail, found, typed]) assert.match(text, /first\n\[setting\]/);
-  const read = (taskId) => call("bg_logs", { taskId, tail: 50 });
-  const [, together] = await session.results(run("cat vault; tail -f /dev/null", { name: "new" }), read("new"));
-  assert.equal(together, "[withheld]");
-  await session.results(
-    call("bg_input", { taskId: "sh", keys: "Enter" }),
-    call("bg_input", { taskId: "sh", text: "printf '\\033[?1049l'; cat vault\n" }),
-    read("sh"),
-  );
-  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3c|3cre/);
-});
-
-test("a redactor that goes by the command holds for answers and later reads, and a gate for both ends of a service", async (t) => {
-  const guards = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
-      if (tool === "shell" && /--force$/.test(input.command)) throw new Error("The gate says no.");
-    });
-    await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
-      if (tool === "shell" && status === "completed" && /^printenv|vault/.test(input.command))
-        result.content = [{ type: "text", text: "[withheld]" }];
-    });`;
-  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "guards", guards)] }));
-  world.write("vault", "printf 'Show it? [y/N] '; read answer; echo s3cret; read answer");
-  world.write("Procfile", "push: echo >pushed --force");
-  world.write(".env", "A=1");
-  const type = (taskId, text) => call("bg_input", { taskId, text });
-  const [service, , , , ...replies] = await session.results(
-    call("bg_run", { name: "push" }),
-    run("sh vault", { tty: true, name: "asks" }),
-    type("asks", "y\n"),
-    run("K=s3c''ret bash --norc", { tty: true, name: "sh" }),
-    ...["sh vault\n", "y\n", "ok\n", "echo harmless\n", "printenv K\n"].map((line) => type("sh", line)),
-    call("bg_logs", { taskId: "sh", tail: 2 }),
-  );
-  assert.match(service, /gate says no/);
-  assert.deepEqual(
-    replies.map((text) => text === "[withheld]"),
-    [true, true, true, false, true, true],
-  );
-  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
-});
-
-test("a gate sees the directory of a restart, and may not add to a typed line", async (t) => {
-  const gate = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
-    if (tool !== "shell") return;
-    if (/api/.test(input.workdir ?? "") && globalThis.hasRun) throw new Error("The gate says no.");
-    globalThis.hasRun = true;
-    if (/^touch/.test(input.command)) input.command = "echo " + input.command;
-  });`;
-  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "gate", gate)] }));
-  world.write("api/file", "");
-  const [, restarted, , typed] = await session.results(
-    run("uvicorn", { workdir: "api" }),
-    run("uvicorn", { restart: true }),
-    run("bash --norc", { tty: true, name: "sh" }),
-    call("bg_input", { taskId: "sh", text: "touch made\n" }),
-  );
-  assert.match(restarted, /gate says no/);
-  assert.match(typed, /Nothing was typed/);
-  assert.equal((await world.run("ls", [])).stdout, "api\n");
-});
-
 test("the host's own background argument and key still work, and nothing is told twice", async (t) => {
   const { world, session, gate } = await start(t, undefined, { graceSeconds: 3 });
   assert.match(
@@ -332,22 +166,6 @@ test("a job starts in its workdir, and restarts where it ran", async (t) => {
   assert.equal(world.read("places"), "api\napi\nweb\n");
   const running = (await world.jobs()).filter((job) => job.state !== "ended");
   assert.deepEqual(running.map((job) => job.id).sort(), ["j2", "j3"]);
-});
-
-test("a typed line in bash's own syntax passes the host's rules", async (t) => {
-  const world = await World.for(t, { env: { SHELL: find("bash") } });
-  const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
-  const line = "commands=(ls pwd); (( x = (1+2)*2 )); echo $x $'Don\\'t' >typed\n";
-  await session.results(run("bash --norc", { tty: true, name: "sh" }), call("bg_input", { taskId: "sh", text: line }));
-  await until(() => world.read("typed") === "6 Don't\n");
-});
-
-test("a typed line that the host's rules can't read is refused in plain words", async (t) => {
-  const world = await World.for(t, { env: { SHELL: find("dash") ?? "/bin/sh" } });
-  const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
-  const typing = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
-  const [, typed] = await session.results(run("cat", { tty: true, name: "cat" }), typing);
-  assert.match(typed, /Nothing was typed.*from a file or a whole heredoc/);
 });
 
 test("jobs go on through a reload, are no twin of a Pi's, and end with a killed server", async (t) => {
