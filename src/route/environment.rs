@@ -8,6 +8,7 @@ pub fn prepare_for_job(env: &mut Vec<(String, String)>) {
 }
 
 /// Whether some output goes to a filter, a file or a variable, where its order decides what the line does.
+/// It goes by the text, so it also holds for a line that can't be parsed. A wrong yes only leaves a buffer as it is.
 pub fn passes_output_on(command: &str) -> bool {
     let rest = command.replace("||", "").replace("2>&1", "").replace("2>/dev/null", "");
     rest.contains(['|', '>', '`']) || rest.contains("$(")

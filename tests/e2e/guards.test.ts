@@ -7,7 +7,7 @@ import { bus, busRun, GUARDS, KEY, TOKEN } from "../support/guards.ts";
 import { call } from "../support/model.ts";
 import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
-import { BINARY, ROOT, until, World } from "../support/world.ts";
+import { BINARY, fakeTool, ROOT, until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
 const type = (text, keys) => call("bg_input", { taskId: "shell", text, keys });
@@ -91,6 +91,32 @@ test("a typed command's output stays withheld after an answer, on a screen and i
   assert.doesNotMatch(sent(), /s3cret/);
   assert.doesNotMatch(readFileSync(join(world.store, "jobs/j1/typed.jsonl"), "utf8"), /hunter2/);
 });
+
+for (const [way, typing] of Object.entries({
+  "with no echo": [type("stty -echo\n"), type("printenv\n")],
+  "ahead of its turn": [type("waits; echo next\n"), type("x\nprintenv\n")],
+  "before an answer to the shell itself": [type("echo hm; read -p 'Name: '; printenv\n"), type("me\n")],
+  "in a loop of several lines": [type("for a in 1; do\n"), type("printenv\n"), type("done\n")],
+  "with Tab": [type("printen", "Tab"), type("", "Enter")],
+})) {
+  test(`a redactor sees a command that is typed ${way}`, async (t) => {
+    const withholds = `pi.on("tool_result", ({ toolName, input }) => {
+      if (toolName === "bash" && /printenv/.test(input.command)) return { content: [{ type: "text", text: "[withheld]" }] };
+    });`;
+    const { world, pi, sent } = await start(t, { guards: ["withholds", withholds] });
+    fakeTool(world, "printenv", "echo s3cret; touch ran");
+    fakeTool(world, "waits", "echo waiting; printf 'Go on? '; read answer");
+    await pi.turn(SHELL, type(`PATH=${world.agentDir}/bin:$PATH\n`), ...typing);
+    await until(() => existsSync(join(world.cwd, "ran")));
+    const [, all] = await pi.turn(
+      type("printf '\\nharm%s\\n' less\n"),
+      call("bg_logs", { taskId: "shell", offset: 1 }),
+    );
+    assert.match(all.text, /\[withheld\]/);
+    assert.doesNotMatch(sent(), /s3cret/);
+    assert.match((await pi.turn(type("printf '\\nharm%s\\n' less\n")))[0].text, /\d: harmless/);
+  });
+}
 
 test("a gate sees a line that is typed in two calls after a program has taken a key", async (t) => {
   const { pi, asked } = await start(t);

@@ -32,16 +32,8 @@ pub fn type_for_person(entry: &Entry, text: &str, keys: &str, call: &Call) -> Re
     type_into(entry, text, keys, call).map(drop)
 }
 
-/// What has been typed.
-struct Typing {
-    ends_line: bool,
-    /// Those that it has completed.
-    lines: Vec<String>,
-    /// The process group that was reading.
-    reader: Option<i32>,
-}
-
-fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<Typing> {
+/// Returns whether the last key has ended a line.
+fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
     // Two calls of a script could each type a half of a line.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
@@ -52,11 +44,15 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     let mut strokes = strokes(text, keys, &terminal)?;
     let lines = completed_lines(&strokes, &terminal);
-    let refusal = is_gated.then(|| refusal(lines.as_deref(), &job.record.spec.command, call)).flatten();
+    let refusal = is_gated.then(|| refusal(&lines, &job.record.spec.command, call)).flatten();
     if refusal.is_some() {
         let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure.map(|key| key.to_string()));
+    } else if call.may_have_redactors() {
+        // In a full-screen program the log doesn't show what an unknown line was.
+        let is_findable = |line: &Option<String>| line.is_some() || terminal.screen.is_none();
+        typed::note(job, &terminal, &Vec::from_iter(lines.into_iter().filter(is_findable)))?;
     }
     let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
     for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
@@ -65,12 +61,11 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     }
     // Its answer shows that the keeper has taken the keys.
     terminal_of(job);
-    let typing = Typing { ends_line, lines: lines.unwrap_or_default(), reader: terminal.foreground };
-    refusal.map_or(Ok(typing), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
+    refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
 }
 
-/// The lines that these strokes complete. `None` if one of them can't be known.
-fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Option<Vec<String>> {
+/// The lines that these strokes complete, with `None` for one that can't be known.
+fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<String>> {
     let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
     let mut lines = completed(terminal.line.clone());
     // A program may have taken what was typed before as single keys, so that the line begins later.
@@ -78,12 +73,16 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Option<Vec<S
         let alone = completed(part.clone()).into_iter().next();
         lines.extend(alone.filter(|line| lines.first() != Some(line)));
     }
-    lines.into_iter().collect()
+    lines
+}
+
+fn all_known(lines: &[Option<String>]) -> Option<Vec<String>> {
+    lines.iter().cloned().collect()
 }
 
 /// Why those lines may not run. The gates see each as a command.
-fn refusal(lines: Option<&[String]>, typed_into: &str, call: &Call) -> Option<String> {
-    match lines {
+fn refusal(lines: &[Option<String>], typed_into: &str, call: &Call) -> Option<String> {
+    match all_known(lines) {
         Some(lines) => lines.iter().find_map(|line| call.blocks(line, typed_into)),
         None => Some(UNKNOWN_LINE.into()),
     }
@@ -92,7 +91,8 @@ fn refusal(lines: Option<&[String]>, typed_into: &str, call: &Call) -> Option<St
 /// Empty also where the input would be refused anyway.
 pub fn lines_of(jobs: &Jobs, Input { job, text, keys, .. }: &Input) -> Result<Vec<String>> {
     let Some(terminal) = terminal_of(&jobs.lookup(job, Asker::CHANGER)?.job) else { return Ok(Vec::new()) };
-    Ok(completed_lines(&strokes(text, keys, &terminal)?, &terminal).unwrap_or_default())
+    let lines = completed_lines(&strokes(text, keys, &terminal)?, &terminal);
+    Ok(all_known(&lines).unwrap_or_default())
 }
 
 pub fn typed_into(jobs: &Jobs, id: JobId, is_for_reply: bool) -> Result<Vec<String>> {
@@ -108,13 +108,10 @@ pub fn typed_into(jobs: &Jobs, id: JobId, is_for_reply: bool) -> Result<Vec<Stri
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
     let id = entry.job.id();
-    let log_before = call.log_of(&entry.job)?;
-    let before = log_before.end();
+    let before = call.log_of(&entry.job)?.end();
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
     jobs.note_typing(&entry)?;
-    let prompt_line = log_before.lines() + u64::from(!log_before.ends_mid_line());
-    let typing = type_into(&entry, text, keys, call)?;
-    let is_half_a_line = !typing.ends_line;
+    let is_half_a_line = !type_into(&entry, text, keys, call)?;
     let typed_at = Instant::now();
     let has_replied = |Entry { job, .. }: &Entry| {
         let (monitor, waited) = (&job.monitor, typed_at.elapsed());
@@ -123,11 +120,7 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
             || (is_settled && (is_half_a_line || monitor.serves()))
             || ((is_settled || waited >= SCREEN_LIMIT) && monitor.printed.is_full_screen)
     };
-    let awaited = jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied);
-    if call.may_have_redactors() {
-        typed::note(&entry.job, prompt_line, typing.reader, &typing.lines)?;
-    }
-    awaited?;
+    jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied)?;
     let job = jobs.current(id, None, call)?.job;
     let asks = matches!(job.monitor.state, State::Asking(_));
     let log = call.log_of(&job)?;
