@@ -85,6 +85,8 @@ impl<'a> Shell<'a> {
                 Dialect::Zsh => SHOWS_TEXT_IN_ZSH.is_match(&text),
                 Dialect::Dash => false,
             };
+            // Python's `activate` empties the table of commands, which shows nothing.
+            let text = text.replace("hash -r", "true");
             let unquoted = text.replace("\\\n", "").replace(['\\', '"', '\''], "");
             if shows_text || CHANGES_SHELL.is_match(&text) || CHANGES_SHELL.is_match(&unquoted) {
                 return false;
@@ -143,7 +145,7 @@ mod tests {
     fn a_script_is_plain_only_if_all_that_it_sources_is() {
         let dir = tempfile::tempdir().unwrap();
         let files = [
-            ("plain", "export A=1"),
+            ("plain", "export A=1\nhash -r 2> /dev/null"),
             ("outer", ". ~/plain"),
             ("traces", "if a; then set -x; fi"),
             ("loop", ". ./loop"),

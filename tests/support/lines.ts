@@ -40,6 +40,7 @@ const PORTABLE = {
     "false",
     "true",
     "cd sub; cd ..",
+    "hash -r 2> /dev/null",
     "echo 'it'\\''s' \"a  b\" é",
     "echo a >>out",
     "echo $((1 + 2))",
