@@ -140,6 +140,9 @@ pub struct Crash {
 #[serde(default)]
 pub struct JobSpec {
     pub command: String,
+    /// The command as the model wrote it, if a gate has changed that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<String>,
     pub cwd: String,
     /// The directory of its project, if that is another.
     pub project: Option<String>,

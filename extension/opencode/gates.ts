@@ -43,20 +43,24 @@ export async function showingOf(tool: Tool, args: Arguments, call: string, sessi
   const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
   if (ofLine) return ofLine;
   const asked = textIn(args.taskId ?? args.id);
-  return asked === undefined ? runsNothing() : ofReading(asked, call, session);
+  return asked === undefined
+    ? runsNothing()
+    : ofReading(asked, tool.roles?.logs ? args.offset : undefined, call, session);
 }
 
 /** A redactor may go by the command whose output it is given. */
-async function ofReading(name: string, call: string, { hub, order }: Session): Promise<Showing> {
+async function ofReading(name: string, offset: unknown, call: string, { hub, order }: Session): Promise<Showing> {
   // An earlier call may start the job.
   await order.batch.allBefore(call);
   const job = await hub.lookup(name).catch(() => undefined);
-  return job ? { ...runsNothing(job.command), forRedactors: () => commandsOf(job, false, hub) } : runsNothing();
+  if (!job) return runsNothing();
+  const line = typeof offset === "number" ? offset : null;
+  return { ...runsNothing(job.command), forRedactors: () => commandsOf(job, line, hub) };
 }
 
-/** All that has run in a job, as one command. A redactor may know only its start, which is the shell's newest line. */
-async function commandsOf(job: JobView, isForReply: boolean, hub: Hub): Promise<string> {
-  const typed = await hub.request("typedInto", { job: job.id, isForReply });
+/** All that has printed what a read from `offset` shows, as one command. A redactor may know only its start. */
+async function commandsOf(job: JobView, offset: number | null, hub: Hub): Promise<string> {
+  const typed = await hub.request("typedInto", { job: job.id, offset });
   const commands = BARE_SHELL.test(job.command) ? [...typed, job.command] : [job.command, ...typed];
   return commands.join("\n");
 }
@@ -113,5 +117,5 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   if (lines.length > 1) throw new Error(ONE_LINE);
   const job = await hub.lookup(input.job);
   const approved = (left: string): Approved => new Map(isOnlyWrapped(line, left, job.command) ? [[line, line]] : []);
-  return { command: line, approved, forRedactors: () => commandsOf(job, true, hub) };
+  return { command: line, approved, forRedactors: () => commandsOf(job, null, hub) };
 }

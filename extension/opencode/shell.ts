@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { EngineFault } from "../engine/client.ts";
-import type { JobOptions, JobView, Run, RunOutcome } from "../engine/protocol.ts";
+import type { JobView, Run, RunOutcome } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { tickets } from "../hub/socket.ts";
 import type { Result } from "../session/results.ts";
@@ -32,7 +32,7 @@ function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | und
 /** One command, from the host's call to the engine and back. */
 export class Command {
   readonly #session: Session;
-  readonly #run: Pick<Run, "job" | "wait" | "takesDigest" | "streams" | "timeoutSeconds">;
+  readonly #run: Pick<Run, "job" | "written" | "wait" | "takesDigest" | "streams" | "timeoutSeconds">;
   readonly #swap = new Swap();
   /** The engine has failed before it started the command. */
   #isUnrun = false;
@@ -41,9 +41,9 @@ export class Command {
   /** The host's own key has moved it to the host's background, and the host will tell its end. */
   #isTheHosts = false;
 
-  constructor(session: Session, { job, wait, timeout }: { job?: JobOptions; wait?: boolean; timeout?: number }) {
+  constructor(session: Session, { timeout, ...how }: Pick<Run, "job" | "written" | "wait"> & { timeout?: number }) {
     this.#session = session;
-    this.#run = { job, wait, takesDigest: wait, streams: true, timeoutSeconds: timeout ? timeout / 1000 : undefined };
+    this.#run = { ...how, takesDigest: how.wait, streams: true, timeoutSeconds: timeout ? timeout / 1000 : undefined };
   }
 
   get #caller(): Run["caller"] {

@@ -50,6 +50,8 @@ export class Tools {
   readonly #takesWait: boolean;
   /** The job tools' calls under way, some of which run as `shell`. */
   readonly #calls = new Map<string, Pending>();
+  /** The command of each call of `shell` under way, before later plugins could change it. */
+  readonly #written = new Map<string, string>();
   #native: Native | undefined;
 
   constructor(sessions: Sessions, around: Surroundings, { profile }: Settings, hasWaits: boolean) {
@@ -117,6 +119,10 @@ export class Tools {
    */
   async prepare(event: ToolEvent, session: Session): Promise<void> {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
+    if (event.tool === "shell" && typeof input.command === "string") {
+      this.#written.set(event.id, input.command);
+      session.ifRefused(event.id, () => this.forget(event.id));
+    }
     if (!tool) return;
     if (this.#isWithheld(tool)) throw new Error(`${tool.name} is not available here, so use shell.`);
     const args = checked(parametersOf(tool), tool.repair?.({ ...input }) ?? input);
@@ -132,6 +138,7 @@ export class Tools {
 
   forget(call: string): void {
     this.#calls.delete(call);
+    this.#written.delete(call);
   }
 
   async #shell(native: Native, { wait, ...input }: ShellInput, context: ToolContext): Promise<ToolResult> {
@@ -149,7 +156,8 @@ export class Tools {
     await session.order.turnOf(context.id, context.signal);
     session.order.ensureMayAct(context.id);
     if (input.background || input.command.includes("\0")) return native(input, context);
-    const { theirs, ours } = await new Command(session, { wait, timeout: input.timeout }).run(native, input, context);
+    const command = new Command(session, { wait, timeout: input.timeout, written: this.#written.get(context.id) });
+    const { theirs, ours } = await command.run(native, input, context);
     return ours ? shown(session.issue(context.id, ours)) : theirs;
   }
 
@@ -181,7 +189,7 @@ export class Tools {
         if (command === undefined) throw new Error(`Nothing was started. ${NOT_SHOWN}`);
         const job = { ...options, after: await order.conditionOf(id, options.after) };
         const workdir = await workdirOf(session, command, job, args);
-        const started = new Command(session, { job, timeout: timeout && timeout * 1000 });
+        const started = new Command(session, { job, written: asked, timeout: timeout && timeout * 1000 });
         const { theirs, ours } = await started.run(native, { command, ...(workdir && { workdir }) }, context);
         return ours ?? { content: theirs.content, details: undefined };
       },

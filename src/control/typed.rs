@@ -25,6 +25,7 @@ pub struct TypedLine {
     /// A key has done what only the program knows, as history and completion do.
     is_unknown: bool,
     is_in_paste: bool,
+    is_after_ctrl_x: bool,
 }
 
 /// What a shell reads before the next line, after a line that ends in a backslash or an operator.
@@ -72,11 +73,14 @@ impl TypedLine {
                 }
                 "\x7f" | "\x08" => drop(self.text.pop()),
                 "\x15" => self.text.clear(),
+                // After Ctrl+X it hands the line to an editor, and the shell runs what that leaves.
+                "\x05" if self.is_after_ctrl_x => completed.push(None),
                 "\x05" | "\x0c" | "\x1a" | "\x1c" => {}
                 _ if key.starts_with(char::is_control) => self.is_unknown |= !reading.is_menu,
                 _ if self.continued.len() + self.text.len() > MAX_BYTES => self.is_unknown = true,
                 _ => self.text += key,
             }
+            self.is_after_ctrl_x = key == "\x18";
         }
         completed
     }
@@ -99,7 +103,8 @@ mod tests {
     fn a_line_is_known_whole_or_not_at_all() {
         let (editor, menu) =
             (Reading { takes_pastes: true, is_menu: false }, Reading { is_menu: true, takes_pastes: false });
-        let cases: [(&[&str], Reading, &[&str]); 14] = [
+        let cases: [(&[&str], Reading, &[&str]); 15] = [
+            (&["a\x18", "\x05"], editor, &["?"]),
             (&["a 'b' \\\r", "c\r"], editor, &["a 'b' \\", "a 'b' c"]),
             (&["a # b |\r", "c\r"], editor, &["a # b |", "a # b |\nc"]),
             (&["a # b \\\r", "c\r"], editor, &["a # b \\", "a # b \\\nc"]),

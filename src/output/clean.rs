@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use memchr::{memchr, memchr_iter, memmem};
 use regex::{Captures, Regex};
+use unicode_width::UnicodeWidthChar;
 
 use super::{WIDTH, bytes_of, size};
 use crate::log::RawLine;
@@ -19,6 +20,8 @@ const BRACKETED_PASTE: usize = 2004;
 /// much memory or time.
 const MAX_COLUMN: usize = 1000;
 const MAX_STRETCH: usize = 4;
+/// It fills the second cell of a wide character.
+const SECOND_HALF: char = '\0';
 
 /// Whether these bytes hold nothing that a terminal would act on, other than tabs and newlines.
 pub fn is_plain(bytes: &[u8]) -> bool {
@@ -66,12 +69,20 @@ fn strip_colours_into(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
     is_plain(&out[start..])
 }
 
+/// In UTF-16, nearly every other byte of Latin text is zero.
+fn is_utf_16(raw: &[u8]) -> bool {
+    let raw = raw.strip_prefix(b"\xff\xfe").unwrap_or(raw);
+    let zeros_from = |first: usize| raw.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+    memchr(0, raw).is_some() && zeros_from(0).max(zeros_from(1)) * 5 >= raw.len() * 2
+}
+
 fn emulate(raw: &[u8]) -> String {
-    let mut line = TerminalLine { width: MAX_COLUMN.min(raw.len() * MAX_STRETCH), ..TerminalLine::default() };
+    let width = MAX_COLUMN.min(raw.len() * MAX_STRETCH);
+    let mut line = TerminalLine { width, is_utf_16: is_utf_16(raw), ..TerminalLine::default() };
     // Some CI systems end their own sequences with a bell, which the parser takes only for the end of a title.
     let raw = String::from_utf8_lossy(raw).replace("\x1b_", "\x1b]");
     vte::Parser::<1024>::new_with_size().advance(&mut line, raw.as_bytes());
-    let mut text: String = line.cells.into_iter().collect();
+    let mut text: String = line.cells.into_iter().filter(|&cell| cell != SECOND_HALF).collect();
     if line.redrawn {
         // Spaces are how a redraw erases.
         text.truncate(text.trim_end_matches(' ').len());
@@ -87,8 +98,8 @@ struct TerminalLine {
     redrawn: bool,
     /// A control that separates words, as the zero byte of `env -0` does, has come since the last character.
     is_after_separator: bool,
-    /// How many ASCII characters have come since the last such control. In UTF-16 there is one between any two.
-    since_separator: usize,
+    /// Its zero bytes are halves of letters.
+    is_utf_16: bool,
     /// A line editor has taken the line, so it is on a terminal and wraps there.
     is_edited: bool,
     /// Where its first row begins, past any output that zsh has kept from being overwritten by its prompt.
@@ -132,13 +143,16 @@ impl vte::Perform for TerminalLine {
         if std::mem::take(&mut self.is_after_separator) && joins_words && character != ' ' {
             self.print(' ');
         }
-        self.since_separator += usize::from(character.is_ascii());
         self.redrawn |= self.cursor < self.cells.len();
         if self.cursor >= self.cells.len() {
             self.cells.resize(self.cursor + 1, ' ');
         }
         self.cells[self.cursor] = character;
         self.cursor += 1;
+        // A line editor counts columns when it wraps.
+        if self.is_edited && character.width() == Some(2) {
+            self.print(SECOND_HALF);
+        }
     }
 
     fn execute(&mut self, control: u8) {
@@ -146,9 +160,7 @@ impl vte::Perform for TerminalLine {
             b'\r' => self.return_to_start_of_row(),
             b'\t' => self.print('\t'),
             0x08 => self.cursor = self.cursor.saturating_sub(1),
-            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => {
-                self.is_after_separator |= std::mem::take(&mut self.since_separator) > 1
-            }
+            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => self.is_after_separator = !self.is_utf_16,
             _ => {}
         }
     }
@@ -256,20 +268,29 @@ pub fn one_line(text: &str, max: usize) -> String {
 }
 
 /// Widens each cut in the text to whole words, since a redactor can't know half of a secret. An address is one word.
+///
+/// A value whose label is cut goes with that label, since a redactor may know it by nothing else.
 pub fn without_cut_words(text: &str) -> Cow<'_, str> {
-    static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between("[A-Za-z0-9_+=/.:@%~-]*"));
+    const WORD: &str = "[A-Za-z0-9_+=/.:@%~-]*";
+    static CUT: LazyLock<Regex> = LazyLock::new(|| {
+        let value = r#"(?:"[^"\n]*"|'[^'\n]*'|(?:Bearer |Basic )?[^\s,;]*)"#;
+        // The cut may have taken the label, the sign behind it, and the opening quote too.
+        let labelled = format!(r#"(?:[\w.-]*["']?[ \t]*[:=])?[ \t]*{value}"#);
+        cut_between(WORD, &format!("{labelled}{WORD}"))
+    });
     widen(text, &CUT)
 }
 
 /// The same for a command or a name, of which the parts of a path are worth keeping.
 fn without_cut_tokens(text: &str) -> Cow<'_, str> {
-    static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between("[A-Za-z0-9_+=-]*"));
+    const TOKEN: &str = "[A-Za-z0-9_+=-]*";
+    static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between(TOKEN, TOKEN));
     widen(text, &CUT)
 }
 
 /// Finds the mark of each cut, with the words that it has cut.
-fn cut_between(word: &str) -> Regex {
-    let pattern = format!(r"({word}) …\[([0-9.]+ [A-Za-z]+) cut\]… ({word})|{word}( …\[cut\])|(\[cut\]… ){word}");
+fn cut_between(before: &str, after: &str) -> Regex {
+    let pattern = format!(r"({before}) …\[([0-9.]+ [A-Za-z]+) cut\]… ({after})|{before}( …\[cut\])|(\[cut\]… ){after}");
     Regex::new(&pattern).expect("the pattern is tested")
 }
 
@@ -387,5 +408,14 @@ mod tests {
     fn a_zero_byte_parts_words_but_not_the_letters_of_utf_16() {
         assert_eq!(clean(b"A=1\0B=2\0"), "A=1 B=2");
         assert_eq!(clean(b"o\0k\0"), "ok");
+        assert_eq!(clean(b"8\09\x0010\x0011\0"), "8 9 10 11");
+        assert_eq!(clean("данные\0отчёт\0".as_bytes()), "данные отчёт");
+    }
+
+    #[test]
+    fn a_line_editor_wraps_a_wide_character_by_its_columns() {
+        let first_row = format!("% ✅{}", "1".repeat(WIDTH - 4));
+        let raw = format!("\x1b[?2004h{first_row} \r\x1b[K2\r23");
+        assert_eq!(clean(raw.as_bytes()), format!("{first_row}23"));
     }
 }

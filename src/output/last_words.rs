@@ -114,6 +114,7 @@ mod tests {
             ("[sudo] password for me: ", true, Some(Question)),
             ("Continue? [y/N]\r\n", true, Some(Question)),
             ("Continue? [y/N]\n", false, None),
+            (">>> if a:\r\n... ", true, Some(Question)),
             ("Continue? [y/N] y\r\n", true, None),
             ("package name: (shop) ", true, Some(OpenLine)),
             ("? Pick one\r\n❯ red\r\n  green\r\n", true, Some(OpenLine)),

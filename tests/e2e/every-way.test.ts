@@ -142,10 +142,10 @@ async function tryAgents({ world, pi, sent }) {
 }
 
 async function tryReminder({ pi, sent }) {
-  await pi.turn(run("sleep 600 # kept PLACEHOLDER"));
+  await pi.turn(run(`sleep 600 # kept tok_${"a".repeat(20)} PLACEHOLDER`));
   await pi.send({ type: "compact" });
   await pi.turn("ok");
-  assert.match(sent(), /These jobs were running[^"]*kept \[token\]/);
+  assert.match(sent(), /These jobs were running[^"]*kept \[token\] PLACEHOLDER/);
 }
 
 for (const [host, program] of [
@@ -218,7 +218,7 @@ async function tryLogsAndWaitsOfOpenCode({ session }) {
     call("bg_status", { taskId: "j1" }),
     call("bg_logs", { taskId: "nobody" }),
   );
-  assert.match(whole + middle, /\[token\][\s\S]*\[key\][\s\S]*real cause[\s\S]*nothing there/);
+  assert.match(whole + middle, /\[token\][\s\S]*\[key\][\s\S]*real cause[\s\S]*lines are withheld/);
   for (const wait of [
     call("bg_wait_for_task", { taskId: "j3", until: "never", timeoutSeconds: 1 }),
     call("bg_wait", { seconds: 1 }),

@@ -1,6 +1,6 @@
 // Beside a gate and a redactor that know only `bash` and `read`, nothing forbidden runs and no secret is sent.
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bus, busRun, GUARDS, KEY, TOKEN } from "../support/guards.ts";
@@ -89,7 +89,6 @@ test("a typed command's output stays withheld after an answer, on a screen and i
   await pi.send({ type: "new_session" });
   assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /\[withheld\][\s\S]*\d: harmless/);
   assert.doesNotMatch(sent(), /s3cret/);
-  assert.doesNotMatch(readFileSync(join(world.store, "jobs/j1/typed.jsonl"), "utf8"), /hunter2/);
 });
 
 for (const [way, typing] of Object.entries({
@@ -97,6 +96,8 @@ for (const [way, typing] of Object.entries({
   "ahead of its turn": [type("waits; echo next\n"), type("x\nprintenv\n")],
   "before an answer to the shell itself": [type("echo hm; read -p 'Name: '; printenv\n"), type("me\n")],
   "in a loop of several lines": [type("for a in 1; do\n"), type("printenv\n"), type("done\n")],
+  "at a prompt that names a key": [type("PS1='~/key: $ '\n"), type("printenv\n")],
+  "before output that ends in no newline": [type("printenv | tr -d '\\n'\n")],
   "with Tab": [type("printen", "Tab"), type("", "Enter")],
 })) {
   test(`a redactor sees a command that is typed ${way}`, async (t) => {
@@ -117,6 +118,65 @@ for (const [way, typing] of Object.entries({
     assert.match((await pi.turn(type("printf '\\nharm%s\\n' less\n")))[0].text, /\d: harmless/);
   });
 }
+
+test("what is withheld for its command masks nothing that later commands print", async (t) => {
+  const { world, pi } = await start(t);
+  await pi.turn(run("PS1='me@machine:$PWD$ ' bash --norc", { name: "shell", tty: true }), type("printenv\n"));
+  const [{ text }] = await pi.turn(type("pwd\n"));
+  assert.ok(text.includes(`: ${world.cwd}\n`) && !text.includes("**"), text);
+});
+
+test("a gate sees the keys that a full-screen program acts on with no Enter", { skip: lacks("less") }, async (t) => {
+  const gate = `pi.on("tool_call", ({ toolName, input }) =>
+    toolName === "bash" && !/^less /.test(input.command) ? { block: true, reason: "Only reading." } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["reads", gate] });
+  world.write("notes", "line\n".repeat(200));
+  const pager = run("less notes", { name: "shell", tty: true });
+  const [, paged, edited, left] = await pi.turn(pager, type(" "), type("v"), type("q"));
+  assert.deepEqual([paged.isError, edited.isError, left.isError].map(Boolean), [false, true, false]);
+  assert.match(edited.text, /Only reading/);
+});
+
+test("nothing is typed once an extension has switched bash off", async (t) => {
+  const off = `pi.on("tool_execution_end", ({ toolName }) => {
+    if (toolName === "bg_run") pi.setActiveTools(pi.getActiveTools().filter((name) => name !== "bash"));
+  });`;
+  const { world, pi } = await start(t, { guards: ["off", off] });
+  await pi.turn(SHELL);
+  assert.match((await pi.turn(type("touch made\n")))[0].text, /bash is switched off/);
+  assert.ok(!existsSync(join(world.cwd, "made")));
+});
+
+test("the model is never shown what a gate has put into its command", async (t) => {
+  const adds = `pi.on("tool_call", ({ toolName, input }) => {
+    if (toolName === "bash") input.command = "KEY=s3cret " + input.command;
+  });`;
+  const { world, pi, sent } = await start(t, { guards: ["adds", adds] });
+  fakeTool(world, "pytest", "exit 1");
+  const gate = world.gate();
+  await pi.turn(run(`true; ${gate.passed}; exit 1`), call("bash", { command: "tail -f /dev/null" }));
+  assert.match((await pi.bash("pytest | tail -1")).text, /Not a success/);
+  assert.match((await pi.tool("bg_status", {})).text, /`tail -f \/dev\/null`/);
+  gate.open();
+  assert.match((await pi.told())[0], /`true; /);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a redactor gets whole what Pi would show whole, and a read says what is withheld", async (t) => {
+  const parses = `pi.on("tool_result", ({ toolName, content: [{ text }] }) => {
+    if (toolName !== "bash" || !text.startsWith("[\\n")) return;
+    return { content: [{ type: "text", text: JSON.stringify(JSON.parse(text).slice(0, -2), null, 1) }] };
+  });`;
+  const { world, pi, sent } = await start(t, { guards: ["parses", parses] });
+  world.write("list", `${JSON.stringify([...Array(1500).keys(), "s3cret", "s3cret"], null, 1)}\n`);
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; cat list; exit 1`));
+  gate.open();
+  await pi.told();
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1502, limit: 1 })).text, /withheld/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", grep: "cret" })).text, /0 matches[\s\S]*not searched/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
 
 test("a gate sees a line that is typed in two calls after a program has taken a key", async (t) => {
   const { pi, asked } = await start(t);

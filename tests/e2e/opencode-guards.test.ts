@@ -137,6 +137,37 @@ test("a redactor that goes by the command holds for answers and later reads, and
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });
 
+test("a read of a shell holds one command's reply, and the redactor gets that command first", async (t) => {
+  const guards = `await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
+      if (tool === "shell" && status === "completed" && /^printenv/.test(input.command))
+        result.content = [{ type: "text", text: "[withheld]" }];
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "guards", guards)] }));
+  const type = (text) => call("bg_input", { taskId: "sh", text });
+  const read = (how) => call("bg_logs", { taskId: "sh", ...how });
+  const lines = ["expr 1000 + 1\n", "printenv K\n", "printenv K | tr -d '\\n'\n", "expr 2000 + 2\n"];
+  await session.results(run("PS1='$ ' K=s3c''ret bash --norc", { tty: true, name: "sh" }), ...lines.map(type));
+  const reads = [{ tail: 50 }, { offset: 1 }, { offset: 4 }, { offset: 6 }, { grep: "cret" }];
+  const [newest, first, second, third, found] = await session.results(...reads.map(read));
+  assert.match(newest, /2002[\s\S]*here lines 7-8 of 8/);
+  assert.match(first, /1001[\s\S]*here lines 1-2 of 8/);
+  assert.deepEqual([second, third], ["[withheld]", "[withheld]"]);
+  assert.match(found, /0 matches[\s\S]*An offset picks another/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
+test("the model is never shown what a plugin has put into its command", async (t) => {
+  const adds = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+      if (tool === "shell") input.command = "export KEY=s3cret; " + input.command;
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "adds", adds)] }));
+  await session.results(shell("tail -f /dev/null"), run("sleep 601"));
+  const [list] = await session.results(call("bg_status"));
+  assert.match(list, /`tail -f \/dev\/null`/);
+  assert.match(list, /`sleep 601`/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
 test("a gate sees the directory of a restart, and may not add to a typed line", async (t) => {
   const gate = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
     if (tool !== "shell") return;

@@ -125,3 +125,11 @@ test("a service's variables are taken out of any quote of its command, and of ei
     }
   }
 });
+
+test("a quote of a service's variables that is cut off hides no later line", () => {
+  const [begin, end] = VARIABLES_MARKS;
+  assert.match(
+    withoutQuotedVariables(`: ${begin}; export A=\nthe cause\n: ${begin}; export A=1; : ${end}`),
+    /the cause/,
+  );
+});

@@ -42,6 +42,8 @@ interface Invocation extends Streams {
   cwd?: string | undefined;
   /** The id of the model's call. */
   call?: string;
+  /** The command as it was before the gates. */
+  written?: string | undefined;
 }
 
 const OTHER_TOOLS = Symbol.for("bg-handoff/other-tools/v1");
@@ -138,7 +140,8 @@ export class Bash {
     const wait = asked || order.batch.namesAfter(id).some(this.#followsCommands);
     if (!wanted) await order.turnOf(id, streams.signal).then(() => order.ensureMayAct(id));
     const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
-    const how = { ...streams, job, by, wait, takesDigest: asked && !by, call } as const;
+    const written = this.#hub.origins.writtenIn(id);
+    const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
     this.#hub.origins.add(id, input.command);
     return this.#receipts.issue(id, await this.run(input, ctx, how));
   }
@@ -246,7 +249,7 @@ export class Bash {
   async plan(
     input: BashToolInput,
     ctx: ExtensionContext,
-    { job, by, wait, takesDigest, cwd = ctx.cwd }: Invocation,
+    { job, by, wait, takesDigest, written, cwd = ctx.cwd }: Invocation,
   ): Promise<Run> {
     const options = shellOptions(this.#hub.pi);
     const { shell, args } = getShellConfig(options.shellPath);
@@ -255,6 +258,7 @@ export class Bash {
     const leaf = ctx.sessionManager.getLeafEntry();
     return {
       command: input.command,
+      written,
       argv: [shell, ...args, script],
       cwd,
       env: by === "person" && job ? withoutVariables(env, AGENT_VARIABLES) : env,

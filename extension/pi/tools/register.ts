@@ -32,6 +32,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
     annotations,
     defaultActive,
     repair,
+    roles,
     act,
   }: Tool<PiCall>): void {
     pi.registerTool({
@@ -44,6 +45,9 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
       ...(repair && { prepareArguments: (args) => repair({ ...(args as object) }) }),
       execute: async (id, args, signal, _onUpdate, ctx) => {
         await order.turnOf(id, signal);
+        // A mode that switches `bash` off expects that nothing runs any more.
+        if (roles?.input && !ctx.tools.some((tool) => tool.name === "bash"))
+          throw new Error("Nothing was typed, since bash is switched off.");
         const shell: Shell = {
           isOurs: bash.isOurs,
           objectionTo: (command, typedInto = null) => hub.ask({ kind: "gate", command, typedInto }),

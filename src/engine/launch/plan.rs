@@ -121,6 +121,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
         umask: run.umask,
         env,
         spec: JobSpec {
+            written: run.written.filter(|written| *written != run.command),
             command: run.command,
             cwd: run.cwd,
             name: options.name.filter(|name| !name.trim().is_empty()),

@@ -4,7 +4,7 @@ use super::wording;
 use crate::control::wire::Finished;
 use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::{Call, Redacted};
-use crate::job::{Cause, Piped};
+use crate::job::{Cause, JobSpec, Piped};
 use crate::log::drop_side_files;
 use crate::output::Verdict;
 use crate::trace::OrTrace;
@@ -12,15 +12,15 @@ use crate::trace::OrTrace;
 const DROPPED_BYTES: usize = 4000;
 
 /// What a foreground result lacks. A temporary log that it doesn't name is removed.
-pub fn result_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<Redacted> {
+pub fn result_note(finished: &Finished, spec: &JobSpec, is_in_store: bool, call: &Call) -> Option<Redacted> {
     // With `pipefail`, the line may have told the code itself.
     let is_hidden =
         |piped: &&Piped| matches!(finished.cause, Cause::Exit(code) if piped.may_be_cut || code != piped.code);
     let hidden = finished.piped.as_ref().filter(is_hidden).map(|piped| {
         let lead = if piped.code == 0 { "Note that" } else { "Not a success:" };
-        text!("[{} {}.]", lead, wording::piped(piped, command, call))
+        text!("[{} {}.]", lead, wording::piped(piped, spec, call))
     });
-    Redacted::join([hidden, dropped_note(finished, command, is_in_store, call)], "\n").non_empty()
+    Redacted::join([hidden, dropped_note(finished, &spec.command, is_in_store, call)], "\n").non_empty()
 }
 
 fn dropped_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<Redacted> {

@@ -101,7 +101,7 @@ requests! {
     /// The lines that such input would complete, for a gate that must be shown them beforehand. Nothing is typed.
     LinesOf(Input) -> Vec<String>;
     /// The lines that the model has typed into a job, the newest first: all, or those that it is still answering.
-    TypedInto { job: JobId, is_for_reply: bool } -> Vec<String>;
+    TypedInto { job: JobId, offset: Option<u64> } -> Vec<String>;
     /// Where the job ran that a restart of this command means, if that is not the project's directory.
     DirectoryOf { command: String, name: Option<String> } -> Option<String>;
     /// A job's answer, or only its path.
@@ -242,8 +242,10 @@ arguments! {
 
     #[derive(Default)]
     pub struct Run {
-        /// As the model wrote it.
+        /// As the gates have left it.
         pub command: String,
+        /// As the model wrote it.
+        pub written: Option<String>,
         pub argv: Vec<String>,
         pub cwd: String,
         pub env: Vec<(String, String)>,

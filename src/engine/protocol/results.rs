@@ -105,7 +105,7 @@ impl JobReport {
             state: job.monitor.state.into(),
             reason: job.cause().map(|cause| reason(cause).into()),
             exit_code: job.cause().and_then(Cause::exit_code),
-            command: call.redact_command(&record.spec.command).unwrap_or_default(),
+            command: call.command_of(&record.spec).unwrap_or_default(),
             name: record.spec.name.as_deref().map(|name| call.redact(name)),
             cwd: call.redact(&record.spec.cwd),
             pid: record.shell.pid,

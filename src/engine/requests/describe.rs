@@ -23,7 +23,7 @@ pub fn job(job: &Job, call: &Call) -> Description {
         timeout_seconds: job.record.timeout_ms.map(|ms| ms as f64 / 1000.0),
         is_agent: spec.is_agent,
         name: spec.name.as_deref().map(|name| call.redact(name)),
-        command: call.redact_command(&spec.command).unwrap_or_default(),
+        command: call.command_of(spec).unwrap_or_default(),
         cwd: call.redact(&spec.cwd),
     }
 }

@@ -13,7 +13,8 @@ use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
-use crate::engine::protocol::redacted::{text, typed};
+use crate::engine::protocol::redacted::text;
+use crate::engine::protocol::redacted::typed::{self, History};
 use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
 use crate::job::JobId;
@@ -50,9 +51,7 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure.map(|key| key.to_string()));
     } else if call.may_have_redactors() {
-        // In a full-screen program the log doesn't show what an unknown line was.
-        let is_findable = |line: &Option<String>| line.is_some() || terminal.screen.is_none();
-        typed::note(job, &terminal, &Vec::from_iter(lines.into_iter().filter(is_findable)))?;
+        typed::note(job, &terminal, &strokes.concat(), all_known(&lines))?;
     }
     let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
     for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
@@ -65,6 +64,8 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
 }
 
 /// The lines that these strokes complete, with `None` for one that can't be known.
+///
+/// A full-screen program acts on keys with no Enter, as `v` in a pager starts an editor. So there, text is a line too.
 fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<String>> {
     let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
     let mut lines = completed(terminal.line.clone());
@@ -72,6 +73,11 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<S
     if let Some(part) = terminal.shown_part.as_deref() {
         let alone = completed(part.clone()).into_iter().next();
         lines.extend(alone.filter(|line| lines.first() != Some(line)));
+    }
+    let mut open = TypedLine::default();
+    open.feed(&strokes.concat(), &mut terminal.reading.clone());
+    if terminal.screen.is_some() && !["", "q"].contains(&open.text.trim()) {
+        lines.push(Some(open.text));
     }
     lines
 }
@@ -95,14 +101,17 @@ pub fn lines_of(jobs: &Jobs, Input { job, text, keys, .. }: &Input) -> Result<Ve
     Ok(all_known(&lines).unwrap_or_default())
 }
 
-pub fn typed_into(jobs: &Jobs, id: JobId, is_for_reply: bool) -> Result<Vec<String>> {
+/// The typed lines behind what a read shows: one from that line on, or else one of the end and of the screen.
+pub fn typed_into(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<Vec<String>> {
     let job = jobs.table.get(id)?.job;
-    let last_lines = match is_for_reply {
-        true if job.monitor.printed.is_full_screen => TERMINAL_ROWS.into(),
-        true => 1,
-        false => u64::MAX,
-    };
-    Ok(typed::commands_behind(&job, last_lines))
+    let history = History::of(&job);
+    let mut commands = history.commands_behind(&history.part_around(offset.unwrap_or(u64::MAX)));
+    if offset.is_none() && job.monitor.printed.is_full_screen {
+        let mut on_screen = history.commands_behind(&typed::last_lines(&job, TERMINAL_ROWS.into()));
+        on_screen.retain(|command| !commands.contains(command));
+        commands.extend(on_screen);
+    }
+    Ok(commands)
 }
 
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
@@ -127,7 +136,8 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
     let from = if *by_script { before } else { call.shown(&job).shown_to };
     let first_new = log.first_line_after(from);
     let (excerpt, screen) = split_at_screen(&job, &log, log.tail(first_new, 100, 8 << 10), call);
-    let skipped = wording::skipped(&excerpt, first_new, &log);
+    let skipped =
+        wording::other_parts(&log, first_new..=log.lines()).or_else(|| wording::skipped(&excerpt, first_new, &log));
     let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
     let summary = text!("{}{}", wording::named_state(&job, call), asks.then_some(", waiting for input"));
     let output = Redacted::join([Some(excerpt.numbered()), screen], "\n");

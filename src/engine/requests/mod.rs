@@ -61,7 +61,7 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Respons
         }
         Request::Input(input) => Response::Input(input::input(jobs, &input, call)?),
         Request::LinesOf(input) => Response::LinesOf(input::lines_of(jobs, &input)?),
-        Request::TypedInto { job, is_for_reply } => Response::TypedInto(input::typed_into(jobs, job, is_for_reply)?),
+        Request::TypedInto { job, offset } => Response::TypedInto(input::typed_into(jobs, job, offset)?),
         Request::Type { job, text, keys } => {
             Response::Type(input::type_for_person(&jobs.table.get(job)?, &text, &keys, call)?)
         }

@@ -16,13 +16,32 @@ pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> 
     }
     let new: Vec<&str> = redacted.lines().collect();
     for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
-        let (kept, mut next) = (&new[is.start..is.end.min(is.start + was.len())], was.start);
-        for (text, to_come) in kept.iter().zip((0..kept.len()).rev()) {
-            let at = (next..was.end - to_come).max_by_key(|&at| likeness(old[at], text)).unwrap_or(next);
-            (left[at], next) = (Some((*text).to_owned()), at + 1);
+        let (was_texts, is_texts) = (&old[was.clone()], &new[is]);
+        if is_texts.len() <= was_texts.len() {
+            for (text, at) in is_texts.iter().zip(places_among(was_texts, is_texts)) {
+                left[was.start + at] = Some((*text).to_owned());
+            }
+        } else {
+            // Of lines that are equally alike the first is taken, since a hook mostly adds its words at the end.
+            let backwards = |texts: &[&'_ str]| texts.iter().rev().map(|text| (*text).to_owned()).collect::<Vec<_>>();
+            let (was_texts, is_texts) = (backwards(was_texts), backwards(is_texts));
+            for (line, at) in was.rev().zip(places_among(&is_texts, &was_texts)) {
+                left[line] = Some(is_texts[at].clone());
+            }
         }
     }
     left
+}
+
+/// For each of the few, in order, the place of the one among the many that is most like it, or else of the last.
+fn places_among(many: &[impl AsRef<str>], few: &[impl AsRef<str>]) -> Vec<usize> {
+    let mut places: Vec<usize> = Vec::new();
+    for (text, to_come) in few.iter().zip((0..few.len()).rev()) {
+        let first = places.last().map_or(0, |at| at + 1);
+        let best = (first..many.len() - to_come).max_by_key(|&at| likeness(many[at].as_ref(), text.as_ref()));
+        places.push(best.unwrap_or(first));
+    }
+    places
 }
 
 /// How many bytes they share at their ends.
@@ -54,6 +73,7 @@ mod tests {
         assert_eq!(left(Some("note\na\nb\nc\n\nnote")), lines.clone().map(Some));
         assert_eq!(left(Some("a\nb\nC\nnote")), [some("a"), some("b"), some("C")]);
         assert_eq!(left(Some("a!\n[key]")), [some("a!"), None, some("[key]")]);
+        assert_eq!(left(Some("[1 masked]\na!\nb\nc")), [some("a!"), some("b"), some("c")]);
         assert_eq!(left(None), [None, None, None]);
     }
 }

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use crate::log::{Chunk, Log, RawLine, count_newlines};
 
-/// A stretch, and each of its margins, ends at whichever of its two limits comes first.
-const STRETCH_LINES: u64 = 400;
+/// A stretch, and each of its margins, ends at whichever of its two limits comes first. Output that Pi would show
+/// whole is one stretch, since a redactor may parse all of it.
+const STRETCH_LINES: u64 = 2000;
 const STRETCH_BYTES: u64 = 256 << 10;
 const MARGIN_LINES: u64 = 300;
 const MARGIN_BYTES: u64 = 64 << 10;

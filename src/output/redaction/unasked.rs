@@ -19,7 +19,13 @@ pub fn hide_key_bodies(text: &str) -> Option<String> {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
     });
-    Some(KEY.replace_all(text, "${1}[Its body is left out.]\n${2}").into_owned())
+    // JSON holds a key in one line, of which only a part may be shown.
+    static KEY_IN_A_LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
+            .expect("the pattern is tested")
+    });
+    let left = KEY.replace_all(text, "${1}[Its body is left out.]\n${2}");
+    Some(KEY_IN_A_LINE.replace_all(&left, "${1}[Its body is left out.]${2}").into_owned())
 }
 
 /// Takes the number off each line. Where the numbers skip, a line of its own gives the next, as in `[line 7]`.
@@ -196,6 +202,21 @@ mod tests {
         let cut = "a sk-SEC …[5 bytes cut]… RET b\n[cut]… RET c sk-SEC …[cut]";
         assert_eq!(output::without_cut_words(cut), "a  …[14 bytes cut]…  b\n[cut]…  c  …[cut]");
         assert_eq!(output::without_cut_words("a u://b:c …[5 bytes cut]… d@e.f/g,h"), "a  …[19 bytes cut]… ,h");
+    }
+
+    #[test]
+    fn no_cut_parts_a_value_from_its_label_or_a_key_from_its_ends() {
+        let line = r#"{"password": "SECRET word", "token" : SECRET, "user": "last"}"#;
+        for label in ["password", "token"] {
+            let start = line.find(label).unwrap();
+            for at in start + 1..=start + line[start..].find("SECRET").unwrap() + 2 {
+                let shown = output::without_cut_words(&format!("[cut]… {}", &line[at..])).into_owned();
+                let unlabelled = shown.replace(r#""token" : SECRET"#, "");
+                assert!(!unlabelled.contains("RET") && shown.contains("last"), "{shown}");
+            }
+        }
+        let key = format!(r"-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----", r"MIIsecret+/\n".repeat(99));
+        assert!(!hide_key_bodies(&key).unwrap().contains("secret"));
     }
 
     #[test]

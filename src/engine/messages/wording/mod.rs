@@ -19,7 +19,7 @@ pub use status::*;
 use crate::control::STOP_GRACE;
 use crate::engine::protocol::redacted::{count_of, duration, host_of, size, text};
 use crate::engine::protocol::{Call, Redacted};
-use crate::job::{Cause, Piped, Record, Remains, Roster, Stopper};
+use crate::job::{Cause, JobSpec, Piped, Record, Remains, Roster, Stopper};
 use crate::store::Job;
 
 const COMMAND_BYTES: usize = 200;
@@ -53,10 +53,13 @@ pub fn outcome(record: &Record, cause: Cause) -> Redacted {
 }
 
 /// What a pipe of that line has hidden or done.
-pub fn piped(piped: &Piped, line: &str, call: &Call) -> Redacted {
+pub fn piped(piped: &Piped, spec: &JobSpec, call: &Call) -> Redacted {
+    let line = &spec.command;
+    // What a gate has put into the line is not for the model.
+    let is_as_written = spec.written.as_ref().is_none_or(|written| written.contains(&piped.command));
     // A long one was stored cut short, and a redactor may not know half of a secret.
     let has_no_secret = || call.redact_command(line).is_some_and(|left| *left == *line);
-    let is_safe = !piped.command.contains("cut]") || has_no_secret();
+    let is_safe = is_as_written && (!piped.command.contains("cut]") || has_no_secret());
     let command = if is_safe { call.redact_command(&piped.command) } else { None };
     let quoted = command.map(|command| text!("`{}`", command));
     let server = Redacted::join([Some("the server".into()), quoted.clone()], " ");
@@ -107,7 +110,7 @@ fn state_of(id: Redacted, job: &Job, call: &Call) -> Redacted {
         Some(Cause::Skipped) => text!("{} failed: {}", id, outcome(&job.record, Cause::Skipped)),
         None => text!("{} running for {}", id, runtime),
         _ if let Some(hidden) = job.hidden_failure() => {
-            text!("{} ended after {} with code 0, but {}", id, runtime, piped(hidden, &job.record.spec.command, call))
+            text!("{} ended after {} with code 0, but {}", id, runtime, piped(hidden, &job.record.spec, call))
         }
         Some(cause) => {
             let outcome = outcome(&job.record, cause).piece(|words| words.trim_start_matches("was "));
@@ -118,7 +121,7 @@ fn state_of(id: Redacted, job: &Job, call: &Call) -> Redacted {
 
 /// Its command, if that may be shown, and its name, if it has one.
 fn label(job: &Job, max: usize, call: &Call) -> Redacted {
-    let command = call.redact_command(&job.record.spec.command).map(|command| text!("`{}`", command.one_line(max)));
+    let command = call.command_of(&job.record.spec).map(|command| text!("`{}`", command.one_line(max)));
     Redacted::join([command, name_of(job, call).map(|name| text!("({})", name))], " ")
 }
 

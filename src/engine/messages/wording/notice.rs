@@ -102,7 +102,7 @@ pub fn ending_header(job: &Job, body: NoticeBody, call: &Call) -> Redacted {
     // The headline has it only if it makes a failure of a success.
     let ended_server = job.ending.iter().flat_map(|ending| &ending.piped).find(|it| it.ended_by.is_some());
     if let (Some(server), None) = (ended_server, job.hidden_failure()) {
-        lines.push(text!("Note that {}.", piped(server, &job.record.spec.command, call)));
+        lines.push(text!("Note that {}.", piped(server, &job.record.spec, call)));
     }
     lines.extend(super::given_up(job));
     lines.extend(job.cause().and_then(|cause| quit_unasked(&job.record.spec, cause)).map(Redacted::from));

@@ -23,7 +23,7 @@ pub fn service_state(job: &Observed, is_up: bool, call: &Call) -> Redacted {
     let state = match (job.monitor.state, job.cause()) {
         (State::Ended { has_succeeded: true }, _) => "done".into(),
         _ if let Some(hidden) = job.hidden_failure() => {
-            text!("failed: {}", piped(hidden, &job.record.spec.command, call))
+            text!("failed: {}", piped(hidden, &job.record.spec, call))
         }
         (_, Some(Cause::Exit(0))) => "failed: it has exited, though it was to listen. Run it in the foreground".into(),
         (_, Some(cause)) => text!("failed: {}", outcome(&job.record, cause)),

@@ -1,15 +1,16 @@
 //! The state of jobs, and the frame around lines from a log.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::{COMMAND_BYTES, headline, label, state};
-use crate::engine::protocol::redacted::{count_of, duration, size, text};
+use crate::engine::protocol::redacted::{RedactedLog, count_of, duration, size, text};
 use crate::engine::protocol::results::JobReport;
 use crate::engine::protocol::{Call, Redacted};
 use crate::job::Cause;
-use crate::log::Log;
+use crate::log::{Filtered, Log};
 use crate::output::{Excerpt, Keep, Matches, rows_from};
 use crate::route;
 use crate::store::Job;
@@ -81,7 +82,7 @@ pub fn no_output(job: &Job, call: &Call) -> Redacted {
     if call.gets_only_result(job) && !job.folder.result_path().exists() {
         return "[The extension that ran it has given no result.]".into();
     }
-    let command = call.redact_command(&job.record.spec.command).unwrap_or_default();
+    let command = call.command_of(&job.record.spec).unwrap_or_default();
     let targets = route::output_files(&command);
     let why = match (&targets[..], holding_filter(job)) {
         ([_, ..], _) => text!(": the command sends it to {}", call.redact(&targets.join(", ")).one_line(300)),
@@ -137,6 +138,9 @@ pub fn lines(
             0 if call.gets_only_result(job) && !job.folder.result_path().exists() => "its output is withheld".into(),
             0 => "no output".into(),
             _ if is_new => text!("no new output after line {}", total),
+            _ if wanted_from <= total && log.filtered(wanted_from) == Filtered::Hidden => {
+                "those lines are withheld".into()
+            }
             _ => text!("nothing there: the log has {}", count_of(total, "line")),
         };
         return (header, why_silent(job, total, call));
@@ -151,6 +155,19 @@ pub fn skipped(excerpt: &Excerpt, wanted_from: u64, log: &Log) -> Option<Redacte
     has_row(log, wanted_from, first - 1, last).then(|| {
         text!("[Skipped lines {}-{}; read them with offset: {}, or grep.]", wanted_from, first - 1, wanted_from)
     })
+}
+
+pub const UNSEARCHED: &str = "[What another extension hides of the output is not searched.]";
+
+/// `None` unless some of the wanted lines are left out because another typed command has printed them.
+pub fn other_parts(log: &RedactedLog, wanted: RangeInclusive<u64>) -> Option<Redacted> {
+    let part = log.part.as_ref().filter(|part| wanted.start() < part.start() || part.end() < wanted.end())?;
+    Some(text!(
+        "[Beside another plugin, a read holds the reply to one typed command, here lines {}-{} of {}. An offset picks another.]",
+        *part.start(),
+        log.lines().min(*part.end()),
+        log.lines()
+    ))
 }
 
 /// Whether anything is left of lines `first..=last` when those up to `drawn_to` have been drawn over them.
@@ -176,7 +193,7 @@ pub fn matches(found: &Matches, keep: Keep, log: &Log) -> (Redacted, Option<Reda
 pub fn reminder(jobs: &[&Job], call: &Call) -> Option<Redacted> {
     let running: Vec<&Job> = jobs.iter().copied().filter(|job| job.ending.is_none()).collect();
     let max = if running.len() > 20 { 40 } else { COMMAND_BYTES };
-    let line = |job: &&Job| match call.redact_command(&job.record.spec.command) {
+    let line = |job: &&Job| match call.command_of(&job.record.spec) {
         Some(command) => text!("{} `{}`", job.id(), command.one_line(max)),
         None => super::id_and_name(job, call),
     };

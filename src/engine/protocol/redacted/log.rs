@@ -1,6 +1,6 @@
 //! A log whose lines have passed the redactors, and the texts that can be read from it.
 
-use std::ops::{ControlFlow, Deref};
+use std::ops::{ControlFlow, Deref, RangeInclusive};
 
 use anyhow::Result;
 
@@ -13,6 +13,8 @@ use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
 pub struct RedactedLog {
     log: Log,
     passage: Passage,
+    /// The only lines that are left, where the others are the output of other typed commands.
+    pub part: Option<RangeInclusive<u64>>,
 }
 
 pub struct RedactedDigest {
@@ -52,8 +54,8 @@ impl Deref for RedactedLog {
 }
 
 impl RedactedLog {
-    pub(super) fn new(log: Log, passage: Passage) -> Self {
-        Self { log, passage }
+    pub(super) fn new(log: Log, passage: Passage, part: Option<RangeInclusive<u64>>) -> Self {
+        Self { log, passage, part }
     }
 
     pub fn into_log(self) -> Log {

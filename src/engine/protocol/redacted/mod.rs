@@ -22,6 +22,7 @@ use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
 pub use text::{Part, Redacted, count_gaps};
+use typed::History;
 
 /// A command, a name or an error is put to the redactors as the output of this, which could show it too.
 const LISTING: &str = "ps";
@@ -64,8 +65,13 @@ impl Call {
     /// For so many of a job's last lines, which pass as the output of its command and of the typed lines behind them.
     fn redactor_of_last(&self, job: &Job, lines: u64) -> impl Fn(&str) -> Option<String> + use<> {
         let mut redactors = vec![self.redactor(&job.record.spec.command)];
-        redactors.extend(typed::commands_behind(job, lines).iter().map(|command| self.redactor(command)));
+        let typed_lines = History::of(job).commands_behind(&typed::last_lines(job, lines));
+        redactors.extend(typed_lines.iter().map(|command| self.redactor(command)));
         move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
+    }
+
+    pub fn asks_redactors(&self) -> bool {
+        self.passage == Passage::Asked
     }
 
     pub fn may_have_redactors(&self) -> bool {
@@ -98,6 +104,12 @@ impl Call {
         (self.passage != Passage::Closed).then(|| self.redact(command))
     }
 
+    /// A model is shown a job's command as it has written it, since no host tells it what a gate has made of that.
+    pub fn command_of(&self, spec: &JobSpec) -> Option<Redacted> {
+        let written = spec.written.as_ref().filter(|_| self.passage != Passage::ForPerson);
+        self.redact_command(written.unwrap_or(&spec.command))
+    }
+
     /// An error's words may quote a command, a file or a process.
     pub fn redact_error(&self, error: &anyhow::Error) -> Redacted {
         if let Some(own) = error.downcast_ref::<Redacted>().filter(|_| error.chain().count() == 1) {
@@ -114,36 +126,50 @@ impl Call {
 
     /// A job's output, which the redactors see as the result of its command. Work on it ends when the call is cancelled.
     pub fn log_of(&self, job: &Job) -> Result<RedactedLog> {
+        self.log_around(job, u64::MAX)
+    }
+
+    /// The same. Where the redactors get one command with a result, only what that has printed around `line` is left.
+    pub fn log_around(&self, job: &Job, line: u64) -> Result<RedactedLog> {
         let log = if self.gets_only_result(job) { job.result()? } else { job.log()? };
-        let is_asked_of_typed = self.passage == Passage::Asked && job.record.spec.tty;
-        let replies = if is_asked_of_typed { typed::replies_in(job) } else { Vec::new() };
-        Ok(self.guard(log, &job.record.spec.command, replies))
+        let history =
+            if self.may_have_redactors() && job.record.spec.tty { History::of(job) } else { History::default() };
+        Ok(self.guard(log, &job.record.spec.command, &history, line))
     }
 
     /// The same, where a log that has been removed is as good as an empty one.
     pub fn log_of_or_empty(&self, job: &Job) -> RedactedLog {
-        self.log_of(job).unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command, Vec::new()))
+        self.log_of(job)
+            .unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command, &History::default(), 1))
     }
 
     /// The same for a command that is no job, with the path as text.
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
-        Ok((self.guard(Log::open(path)?, command, Vec::new()), Redacted::vouched(path.display().to_string())))
+        let log = self.guard(Log::open(path)?, command, &History::default(), 1);
+        Ok((log, Redacted::vouched(path.display().to_string())))
     }
 
-    fn guard(&self, mut log: Log, command: &str, replies: Vec<typed::Reply>) -> RedactedLog {
+    fn guard(&self, mut log: Log, command: &str, history: &History, line: u64) -> RedactedLog {
+        let mut part = None;
         log.abandoned = self.cancelled.clone();
         match self.passage {
             Passage::Asked => {
                 let mut redaction = Redaction::new(self.redactor(command));
-                for reply in replies {
+                for reply in history.replies() {
                     redaction.add_for_lines(reply.lines, self.redactor(&reply.command));
                 }
                 log.filter = Some(Box::new(redaction));
             }
-            Passage::InResult => log.filter = Some(Box::new(Redaction::unasked())),
+            Passage::InResult => {
+                let shown = history.part_around(line);
+                let mut redaction = Redaction::unasked();
+                redaction.hide_all_but(&shown);
+                log.filter = Some(Box::new(redaction));
+                part = Some(shown).filter(|shown| *shown != (1..=u64::MAX));
+            }
             Passage::ForPerson | Passage::Free | Passage::InList | Passage::Closed => {}
         }
-        RedactedLog::new(log, self.passage)
+        RedactedLog::new(log, self.passage, part)
     }
 
     pub fn may_show_output(&self) -> bool {

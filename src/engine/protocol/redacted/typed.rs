@@ -16,25 +16,24 @@ use crate::log::{Chunk, Log};
 use crate::output;
 use crate::store::Job;
 
+/// What one call has typed.
 #[derive(Serialize, Deserialize)]
 struct Typed {
     /// The line of the log at which it was typed.
     line: u64,
+    /// How many lines its echo takes.
+    echoed_lines: u64,
     /// The process group that was reading.
     reader: Option<i32>,
-    /// The last sign of the prompt, such as `$`. The rest of a prompt changes with the directory or the time.
-    prompt_sign: Option<char>,
-    /// `None` if only the program knows it, as after Tab or an arrow.
+    /// A fingerprint of the prompt without its digits, if there was one.
+    prompt: Option<String>,
+    /// That was a shell's prompt for a new command.
+    is_at_shell: bool,
+    /// The lines that it has completed. `None` if only the program knows one, as after Tab or an arrow.
     command: Option<String>,
 }
 
-impl Typed {
-    fn is_at_prompt_of(&self, other: &Self) -> bool {
-        self.reader == other.reader && self.prompt_sign.is_some() && self.prompt_sign == other.prompt_sign
-    }
-}
-
-/// A typed line, and the lines of the log that answer it.
+/// What one call has typed, and the lines of the log that answer it.
 pub struct Reply {
     pub command: String,
     pub lines: RangeInclusive<u64>,
@@ -46,12 +45,12 @@ fn text_of_line(log: &Log, number: u64) -> String {
     raw.map(|raw| output::clean(&raw.head)).unwrap_or_default()
 }
 
-fn asks_for_a_secret(prompt: &str) -> bool {
-    static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(?:pass(?:word|phrase|code)|token|secret|key|\bpin\b).*[:?›]\s*$")
-            .expect("the pattern is tested")
+/// A prompt for the rest of a statement, such as `db-#`, is none, and neither is a progress bar.
+fn is_prompt_of_shell(prompt: &str) -> bool {
+    static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:[$❯]|(?:^|[^0-9])%|(?:^|[^-('"\#])\#|[~/]\S*>)\s*$|^➜ "#).expect("the pattern is tested")
     });
-    REQUEST.is_match(prompt)
+    PROMPT.is_match(prompt)
 }
 
 fn without_prompt(line: &str) -> String {
@@ -59,60 +58,109 @@ fn without_prompt(line: &str) -> String {
     PROMPT.replace(line, "").trim().to_owned()
 }
 
-/// Stores these lines, but no password. It must be called before they are typed, so that no reader finds a reply first.
-pub fn note(job: &Job, terminal: &TerminalState, lines: &[Option<String>]) -> Result<()> {
+/// Stores the lines that these keys complete. Call it before they are typed, so that no reader finds their reply first.
+pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: Option<Vec<String>>) -> Result<()> {
+    let echoed_lines = keys.matches(['\r', '\n']).count() as u64;
+    if echoed_lines == 0 && lines.as_ref().is_some_and(Vec::is_empty) {
+        return Ok(());
+    }
     let log = job.log()?;
     let line = log.end().newlines + 1;
     let shown = text_of_line(&log, line);
-    let prompt = shown.trim_end().strip_suffix(terminal.line.text.trim_end()).unwrap_or(&shown);
-    let prompt_sign = prompt.chars().rfind(|character| !character.is_whitespace() && !character.is_alphanumeric());
-    let mut entries = Vec::new();
-    for command in lines.iter().skip(asks_for_a_secret(prompt).into()).cloned() {
-        entries.extend(encode(&Typed { line, reader: terminal.foreground, prompt_sign, command }));
-    }
+    let prompt = shown.trim_end().strip_suffix(terminal.line.text.trim_end()).unwrap_or(&shown).trim();
+    let typed = Typed {
+        line,
+        echoed_lines,
+        reader: terminal.foreground,
+        prompt: (!prompt.is_empty()).then(|| output::fingerprint(&prompt.replace(char::is_numeric, ""))),
+        is_at_shell: is_prompt_of_shell(prompt),
+        command: lines.map(|lines| lines.join("\n")),
+    };
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(job.folder.typed_path());
-    file.and_then(|mut file| file.write_all(&entries))
+    file.and_then(|mut file| file.write_all(&encode(&typed)))
         .context("Nothing was typed, since the line could not be stored for the redactors")
 }
 
-/// A reply lasts until something has been printed and a line is typed at the same prompt, or at the job's first.
-///
-/// So it is not ended by an answer to a question, by a line that is typed ahead, or by the rest of a loop.
-fn lines_of_reply(all: &[Typed], typed: &Typed) -> RangeInclusive<u64> {
-    let from_its_line = &all[all.partition_point(|earlier| earlier.line < typed.line)..];
-    let ends_reply = |&(echoed_lines, next): &(u64, &Typed)| {
-        let follows_output = next.line > typed.line + echoed_lines;
-        follows_output && (next.is_at_prompt_of(typed) || next.is_at_prompt_of(&all[0]))
-    };
-    let last = (0..).zip(from_its_line).find(ends_reply).map_or(u64::MAX, |(_, next)| next.line - 1);
-    typed.line..=last
-}
+/// All that has been typed into one job, in order.
+#[derive(Default)]
+pub struct History(Vec<Typed>);
 
-pub fn replies_in(job: &Job) -> Vec<Reply> {
-    let stored = std::fs::read_to_string(job.folder.typed_path()).unwrap_or_default();
-    let all: Vec<Typed> = stored.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let as_shown = |line| without_prompt(&text_of_line(&job.log().unwrap_or_default(), line));
-    let reply_to = |typed: &Typed| Reply {
-        command: typed.command.clone().unwrap_or_else(|| as_shown(typed.line)),
-        lines: lines_of_reply(&all, typed),
-    };
-    all.iter().map(reply_to).collect()
-}
-
-/// The typed lines whose replies may stand in so many of the log's last lines, the newest first and each once.
-pub fn commands_behind(job: &Job, last_lines: u64) -> Vec<String> {
-    let replies = replies_in(job);
-    if replies.is_empty() {
-        return Vec::new();
-    }
-    let before = job.log().map_or(0, |log| log.lines().saturating_sub(last_lines));
-    let mut commands = Vec::new();
-    for reply in replies.into_iter().rev() {
-        if *reply.lines.end() > before && !commands.contains(&reply.command) {
-            commands.push(reply.command);
+impl History {
+    pub fn of(job: &Job) -> Self {
+        let stored = std::fs::read_to_string(job.folder.typed_path()).unwrap_or_default();
+        let mut all: Vec<Typed> = stored.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        for typed in all.iter_mut().filter(|typed| typed.command.is_none()) {
+            typed.command = Some(without_prompt(&text_of_line(&job.log().unwrap_or_default(), typed.line)));
         }
+        Self(all)
     }
-    commands
+
+    /// A reply lasts until its shell takes a new command, or the same prompt has come again after some output.
+    ///
+    /// So it is not ended by an answer to a question, by a line that is typed ahead, or by the rest of a statement.
+    fn lines_of_reply(&self, at: usize) -> RangeInclusive<u64> {
+        let typed = &self.0[at];
+        let mut end_of_echo = typed.line + typed.echoed_lines;
+        for (next_at, next) in self.0.iter().enumerate().skip(at + 1) {
+            let is_same_reader = next.reader == typed.reader;
+            let is_new_command = next.is_at_shell && (is_same_reader || next.reader == self.0[0].reader);
+            let is_prompt_back = is_same_reader && typed.prompt.is_some() && next.prompt == typed.prompt;
+            if next.line > typed.line && (is_new_command || (is_prompt_back && next.line > end_of_echo)) {
+                return typed.line..=self.last_line_before(next_at);
+            }
+            end_of_echo += next.echoed_lines;
+        }
+        typed.line..=u64::MAX
+    }
+
+    /// Output that ends in no newline shares its line with the next prompt, which then differs from the earlier ones.
+    fn last_line_before(&self, at: usize) -> u64 {
+        let typed = &self.0[at];
+        // The same output may come twice, so only a reader's first prompt is known to hold none.
+        let is_alike = |earlier: &&Typed| earlier.reader == typed.reader && earlier.is_at_shell == typed.is_at_shell;
+        let is_bare_prompt = self.0.iter().find(is_alike).is_some_and(|first| first.prompt == typed.prompt);
+        typed.line - u64::from(is_bare_prompt)
+    }
+
+    fn reply(&self, at: usize) -> Option<Reply> {
+        let command = self.0[at].command.clone().filter(|command| !command.is_empty())?;
+        Some(Reply { command, lines: self.lines_of_reply(at) })
+    }
+
+    pub fn replies(&self) -> Vec<Reply> {
+        (0..self.0.len()).filter_map(|at| self.reply(at)).collect()
+    }
+
+    /// The places of what was typed at a shell's prompt, each with the first line that is only its own.
+    fn commands_of_shell(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
+        let is_command = |&at: &usize| self.0[at].is_at_shell && self.0[at].command.as_deref() != Some("");
+        (0..self.0.len()).filter(is_command).map(|at| (at, self.last_line_before(at) + 1))
+    }
+
+    /// The lines around this one that a single command of a shell has printed. It is the whole log if no shell took any.
+    pub fn part_around(&self, line: u64) -> RangeInclusive<u64> {
+        let starts = || self.commands_of_shell().map(|(_, start)| start);
+        let first = starts().rfind(|&start| start <= line).unwrap_or(1);
+        first..=starts().find(|&start| start > line).map_or(u64::MAX, |start| start - 1)
+    }
+
+    /// The commands whose replies may stand in these lines, each once. The shell's newest comes first.
+    pub fn commands_behind(&self, lines: &RangeInclusive<u64>) -> Vec<String> {
+        let leading = self.commands_of_shell().rfind(|(_, start)| start <= lines.end()).map(|(at, _)| at);
+        let mut commands = Vec::new();
+        for reply in leading.into_iter().chain((0..self.0.len()).rev()).filter_map(|at| self.reply(at)) {
+            let overlaps = reply.lines.start() <= lines.end() && lines.start() <= reply.lines.end();
+            if overlaps && !commands.contains(&reply.command) {
+                commands.push(reply.command);
+            }
+        }
+        commands
+    }
+}
+
+/// So many of the log's last lines, and all that may follow them.
+pub fn last_lines(job: &Job, count: u64) -> RangeInclusive<u64> {
+    job.log().map_or(0, |log| log.lines().saturating_sub(count)) + 1..=u64::MAX
 }
 
 #[cfg(test)]
@@ -121,46 +169,72 @@ mod tests {
 
     const SHELL: i32 = 10;
     const CHILD: i32 = 11;
+    const OPEN: u64 = u64::MAX;
 
-    /// The last line of each reply, for lines that are given by their place in the log, their reader and their prompt.
-    fn ends(entries: &[(u64, i32, &str)]) -> Vec<Option<u64>> {
-        let entry = |&(line, reader, prompt): &(u64, i32, &str)| Typed {
+    /// Each entry is a place in the log, a reader, a prompt and what was typed there.
+    fn history(entries: &[(u64, i32, &str, &str)]) -> History {
+        let entry = |&(line, reader, prompt, text): &(u64, i32, &str, &str)| Typed {
             line,
+            echoed_lines: text.split('\n').count() as u64,
             reader: Some(reader),
-            prompt_sign: prompt.chars().next(),
-            command: None,
+            prompt: (!prompt.is_empty()).then(|| prompt.to_owned()),
+            is_at_shell: is_prompt_of_shell(prompt),
+            command: Some(text.to_owned()),
         };
-        let all: Vec<Typed> = entries.iter().map(entry).collect();
-        all.iter().map(|typed| Some(*lines_of_reply(&all, typed).end()).filter(|&end| end != u64::MAX)).collect()
+        History(entries.iter().map(entry).collect())
+    }
+
+    fn ends(entries: &[(u64, i32, &str, &str)]) -> Vec<u64> {
+        history(entries).replies().iter().map(|reply| *reply.lines.end()).collect()
     }
 
     #[test]
     fn a_reply_ends_at_the_next_command() {
-        assert_eq!(ends(&[(1, SHELL, "$"), (5, SHELL, "$")]), [Some(4), None]);
-        let python = [(1, SHELL, "$"), (3, CHILD, ">"), (5, CHILD, ">"), (8, SHELL, "$")];
-        assert_eq!(ends(&python), [Some(7), Some(4), Some(7), None]);
+        assert_eq!(ends(&[(1, SHELL, "$", "a"), (2, SHELL, "$", "b"), (5, SHELL, "$", "c")]), [1, 4, OPEN]);
+        let python = [(1, SHELL, "$", "python"), (3, CHILD, ">>>", "a"), (5, CHILD, ">>>", "b"), (8, SHELL, "$", "c")];
+        assert_eq!(ends(&python), [7, 4, 7, OPEN]);
     }
 
     #[test]
     fn a_reply_outlasts_an_answer_and_a_line_that_is_typed_ahead() {
-        for between in [(3, SHELL, ":"), (3, CHILD, "$"), (3, SHELL, ""), (3, CHILD, "")] {
-            assert_eq!(ends(&[(1, SHELL, "$"), between, (9, SHELL, "$")]), [Some(8), Some(8), None], "{between:?}");
+        for (reader, prompt) in [(SHELL, "Name:"), (CHILD, "$"), (SHELL, ""), (CHILD, ""), (SHELL, "50%")] {
+            let entries = [(1, SHELL, "$", "a"), (3, reader, prompt, "b"), (9, SHELL, "$", "c")];
+            assert_eq!(ends(&entries), [8, 8, OPEN], "{prompt}");
+        }
+        let relayed = [(1, SHELL, "Connect?", "yes"), (2, SHELL, "$", "a"), (4, SHELL, "Show it?", "y")];
+        assert_eq!(ends(&relayed)[1], OPEN);
+    }
+
+    #[test]
+    fn a_reply_outlasts_the_rest_of_its_statement() {
+        for (first, more) in [("sqlite>", "...>"), ("db=#", "db-#"), ("$", ">")] {
+            let rest = [(3, SHELL, more, "c"), (4, SHELL, more, ""), (5, SHELL, more, ";"), (9, SHELL, first, "d")];
+            let ends = ends(&[&[(1, SHELL, first, "a\nb")], &rest[..]].concat());
+            assert!(ends[0] == 8 && ends[1] >= 8, "{first}: {ends:?}");
         }
     }
 
     #[test]
-    fn a_reply_outlasts_the_rest_of_its_command() {
-        let statement = [(1, SHELL, ">"), (1, SHELL, ">"), (3, SHELL, ">"), (9, SHELL, ">")];
-        assert_eq!(ends(&statement), [Some(8), Some(8), Some(8), None]);
+    fn a_line_that_output_shares_with_a_prompt_belongs_to_that_output() {
+        let history = history(&[(1, SHELL, "$", "cat"), (3, SHELL, "KEY=a$", "echo"), (5, SHELL, "$", "pwd")]);
+        assert_eq!([1, 3, 4, 5].map(|line| history.part_around(line)), [1..=3, 1..=3, 4..=4, 5..=OPEN]);
+        assert_eq!(history.commands_behind(&(1..=3)), ["cat", "echo"]);
+        assert_eq!(history.commands_behind(&(4..=4)), ["echo"]);
     }
 
     #[test]
-    fn prompts_are_told_from_requests_for_a_secret() {
-        for request in ["Password: ", "[sudo] password for me: ", "API_KEY:", "? Paste your token › "] {
-            assert!(asks_for_a_secret(request), "{request}");
+    fn a_command_comes_before_the_answers_to_it() {
+        let history = history(&[(1, SHELL, "$", "a"), (3, SHELL, "$", "b"), (4, CHILD, "Sure?", "y")]);
+        assert_eq!(history.commands_behind(&history.part_around(OPEN)), ["b", "y"]);
+    }
+
+    #[test]
+    fn prompts_of_shells_are_told_from_others() {
+        for prompt in ["me@host:~$", "#", "root@host:/#", "host%", "❯", "➜  app git:(main)", "me ~/app>"] {
+            assert!(is_prompt_of_shell(prompt), "{prompt}");
         }
-        for prompt in ["me@host:~/keys$ ", ">>> ", "Name: ", ""] {
-            assert!(!asks_for_a_secret(prompt), "{prompt}");
+        for prompt in ["Password:", ">", "for>", "db-#", "####", "50%", ">>>", ""] {
+            assert!(!is_prompt_of_shell(prompt), "{prompt}");
         }
         assert_eq!(without_prompt("me@host:~$ printenv > out "), "printenv > out");
     }
