@@ -141,7 +141,7 @@ fn result_of(
     let (cause, left) = (finished.cause, leftovers.and_then(|id| jobs.table.get(id).ok()));
     let notes = [
         wording::quit_unasked(spec, cause).map(|advice| text!("[{}]", advice)),
-        tail::result_note(&finished, &spec, leftovers.is_some(), call),
+        tail::result_note(&finished, spec, leftovers.is_some(), call),
         (cause != Cause::Exit(0)).then(|| port_holder(jobs, &spec.command, &finished.snapshot.tail, call)).flatten(),
         wording::foreground_note(&finished, left.as_ref().map(|entry| &*entry.job), call),
     ];
