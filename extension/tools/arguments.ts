@@ -30,7 +30,7 @@ export function checked(parameters: object, given: Record<string, unknown>): Rec
     properties: Record<string, { type: string }>;
     required?: string[];
   };
-  const args = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
+  const args = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null && value !== undefined));
   for (const [name, { type }] of Object.entries(properties)) {
     const [value, text] = [args[name], String(args[name])];
     if (value === undefined && !required.includes(name)) continue;

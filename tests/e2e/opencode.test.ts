@@ -283,3 +283,11 @@ test("with no engine, the host's own shell stays, with one warning", async (t) =
   assert.doesNotMatch(JSON.stringify(world.model.requests[0].body.tools), /bg_run/);
   assert.equal(server.output.split("bg-handoff is off and OpenCode's own shell stays").length, 2, server.output);
 });
+
+test("with no other plugin, a read needs none of its optional arguments", async (t) => {
+  const { session } = await start(t);
+  await session.results(run("seq 3; tail -f /dev/null"));
+  const reads = [{}, { offset: 2 }, { grep: "2" }, { tail: null, limit: 2 }];
+  const results = await session.results(...reads.map((how) => call("bg_logs", { taskId: "j1", ...how })));
+  for (const text of results) assert.match(text, /^\[j1 running/);
+});
