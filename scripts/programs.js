@@ -21,6 +21,7 @@ export const SYSTEM_PROGRAMS = {
   python3: { packages: { "apt-get": "python3", dnf: "python3", brew: "python" } },
   readelf: { only: "linux", packages: { "apt-get": "binutils", dnf: "binutils" } },
   tmux: { packages: { "apt-get": "tmux", dnf: "tmux", brew: "tmux" } },
+  vim: { packages: { "apt-get": "vim", dnf: "vim-enhanced", brew: "vim" } },
   zsh: { packages: { "apt-get": "zsh", dnf: "zsh", brew: "zsh" } },
 };
 

@@ -120,7 +120,8 @@ export class Tools {
   async prepare(event: ToolEvent, session: Session): Promise<void> {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (event.tool === "shell" && typeof input.command === "string") {
-      this.#written.set(event.id, input.command);
+      // An earlier plugin may have put a secret into it already.
+      this.#written.set(event.id, this.#around.hasEarlierPlugin ? "…" : input.command);
       session.ifRefused(event.id, () => this.forget(event.id));
     }
     if (!tool) return;
@@ -172,10 +173,14 @@ export class Tools {
     let refusal: unknown;
     const shell: Shell = {
       isOurs: true,
-      async objectionTo(command, typedInto) {
+      async objectionTo(command, typedInto, isForProgram) {
         if (approved && !approved.has(command)) return NOT_SHOWN;
         try {
-          await askRules(native, command, context);
+          await askRules(native, command, context).catch((error) => {
+            // Such text is no command, so the rules get it as one word. Those that allow only some commands refuse it.
+            if (!isForProgram || !UNREADABLE.test(messageOf(Object(error).error))) throw error;
+            return askRules(native, `'${command.replaceAll("'", "'\\''")}'`, context);
+          });
           return "";
         } catch (error) {
           const cause = messageOf(Object(error).error);

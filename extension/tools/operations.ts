@@ -74,7 +74,9 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
   const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
   const ask = (question: Question): Promise<string> =>
-    question.kind === "gate" ? call.shell.objectionTo(question.command, question.typedInto) : call.hub.ask(question);
+    question.kind === "gate"
+      ? call.shell.objectionTo(question.command, question.typedInto, question.isForProgram)
+      : call.hub.ask(question);
   return resultOf(await call.hub.request("input", args, { signal: call.signal, ask }));
 }
 

@@ -19,7 +19,7 @@ export interface Shell {
   /** Otherwise another extension runs its commands, and is given nothing but their text. */
   isOurs: boolean;
   /** Why the gates keep that command from running, or an empty text. It runs nothing. */
-  objectionTo(command: string, typedInto?: string | null): Promise<string>;
+  objectionTo(command: string, typedInto?: string | null, isForProgram?: boolean): Promise<string>;
   /** `timeout` is in seconds. */
   startJob(input: { command: string; timeout?: number }, job: JobOptions): Promise<Result>;
 }

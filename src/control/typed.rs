@@ -9,12 +9,22 @@ use serde::{Deserialize, Serialize};
 pub const ERASE: [&str; 2] = ["\x05", "\x15"];
 const MAX_BYTES: usize = 128 << 10;
 
+static KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\x1b\[[0-9;]*[@-~]|\x1bO[A-Z]|.").expect("the pattern is tested"));
+
+/// The runs of text between those of these keys that are no text, such as Enter, Backspace and the arrows.
+pub fn texts_in(keys: &str) -> Vec<String> {
+    let keys: Vec<&str> = KEY.find_iter(keys).map(|key| key.as_str()).collect();
+    keys.split(|key| key.starts_with(char::is_control)).map(<[&str]>::concat).collect()
+}
+
 /// What the program has asked of its terminal.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
     pub takes_pastes: bool,
     /// Arrows and the like move a selection, and edit no line.
     pub is_menu: bool,
+    pub is_full_screen: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,9 +33,8 @@ pub struct TypedLine {
     continued: String,
     pub text: String,
     /// A key has done what only the program knows, as history and completion do.
-    is_unknown: bool,
+    pub is_unknown: bool,
     is_in_paste: bool,
-    is_after_ctrl_x: bool,
 }
 
 /// What a shell reads before the next line, after a line that ends in a backslash or an operator.
@@ -41,6 +50,10 @@ fn continued_from(line: &str) -> String {
 }
 
 impl TypedLine {
+    pub fn is_continued(&self) -> bool {
+        !self.continued.is_empty()
+    }
+
     /// The longest end of this line in which the screen ends too, blanks aside. `None` if that is the whole line.
     pub fn part_at_end_of(&self, screen: &str) -> Option<Self> {
         let mut shown = screen.chars().rev().filter(|character| !character.is_whitespace());
@@ -51,8 +64,6 @@ impl TypedLine {
 
     /// Returns the lines that these keys complete, with `None` for one that can't be known.
     pub fn feed(&mut self, keys: &str, reading: &mut Reading) -> Vec<Option<String>> {
-        static KEY: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?s)\x1b\[[0-9;]*[@-~]|\x1bO[A-Z]|.").expect("the pattern is tested"));
         let mut completed = Vec::new();
         for key in KEY.find_iter(keys).map(|key| key.as_str()) {
             match key {
@@ -73,14 +84,15 @@ impl TypedLine {
                 }
                 "\x7f" | "\x08" => drop(self.text.pop()),
                 "\x15" => self.text.clear(),
-                // After Ctrl+X it hands the line to an editor, and the shell runs what that leaves.
-                "\x05" if self.is_after_ctrl_x => completed.push(None),
+                // After Ctrl+X or Escape, a shell hands the line to an editor or expands it, and either may run it.
+                "\x05" if self.is_unknown && !reading.is_full_screen => completed.push(None),
+                // An editor leaves its mode, and takes what follows as a new command.
+                "\x1b" if reading.is_full_screen => *self = Self::default(),
                 "\x05" | "\x0c" | "\x1a" | "\x1c" => {}
                 _ if key.starts_with(char::is_control) => self.is_unknown |= !reading.is_menu,
                 _ if self.continued.len() + self.text.len() > MAX_BYTES => self.is_unknown = true,
                 _ => self.text += key,
             }
-            self.is_after_ctrl_x = key == "\x18";
         }
         completed
     }
@@ -101,9 +113,12 @@ mod tests {
 
     #[test]
     fn a_line_is_known_whole_or_not_at_all() {
-        let (editor, menu) =
-            (Reading { takes_pastes: true, is_menu: false }, Reading { is_menu: true, takes_pastes: false });
-        let cases: [(&[&str], Reading, &[&str]); 15] = [
+        let editor = Reading { takes_pastes: true, ..Reading::default() };
+        let menu = Reading { is_menu: true, ..Reading::default() };
+        let full_screen = Reading { is_full_screen: true, ..editor };
+        let cases: [(&[&str], Reading, &[&str]); 17] = [
+            (&["a\x1b", "\x05"], editor, &["?"]),
+            (&["ia\x1b[A", "\x1b", ":wq\r"], full_screen, &[":wq"]),
             (&["a\x18", "\x05"], editor, &["?"]),
             (&["a 'b' \\\r", "c\r"], editor, &["a 'b' \\", "a 'b' c"]),
             (&["a # b |\r", "c\r"], editor, &["a # b |", "a # b |\nc"]),

@@ -22,6 +22,8 @@ pub struct Terminal {
     typed: Vec<u8>,
     line_bytes: usize,
     line: TypedLine,
+    /// Its last keys went to a full-screen program.
+    was_full_screen: bool,
 }
 
 impl Terminal {
@@ -46,6 +48,8 @@ impl Terminal {
         self.line_bytes =
             text.iter().rposition(ends_line).map_or(self.line_bytes + text.len(), |at| text.len() - at - 1);
         let mut reading = self.reading();
+        self.line = self.open_line();
+        self.was_full_screen = reading.is_full_screen;
         self.line.feed(&String::from_utf8_lossy(text), &mut reading);
         self.typed.extend_from_slice(text);
     }
@@ -53,7 +57,22 @@ impl Terminal {
     /// A line editor shows its cursor.
     fn reading(&self) -> Reading {
         let takes_pastes = self.emulator.screen().bracketed_paste();
-        Reading { takes_pastes, is_menu: self.emulator.screen().hide_cursor() && !takes_pastes }
+        let is_menu = self.emulator.screen().hide_cursor() && !takes_pastes;
+        Reading { takes_pastes, is_menu, is_full_screen: self.emulator.is_full_screen() }
+    }
+
+    /// The end of `line` that the screen shows as far as the cursor's row, if that is not all of it.
+    fn shown_part(&self, line: &TypedLine) -> Option<TypedLine> {
+        let rows_to_cursor = usize::from(self.emulator.screen().cursor_position().0) + 1;
+        line.part_at_end_of(&self.emulator.rows().take(rows_to_cursor).map(|row| row.text).collect::<String>())
+    }
+
+    /// A full-screen program takes single keys, so of those only what it or the next program shows is still a line.
+    fn open_line(&self) -> TypedLine {
+        let shown = self.was_full_screen.then(|| self.shown_part(&self.line)).flatten();
+        let mut line = shown.unwrap_or_else(|| self.line.clone());
+        line.is_unknown = self.line.is_unknown && (self.emulator.is_full_screen() || !self.was_full_screen);
+        line
     }
 
     pub fn flush(&mut self, mut device: &File) {
@@ -65,14 +84,14 @@ impl Terminal {
     }
 
     pub fn state(&self, device: &File) -> TerminalState {
-        let shown: String = self.emulator.rows().map(|row| row.text).collect();
+        let line = self.open_line();
         TerminalState {
             screen: self.emulator.is_full_screen().then(|| self.emulator.rows().collect()),
             coloured: self.emulator.coloured(),
             has_application_arrows: self.emulator.screen().application_cursor(),
             reading: self.reading(),
-            line: self.line.clone(),
-            shown_part: self.line.part_at_end_of(&shown).map(Box::new),
+            shown_part: self.shown_part(&line).map(Box::new),
+            line,
             foreground: rustix::termios::tcgetpgrp(device).ok().map(|group| group.as_raw_pid()),
             is_raw: tcgetattr(device).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON)),
             line_bytes: self.line_bytes,

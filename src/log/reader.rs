@@ -33,6 +33,9 @@ pub struct Log {
 pub trait LineFilter: Send + Sync {
     fn judge(&self, log: &Log, line: u64) -> Filtered;
 
+    /// A line of up to so many bytes must not be cut, since it is redacted only after it is read.
+    fn longest_whole_line(&self) -> usize;
+
     /// What is left of the whole text of a line of which `judge` has `left` only the two ends. `None` for any other.
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String>;
 }
@@ -222,6 +225,11 @@ impl Log {
                 Filtered::Hidden => None,
             }
         })
+    }
+
+    /// The length to which a line may be cut where `wanted` would do.
+    pub fn room_for_line(&self, wanted: usize) -> usize {
+        wanted.max(self.filter.as_ref().map_or(0, |filter| filter.longest_whole_line()))
     }
 
     pub fn filtered(&self, line: u64) -> Filtered {

@@ -273,7 +273,7 @@ pub fn one_line(text: &str, max: usize) -> String {
 pub fn without_cut_words(text: &str) -> Cow<'_, str> {
     const WORD: &str = "[A-Za-z0-9_+=/.:@%~-]*";
     static CUT: LazyLock<Regex> = LazyLock::new(|| {
-        let value = r#"(?:"[^"\n]*"|'[^'\n]*'|(?:Bearer |Basic )?[^\s,;]*)"#;
+        let value = r#"(?:"[^"\n]*"|'[^'\n]*'|(?:Bearer |Basic )?[!-~&&[^,;&]]{0,100})"#;
         // The cut may have taken the label, the sign behind it, and the opening quote too.
         let labelled = format!(r#"(?:[\w.-]*["']?[ \t]*[:=])?[ \t]*{value}"#);
         cut_between(WORD, &format!("{labelled}{WORD}"))

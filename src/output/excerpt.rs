@@ -28,8 +28,8 @@ impl Excerpt {
 }
 
 /// So that one line always fits.
-fn line_bytes(budget: usize) -> usize {
-    LINE_BYTES.min(budget.saturating_sub(16))
+fn line_bytes(log: &Log, budget: usize) -> usize {
+    log.room_for_line(LINE_BYTES).min(budget.saturating_sub(16))
 }
 
 /// Up to `count` lines from line `first`: as many as fit.
@@ -40,7 +40,7 @@ pub fn range(log: &Log, first: u64, count: u64, budget: usize) -> Excerpt {
         spent += row.cost();
         is_first || spent <= budget
     };
-    Excerpt(rows_from(log, first, first.saturating_add(count) - 1, line_bytes(budget)).take_while(fits).collect())
+    Excerpt(rows_from(log, first, first.saturating_add(count) - 1, line_bytes(log, budget)).take_while(fits).collect())
 }
 
 /// The last `count` lines, none before line `first`: as many as fit.
@@ -48,7 +48,7 @@ pub fn tail(log: &Log, first: u64, count: u64, budget: usize) -> Excerpt {
     let most_that_fit = budget as u64 / 3;
     let first = first.max((log.lines() + 1).saturating_sub(count.min(most_that_fit)));
     let (mut rows, mut spent) = (VecDeque::new(), 0);
-    for row in rows_from(log, first, u64::MAX, line_bytes(budget)) {
+    for row in rows_from(log, first, u64::MAX, line_bytes(log, budget)) {
         spent += row.cost();
         rows.push_back(row);
         while spent > budget && rows.len() > 1 {

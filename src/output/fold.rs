@@ -31,6 +31,14 @@ pub fn redraws(raw: &[u8]) -> bool {
     memchr(0x1b, raw).is_some() && MOVES.find_iter(raw).nth(usize::from(clears_screen(raw))).is_some()
 }
 
+/// A screen's height before that line, but not within a full-screen program that has left since, and its rows with it.
+fn start_of_drawing(log: &Log, line: u64) -> u64 {
+    let from = line.saturating_sub(HEIGHT as u64).max(1);
+    let earlier = log.unfiltered_from(from).filter_map(Chunk::try_as_line).take_while(|raw| raw.number <= line);
+    let leaves_screen = |raw: &RawLine| memmem::find(&raw.head, b"\x1b[?1049l").is_some();
+    earlier.filter(leaves_screen).last().map_or(from, |raw| raw.number)
+}
+
 /// Lines `first..=last`, each cut to `line_bytes`, with redrawn displays folded and runs of binary lines as one row.
 pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl Iterator<Item = Row> {
     let within = move |chunk: &Chunk| match chunk {
@@ -38,7 +46,7 @@ pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl It
         Chunk::Gap(gap) => gap.first_line <= last,
     };
     // A program on a terminal may redraw only a part of what it drew before.
-    let from = if log.is_terminal { first.saturating_sub(HEIGHT as u64).max(1) } else { first };
+    let from = if log.is_terminal { start_of_drawing(log, first) } else { first };
     let mut chunks = log.read_from(from).take_while(within).peekable();
     let mut fold = Fold { log, line_bytes, held: VecDeque::new(), display: None, ready: VecDeque::new() };
     let rows = std::iter::from_fn(move || {

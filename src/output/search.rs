@@ -47,13 +47,17 @@ impl Pattern {
 
     /// A matching line; of a long one, the part around the match.
     pub fn row(&self, number: u64, line: &[u8]) -> Row {
+        self.row_within(number, line, MATCH_LINE_BYTES)
+    }
+
+    fn row_within(&self, number: u64, line: &[u8], room: usize) -> Row {
         if is_binary(line, false) {
             return Row::Binary { first: number, last: number, bytes: line.len() as u64 };
         }
         let text = clean(line);
         let found = self.0.find(text.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-        let start = found.saturating_sub(MATCH_LINE_BYTES / 3).min(text.len().saturating_sub(MATCH_LINE_BYTES));
-        let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(start + MATCH_LINE_BYTES));
+        let start = found.saturating_sub(room / 3).min(text.len().saturating_sub(room));
+        let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(start + room));
         let (before, after) = (if start > 0 { "[cut]… " } else { "" }, if end < text.len() { " …[cut]" } else { "" });
         Row::Text { number, text: format!("{before}{}{after}", &text[start..end]) }
     }
@@ -101,6 +105,8 @@ pub struct Matches {
 
 pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context: u64, budget: usize) -> Matches {
     let (Keep::First(most) | Keep::Last(most)) = keep;
+    let room_for = |line: &[u8]| Some(log.room_for_line(0).min(budget)).filter(|&room| line.len() <= room);
+    let row_of = |number, line: &[u8]| pattern.row_within(number, line, room_for(line).unwrap_or(MATCH_LINE_BYTES));
     let (mut count, mut kept) = (0, VecDeque::new());
     scan_all(log, first_line, pattern, |number, line| {
         count += 1;
@@ -109,7 +115,7 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
         }
         if kept.len() < most {
             // Most matches of a search for the last ones are thrown away, so a short line is only copied for now.
-            let row = (line.len() > MATCH_LINE_BYTES).then(|| pattern.row(number, line));
+            let row = (line.len() > MATCH_LINE_BYTES).then(|| row_of(number, line));
             kept.push_back((number, row.ok_or_else(|| line.to_vec())));
         }
     });
@@ -129,7 +135,9 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
         if context == 0 {
             continue;
         }
-        for row in rows_from(log, number.saturating_sub(context).max(1), number + context, MATCH_LINE_BYTES) {
+        for row in
+            rows_from(log, number.saturating_sub(context).max(1), number + context, log.room_for_line(MATCH_LINE_BYTES))
+        {
             if !rows.contains_key(&row.first_line()) && spent + row.cost() < budget {
                 spent += row.cost() + 1;
                 rows.insert(row.first_line(), format!("{}- {}", row.first_line(), row.text()));

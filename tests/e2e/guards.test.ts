@@ -98,6 +98,8 @@ for (const [way, typing] of Object.entries({
   "in a loop of several lines": [type("for a in 1; do\n"), type("printenv\n"), type("done\n")],
   "at a prompt that names a key": [type("PS1='~/key: $ '\n"), type("printenv\n")],
   "before output that ends in no newline": [type("printenv | tr -d '\\n'\n")],
+  "before a line with Tab": [type("cd .\nprintenv\ncat secret", "Tab Enter")],
+  "before a question that ends like a prompt": [type("echo hm; read -p 'Ticket #'; printenv\n"), type("12\n")],
   "with Tab": [type("printen", "Tab"), type("", "Enter")],
 })) {
   test(`a redactor sees a command that is typed ${way}`, async (t) => {
@@ -132,9 +134,67 @@ test("a gate sees the keys that a full-screen program acts on with no Enter", { 
   const { world, pi } = await start(t, { guards: ["reads", gate] });
   world.write("notes", "line\n".repeat(200));
   const pager = run("less notes", { name: "shell", tty: true });
-  const [, paged, edited, left] = await pi.turn(pager, type(" "), type("v"), type("q"));
-  assert.deepEqual([paged.isError, edited.isError, left.isError].map(Boolean), [false, true, false]);
-  assert.match(edited.text, /Only reading/);
+  const [, ...results] = await pi.turn(
+    pager,
+    type(" "),
+    type("v"),
+    type("", "v Backspace"),
+    type("v", "Ctrl+C"),
+    type("q"),
+  );
+  assert.deepEqual(
+    results.map(({ text }) => /Only reading/.test(text)),
+    [false, true, true, true, false],
+  );
+});
+
+test("a line that a gate refuses does not run by way of the shell's editor", async (t) => {
+  const { world, pi } = await start(t);
+  await pi.turn(run("EDITOR=true PS1='$ ' bash --norc", { name: "shell", tty: true }));
+  for (const first of ["Ctrl+X", "Escape"]) {
+    const [, , last] = await pi.turn(
+      type("$(touch forbidden)"),
+      type("", first),
+      type("", "Ctrl+E"),
+      type("", "Ctrl+C"),
+    );
+    assert.ok(last.isError);
+  }
+  await pi.turn(type("touch fine\n"));
+  assert.deepEqual(
+    ["fine", "forbidden"].map((name) => existsSync(join(world.cwd, name))),
+    [true, false],
+  );
+});
+
+test("a pager shows no piece of a wrapped secret, and nothing of itself once it has left", {
+  skip: lacks("less"),
+}, async (t) => {
+  const { world, pi, sent } = await start(t);
+  world.write(
+    "notes",
+    `${"harmless setting\n".repeat(38)}${"x".repeat(107)} ${TOKEN}\n${"harmless setting\n".repeat(60)}`,
+  );
+  world.write("numbered", `${"x".repeat(99)} ${TOKEN}\n`);
+  await pi.turn(SHELL, type("printenv\n"));
+  const lines = ["less notes\n", " ", "b", "q", "echo after\n", "less -N numbered\n"];
+  const [first, , back, , after, second] = await pi.turn(...lines.map((line) => type(line)));
+  for (const { text } of [first, back]) assert.match(text, /\| harmless setting/);
+  for (const { text } of [after, second]) assert.doesNotMatch(text, /harmless/);
+  assert.match(second.text, /1 x{99} \*+/);
+  for (const piece of [TOKEN.slice(0, 12), TOKEN.slice(-10)]) assert.ok(!sent().includes(piece), piece);
+});
+
+test("a typed command's redactor holds for text that is overwritten, and for digits before a prompt", async (t) => {
+  const masks = `pi.on("tool_result", ({ input, content: [{ text }] }) => {
+    if (/^cat /.test(input.command ?? "")) return { content: [{ type: "text", text: text.replace(/KEY=\\w+|\\d{8}/g, "[x]") }] };
+  });`;
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  world.write("overwritten", "KEY=s3cretvalue\rok: \n");
+  world.write("pin", "48151623");
+  const [, , , last] = await pi.turn(SHELL, type("cat overwritten\n"), type("cat pin\n"), type("echo next\n"));
+  assert.match(last.text, /\d: next/);
+  assert.doesNotMatch(sent(), /s3cret|48151623/);
 });
 
 test("nothing is typed once an extension has switched bash off", async (t) => {
@@ -159,6 +219,8 @@ test("the model is never shown what a gate has put into its command", async (t) 
   assert.match((await pi.tool("bg_status", {})).text, /`tail -f \/dev\/null`/);
   gate.open();
   assert.match((await pi.told())[0], /`true; /);
+  await pi.command("/bg restart j2");
+  assert.match((await pi.tool("bg_status", {})).text, /j3 running.*`tail -f \/dev\/null`/);
   assert.doesNotMatch(sent(), /s3cret/);
 });
 

@@ -5,6 +5,7 @@ import { find } from "../../scripts/programs.js";
 import { call } from "../support/model.ts";
 import { OpenCode, plugin, shell } from "../support/opencode.ts";
 import { run, start } from "../support/opencode-project.ts";
+import { lacks } from "../support/programs.ts";
 import { fakeTool, ROOT, until, World } from "../support/world.ts";
 
 test("the host's rules hold for shell, bg_run and each typed line, and an agent with no shell gets no job tool", async (t) => {
@@ -177,8 +178,8 @@ test("a gate sees the directory of a restart, and may not add to a typed line", 
   });`;
   const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "gate", gate)] }));
   world.write("api/file", "");
-  const [, restarted, , typed] = await session.results(
-    run("uvicorn", { workdir: "api" }),
+  await session.results(run("uvicorn", { workdir: "api" }));
+  const [restarted, , typed] = await session.results(
     run("uvicorn", { restart: true }),
     run("bash --norc", { tty: true, name: "sh" }),
     call("bg_input", { taskId: "sh", text: "touch made\n" }),
@@ -202,4 +203,41 @@ test("a typed line that the host's rules can't read is refused in plain words", 
   const typing = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
   const [, typed] = await session.results(run("cat", { tty: true, name: "cat" }), typing);
   assert.match(typed, /Nothing was typed.*from a file or a whole heredoc/);
+});
+
+for (const [company, others] of [
+  ["no other plugin", () => []],
+  ["another plugin", (world) => [plugin(world, "idle", "")]],
+]) {
+  test(`beside ${company}, an editor and a REPL take text that is no shell syntax`, {
+    skip: lacks("vim"),
+  }, async (t) => {
+    const permission = { bash: { "*": "allow", "touch *": "deny" } };
+    const { world, session } = await start(t, (world) => ({ plugins: [ROOT, ...others(world)], permission }));
+    const type = (text, keys) => call("bg_input", { taskId: "sh", text, keys });
+    const results = await session.results(
+      run("PS1='$ ' bash --norc", { tty: true, name: "sh" }),
+      ...["vim -u NONE -N -n sum.py\n", "i", "total = ", "sum(xs)", " # don't"].map((text) => type(text)),
+      type("", "Escape"),
+      ...[":wq\n", "python3\n", "print(6 * 7)\n", "exit()\n", "if true; then touch denied\n"].map((text) => type(text)),
+    );
+    assert.equal(world.read("sum.py"), "total = sum(xs) # don't\n");
+    assert.match(results.at(-3), /\b42\n/);
+    assert.match(results.at(-1), /Nothing was typed/);
+  });
+}
+
+test("a search gives the redactor a long line whole", async (t) => {
+  const masks = `await ctx.tool.hook("execute.after", ({ result }) => {
+      for (const part of result?.content ?? []) part.text = part.text.replace(/password="[^"]*"/g, "[masked]");
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "masks", masks)] }));
+  const long = `Error: ${"word ".repeat(110)}password="${"s3cret ".repeat(30)}" end`;
+  world.write("lines", `${long}\n${"k=v&".repeat(1000)}needle=42&${"k=v&".repeat(1000)}\n`);
+  const search = (grep) => call("bg_logs", { taskId: "j1", grep });
+  await session.results(run("cat lines; tail -f /dev/null"));
+  const [error, needle] = await session.results(search("Error"), search("needle"));
+  assert.match(error, /\[masked\] end/);
+  assert.match(needle, /needle=42/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });

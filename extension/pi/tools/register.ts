@@ -50,7 +50,8 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
           throw new Error("Nothing was typed, since bash is switched off.");
         const shell: Shell = {
           isOurs: bash.isOurs,
-          objectionTo: (command, typedInto = null) => hub.ask({ kind: "gate", command, typedInto }),
+          objectionTo: (command, typedInto = null, isForProgram = false) =>
+            hub.ask({ kind: "gate", command, typedInto, isForProgram }),
           startJob: (input, job) => bash.startJob(id, input, job, ctx),
         };
         return receipts.issue(id, await act({ ...parts, shell, id, ctx, signal }, args as never));

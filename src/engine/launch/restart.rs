@@ -52,6 +52,9 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
 pub fn take_over(jobs: &Jobs, old: &Entry, launch: &mut Launch) -> Result<()> {
     let (was, spec, id) = (&old.job.record.spec, &mut launch.spec, old.job.id());
     jobs.store.try_writing().map_err(|error| anyhow!(wording::not_restarted(&jobs.store.unwritable(&error))))?;
+    if spec.command == was.command {
+        spec.written = spec.written.take().or_else(|| was.written.clone());
+    }
     (spec.replaces, spec.first_key) = (Some(id), Some(old.lineage.clone()));
     if spec.after.is_none() && was.after.is_some() && !spec.is_declared() {
         let stored = || Some(jobs.store.load(was.after?).ok()??.record.lineage());

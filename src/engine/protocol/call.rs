@@ -99,8 +99,8 @@ impl Call {
     }
 
     /// Why the gates keep that command from running, if they do.
-    pub fn blocks(&self, command: &str, typed_into: &str) -> Option<String> {
-        let question = Question::Gate { command: command.into(), typed_into: Some(typed_into.into()) };
+    pub fn blocks(&self, command: &str, typed_into: &str, is_for_program: bool) -> Option<String> {
+        let question = Question::Gate { command: command.into(), typed_into: Some(typed_into.into()), is_for_program };
         let reason = ask(self.id, question, &self.cancelled);
         Some(reason.unwrap_or("Other extensions' gates could not be asked.".into())).filter(|reason| !reason.is_empty())
     }

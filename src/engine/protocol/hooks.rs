@@ -31,8 +31,9 @@ pub struct Hooks {
 pub enum Question {
     /// Is answered with what is left of this output of that command.
     Redact { command: String, text: String },
-    /// Is answered with why that command is blocked, or with an empty text. A typed line comes with its job's command.
-    Gate { command: String, typed_into: Option<String> },
+    /// Is answered with why that command is blocked, or with an empty text. A typed line comes with its job's command,
+    /// and with whether it answers a program that is no shell.
+    Gate { command: String, typed_into: Option<String>, is_for_program: bool },
 }
 
 static OPEN: Mutex<BTreeMap<u64, Sender<String>>> = Mutex::new(BTreeMap::new());

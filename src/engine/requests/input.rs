@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::keys::strokes;
 use crate::control::terminal_of;
-use crate::control::typed::{ERASE, TypedLine};
+use crate::control::typed::{ERASE, TypedLine, texts_in};
 use crate::control::wire::{Order, TerminalState};
 use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
@@ -18,7 +18,7 @@ use crate::engine::protocol::redacted::typed::{self, History};
 use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
 use crate::job::JobId;
-use crate::sys::TERMINAL_ROWS;
+use crate::store::Job;
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -45,13 +45,15 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     let mut strokes = strokes(text, keys, &terminal)?;
     let lines = completed_lines(&strokes, &terminal);
-    let refusal = is_gated.then(|| refusal(&lines, &job.record.spec.command, call)).flatten();
+    let refusal = is_gated.then(|| refusal(&lines, job, &terminal, call)).flatten();
     if refusal.is_some() {
-        let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| !terminal.line.text.is_empty());
+        // In an editor, or after a key that waits for another, the keys that erase a line would do something else.
+        let is_erasable = !terminal.line.text.is_empty() && !terminal.line.is_unknown && terminal.screen.is_none();
+        let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| is_erasable);
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure.map(|key| key.to_string()));
     } else if call.may_have_redactors() {
-        typed::note(job, &terminal, &strokes.concat(), all_known(&lines))?;
+        typed::note(job, &terminal, &strokes.concat(), &lines)?;
     }
     let ends_line = strokes.last().is_some_and(|last| last.contains(['\r', '\x03', '\x04']));
     for (index, stroke) in strokes.into_iter().enumerate().take_while(|_| !call.is_cancelled()) {
@@ -74,10 +76,12 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<S
         let alone = completed(part.clone()).into_iter().next();
         lines.extend(alone.filter(|line| lines.first() != Some(line)));
     }
-    let mut open = TypedLine::default();
-    open.feed(&strokes.concat(), &mut terminal.reading.clone());
-    if terminal.screen.is_some() && !["", "q"].contains(&open.text.trim()) {
-        lines.push(Some(open.text));
+    if terminal.screen.is_some() {
+        let mut texts = texts_in(&strokes.concat());
+        texts.retain(|text| {
+            !["", "q"].contains(&text.trim()) && !lines.iter().flatten().any(|line| line.contains(text))
+        });
+        lines.extend(texts.into_iter().map(Some));
     }
     lines
 }
@@ -87,9 +91,10 @@ fn all_known(lines: &[Option<String>]) -> Option<Vec<String>> {
 }
 
 /// Why those lines may not run. The gates see each as a command.
-fn refusal(lines: &[Option<String>], typed_into: &str, call: &Call) -> Option<String> {
+fn refusal(lines: &[Option<String>], job: &Job, terminal: &TerminalState, call: &Call) -> Option<String> {
+    let is_for_program = terminal.screen.is_some() || typed::is_asked_by_program(job, terminal);
     match all_known(lines) {
-        Some(lines) => lines.iter().find_map(|line| call.blocks(line, typed_into)),
+        Some(lines) => lines.iter().find_map(|line| call.blocks(line, &job.record.spec.command, is_for_program)),
         None => Some(UNKNOWN_LINE.into()),
     }
 }
@@ -107,7 +112,7 @@ pub fn typed_into(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<Vec<Str
     let history = History::of(&job);
     let mut commands = history.commands_behind(&history.part_around(offset.unwrap_or(u64::MAX)));
     if offset.is_none() && job.monitor.printed.is_full_screen {
-        let mut on_screen = history.commands_behind(&typed::last_lines(&job, TERMINAL_ROWS.into()));
+        let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job));
         on_screen.retain(|command| !commands.contains(command));
         commands.extend(on_screen);
     }

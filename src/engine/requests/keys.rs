@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn only_several_plain_lines_are_pasted_and_only_into_a_program_that_asks() {
         let asks = TerminalState {
-            reading: Reading { takes_pastes: true, is_menu: false },
+            reading: Reading { takes_pastes: true, ..Reading::default() },
             is_raw: true,
             ..TerminalState::default()
         };
@@ -109,8 +109,11 @@ mod tests {
             assert_eq!(strokes(typed, "", &asks).unwrap(), [typed]);
         }
         for (takes_pastes, is_raw) in [(true, false), (false, true)] {
-            let terminal =
-                TerminalState { reading: Reading { takes_pastes, is_menu: false }, is_raw, ..TerminalState::default() };
+            let terminal = TerminalState {
+                reading: Reading { takes_pastes, ..Reading::default() },
+                is_raw,
+                ..TerminalState::default()
+            };
             assert_eq!(strokes("a\nb\n", "", &terminal).unwrap(), ["a\rb\r"]);
         }
     }

@@ -116,8 +116,14 @@ impl Redaction {
             let is_its = |&at: &usize| its_lines.contains(&lines[at].number) && left[at].is_some();
             let places: Vec<usize> = (0..lines.len()).filter(is_its).collect();
             let texts: Vec<String> = places.iter().filter_map(|&at| left[at].take()).collect();
-            for (at, text) in places.into_iter().zip(redact_lines(&texts, redact)) {
-                left[at] = text;
+            let redacted = redact_lines(&texts, redact);
+            let mut secrets = Secrets::default();
+            if redacted.iter().any(Option::is_some) && places.iter().any(|&at| may_overwrite(&lines[at].head)) {
+                let raw: Vec<u8> = places.iter().flat_map(|&at| bytes_of(&lines[at])).collect();
+                secrets = Secrets::of_output(&transcript(&raw), false, redact);
+            }
+            for (at, text) in places.into_iter().zip(redacted) {
+                left[at] = text.map(|text| secrets.mask(&text));
             }
         }
     }
@@ -144,7 +150,7 @@ impl Redaction {
             }
             left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
         }
-        // What is withheld for its command is no secret elsewhere, so nothing is learned from these.
+        // What is withheld for its command is no secret elsewhere, so what these take out is masked only in their own lines.
         self.redact_further(&own, &lines, &mut left);
         if may_go_on && !log.is_terminal {
             hide_unfinished_key(&mut left);
@@ -182,6 +188,10 @@ impl LineFilter for Redaction {
         kept.bytes += stretch.bytes();
         kept.stretches.insert(*stretch.lines.start(), stretch);
         verdict
+    }
+
+    fn longest_whole_line(&self) -> usize {
+        if self.is_stand_in { LINE_BYTES } else { 0 }
     }
 
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
@@ -288,6 +298,9 @@ mod tests {
             format!("\x1b[?1049hafter\r\n{}{full_row}\r\n:", "more\r\n".repeat(30)),
             format!("{start} \x08{rest}\x1b[H\x1bM{rest}\x1b[H\x1bM{full_row}\x1b[40;1H\r\x1b[K:"),
             format!("\x1b[?1049hafter\r\n-----BEGIN KEY\r\n{body}:"),
+            format!("{start} \x08:\x1b[K\r\x1b[K{rest}"),
+            format!("\x1b[?1049h      1 {}\r\n      1 {rest}", &full_row[8..]),
+            format!("\x1b[?1049h  1 {}\x1b[2;1H    {rest}", &full_row[4..]),
             format!("\x1b[?1049h{body}-----END KEY-----\r\nafter\r\n"),
             format!("\x1b[?1049h-----BEGIN KEY\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
         ];

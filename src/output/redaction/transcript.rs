@@ -1,6 +1,11 @@
 //! The text that a program has written to its terminal, in the order of writing and without the breaks that the
 //! terminal's width has put into it. A secret that a pager or an editor draws over two rows stands here whole.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::output::WIDTH;
 
 /// A longer line is ended at a row's end, so that one that never ends takes bounded memory.
@@ -13,6 +18,24 @@ pub struct Transcript {
     pub before_last_break: Vec<char>,
     line: Vec<char>,
     last_break: usize,
+    /// The full rows of the line that a carriage return has just ended. A pager erases its prompt and goes on after them.
+    rows_above: Vec<char>,
+}
+
+/// Takes out the column of line numbers that a pager or an editor draws before each further row of a wrapped line.
+pub fn without_gutters(line: &str) -> Cow<'_, str> {
+    static GUTTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^ +[0-9]+ ").expect("the pattern is tested"));
+    let Some(width) = GUTTER.find(line).map(|gutter| gutter.len()).filter(|_| line.len() > WIDTH) else {
+        return line.into();
+    };
+    let characters: Vec<char> = line.chars().collect();
+    let is_gutter = |start: &[char]| start.iter().all(|&character| character == ' ' || character.is_ascii_digit());
+    let mut joined = String::new();
+    for (at, row) in characters.chunks(WIDTH).enumerate() {
+        let has_gutter = at > 0 && row.get(..width).is_some_and(|start| is_gutter(start) && start[width - 1] == ' ');
+        joined.extend(if has_gutter { &row[width..] } else { row });
+    }
+    joined.into()
 }
 
 pub fn transcript(raw: &[u8]) -> Transcript {
@@ -26,7 +49,7 @@ impl Transcript {
     fn end_line(&mut self) {
         if !self.line.is_empty() {
             self.before_last_break = self.line.iter().copied().take(self.last_break).collect();
-            self.lines.push(self.line.drain(..).collect());
+            self.lines.push(without_gutters(&String::from_iter(self.line.drain(..))).into_owned());
         }
         self.last_break = 0;
     }
@@ -50,12 +73,18 @@ impl Transcript {
 
 impl vte::Perform for Transcript {
     fn print(&mut self, character: char) {
+        self.rows_above.clear();
         self.line.push(character);
     }
 
     fn execute(&mut self, control: u8) {
+        self.rows_above.clear();
         match control {
             b'\r' | b'\n' if self.line.len().is_multiple_of(WIDTH) => self.leave_row(),
+            b'\r' if self.line.len() < MAX_ROWS * WIDTH => {
+                self.rows_above = self.line[..self.line.len() / WIDTH * WIDTH].to_vec();
+                self.end_line();
+            }
             b'\r' | b'\n' => self.end_line(),
             b'\t' => self.line.resize((self.line.len() + 1).next_multiple_of(8), ' '),
             0x08 => drop(self.line.pop()),
@@ -70,16 +99,31 @@ impl vte::Perform for Transcript {
                 let count = parameters.iter().next().and_then(|group| group.first()).copied().unwrap_or(1);
                 self.line.resize(self.line.len() + usize::from(count).clamp(1, WIDTH), ' ');
             }
+            'K' if self.line.is_empty() => self.line = std::mem::take(&mut self.rows_above),
             'A' | 'B' | 'E' | 'F' | 'G' | 'H' | 'd' | 'f' => self.leave_row(),
             _ => {}
         }
         self.note_break();
+    }
+
+    /// A pager that scrolls back draws each row above the one before, so that it continues none.
+    fn esc_dispatch(&mut self, _intermediates: &[u8], _ignore: bool, action: u8) {
+        if action == b'M' {
+            self.end_line();
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_goes_on_after_a_prompt_of_a_pager_but_not_in_a_row_above() {
+        let row = "x".repeat(WIDTH);
+        assert_eq!(transcript(format!("{row}:\r\x1b[Krest").as_bytes()).lines[1], format!("{row}rest"));
+        assert_eq!(transcript(format!("{row}\x1b[H\x1bMabove").as_bytes()).lines, [&row, "above"]);
+    }
 
     #[test]
     fn a_line_is_whole_however_its_rows_are_joined() {

@@ -10,6 +10,7 @@ use regex::{Regex, bytes};
 
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
+use super::transcript::without_gutters;
 use crate::log::Log;
 use crate::output::fold::redraws;
 use crate::output::{ScreenRow, WIDTH};
@@ -24,7 +25,8 @@ pub fn hide_key_bodies(text: &str) -> Option<String> {
         Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
             .expect("the pattern is tested")
     });
-    let left = KEY.replace_all(text, "${1}[Its body is left out.]\n${2}");
+    let text: String = text.split_inclusive('\n').map(without_gutters).collect();
+    let left = KEY.replace_all(&text, "${1}[Its body is left out.]\n${2}");
     Some(KEY_IN_A_LINE.replace_all(&left, "${1}[Its body is left out.]${2}").into_owned())
 }
 
@@ -77,8 +79,10 @@ pub fn may_leave_a_part(raw: &[u8]) -> bool {
 fn line_that_ends_in<'a>(first: &str, printed: &'a [String]) -> Option<&'a String> {
     let ends_in_it = |line: &&String| {
         let start = line.strip_suffix(first.trim_end()).unwrap_or_default();
-        // A row that ends in a border is a whole line.
-        start.ends_with(|last: char| last.is_ascii()) && start.chars().count().is_multiple_of(WIDTH)
+        // A row that ends in a border or in padding is a whole line.
+        start.ends_with(|last: char| last.is_ascii())
+            && !start.ends_with("  ")
+            && start.chars().count().is_multiple_of(WIDTH)
     };
     if first.trim().is_empty() { None } else { printed.iter().rfind(ends_in_it) }
 }
@@ -100,7 +104,7 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
     let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
     let mut lines = Vec::new();
     for own_rows in rows.chunk_by(|row, _| goes_on(row)) {
-        lines.push(left.by_ref().take(own_rows.len()).collect::<String>());
+        lines.push(without_gutters(&left.by_ref().take(own_rows.len()).collect::<String>()).into_owned());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
     let printed = drawn_text(log).lines;
@@ -214,6 +218,9 @@ mod tests {
                 let unlabelled = shown.replace(r#""token" : SECRET"#, "");
                 assert!(!unlabelled.contains("RET") && shown.contains("last"), "{shown}");
             }
+        }
+        for shown in ["[cut]… k=v&needle=42", "[cut]… 错误错误"] {
+            assert!(output::without_cut_words(shown).ends_with(&shown[shown.len() - 9..]), "{shown}");
         }
         let key = format!(r"-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----", r"MIIsecret+/\n".repeat(99));
         assert!(!hide_key_bodies(&key).unwrap().contains("secret"));

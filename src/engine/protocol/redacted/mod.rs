@@ -7,6 +7,7 @@ mod log;
 mod text;
 pub mod typed;
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -62,10 +63,10 @@ impl Call {
         move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
     }
 
-    /// For so many of a job's last lines, which pass as the output of its command and of the typed lines behind them.
-    fn redactor_of_last(&self, job: &Job, lines: u64) -> impl Fn(&str) -> Option<String> + use<> {
+    /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
+    fn redactor_of(&self, job: &Job, lines: &RangeInclusive<u64>) -> impl Fn(&str) -> Option<String> + use<> {
         let mut redactors = vec![self.redactor(&job.record.spec.command)];
-        let typed_lines = History::of(job).commands_behind(&typed::last_lines(job, lines));
+        let typed_lines = History::of(job).commands_behind(lines);
         redactors.extend(typed_lines.iter().map(|command| self.redactor(command)));
         move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
     }
@@ -184,7 +185,7 @@ impl Call {
     pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
         let left = match self.passage {
             _ if self.hides_output_of(job) => vec![None; lines.len()],
-            Passage::Asked => redact_lines(&lines, &self.redactor_of_last(job, 1)),
+            Passage::Asked => redact_lines(&lines, &self.redactor_of(job, &typed::last_lines(job, 1))),
             _ => lines.into_iter().map(Some).collect(),
         };
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
@@ -196,7 +197,7 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of_last(job, rows.len() as u64)),
+            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of(job, &typed::lines_of_screen(job))),
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };

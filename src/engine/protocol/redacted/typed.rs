@@ -15,6 +15,7 @@ use crate::control::wire::TerminalState;
 use crate::log::{Chunk, Log};
 use crate::output;
 use crate::store::Job;
+use crate::sys::TERMINAL_ROWS;
 
 /// What one call has typed.
 #[derive(Serialize, Deserialize)]
@@ -25,12 +26,14 @@ struct Typed {
     echoed_lines: u64,
     /// The process group that was reading.
     reader: Option<i32>,
-    /// A fingerprint of the prompt without its digits, if there was one.
+    /// A fingerprint of the prompt without its numbers, if there was one.
     prompt: Option<String>,
     /// That was a shell's prompt for a new command.
     is_at_shell: bool,
-    /// The lines that it has completed. `None` if only the program knows one, as after Tab or an arrow.
-    command: Option<String>,
+    /// The lines that it has completed.
+    command: String,
+    /// Only the program knows another, as after Tab or an arrow.
+    has_unknown_line: bool,
 }
 
 /// What one call has typed, and the lines of the log that answer it.
@@ -58,23 +61,36 @@ fn without_prompt(line: &str) -> String {
     PROMPT.replace(line, "").trim().to_owned()
 }
 
+/// The log's unfinished line, without what has been typed into it.
+fn prompt_in(log: &Log, terminal: &TerminalState) -> String {
+    let shown = text_of_line(log, log.end().newlines + 1);
+    shown.trim_end().strip_suffix(terminal.line.text.trim_end()).unwrap_or(&shown).trim().to_owned()
+}
+
+/// Whether the job shows a prompt that is no shell's, as a REPL or a question does.
+pub fn is_asked_by_program(job: &Job, terminal: &TerminalState) -> bool {
+    let prompt = prompt_in(&job.log().unwrap_or_default(), terminal);
+    !prompt.is_empty() && !is_prompt_of_shell(&prompt) && !terminal.line.is_continued()
+}
+
 /// Stores the lines that these keys complete. Call it before they are typed, so that no reader finds their reply first.
-pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: Option<Vec<String>>) -> Result<()> {
+pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: &[Option<String>]) -> Result<()> {
     let echoed_lines = keys.matches(['\r', '\n']).count() as u64;
-    if echoed_lines == 0 && lines.as_ref().is_some_and(Vec::is_empty) {
+    if echoed_lines == 0 && lines.is_empty() {
         return Ok(());
     }
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("the pattern is tested"));
     let log = job.log()?;
-    let line = log.end().newlines + 1;
-    let shown = text_of_line(&log, line);
-    let prompt = shown.trim_end().strip_suffix(terminal.line.text.trim_end()).unwrap_or(&shown).trim();
+    let prompt = prompt_in(&log, terminal);
     let typed = Typed {
-        line,
+        line: log.end().newlines + 1,
         echoed_lines,
         reader: terminal.foreground,
-        prompt: (!prompt.is_empty()).then(|| output::fingerprint(&prompt.replace(char::is_numeric, ""))),
-        is_at_shell: is_prompt_of_shell(prompt),
-        command: lines.map(|lines| lines.join("\n")),
+        prompt: (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0"))),
+        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one sign.
+        is_at_shell: is_prompt_of_shell(&prompt) && (terminal.is_raw || prompt.len() == 1),
+        command: lines.iter().flatten().cloned().collect::<Vec<_>>().join("\n"),
+        has_unknown_line: lines.contains(&None),
     };
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(job.folder.typed_path());
     file.and_then(|mut file| file.write_all(&encode(&typed)))
@@ -89,8 +105,11 @@ impl History {
     pub fn of(job: &Job) -> Self {
         let stored = std::fs::read_to_string(job.folder.typed_path()).unwrap_or_default();
         let mut all: Vec<Typed> = stored.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        for typed in all.iter_mut().filter(|typed| typed.command.is_none()) {
-            typed.command = Some(without_prompt(&text_of_line(&job.log().unwrap_or_default(), typed.line)));
+        for typed in all.iter_mut().filter(|typed| typed.has_unknown_line) {
+            let log = job.log().unwrap_or_default();
+            let echo = typed.line..typed.line + typed.echoed_lines.max(1);
+            let shown: Vec<String> = echo.map(|line| without_prompt(&text_of_line(&log, line))).collect();
+            typed.command = format!("{}\n{}", shown.join("\n"), typed.command).trim().to_owned();
         }
         Self(all)
     }
@@ -123,8 +142,8 @@ impl History {
     }
 
     fn reply(&self, at: usize) -> Option<Reply> {
-        let command = self.0[at].command.clone().filter(|command| !command.is_empty())?;
-        Some(Reply { command, lines: self.lines_of_reply(at) })
+        let command = &self.0[at].command;
+        (!command.is_empty()).then(|| Reply { command: command.clone(), lines: self.lines_of_reply(at) })
     }
 
     pub fn replies(&self) -> Vec<Reply> {
@@ -133,7 +152,7 @@ impl History {
 
     /// The places of what was typed at a shell's prompt, each with the first line that is only its own.
     fn commands_of_shell(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
-        let is_command = |&at: &usize| self.0[at].is_at_shell && self.0[at].command.as_deref() != Some("");
+        let is_command = |&at: &usize| self.0[at].is_at_shell && !self.0[at].command.is_empty();
         (0..self.0.len()).filter(is_command).map(|at| (at, self.last_line_before(at) + 1))
     }
 
@@ -163,6 +182,12 @@ pub fn last_lines(job: &Job, count: u64) -> RangeInclusive<u64> {
     job.log().map_or(0, |log| log.lines().saturating_sub(count)) + 1..=u64::MAX
 }
 
+/// The last lines that may have drawn the screen, and all that may follow them.
+pub fn lines_of_screen(job: &Job) -> RangeInclusive<u64> {
+    let first = *last_lines(job, TERMINAL_ROWS.into()).start();
+    output::full_screen_from(&job.log().unwrap_or_default(), first).unwrap_or(first)..=u64::MAX
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,7 +204,8 @@ mod tests {
             reader: Some(reader),
             prompt: (!prompt.is_empty()).then(|| prompt.to_owned()),
             is_at_shell: is_prompt_of_shell(prompt),
-            command: Some(text.to_owned()),
+            command: text.to_owned(),
+            has_unknown_line: false,
         };
         History(entries.iter().map(entry).collect())
     }
