@@ -86,8 +86,10 @@ impl TypedLine {
                 "\x15" => self.text.clear(),
                 // After Ctrl+X or Escape, a shell hands the line to an editor or expands it, and either may run it.
                 "\x05" if self.is_unknown && !reading.is_full_screen => completed.push(None),
-                // An editor leaves its mode, and takes what follows as a new command.
-                "\x1b" if reading.is_full_screen => *self = Self::default(),
+                // After Escape or the like, this begins a command of an editor.
+                ":" if reading.is_full_screen && self.is_unknown => {
+                    *self = Self { text: key.into(), ..Self::default() }
+                }
                 "\x05" | "\x0c" | "\x1a" | "\x1c" => {}
                 _ if key.starts_with(char::is_control) => self.is_unknown |= !reading.is_menu,
                 _ if self.continued.len() + self.text.len() > MAX_BYTES => self.is_unknown = true,
@@ -116,7 +118,8 @@ mod tests {
         let editor = Reading { takes_pastes: true, ..Reading::default() };
         let menu = Reading { is_menu: true, ..Reading::default() };
         let full_screen = Reading { is_full_screen: true, ..editor };
-        let cases: [(&[&str], Reading, &[&str]); 17] = [
+        let cases: [(&[&str], Reading, &[&str]); 18] = [
+            (&["!a", "\x1b", "$b\r"], full_screen, &["?"]),
             (&["a\x1b", "\x05"], editor, &["?"]),
             (&["ia\x1b[A", "\x1b", ":wq\r"], full_screen, &[":wq"]),
             (&["a\x18", "\x05"], editor, &["?"]),

@@ -67,12 +67,10 @@ impl Terminal {
         line.part_at_end_of(&self.emulator.rows().take(rows_to_cursor).map(|row| row.text).collect::<String>())
     }
 
-    /// A full-screen program takes single keys, so of those only what it or the next program shows is still a line.
+    /// What a full-screen program has taken before it left is no part of the next line.
     fn open_line(&self) -> TypedLine {
-        let shown = self.was_full_screen.then(|| self.shown_part(&self.line)).flatten();
-        let mut line = shown.unwrap_or_else(|| self.line.clone());
-        line.is_unknown = self.line.is_unknown && (self.emulator.is_full_screen() || !self.was_full_screen);
-        line
+        let has_left = self.was_full_screen && !self.emulator.is_full_screen();
+        has_left.then(|| self.shown_part(&self.line)).flatten().unwrap_or_else(|| self.line.clone())
     }
 
     pub fn flush(&mut self, mut device: &File) {

@@ -16,6 +16,7 @@ use crate::log::RawLine;
 const ESC: u8 = 0x1b;
 /// The mode that line editors turn on at each prompt.
 const BRACKETED_PASTE: usize = 2004;
+const FULL_SCREEN: usize = 1049;
 /// Cursor movement may pad a line only so far, and to so many times its raw length, so that a few bytes can't ask for
 /// much memory or time.
 const MAX_COLUMN: usize = 1000;
@@ -104,6 +105,8 @@ struct TerminalLine {
     is_edited: bool,
     /// Where its first row begins, past any output that zsh has kept from being overwritten by its prompt.
     origin: usize,
+    /// What comes back when a full-screen program leaves.
+    before_full_screen: Vec<char>,
 }
 
 impl TerminalLine {
@@ -170,6 +173,13 @@ impl vte::Perform for TerminalLine {
         let (first, length) = (usize::from(parameter(0).unwrap_or(0)), self.cells.len());
         match (action, first) {
             ('h', BRACKETED_PASTE) if intermediates == b"?" => self.is_edited = true,
+            ('h', FULL_SCREEN) if intermediates == b"?" => {
+                self.before_full_screen = self.cells.iter().copied().take(MAX_COLUMN).collect()
+            }
+            ('l', FULL_SCREEN) if intermediates == b"?" => {
+                self.cells = std::mem::take(&mut self.before_full_screen);
+                (self.cursor, self.origin, self.redrawn) = (self.cells.len(), 0, false);
+            }
             _ if !intermediates.is_empty() => {}
             ('A', rows) if self.is_edited => {
                 self.cursor = self.cursor.checked_sub(rows.max(1) * WIDTH).unwrap_or(self.cursor)

@@ -31,12 +31,18 @@ pub fn redraws(raw: &[u8]) -> bool {
     memchr(0x1b, raw).is_some() && MOVES.find_iter(raw).nth(usize::from(clears_screen(raw))).is_some()
 }
 
+/// What follows in this line once a full-screen program has left. `None` if none has, or another has begun since.
+pub fn after_full_screen(raw: &[u8]) -> Option<&[u8]> {
+    const LEAVES: &[u8] = b"\x1b[?1049l";
+    let rest = &raw[memmem::rfind(raw, LEAVES)? + LEAVES.len()..];
+    memmem::find(rest, b"\x1b[?1049h").is_none().then_some(rest)
+}
+
 /// A screen's height before that line, but not within a full-screen program that has left since, and its rows with it.
 fn start_of_drawing(log: &Log, line: u64) -> u64 {
     let from = line.saturating_sub(HEIGHT as u64).max(1);
     let earlier = log.unfiltered_from(from).filter_map(Chunk::try_as_line).take_while(|raw| raw.number <= line);
-    let leaves_screen = |raw: &RawLine| memmem::find(&raw.head, b"\x1b[?1049l").is_some();
-    earlier.filter(leaves_screen).last().map_or(from, |raw| raw.number)
+    earlier.filter(|raw| after_full_screen(&raw.head).is_some()).last().map_or(from, |raw| raw.number)
 }
 
 /// Lines `first..=last`, each cut to `line_bytes`, with redrawn displays folded and runs of binary lines as one row.
@@ -173,7 +179,10 @@ impl Display {
         // An escape sequence that the line before left open is cancelled.
         self.emulator.feed(format!("\x18{ink}").as_bytes());
         let and_ink = format!("${{0}}{ink}");
-        for bytes in [&line.head[..], &line.tail, newline] {
+        // The rows of a program whose start was not replayed must not land on the screen that it has left.
+        let has_start = self.emulator.is_full_screen() || memmem::find(&line.head, b"\x1b[?1049h").is_some();
+        let head = after_full_screen(&line.head).filter(|_| !has_start).unwrap_or(&line.head);
+        for bytes in [head, &line.tail, newline] {
             self.emulator.feed(&SETS_COLOUR.replace_all(bytes, and_ink.as_bytes()));
         }
 
@@ -242,6 +251,18 @@ mod tests {
 
     fn shown(raw: &str, first: u64) -> String {
         tail(&log_of(raw.as_bytes()), first, 1000, 50_000).numbered()
+    }
+
+    #[test]
+    fn nothing_of_a_full_screen_program_stays_in_the_lines_after_it() {
+        let drawing = "\x1b[2;1HSECRET\x1b[3;1H~\x1b[40;1H:q";
+        for start in ["\x1b[?1049h", "\x1b[?1049hrow\r\n"] {
+            let mut log = log_of(format!("$ vim\r\n{start}{drawing}\x1b[?1049l$ echo hi\r\nhi\r\n$ ").as_bytes());
+            log.is_terminal = true;
+            let shown = tail(&log, 1, 3, 50_000).plain();
+            assert_eq!(shown.trim_end(), "$ echo hi\nhi\n$");
+        }
+        assert_eq!(crate::output::clean(format!("a \x1b[?1049h{drawing}\x1b[?1049lb").as_bytes()), "a b");
     }
 
     #[test]

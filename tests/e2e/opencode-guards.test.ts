@@ -200,9 +200,12 @@ test("a typed line in bash's own syntax passes the host's rules", async (t) => {
 test("a typed line that the host's rules can't read is refused in plain words", async (t) => {
   const world = await World.for(t, { env: { SHELL: find("dash") ?? "/bin/sh" } });
   const session = await (await OpenCode.serve(world, { permission: { bash: { "*": "allow" } } })).session();
-  const typing = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
-  const [, typed] = await session.results(run("cat", { tty: true, name: "cat" }), typing);
+  const typing = call("bg_input", { taskId: "sh", text: "Bob's app\n" });
+  const [, typed] = await session.results(run("PS1='$ ' bash --norc", { tty: true, name: "sh" }), typing);
   assert.match(typed, /Nothing was typed.*from a file or a whole heredoc/);
+  const answer = call("bg_input", { taskId: "cat", text: "Bob's app\n" });
+  const [, taken] = await session.results(run("head -1", { tty: true, name: "cat" }), answer);
+  assert.match(taken, /\d: Bob's app/);
 });
 
 for (const [company, others] of [
@@ -217,11 +220,12 @@ for (const [company, others] of [
     const type = (text, keys) => call("bg_input", { taskId: "sh", text, keys });
     const results = await session.results(
       run("PS1='$ ' bash --norc", { tty: true, name: "sh" }),
-      ...["vim -u NONE -N -n sum.py\n", "i", "total = ", "sum(xs)", " # don't"].map((text) => type(text)),
+      ...["vim -u NONE -N -n sum.py\n", "i", "total = ", "sum(xs)", " # don't", "\none\ntwo"].map((text) => type(text)),
       type("", "Escape"),
       ...[":wq\n", "python3\n", "print(6 * 7)\n", "exit()\n", "if true; then touch denied\n"].map((text) => type(text)),
     );
-    assert.equal(world.read("sum.py"), "total = sum(xs) # don't\n");
+    assert.equal(world.read("sum.py"), "total = sum(xs) # don't\none\ntwo\n");
+    assert.doesNotMatch(results.at(-4), /~|total/);
     assert.match(results.at(-3), /\b42\n/);
     assert.match(results.at(-1), /Nothing was typed/);
   });

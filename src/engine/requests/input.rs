@@ -67,7 +67,8 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
 
 /// The lines that these strokes complete, with `None` for one that can't be known.
 ///
-/// A full-screen program acts on keys with no Enter, as `v` in a pager starts an editor. So there, text is a line too.
+/// A full-screen program acts on keys with no Enter, as `v` in a pager starts an editor. So there, all text
+/// counts, and is put to the gates as one.
 fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<String>> {
     let completed = |mut line: TypedLine| line.feed(&strokes.concat(), &mut terminal.reading.clone());
     let mut lines = completed(terminal.line.clone());
@@ -82,6 +83,9 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<S
             !["", "q"].contains(&text.trim()) && !lines.iter().flatten().any(|line| line.contains(text))
         });
         lines.extend(texts.into_iter().map(Some));
+        if lines.len() > 1 {
+            return vec![all_known(&lines).map(|lines| lines.join("\n"))];
+        }
     }
     lines
 }

@@ -10,6 +10,7 @@ mod secrets;
 mod stretch;
 mod transcript;
 mod unasked;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -25,7 +26,7 @@ use unasked::{drop_leftovers, hide_key_bodies, may_leave_a_part};
 pub use unasked::{screen_in_whole_lines, with_numbers_apart};
 
 use super::clean::{clean_line, without_cut_words};
-use super::fold::redraws;
+use super::fold::{after_full_screen, redraws};
 use crate::log::{Filtered, LineFilter, Log, RawLine};
 
 const LINE_BYTES: usize = 16 << 10;
@@ -148,7 +149,14 @@ impl Redaction {
                 secrets.learn_cut_words(&printed.lines, &texts);
                 drop_leftovers(left.iter_mut().flatten(), &printed.lines);
             }
-            left.iter_mut().flatten().for_each(|text| *text = secrets.mask(text));
+            // A line that was printed plainly and whole holds no piece of another, even if it has the same word.
+            let mut is_drawing = false;
+            for (line, text) in lines.iter().zip(&mut left) {
+                is_drawing = (is_drawing || redraws(&line.head)) && after_full_screen(&line.head).is_none();
+                if let Some(text) = text.as_mut().filter(|text| is_drawing || !secrets.passed_lines.contains(*text)) {
+                    *text = secrets.mask(text);
+                }
+            }
         }
         // What is withheld for its command is no secret elsewhere, so what these take out is masked only in their own lines.
         self.redact_further(&own, &lines, &mut left);
@@ -308,6 +316,22 @@ mod tests {
             let (screen, log) = on_terminal(&output);
             assert!(screen.contains("after") && !screen.contains("CRE") && !log.contains("CRE"), "{screen}\n{log}");
         }
+    }
+
+    #[test]
+    fn a_secret_that_wraps_in_a_window_beside_another_is_masked() {
+        let row = |left: &str, right: &str| format!("{left:59}|{right:59}\r\n");
+        let start = format!("{} sk-SECRET1SECRET", "x".repeat(42));
+        let rows = [row(&start, "after"), row("SECRET2SECR", "other"), row("~", "~").repeat(30)].concat();
+        let (screen, _) = on_terminal(&format!("\x1b[?1049h{rows}"));
+        assert!(screen.contains("after") && !screen.contains("CRE"), "{screen}");
+    }
+
+    #[test]
+    fn a_plain_line_keeps_a_word_that_is_a_secret_elsewhere() {
+        let mut log = masking_passwords("PASSWORD=postgres\r\nimage: postgres:16\r\n");
+        log.is_terminal = true;
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "[hidden]\nimage: postgres:16");
     }
 
     #[test]

@@ -13,11 +13,15 @@ use crate::output::WIDTH;
 const PIECE: usize = 8;
 const MASK: char = '*';
 
-/// For each piece, which of its characters are secret.
 #[derive(Default)]
-pub struct Secrets(HashMap<[char; PIECE], [bool; PIECE]>);
+pub struct Secrets {
+    /// For each piece, which of its characters are secret.
+    pieces: HashMap<[char; PIECE], [bool; PIECE]>,
+    /// The printed lines that the redactors have seen whole and left as they were.
+    pub passed_lines: HashSet<String>,
+}
 
-fn is_of_a_token(character: char) -> bool {
+pub fn is_of_a_token(character: char) -> bool {
     character.is_alphanumeric() || "-_+/=".contains(character)
 }
 
@@ -33,6 +37,8 @@ impl Secrets {
         hide_part_of_key(&mut left);
         let mut secrets = Self::default();
         secrets.learn(lines, &left);
+        let has_passed = |(line, left): (&String, Option<String>)| left.filter(|left| left == line);
+        secrets.passed_lines = lines.iter().zip(left).filter_map(has_passed).collect();
         if may_go_on {
             // A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
             secrets.learn_last_word(&String::from_iter(before_last_break));
@@ -67,6 +73,11 @@ impl Secrets {
                 if !start.iter().any(|character| character.is_alphanumeric()) {
                     continue;
                 }
+                // A pager's mark cuts a line off, and a label must stay, since a redactor may know a value by nothing else.
+                if !rest.is_empty() && (start.ends_with(&['>']) || rest.ends_with(&[':'])) {
+                    self.learn_last_word(String::from_iter(start).trim_end_matches('>'));
+                    continue;
+                }
                 let is_start_shown = !rest.is_empty() && words.contains(String::from_iter(start).as_str());
                 if is_start_shown || rest.chunks(WIDTH).any(|part| first_rows.contains(&String::from_iter(part))) {
                     self.add_word(word);
@@ -75,7 +86,7 @@ impl Secrets {
         }
     }
 
-    fn add_word(&mut self, word: &[char]) {
+    pub fn add_word(&mut self, word: &[char]) {
         self.add(word, &vec![true; word.len()]);
     }
 
@@ -84,20 +95,20 @@ impl Secrets {
             // A rule or a border is no secret.
             let is_rule = !piece.iter().any(|character| character.is_alphanumeric());
             if !is_rule && marks.iter().filter(|&&mark| mark).count() >= PIECE / 2 {
-                self.0.insert(*piece, *marks);
+                self.pieces.insert(*piece, *marks);
             }
         }
     }
 
     /// Masks each token that holds a piece, since no redactor would know what is left of it. The text keeps its length.
     pub fn mask(&self, text: &str) -> String {
-        if self.0.is_empty() {
+        if self.pieces.is_empty() {
             return text.to_owned();
         }
         let characters: Vec<char> = text.chars().collect();
         let mut is_secret = vec![false; characters.len()];
         for (start, piece) in characters.array_windows::<PIECE>().enumerate() {
-            let marks = self.0.get(piece).into_iter().flatten();
+            let marks = self.pieces.get(piece).into_iter().flatten();
             marks.zip(&mut is_secret[start..]).for_each(|(mark, is_secret)| *is_secret |= mark);
         }
         let marked: Vec<(char, bool)> = characters.into_iter().zip(is_secret).collect();
@@ -111,7 +122,7 @@ impl Secrets {
 
     /// Whether these bytes write a piece, even one that they then write over.
     pub fn are_drawn_by(&self, raw: &[u8]) -> bool {
-        !self.0.is_empty() && transcript(raw).lines.iter().any(|line| self.mask(line) != *line)
+        !self.pieces.is_empty() && transcript(raw).lines.iter().any(|line| self.mask(line) != *line)
     }
 }
 

@@ -28,11 +28,13 @@ pub fn without_gutters(line: &str) -> Cow<'_, str> {
     let Some(width) = GUTTER.find(line).map(|gutter| gutter.len()).filter(|_| line.len() > WIDTH) else {
         return line.into();
     };
+    // A further row has the same number or none. Any other belongs to a table.
+    let gutters = [&line[..width], &" ".repeat(width)];
     let characters: Vec<char> = line.chars().collect();
-    let is_gutter = |start: &[char]| start.iter().all(|&character| character == ' ' || character.is_ascii_digit());
     let mut joined = String::new();
     for (at, row) in characters.chunks(WIDTH).enumerate() {
-        let has_gutter = at > 0 && row.get(..width).is_some_and(|start| is_gutter(start) && start[width - 1] == ' ');
+        let has_gutter =
+            at > 0 && row.get(..width).is_some_and(|start| gutters.contains(&String::from_iter(start).as_str()));
         joined.extend(if has_gutter { &row[width..] } else { row });
     }
     joined.into()

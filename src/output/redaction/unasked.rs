@@ -25,8 +25,7 @@ pub fn hide_key_bodies(text: &str) -> Option<String> {
         Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
             .expect("the pattern is tested")
     });
-    let text: String = text.split_inclusive('\n').map(without_gutters).collect();
-    let left = KEY.replace_all(&text, "${1}[Its body is left out.]\n${2}");
+    let left = KEY.replace_all(text, "${1}[Its body is left out.]\n${2}");
     Some(KEY_IN_A_LINE.replace_all(&left, "${1}[Its body is left out.]${2}").into_owned())
 }
 
@@ -81,7 +80,7 @@ fn line_that_ends_in<'a>(first: &str, printed: &'a [String]) -> Option<&'a Strin
         let start = line.strip_suffix(first.trim_end()).unwrap_or_default();
         // A row that ends in a border or in padding is a whole line.
         start.ends_with(|last: char| last.is_ascii())
-            && !start.ends_with("  ")
+            && !start.ends_with(&" ".repeat(WIDTH / 2))
             && start.chars().count().is_multiple_of(WIDTH)
     };
     if first.trim().is_empty() { None } else { printed.iter().rfind(ends_in_it) }
@@ -104,7 +103,8 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
     let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
     let mut lines = Vec::new();
     for own_rows in rows.chunk_by(|row, _| goes_on(row)) {
-        lines.push(without_gutters(&left.by_ref().take(own_rows.len()).collect::<String>()).into_owned());
+        let line: String = left.by_ref().take(own_rows.len()).collect();
+        lines.push(without_gutters(&line).into_owned());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
     let printed = drawn_text(log).lines;
@@ -166,9 +166,17 @@ mod tests {
     }
 
     #[test]
+    fn a_wide_table_keeps_its_columns_and_a_label_stays_after_a_row_that_is_cut_off() {
+        let table: String = (1..=20).map(|number| format!("{number:7} ")).collect();
+        assert_eq!(on_terminal(&format!("{table}\r\n")).1.trim_end(), table.trim_end());
+        let (screen, log) = on_terminal(&format!("{} abc>\r\npassword: SECRET\r\n", "x".repeat(115)));
+        assert!(screen.contains("password: SECRET") && log.contains("password: SECRET"), "{screen}");
+    }
+
+    #[test]
     fn a_row_that_a_pager_has_cut_off_loses_its_last_word() {
         let (screen, _) = on_terminal(&format!("{} sk-SECRETSECRE>\r\nnext", "x".repeat(104)));
-        assert!(screen.trim_end().ends_with("x ***************\nnext"), "{screen}");
+        assert!(screen.trim_end().ends_with("x **************>\nnext"), "{screen}");
     }
 
     #[test]

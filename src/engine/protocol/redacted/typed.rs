@@ -48,10 +48,10 @@ fn text_of_line(log: &Log, number: u64) -> String {
     raw.map(|raw| output::clean(&raw.head)).unwrap_or_default()
 }
 
-/// A prompt for the rest of a statement, such as `db-#`, is none, and neither is a progress bar.
+/// A database's, such as `db=#`, is none, and neither is a progress bar.
 fn is_prompt_of_shell(prompt: &str) -> bool {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:[$❯]|(?:^|[^0-9])%|(?:^|[^-('"\#])\#|[~/]\S*>)\s*$|^➜ "#).expect("the pattern is tested")
+        Regex::new(r#"(?:[$❯]|(?:^|[^0-9])%|(?:^|[^-=('"\#])\#|[~/]\S*>)\s*$|^➜ "#).expect("the pattern is tested")
     });
     PROMPT.is_match(prompt)
 }
@@ -67,10 +67,10 @@ fn prompt_in(log: &Log, terminal: &TerminalState) -> String {
     shown.trim_end().strip_suffix(terminal.line.text.trim_end()).unwrap_or(&shown).trim().to_owned()
 }
 
-/// Whether the job shows a prompt that is no shell's, as a REPL or a question does.
+/// Whether the job shows no prompt of a shell, so that a REPL, a question or the like takes what is typed.
 pub fn is_asked_by_program(job: &Job, terminal: &TerminalState) -> bool {
     let prompt = prompt_in(&job.log().unwrap_or_default(), terminal);
-    !prompt.is_empty() && !is_prompt_of_shell(&prompt) && !terminal.line.is_continued()
+    !is_prompt_of_shell(&prompt) && !terminal.line.is_continued()
 }
 
 /// Stores the lines that these keys complete. Call it before they are typed, so that no reader finds their reply first.
@@ -87,8 +87,10 @@ pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: &[Option<Str
         echoed_lines,
         reader: terminal.foreground,
         prompt: (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0"))),
-        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one sign.
-        is_at_shell: is_prompt_of_shell(&prompt) && (terminal.is_raw || prompt.len() == 1),
+        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one sign, perhaps
+        // behind the name of an environment.
+        is_at_shell: is_prompt_of_shell(&prompt)
+            && (terminal.is_raw || prompt.rsplit(") ").next().map(str::len) == Some(1)),
         command: lines.iter().flatten().cloned().collect::<Vec<_>>().join("\n"),
         has_unknown_line: lines.contains(&None),
     };
@@ -259,7 +261,7 @@ mod tests {
         for prompt in ["me@host:~$", "#", "root@host:/#", "host%", "❯", "➜  app git:(main)", "me ~/app>"] {
             assert!(is_prompt_of_shell(prompt), "{prompt}");
         }
-        for prompt in ["Password:", ">", "for>", "db-#", "####", "50%", ">>>", ""] {
+        for prompt in ["Password:", ">", "for>", "db=#", "db-#", "####", "50%", ">>>", ""] {
             assert!(!is_prompt_of_shell(prompt), "{prompt}");
         }
         assert_eq!(without_prompt("me@host:~$ printenv > out "), "printenv > out");

@@ -1,0 +1,34 @@
+//! Windows side by side, as an editor or a multiplexer draws them. Their rows come in no order that shows a line whole.
+
+use super::secrets::is_of_a_token;
+use crate::output::{ScreenRow, WIDTH};
+
+/// A column is a border if it holds a bar in so many rows.
+const BORDER_ROWS: usize = 10;
+/// A shorter word, or one with no digit, is taken for ordinary text.
+const TOKEN_LENGTH: usize = 12;
+
+/// The words that could be secrets, and that the edge of a window wraps or cuts off. No redactor can be shown them whole.
+pub fn tokens_at_edges(rows: &[ScreenRow]) -> Vec<Vec<char>> {
+    let cells: Vec<Vec<char>> = rows.iter().map(|row| format!("{:WIDTH$}", row.text).chars().collect()).collect();
+    let is_border = |&column: &usize| cells.iter().filter(|row| "|│".contains(row[column])).count() >= BORDER_ROWS;
+    let borders: Vec<usize> = (0..WIDTH).filter(is_border).collect();
+    if borders.is_empty() {
+        return Vec::new();
+    }
+    let starts = [0].into_iter().chain(borders.iter().map(|border| border + 1));
+    let ends = borders.iter().copied().chain([WIDTH]);
+    let mut tokens = Vec::new();
+    for (start, end) in starts.zip(ends) {
+        for pair in cells.windows(2) {
+            let before = pair[0][start..end].rsplit(|&cell| !is_of_a_token(cell)).next().unwrap_or_default();
+            let after = pair[1][start..end].iter().skip_while(|&&cell| cell == ' ');
+            let token: Vec<char> =
+                before.iter().chain(after.take_while(|&&cell| is_of_a_token(cell))).copied().collect();
+            if !before.is_empty() && token.len() >= TOKEN_LENGTH && token.iter().any(char::is_ascii_digit) {
+                tokens.push(token);
+            }
+        }
+    }
+    tokens
+}
