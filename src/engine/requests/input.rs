@@ -13,8 +13,8 @@ use crate::engine::jobs::{Asker, Entry, Jobs};
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
-use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::redacted::typed::{self, History};
+use crate::engine::protocol::redacted::{prompt, text};
 use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
 use crate::job::JobId;
@@ -96,7 +96,7 @@ fn all_known(lines: &[Option<String>]) -> Option<Vec<String>> {
 
 /// Why those lines may not run. The gates see each as a command.
 fn refusal(lines: &[Option<String>], job: &Job, terminal: &TerminalState, call: &Call) -> Option<String> {
-    let is_for_program = terminal.screen.is_some() || typed::is_asked_by_program(job, terminal);
+    let is_for_program = terminal.screen.is_some() || prompt::is_asked_by_program(job, terminal);
     match all_known(lines) {
         Some(lines) => lines.iter().find_map(|line| call.blocks(line, &job.record.spec.command, is_for_program)),
         None => Some(UNKNOWN_LINE.into()),

@@ -4,6 +4,7 @@
 //! Elsewhere it comes from a literal, a number, [`text!`], or a [`Call`], which first asks other extensions' redactors.
 
 mod log;
+pub mod prompt;
 mod text;
 pub mod typed;
 
