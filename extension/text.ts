@@ -59,3 +59,7 @@ export function lastFrames(text: string): string {
   if (!text.includes("\r")) return text;
   return text.replace(/[^\n]+/g, (line) => line.split("\r").findLast((frame) => frame.trim()) ?? "");
 }
+
+/** The text as one word of a command line. */
+export const quoted = (word: string): string =>
+  /^[\w./~-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;

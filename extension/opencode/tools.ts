@@ -1,7 +1,7 @@
 // The tools that the model gets: `shell` with `wait`, and the job tools.
 import type { JobOptions, Settings } from "../engine/protocol.ts";
 import { type Result, summaryOf, textOf } from "../session/results.ts";
-import { messageOf } from "../text.ts";
+import { messageOf, quoted } from "../text.ts";
 import { checked, text } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
 import { type Shell, WAIT_ARGUMENT } from "../tools/shell.ts";
@@ -179,7 +179,7 @@ export class Tools {
           await askRules(native, command, context).catch((error) => {
             // Such text is no command, so the rules get it as one word. Those that allow only some commands refuse it.
             if (!isForProgram || !UNREADABLE.test(messageOf(Object(error).error))) throw error;
-            return askRules(native, `'${command.replaceAll("'", "'\\''")}'`, context);
+            return askRules(native, quoted(command), context);
           });
           return "";
         } catch (error) {

@@ -178,7 +178,9 @@ impl vte::Perform for TerminalLine {
             }
             ('l', FULL_SCREEN) if intermediates == b"?" => {
                 self.cells = std::mem::take(&mut self.before_full_screen);
-                (self.cursor, self.origin, self.redrawn) = (self.cells.len(), 0, false);
+                self.cursor = self.cells.len();
+                self.origin = 0;
+                self.redrawn = false;
             }
             _ if !intermediates.is_empty() => {}
             ('A', rows) if self.is_edited => {

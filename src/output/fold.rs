@@ -31,11 +31,15 @@ pub fn redraws(raw: &[u8]) -> bool {
     memchr(0x1b, raw).is_some() && MOVES.find_iter(raw).nth(usize::from(clears_screen(raw))).is_some()
 }
 
+fn takes_full_screen(raw: &[u8]) -> bool {
+    memmem::find(raw, b"\x1b[?1049h").is_some()
+}
+
 /// What follows in this line once a full-screen program has left. `None` if none has, or another has begun since.
 pub fn after_full_screen(raw: &[u8]) -> Option<&[u8]> {
     const LEAVES: &[u8] = b"\x1b[?1049l";
     let rest = &raw[memmem::rfind(raw, LEAVES)? + LEAVES.len()..];
-    memmem::find(rest, b"\x1b[?1049h").is_none().then_some(rest)
+    if takes_full_screen(rest) { None } else { Some(rest) }
 }
 
 /// A screen's height before that line, but not within a full-screen program that has left since, and its rows with it.
@@ -180,8 +184,11 @@ impl Display {
         self.emulator.feed(format!("\x18{ink}").as_bytes());
         let and_ink = format!("${{0}}{ink}");
         // The rows of a program whose start was not replayed must not land on the screen that it has left.
-        let has_start = self.emulator.is_full_screen() || memmem::find(&line.head, b"\x1b[?1049h").is_some();
-        let head = after_full_screen(&line.head).filter(|_| !has_start).unwrap_or(&line.head);
+        let has_start = self.emulator.is_full_screen() || takes_full_screen(&line.head);
+        let head = match after_full_screen(&line.head) {
+            Some(rest) if !has_start => rest,
+            _ => &line.head,
+        };
         for bytes in [head, &line.tail, newline] {
             self.emulator.feed(&SETS_COLOUR.replace_all(bytes, and_ink.as_bytes()));
         }
@@ -237,8 +244,7 @@ impl Display {
 
 /// The line, of those from `first` on, in which a program last took the whole screen.
 pub fn full_screen_from(log: &Log, first: u64) -> Option<u64> {
-    let takes_screen =
-        |line: &RawLine| [&line.head, &line.tail].iter().any(|raw| memmem::find(raw, b"\x1b[?1049h").is_some());
+    let takes_screen = |line: &RawLine| takes_full_screen(&line.head) || takes_full_screen(&line.tail);
     log.read_from(first).filter_map(Chunk::try_as_line).filter(takes_screen).last().map(|line| line.number)
 }
 

@@ -57,7 +57,8 @@ impl Pattern {
         let text = clean(line);
         let found = self.0.find(text.as_bytes()).ok().flatten().map_or(0, |found| found.start());
         let start = found.saturating_sub(room / 3).min(text.len().saturating_sub(room));
-        let (start, end) = (text.ceil_char_boundary(start), text.floor_char_boundary(start + room));
+        let end = text.floor_char_boundary(start + room);
+        let start = text.ceil_char_boundary(start);
         let (before, after) = (if start > 0 { "[cut]… " } else { "" }, if end < text.len() { " …[cut]" } else { "" });
         Row::Text { number, text: format!("{before}{}{after}", &text[start..end]) }
     }
@@ -105,8 +106,11 @@ pub struct Matches {
 
 pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context: u64, budget: usize) -> Matches {
     let (Keep::First(most) | Keep::Last(most)) = keep;
-    let room_for = |line: &[u8]| Some(log.room_for_line(0).min(budget)).filter(|&room| line.len() <= room);
-    let row_of = |number, line: &[u8]| pattern.row_within(number, line, room_for(line).unwrap_or(MATCH_LINE_BYTES));
+    let longest_whole = log.room_for_line(0).min(budget);
+    let row_of = |number, line: &[u8]| {
+        let room = if line.len() <= longest_whole { longest_whole } else { MATCH_LINE_BYTES };
+        pattern.row_within(number, line, room)
+    };
     let (mut count, mut kept) = (0, VecDeque::new());
     scan_all(log, first_line, pattern, |number, line| {
         count += 1;

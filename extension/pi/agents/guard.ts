@@ -1,9 +1,11 @@
 // Holds a child to what its parent's model may do: the same tools, behind the same gates and redactors.
+
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { packageRoot } from "../../engine/binary.js";
 import { socketPath, tickets } from "../../hub/socket.ts";
+import { quoted } from "../../text.ts";
 import type { Hooks } from "../hub/hooks.ts";
 import type { PiHub } from "../hub/hub.ts";
 import type { Parts } from "../tools/parts.ts";
@@ -21,7 +23,6 @@ const SEARCHES: Record<string, (input: Question["input"], path: string) => unkno
   ls: (_input, path) => ["ls", "-A", path],
 };
 
-const quoted = (word: string): string => (/^[\w./~-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const ticketOf = (hub: PiHub): string => `hooks-of-${hub.agentId ?? "main"}`;
 export const refusal = (why: string): Error => new Error(`Nothing was started: ${why}`);
 

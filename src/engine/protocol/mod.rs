@@ -100,7 +100,7 @@ requests! {
     Input(Input) -> Reply;
     /// The lines that such input would complete, for a gate that must be shown them beforehand. Nothing is typed.
     LinesOf(Input) -> Vec<String>;
-    /// The lines that the model has typed into a job, the newest first: all, or those that it is still answering.
+    /// The typed lines behind what a read of a job shows, from that line on or else of its end. The shell's comes first.
     TypedInto { job: JobId, offset: Option<u64> } -> Vec<String>;
     /// Where the job ran that a restart of this command means, if that is not the project's directory.
     DirectoryOf { command: String, name: Option<String> } -> Option<String>;

@@ -47,11 +47,8 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let lines = completed_lines(&strokes, &terminal);
     let refusal = is_gated.then(|| refusal(&lines, job, &terminal, call)).flatten();
     if refusal.is_some() {
-        // In an editor, or after a key that waits for another, the keys that erase a line would do something else.
-        let is_erasable = !terminal.line.text.is_empty() && !terminal.line.is_unknown && terminal.screen.is_none();
-        let erasure = ERASE.iter().skip(usize::from(!terminal.is_raw)).filter(|_| is_erasable);
         strokes.retain(|stroke| stroke == "\x03");
-        strokes.splice(..0, erasure.map(|key| key.to_string()));
+        strokes.splice(..0, erasure(&terminal).iter().map(|key| key.to_string()));
     } else if call.may_have_redactors() {
         typed::note(job, &terminal, &strokes.concat(), &lines)?;
     }
@@ -63,6 +60,15 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     // Its answer shows that the keeper has taken the keys.
     terminal_of(job);
     refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
+}
+
+/// The keys that take back what has been typed of a line.
+fn erasure(terminal: &TerminalState) -> &'static [&'static str] {
+    // In an editor, or after a key that waits for another, they would do something else.
+    if terminal.line.text.is_empty() || terminal.line.is_unknown || terminal.screen.is_some() {
+        return &[];
+    }
+    if terminal.is_raw { &ERASE } else { &ERASE[1..] }
 }
 
 /// The lines that these strokes complete, with `None` for one that can't be known.
@@ -116,7 +122,7 @@ pub fn typed_into(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<Vec<Str
     let history = History::of(&job);
     let mut commands = history.commands_behind(&history.part_around(offset.unwrap_or(u64::MAX)));
     if offset.is_none() && job.monitor.printed.is_full_screen {
-        let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job));
+        let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job.log().unwrap_or_default()));
         on_screen.retain(|command| !commands.contains(command));
         commands.extend(on_screen);
     }

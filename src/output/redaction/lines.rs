@@ -16,29 +16,34 @@ pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> 
     }
     let new: Vec<&str> = redacted.lines().collect();
     for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
-        let (was_texts, is_texts) = (&old[was.clone()], &new[is]);
-        if is_texts.len() <= was_texts.len() {
-            for (text, at) in is_texts.iter().zip(places_among(was_texts, is_texts)) {
-                left[was.start + at] = Some((*text).to_owned());
-            }
-        } else {
-            // Of lines that are equally alike the first is taken, since a hook mostly adds its words at the end.
-            let backwards = |texts: &[&'_ str]| texts.iter().rev().map(|text| (*text).to_owned()).collect::<Vec<_>>();
-            let (was_texts, is_texts) = (backwards(was_texts), backwards(is_texts));
-            for (line, at) in was.rev().zip(places_among(&is_texts, &was_texts)) {
-                left[line] = Some(is_texts[at].clone());
-            }
+        for (line, text) in was.clone().zip(matched(&old[was], &new[is])) {
+            left[line] = text.map(str::to_owned);
         }
     }
     left
 }
 
+/// For each old line, the new one that takes its place, if any does.
+fn matched<'a>(old: &[&str], new: &[&'a str]) -> Vec<Option<&'a str>> {
+    if new.len() <= old.len() {
+        let mut left = vec![None; old.len()];
+        for (&text, at) in new.iter().zip(places_among(old, new)) {
+            left[at] = Some(text);
+        }
+        return left;
+    }
+    // A hook mostly adds its words at the end. So these are matched backwards, which gives a tie to the first.
+    let old_backwards: Vec<&str> = old.iter().rev().copied().collect();
+    let new_backwards: Vec<&str> = new.iter().rev().copied().collect();
+    places_among(&new_backwards, &old_backwards).into_iter().rev().map(|at| Some(new_backwards[at])).collect()
+}
+
 /// For each of the few, in order, the place of the one among the many that is most like it, or else of the last.
-fn places_among(many: &[impl AsRef<str>], few: &[impl AsRef<str>]) -> Vec<usize> {
+fn places_among(many: &[&str], few: &[&str]) -> Vec<usize> {
     let mut places: Vec<usize> = Vec::new();
     for (text, to_come) in few.iter().zip((0..few.len()).rev()) {
         let first = places.last().map_or(0, |at| at + 1);
-        let best = (first..many.len() - to_come).max_by_key(|&at| likeness(many[at].as_ref(), text.as_ref()));
+        let best = (first..many.len() - to_come).max_by_key(|&at| likeness(many[at], text));
         places.push(best.unwrap_or(first));
     }
     places

@@ -23,7 +23,8 @@ pub fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) 
     let margin = count_newlines(&before).min(MARGIN_LINES);
 
     let mut lines = Vec::new();
-    let (mut own_bytes, mut margin_bytes) = (0, 0);
+    let mut own_bytes = 0;
+    let mut margin_bytes = 0;
     for raw in log.unfiltered_from(first.saturating_sub(margin).max(1)).filter_map(Chunk::try_as_line) {
         let bytes = (raw.head.len() + raw.tail.len()) as u64;
         if raw.number > last + MARGIN_LINES || margin_bytes > MARGIN_BYTES {

@@ -25,11 +25,13 @@ pub struct Transcript {
 /// Takes out the column of line numbers that a pager or an editor draws before each further row of a wrapped line.
 pub fn without_gutters(line: &str) -> Cow<'_, str> {
     static GUTTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^ +[0-9]+ ").expect("the pattern is tested"));
-    let Some(width) = GUTTER.find(line).map(|gutter| gutter.len()).filter(|_| line.len() > WIDTH) else {
+    if line.len() <= WIDTH {
         return line.into();
-    };
+    }
+    let Some(gutter) = GUTTER.find(line) else { return line.into() };
+    let width = gutter.len();
     // A further row has the same number or none. Any other belongs to a table.
-    let gutters = [&line[..width], &" ".repeat(width)];
+    let gutters = [gutter.as_str(), &" ".repeat(width)];
     let characters: Vec<char> = line.chars().collect();
     let mut joined = String::new();
     for (at, row) in characters.chunks(WIDTH).enumerate() {

@@ -82,7 +82,7 @@ impl Call {
 
     /// What the redactors leave of this output of that command, without what they only add.
     fn redact_as(&self, command: &str, text: &str) -> Redacted {
-        if self.passage != Passage::Asked || text.is_empty() {
+        if !self.asks_redactors() || text.is_empty() {
             return Redacted::vouched(text);
         }
         let lines: Vec<String> = text.split('\n').map(String::from).collect();
@@ -92,7 +92,7 @@ impl Call {
 
     /// For a name, a pattern, a directory or an error.
     pub fn redact(&self, text: &str) -> Redacted {
-        if self.passage != Passage::Asked {
+        if !self.asks_redactors() {
             return Redacted::vouched(text);
         }
         let known = self.redacted.lock().get(text).cloned();
@@ -108,8 +108,10 @@ impl Call {
 
     /// A model is shown a job's command as it has written it, since no host tells it what a gate has made of that.
     pub fn command_of(&self, spec: &JobSpec) -> Option<Redacted> {
-        let written = spec.written.as_ref().filter(|_| self.passage != Passage::ForPerson);
-        self.redact_command(written.unwrap_or(&spec.command))
+        match &spec.written {
+            Some(written) if self.passage != Passage::ForPerson => self.redact_command(written),
+            _ => self.redact_command(&spec.command),
+        }
     }
 
     /// An error's words may quote a command, a file or a process.
@@ -186,7 +188,10 @@ impl Call {
     pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
         let left = match self.passage {
             _ if self.hides_output_of(job) => vec![None; lines.len()],
-            Passage::Asked => redact_lines(&lines, &self.redactor_of(job, &typed::last_lines(job, 1))),
+            Passage::Asked => {
+                let last_line = typed::last_lines(&job.log().unwrap_or_default(), 1);
+                redact_lines(&lines, &self.redactor_of(job, &last_line))
+            }
             _ => lines.into_iter().map(Some).collect(),
         };
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
@@ -198,7 +203,10 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => output::redact_screen(&log(), rows, &self.redactor_of(job, &typed::lines_of_screen(job))),
+            Passage::Asked => {
+                let log = log();
+                output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)))
+            }
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };

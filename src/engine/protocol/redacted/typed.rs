@@ -1,5 +1,6 @@
 //! The lines that the model has typed into a job. A redactor may go by the command, and in a shell each line is one.
 
+use std::cell::LazyCell;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::prompt::{is_prompt_of_shell, prompt_in, text_of_line, without_prompt};
 use crate::control::encode;
 use crate::control::wire::TerminalState;
+use crate::log::Log;
 use crate::output;
 use crate::store::Job;
 use crate::sys::TERMINAL_ROWS;
@@ -76,8 +78,8 @@ impl History {
     pub fn of(job: &Job) -> Self {
         let stored = std::fs::read_to_string(job.folder.typed_path()).unwrap_or_default();
         let mut all: Vec<Typed> = stored.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let log = LazyCell::new(|| job.log().unwrap_or_default());
         for typed in all.iter_mut().filter(|typed| typed.has_unknown_line) {
-            let log = job.log().unwrap_or_default();
             let echo = typed.line..typed.line + typed.echoed_lines.max(1);
             let shown: Vec<String> = echo.map(|line| without_prompt(&text_of_line(&log, line))).collect();
             typed.command = format!("{}\n{}", shown.join("\n"), typed.command).trim().to_owned();
@@ -149,14 +151,14 @@ impl History {
 }
 
 /// So many of the log's last lines, and all that may follow them.
-pub fn last_lines(job: &Job, count: u64) -> RangeInclusive<u64> {
-    job.log().map_or(0, |log| log.lines().saturating_sub(count)) + 1..=u64::MAX
+pub fn last_lines(log: &Log, count: u64) -> RangeInclusive<u64> {
+    log.lines().saturating_sub(count) + 1..=u64::MAX
 }
 
 /// The last lines that may have drawn the screen, and all that may follow them.
-pub fn lines_of_screen(job: &Job) -> RangeInclusive<u64> {
-    let first = *last_lines(job, TERMINAL_ROWS.into()).start();
-    output::full_screen_from(&job.log().unwrap_or_default(), first).unwrap_or(first)..=u64::MAX
+pub fn lines_of_screen(log: &Log) -> RangeInclusive<u64> {
+    let first = *last_lines(log, TERMINAL_ROWS.into()).start();
+    output::full_screen_from(log, first).unwrap_or(first)..=u64::MAX
 }
 
 #[cfg(test)]
