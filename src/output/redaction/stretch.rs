@@ -1,8 +1,17 @@
-//! Which lines of a log are put to a redactor together.
+//! The lines of a log that are redacted together, and the steps that hide parts of them.
+//!
+//! A stretch is read with a margin on both sides, so that a secret of several lines is seen whole.
 
 use std::ops::RangeInclusive;
 
-use crate::log::{Chunk, Log, RawLine, count_newlines};
+use super::keys::hide_unfinished_key;
+use super::lines::redact_lines;
+use super::secrets::Secrets;
+use super::transcript::{Transcript, transcript};
+use super::verdicts::Verdict;
+use crate::log::{Chunk, Filtered, Log, RawLine, count_newlines};
+use crate::output::clean::{clean_line, without_cut_words};
+use crate::output::fold::{after_full_screen, redraws};
 
 /// A stretch, and each of its margins, ends at whichever of its two limits comes first. Output that Pi would show
 /// whole is one stretch, since a redactor may parse all of it.
@@ -11,8 +20,140 @@ const STRETCH_BYTES: u64 = 256 << 10;
 const MARGIN_LINES: u64 = 300;
 const MARGIN_BYTES: u64 = 64 << 10;
 
+/// A redactor gets only the two ends of a longer line.
+pub const LINE_BYTES: usize = 16 << 10;
+const CUT_MARK: &str = " cut]… ";
+
+/// It answers `None` if it has failed, which hides all.
+pub type Redactor = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+pub struct Stretch<'a> {
+    log: &'a Log,
+    /// Its lines without the margins.
+    pub own: RangeInclusive<u64>,
+    pub lines: Vec<RawLine>,
+    /// Each of the lines, cleaned.
+    pub texts: Vec<String>,
+    /// What is left of each text so far.
+    pub left: Vec<Option<String>>,
+    /// What is masked wherever a piece of it is drawn.
+    pub secrets: Secrets,
+}
+
+impl<'a> Stretch<'a> {
+    /// The stretch that holds `line`, as `redact` leaves it.
+    pub fn redacted(log: &'a Log, line: u64, redact: &Redactor) -> Self {
+        let (own, lines) = read_around(log, line);
+        let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
+        let mut left = redact_lines(&texts, redact);
+        for (line, text) in lines.iter().zip(&mut left) {
+            if let Some(text) = text
+                && is_long(line)
+            {
+                *text = without_cut_words(text).into_owned();
+            }
+        }
+        Self { log, own, lines, texts, left, secrets: Secrets::default() }
+    }
+
+    /// It ends where a running job may print more.
+    fn may_go_on(&self) -> bool {
+        self.log.may_grow && self.lines.last().is_some_and(|line| line.number == self.log.lines())
+    }
+
+    /// The text in the order of writing. `None` if nothing in it wraps or is overwritten, so that its lines say the same.
+    pub fn printed(&self) -> Option<Transcript> {
+        let is_drawn = self.log.is_terminal || self.lines.iter().any(may_overwrite);
+        is_drawn.then(|| transcript_of(&self.lines))
+    }
+
+    /// Notes what `redact` takes out of that text, and what it has taken out of the lines.
+    pub fn learn_secrets(&mut self, printed: &Transcript, redact: &Redactor) {
+        self.secrets = Secrets::of_output(printed, self.may_go_on(), redact);
+        self.secrets.learn(&self.texts, &self.left);
+    }
+
+    /// A line that was printed plainly and whole holds no piece of another, even if it has the same word.
+    pub fn mask_pieces_of_secrets(&mut self) {
+        let mut is_drawing = false;
+        for (line, text) in self.lines.iter().zip(&mut self.left) {
+            is_drawing = (is_drawing || redraws(&line.head)) && after_full_screen(&line.head).is_none();
+            if let Some(text) = text
+                && (is_drawing || !self.secrets.passed_lines.contains(text))
+            {
+                *text = self.secrets.mask(text);
+            }
+        }
+    }
+
+    /// A redactor knows a key or a token only once all of it is there.
+    pub fn hold_back_what_is_unfinished(&mut self) {
+        if !self.may_go_on() {
+            return;
+        }
+        if !self.log.is_terminal {
+            hide_unfinished_key(&mut self.left);
+        }
+        if self.log.ends_mid_line()
+            && let Some(Some(text)) = self.left.last_mut()
+            && text.ends_with(|last: char| last.is_alphanumeric() || "-_+/".contains(last))
+        {
+            *text = format!("{}…", text.trim_end_matches(|character: char| !character.is_whitespace()));
+        }
+    }
+
+    /// The bytes of a line that counts as the same may be drawn again, and then show more than its text. So a line
+    /// is given as its text if it draws a secret, or if `may_show_more` holds for it.
+    pub fn into_verdict(self, may_show_more: impl Fn(&RawLine) -> bool) -> Verdict {
+        let is_harmless = |line: &RawLine| !may_show_more(line) && !self.secrets.are_drawn_by(&bytes_of(line));
+        let mut verdict = Verdict { lines: self.own.clone(), changed: Default::default() };
+        for ((line, text), left) in self.lines.iter().zip(self.texts).zip(self.left) {
+            let filtered = match left {
+                _ if !self.own.contains(&line.number) => continue,
+                Some(left) if left == text && is_harmless(line) => continue,
+                Some(left) => Filtered::Changed(left),
+                None => Filtered::Hidden,
+            };
+            verdict.changed.insert(line.number, filtered);
+        }
+        verdict
+    }
+}
+
+pub fn is_long(line: &RawLine) -> bool {
+    line.length >= LINE_BYTES as u64
+}
+
+pub fn may_overwrite(line: &RawLine) -> bool {
+    [&line.head, &line.tail].into_iter().any(|raw| {
+        let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
+        memchr::memchr2(b'\r', 0x08, raw).is_some() || redraws(raw) || memchr::memmem::find(raw, b"\x1b[1G").is_some()
+    })
+}
+
+fn bytes_of(line: &RawLine) -> Vec<u8> {
+    [&line.head[..], &line.tail, b"\n"].concat()
+}
+
+pub fn transcript_of<'a>(lines: impl IntoIterator<Item = &'a RawLine>) -> Transcript {
+    let raw: Vec<u8> = lines.into_iter().flat_map(bytes_of).collect();
+    transcript(&raw)
+}
+
+/// The text of a long line that a search has read, if that is all of a line of which only the ends are `left`.
+pub fn whole_long_line(log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
+    if log.is_terminal || line.len() < LINE_BYTES || !left.contains(CUT_MARK) {
+        return None;
+    }
+    let line = String::from_utf8_lossy(line);
+    // A line that is longer than a search's block comes in parts, and a secret may be cut at their ends.
+    let is_part = line.starts_with('…') || line.ends_with('…');
+    let is_unfinished = log.may_grow && number == log.lines() && log.ends_mid_line();
+    if is_part || is_unfinished { None } else { Some(line.into_owned()) }
+}
+
 /// The lines of the stretch that holds `line`, and then those with their margins.
-pub fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
+fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
     // Stretches are counted from the log's end, since a redactor that withholds a whole text leaves its reason there.
     let mut last = log.lines() - log.lines().saturating_sub(line) / STRETCH_LINES * STRETCH_LINES;
     let mut first = last.saturating_sub(STRETCH_LINES) + 1;

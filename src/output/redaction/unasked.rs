@@ -4,19 +4,64 @@
 //! number stands before a line, and what they could know only by text that may be missing is hidden here.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::{Regex, bytes};
 
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
+use super::stretch::{LINE_BYTES, Stretch, whole_long_line};
 use super::transcript::without_gutters;
-use crate::log::Log;
+use super::verdicts::{Verdict, Verdicts};
+use crate::log::{Filtered, LineFilter, Log};
 use crate::output::fold::redraws;
 use crate::output::{ScreenRow, WIDTH};
 
-/// It stands in for those redactors, since an excerpt or a screen may hold a key's body without its first and last line.
-pub fn hide_key_bodies(text: &str) -> Option<String> {
+/// A log as it may go into such a result.
+pub struct StandIn {
+    /// All other lines are hidden.
+    shown: RangeInclusive<u64>,
+    verdicts: Verdicts,
+}
+
+impl StandIn {
+    pub fn showing(lines: RangeInclusive<u64>) -> Self {
+        Self { shown: lines, verdicts: Verdicts::default() }
+    }
+}
+
+impl LineFilter for StandIn {
+    fn judge(&self, log: &Log, line: u64) -> Filtered {
+        if !self.shown.contains(&line) {
+            return Filtered::Hidden;
+        }
+        self.verdicts.on(log, line, || judge_stretch(log, line))
+    }
+
+    fn longest_whole_line(&self) -> usize {
+        LINE_BYTES
+    }
+
+    fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
+        hide_key_bodies(&whole_long_line(log, number, left, line)?)
+    }
+}
+
+fn judge_stretch(log: &Log, line: u64) -> Verdict {
+    let mut stretch = Stretch::redacted(log, line, &hide_key_bodies);
+    if let Some(printed) = stretch.printed() {
+        stretch.learn_secrets(&printed, &hide_key_bodies);
+        stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
+        drop_leftovers(stretch.left.iter_mut().flatten(), &printed.lines);
+        stretch.mask_pieces_of_secrets();
+    }
+    stretch.hold_back_what_is_unfinished();
+    stretch.into_verdict(|line| may_leave_a_part(&line.head))
+}
+
+/// An excerpt or a screen may hold a key's body without its first and last line.
+fn hide_key_bodies(text: &str) -> Option<String> {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
     });
@@ -51,7 +96,7 @@ pub fn with_numbers_apart(numbered: &str, noun: &str) -> String {
 }
 
 /// Where a short text is written over a longer one, this cuts off the rest of that, which has lost its label.
-pub fn drop_leftovers<'a>(shown: impl Iterator<Item = &'a mut String>, printed: &[String]) {
+fn drop_leftovers<'a>(shown: impl Iterator<Item = &'a mut String>, printed: &[String]) {
     let whole: HashSet<&str> = printed.iter().map(String::as_str).collect();
     let lengths: BTreeSet<usize> = printed.iter().map(String::len).collect();
     let is_end_of_one = |rest: &str, width: usize| {
@@ -68,7 +113,7 @@ pub fn drop_leftovers<'a>(shown: impl Iterator<Item = &'a mut String>, printed: 
 }
 
 /// Whether this line is drawn over an earlier one without erasing that.
-pub fn may_leave_a_part(raw: &[u8]) -> bool {
+fn may_leave_a_part(raw: &[u8]) -> bool {
     static ERASES: LazyLock<bytes::Regex> =
         LazyLock::new(|| bytes::Regex::new(r"\x1b\[[0-2]?[JK]").expect("the pattern is tested"));
     redraws(raw) && !ERASES.is_match(raw)
@@ -123,7 +168,7 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::output::{self, Emulator, Redaction};
+    use crate::output::{self, Emulator};
     use crate::testing::log_of;
 
     /// The screen that this output draws, and its log.
@@ -133,7 +178,7 @@ mod tests {
         let mut log = log_of(output.as_bytes());
         log.is_terminal = true;
         let screen = screen_in_whole_lines(&log, &emulator.rows().collect::<Vec<_>>()).join("\n");
-        log.filter = Some(Box::new(Redaction::unasked()));
+        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX)));
         (screen, output::tail(&log, 1, 999, 1 << 20).plain())
     }
 
@@ -238,7 +283,7 @@ mod tests {
     fn no_excerpt_holds_the_body_of_a_key() {
         let mut log =
             log_of(format!("a\n-----BEGIN KEY-----\n{}-----END KEY-----\nb\n", "body\n".repeat(9)).as_bytes());
-        log.filter = Some(Box::new(Redaction::unasked()));
+        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX)));
         let whole = "a\n-----BEGIN KEY-----\n[Its body is left out.]\n-----END KEY-----\nb";
         assert_eq!(output::tail(&log, 1, 99, 999).plain(), whole);
         assert_eq!(output::range(&log, 5, 2, 999).plain(), "");

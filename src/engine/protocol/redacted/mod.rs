@@ -19,7 +19,7 @@ use super::hooks::{Question, ask};
 use crate::engine::monitor::Monitor;
 use crate::job::{ANSWER_FILE, JobSpec};
 use crate::log::Log;
-use crate::output::{self, Redaction, ScreenRow, redact_lines};
+use crate::output::{self, Redaction, ScreenRow, StandIn, redact_lines};
 use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
@@ -166,9 +166,7 @@ impl Call {
             }
             Passage::InResult => {
                 let shown = history.part_around(line);
-                let mut redaction = Redaction::unasked();
-                redaction.hide_all_but(&shown);
-                log.filter = Some(Box::new(redaction));
+                log.filter = Some(Box::new(StandIn::showing(shown.clone())));
                 part = Some(shown).filter(|shown| *shown != (1..=u64::MAX));
             }
             Passage::ForPerson | Passage::Free | Passage::InList | Passage::Closed => {}

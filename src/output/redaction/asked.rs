@@ -1,0 +1,252 @@
+//! A log as it is left by redactors that can be asked. They are asked about a stretch when one of its lines is first read.
+
+use std::ops::RangeInclusive;
+
+use super::lines::redact_lines;
+use super::secrets::Secrets;
+use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
+use super::verdicts::{Verdict, Verdicts};
+use crate::log::{Filtered, LineFilter, Log};
+
+pub struct Redaction {
+    redact: Box<Redactor>,
+    /// Those lines pass these too.
+    for_lines: Vec<(RangeInclusive<u64>, Box<Redactor>)>,
+    verdicts: Verdicts,
+}
+
+impl Redaction {
+    pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { redact: Box::new(redact), for_lines: Vec::new(), verdicts: Verdicts::default() }
+    }
+
+    pub fn add_for_lines(
+        &mut self,
+        lines: RangeInclusive<u64>,
+        redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) {
+        self.for_lines.push((lines, Box::new(redact)));
+    }
+
+    fn judge_stretch(&self, log: &Log, line: u64) -> Verdict {
+        let mut stretch = Stretch::redacted(log, line, &self.redact);
+        if let Some(printed) = stretch.printed() {
+            stretch.learn_secrets(&printed, &self.redact);
+            stretch.mask_pieces_of_secrets();
+        }
+        for (lines, redact) in &self.for_lines {
+            redact_further(&mut stretch, lines, redact);
+        }
+        stretch.hold_back_what_is_unfinished();
+        stretch.into_verdict(is_long)
+    }
+}
+
+/// Puts what is left of those lines to one more redactor. What is withheld for its command is no secret elsewhere, so
+/// what that takes out is masked only in these lines.
+fn redact_further(stretch: &mut Stretch, its_lines: &RangeInclusive<u64>, redact: &Redactor) {
+    let Stretch { own, lines, left, .. } = stretch;
+    if its_lines.end() < own.start() || own.end() < its_lines.start() {
+        return;
+    }
+    let is_its = |&at: &usize| its_lines.contains(&lines[at].number) && left[at].is_some();
+    let places: Vec<usize> = (0..lines.len()).filter(is_its).collect();
+    let texts: Vec<String> = places.iter().filter_map(|&at| left[at].take()).collect();
+    let redacted = redact_lines(&texts, redact);
+    let raw_lines = || places.iter().map(|&at| &lines[at]);
+    let mut secrets = Secrets::default();
+    if redacted.iter().any(Option::is_some) && raw_lines().any(may_overwrite) {
+        secrets = Secrets::of_output(&transcript_of(raw_lines()), false, redact);
+    }
+    for (at, text) in places.into_iter().zip(redacted) {
+        left[at] = text.map(|text| secrets.mask(&text));
+    }
+}
+
+impl LineFilter for Redaction {
+    fn judge(&self, log: &Log, line: u64) -> Filtered {
+        self.verdicts.on(log, line, || self.judge_stretch(log, line))
+    }
+
+    fn longest_whole_line(&self) -> usize {
+        0
+    }
+
+    fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
+        let line = whole_long_line(log, number, left, line)?;
+        let further = self.for_lines.iter().filter(|(lines, _)| lines.contains(&number)).map(|(_, redact)| redact);
+        let mut redactors = [&self.redact].into_iter().chain(further);
+        redactors.try_fold(line, |text, redact| redact_lines(&[text], redact).pop().flatten())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use regex::Regex;
+
+    use super::*;
+    use crate::output::{self, Keep, Pattern, Verdict, redact_screen};
+    use crate::testing::log_of;
+
+    /// A log beside a redactor that puts `mask` in the place of each secret.
+    fn replacing(output: &[u8], secret: Regex, mask: &'static str) -> Log {
+        let mut log = log_of(output);
+        log.filter = Some(Box::new(Redaction::new(move |text| Some(secret.replace_all(text, mask).into()))));
+        log
+    }
+
+    fn redacted(text: &str) -> Log {
+        let secrets = Regex::new(r"(?s)-----BEGIN KEY.*?-----END KEY-----|sk-\w{8}").unwrap();
+        replacing(text.as_bytes(), secrets, "[masked]")
+    }
+
+    #[test]
+    fn a_search_finds_only_what_is_left() {
+        let log = redacted("a\nerror: sk-12\x1b[1m345678 is bad\n");
+        let count = |source| output::search(&log, 1, &Pattern::new(source).unwrap(), Keep::First(0), 0, 99).count;
+        assert_eq!(["sk-1", "sk-2", "error.*5", "is bad"].map(count), [0, 0, 0, 1]);
+        assert_eq!(output::last_match(&log, 9, &Pattern::new("sk-").unwrap()), None);
+        assert_eq!(output::tail(&log, 1, 9, 99).numbered(), "1: a\n2: error: [masked] is bad");
+    }
+
+    #[test]
+    fn a_secret_that_is_still_being_printed_is_held_back() {
+        for (text, shown) in
+            [("a\ntoken sk-1234", "a\ntoken …"), ("-----BEGIN KEY\nMII\n", "-----BEGIN KEY"), ("Go on? ", "Go on? ")]
+        {
+            let mut log = redacted(text);
+            log.may_grow = true;
+            assert_eq!(output::tail(&log, 1, 9, 99).plain(), shown);
+        }
+    }
+
+    #[test]
+    fn long_lines_are_put_to_the_redactor_in_bounded_amounts() {
+        let log = log_of(format!("{}\n", "x".repeat(15_000)).repeat(1000).as_bytes());
+        let redaction = Redaction::new(|text| {
+            assert!(text.len() < 512 << 10);
+            Some(text.replace("x\n", "y\n"))
+        });
+        for line in 1..=1000 {
+            assert!(matches!(redaction.judge(&log, line), Filtered::Changed(text) if text.ends_with('y')));
+        }
+    }
+
+    /// The screen that this output draws, and all that can be read in its log.
+    fn on_terminal(output: &str) -> (String, String) {
+        let secrets = Regex::new(r"(?s)-----BEGIN KEY.*?-----END KEY-----|sk-\w{24}").unwrap();
+        let redact = move |text: &str| Some(secrets.replace_all(text, "[masked]").into());
+        let mut emulator = output::Emulator::default();
+        emulator.feed(output.as_bytes());
+        let mut log = log_of(output.as_bytes());
+        (log.is_terminal, log.may_grow) = (true, true);
+        let screen = redact_screen(&log, &emulator.rows().collect::<Vec<_>>(), &redact).join("\n");
+        log.filter = Some(Box::new(Redaction::new(redact)));
+        let found = output::search(&log, 1, &Pattern::new(".").unwrap(), Keep::First(999), 0, 1 << 20).text;
+        (screen, found + &output::tail(&log, 1, 999, 1 << 20).plain())
+    }
+
+    #[test]
+    fn no_row_shows_a_piece_of_what_the_whole_text_hides() {
+        let full_row = format!("{} sk-SECRETSECRET", "x".repeat(104));
+        let start = format!("\x1b[?1049h{full_row}");
+        let rest = "SECRETSECRET after\r\n";
+        let body = "MIIsecretSECRET+/\r\n".repeat(30);
+        let outputs = [
+            format!("{start} \x08{rest}"),
+            format!("{start}T\x1b[2;1H{rest}"),
+            format!("{start}\r\n{rest}{}", "more\r\n".repeat(38)),
+            format!("\x1b[?1049hafter\r\n{}{full_row}\r\n:", "more\r\n".repeat(30)),
+            format!("{start} \x08{rest}\x1b[H\x1bM{rest}\x1b[H\x1bM{full_row}\x1b[40;1H\r\x1b[K:"),
+            format!("\x1b[?1049hafter\r\n-----BEGIN KEY\r\n{body}:"),
+            format!("{start} \x08:\x1b[K\r\x1b[K{rest}"),
+            format!("\x1b[?1049h      1 {}\r\n      1 {rest}", &full_row[8..]),
+            format!("\x1b[?1049h  1 {}\x1b[2;1H    {rest}", &full_row[4..]),
+            format!("\x1b[?1049h{body}-----END KEY-----\r\nafter\r\n"),
+            format!("\x1b[?1049h-----BEGIN KEY\r\n{body}{body}-----END KEY-----\r\nafter\r\n"),
+        ];
+        for output in outputs {
+            let (screen, log) = on_terminal(&output);
+            assert!(screen.contains("after") && !screen.contains("CRE") && !log.contains("CRE"), "{screen}\n{log}");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_wraps_in_a_window_beside_another_is_masked() {
+        let row = |left: &str, right: &str| format!("{left:59}|{right:59}\r\n");
+        let start = format!("{} sk-SECRET1SECRET", "x".repeat(42));
+        let rows = [row(&start, "after"), row("SECRET2SECR", "other"), row("~", "~").repeat(30)].concat();
+        let (screen, _) = on_terminal(&format!("\x1b[?1049h{rows}"));
+        assert!(screen.contains("after") && !screen.contains("CRE"), "{screen}");
+    }
+
+    #[test]
+    fn a_plain_line_keeps_a_word_that_is_a_secret_elsewhere() {
+        let mut log = masking_passwords("PASSWORD=postgres\r\nimage: postgres:16\r\n");
+        log.is_terminal = true;
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "[hidden]\nimage: postgres:16");
+    }
+
+    #[test]
+    fn what_is_left_of_an_overwritten_secret_is_masked() {
+        let secret = Regex::new(r"sk-\w{24}").unwrap();
+        let log = replacing(b"Get sk-SECRETSECRETSECRETSECRET now\rGet done\n", secret, "[masked]");
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), format!("Get {} now", "*".repeat(27)));
+    }
+
+    fn masking_passwords(output: &str) -> Log {
+        let password = Regex::new(r"\bPASSWORD=\S+").unwrap();
+        replacing(output.as_bytes(), password, "[hidden]")
+    }
+
+    #[test]
+    fn no_joint_or_cut_of_ours_hides_a_secret_from_the_redactor() {
+        for output in ["A=1\0PASSWORD=SECRET\0B=2\n".to_owned(), format!("PASSWORD={}\n", "SECRET".repeat(4000))] {
+            let shown = output::tail(&masking_passwords(&output), 1, 9, 1 << 20).plain();
+            assert!(shown.contains("[hidden]") && !shown.contains("SEC"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_search_finds_what_is_left_of_the_middle_of_a_long_line() {
+        let log = masking_passwords(&format!("{0} needle PASSWORD=SECRET {0}\n", "hay ".repeat(5000)));
+        let search = |pattern| output::search(&log, 1, &Pattern::new(pattern).unwrap(), Keep::First(9), 0, 9000);
+        assert!(search("needle").text.contains("needle [hidden] hay"));
+        assert_eq!(search("SECRET").count, 0);
+
+        let mut growing = masking_passwords(&format!("{} tok_HALF", "hay ".repeat(9000)));
+        growing.may_grow = true;
+        assert_eq!(output::search(&growing, 1, &Pattern::new("tok_").unwrap(), Keep::First(9), 0, 9000).count, 0);
+    }
+
+    #[test]
+    fn a_line_that_only_names_a_key_holds_nothing_back() {
+        let output = "a.js:3: starts(\"-----BEGIN PRIVATE KEY-----\")\nerror: in HttpClient\nlistening";
+        let mut log = masking_passwords(&format!("{output}\nweb | {}\n", "MIIEvQ".repeat(9)));
+        log.may_grow = true;
+        assert_eq!(output::tail(&log, 1, 9, 999).plain(), output);
+    }
+
+    #[test]
+    fn a_long_last_line_is_no_secret() {
+        let address = format!("https://example.test/{}", "abcdefg/".repeat(40));
+        assert!(on_terminal(&format!("{address}\r\n")).1.ends_with(&address));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(25))]
+        #[test]
+        fn no_read_cuts_a_key_out_of_its_pattern(before in 0..900usize, body in 1..280usize, after in 1650..2100usize, at in 0..280u64) {
+            let key = format!("-----BEGIN KEY\n{}-----END KEY-----\n", "error: SECRET\n".repeat(body));
+            let log = redacted(&format!("{}{key}{}error: the cause\n", "fine\n".repeat(before), "well\n".repeat(after)));
+            let digest = output::digest(&log, 1, Verdict::Failed, 4000, |_| false).text;
+            let cause = format!("{}: error: the cause", before + body + after + 3);
+            prop_assert!(digest.contains(&cause));
+            let found = output::search(&log, 1, &Pattern::new("SECRET|masked|fine|well").unwrap(), Keep::Last(5000), 3, 1 << 20);
+            prop_assert_eq!(found.count as usize, before + after + found.text.matches(": [masked]").count());
+            let reads = [digest, found.text, output::range(&log, before as u64 + at + 1, 3, 999).plain()];
+            prop_assert!(reads.iter().all(|text| !text.contains("SECRET")));
+        }
+    }
+}
