@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Config, ExplicitTimeout, Mode};
 pub use classify::{Printing, Recognised, recognise};
 pub use edits::may_edit;
-pub use environment::{passes_output_on, prepare_for_job, prepare_for_terminal};
+pub use environment::{prepare_for_job, prepare_for_terminal};
 pub use parse::output_files;
 pub use pipes::{Invocation, TapPlan, plan_taps};
 

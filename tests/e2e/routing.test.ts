@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { fakeTool, LISTENER, World } from "../support/world.ts";
+import { fakeTool, LISTENER, until, World } from "../support/world.ts";
 
 /** Here `make N` and `vite N` take N seconds. */
 async function start(t, config, options = {}) {
@@ -17,14 +17,13 @@ async function start(t, config, options = {}) {
 const why = (result) => (result.data?.running ? /after [\d.]+s: (.*?)\./.exec(result.text)[1] : "foreground");
 const explain = async (world, command) => JSON.parse((await world.cli("explain", "--json", command)).stdout);
 
-test("Python keeps its buffer where a filter or a file takes the output of a command that ends", async (t) => {
-  const [, pi] = await start(t);
-  const lines = ["make 0 2>&1 || true", "make 0 2>&1 | tail -1", "make 0 >log 2>&1; cat log"];
-  const results = await pi.turn(lines.map((line) => bash(line, { wait: true })));
-  assert.deepEqual(
-    results.map(({ text }) => text),
-    ["building 1\n", "building buffered\n", "building buffered\n"],
-  );
+test("Python keeps its buffer, except in a server and in what starts as a job", async (t) => {
+  const [world, pi] = await start(t);
+  const [awaited, server] = await pi.turn(bash("make 0", { wait: true }), bash("nodemon 'make 600'"));
+  assert.equal(awaited.text, "building buffered\n");
+  assert.match(server.text, /building 1/);
+  await pi.tool("bg_run", { command: "make 0 >built" });
+  await until(() => world.read("built") === "building 1\n");
 });
 
 test("auto: known commands go after the grace, and others wait for the window", async (t) => {
@@ -33,7 +32,7 @@ test("auto: known commands go after the grace, and others wait for the window", 
   const results = await pi.turn(commands.map((command) => bash(command)));
   const [slow, server] = ["it is known to be slow", "it is a known server or watcher"];
   assert.deepEqual(results.map(why), [slow, server, slow, "foreground", "foreground"]);
-  assert.deepEqual([results[0].data.output, results[4].text], ["building 1", "make 1\n"]);
+  assert.deepEqual([results[0].data.output, results[4].text], ["building buffered", "make 1\n"]);
 });
 
 test("a server goes when it listens, even one that no table knows, and a chatty one at its limit", async (t) => {

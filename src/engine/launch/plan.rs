@@ -94,9 +94,7 @@ pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> R
     let mut env = run.env;
     env.retain(|(name, _)| own_env.iter().all(|(own, _)| own != name));
     env.extend(own_env);
-    let is_slow = recognised.kind == Kind::Slow && (run.caller == Caller::Model || route.reason == Reason::Awaited);
-    let must_stay_the_same = !is_job && !endless && route::passes_output_on(&run.command);
-    if (route.is_headed_for_background() || is_slow) && !must_stay_the_same {
+    if is_job || endless {
         route::prepare_for_job(&mut env);
     }
     if tty {
