@@ -31,7 +31,7 @@ pub fn redraws(raw: &[u8]) -> bool {
     memchr(0x1b, raw).is_some() && MOVES.find_iter(raw).nth(usize::from(clears_screen(raw))).is_some()
 }
 
-fn takes_full_screen(raw: &[u8]) -> bool {
+pub fn takes_full_screen(raw: &[u8]) -> bool {
     memmem::find(raw, b"\x1b[?1049h").is_some()
 }
 

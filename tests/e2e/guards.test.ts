@@ -240,6 +240,20 @@ test("a redactor gets whole what Pi would show whole, and a read says what is wi
   assert.doesNotMatch(sent(), /s3cret/);
 });
 
+test("a hook that shortens long results hides no line of a log", async (t) => {
+  const shortens = `pi.on("tool_result", ({ toolName, content: [{ text }] }) => {
+    if (toolName === "bash" && text.length > 3000) return { content: [{ type: "text", text: text.slice(0, 3000) }] };
+  });`;
+  const { world, pi, sent } = await start(t, { more: (world) => world.extension("shortens", shortens) });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; seq 3000; cat secrets; seq 500; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /error: the real cause/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 2500, limit: 2 })).text, /2500: 2500\n2501: 2501/);
+  await pi.tool("bg_logs", { taskId: "j1", offset: 3000 });
+  for (const secret of [TOKEN, KEY.split("\n")[5]]) assert.ok(!sent().includes(secret), secret);
+});
+
 test("a gate sees a line that is typed in two calls after a program has taken a key", async (t) => {
   const { pi, asked } = await start(t);
   const results = await pi.turn(SHELL, type("read -sn1 key\n"), type("q"), type("forbid me"), type("", "Enter"));

@@ -154,6 +154,8 @@ test("a read of a shell holds one command's reply, and the redactor gets that co
   assert.match(first, /1001[\s\S]*here lines 1-2 of 8/);
   assert.deepEqual([second, third], ["[withheld]", "[withheld]"]);
   assert.match(found, /0 matches[\s\S]*An offset picks another/);
+  const [ended] = await session.results(type("exit 3\n"));
+  assert.doesNotMatch(ended, /An offset picks another/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });
 

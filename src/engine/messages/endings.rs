@@ -74,7 +74,11 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, |log| log.dropped_bytes())).filter(|_| failure.is_none());
-    let budget = budget.saturating_sub(failure.iter().chain(&gap).map(|remark| remark.len() + 1).sum());
+    let unseen_parts =
+        |log: &RedactedLog| wording::other_parts(log, log.first_line_after(shown.shown_to)..=log.lines());
+    let other_parts = log.as_ref().ok().and_then(unseen_parts);
+    let remarks = failure.iter().chain(&gap).chain(&other_parts);
+    let budget = budget.saturating_sub(remarks.map(|remark| remark.len() + 1).sum());
     // Whoever stopped it on purpose has seen enough of it.
     let budget = match job.cause() {
         Some(Cause::Stopped(Stopper::User | Stopper::Pi | Stopper::Session)) if body == NoticeBody::Digest => {
@@ -96,7 +100,8 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
         Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job, call), Vec::new()),
         Ok(log) => unseen_lines(log, shown, body, verdict, budget),
     };
-    Telling::from(gap).then(Telling::new(text, [Receipt::for_lines(job, spans).with_ending()])).then(failure)
+    let lines = Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]);
+    Telling::from(gap).then(lines).then(other_parts).then(failure)
 }
 
 /// The lines that matter, less those that the model has, and their spans. So a line that a hook has masked in a result

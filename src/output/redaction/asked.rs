@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::lines::redact_lines;
+use super::parts::redact_lines;
 use super::secrets::Secrets;
 use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
 use super::verdicts::{Verdict, Verdicts};

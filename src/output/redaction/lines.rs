@@ -3,7 +3,7 @@
 use similar::{Algorithm, capture_diff_slices};
 
 /// What is left of each line. Where several have become fewer, each goes to the one most like it, or else the last. Added lines are left out.
-pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Vec<Option<String>> {
+pub fn redact_at_once(lines: &[String], redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Vec<Option<String>> {
     let old: Vec<&str> = lines.iter().map(String::as_str).collect();
     let mut left = vec![None; lines.len()];
     if lines.is_empty() {
@@ -64,7 +64,7 @@ mod tests {
     fn a_hook_that_only_wraps_a_text_changes_nothing() {
         let lines = ["one".to_owned(), "two".to_owned()];
         assert_eq!(
-            redact_lines(&lines, &|text: &str| Some(format!("<output>{text}</output>"))),
+            redact_at_once(&lines, &|text: &str| Some(format!("<output>{text}</output>"))),
             lines.clone().map(Some)
         );
     }
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn a_redactor_may_withhold_add_or_fail() {
         let lines = ["a", "b", "c"].map(String::from);
-        let left = |answer: Option<&str>| redact_lines(&lines, &|_: &str| answer.map(String::from));
+        let left = |answer: Option<&str>| redact_at_once(&lines, &|_: &str| answer.map(String::from));
         let some = |text: &str| Some(text.to_owned());
         assert_eq!(left(Some("[withheld]")), [None, None, some("[withheld]")]);
         assert_eq!(left(Some("note\na\nb\nc\n\nnote")), lines.clone().map(Some));

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::keys::hide_part_of_key;
-use super::lines::redact_lines;
+use super::parts::redact_lines;
 use super::transcript::{Transcript, transcript};
 use crate::output::WIDTH;
 

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use super::keys::hide_unfinished_key;
-use super::lines::redact_lines;
+use super::parts::redact_lines;
 use super::secrets::Secrets;
 use super::transcript::{Transcript, transcript};
 use super::verdicts::Verdict;

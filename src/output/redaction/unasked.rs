@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use memchr::memmem;
 use regex::{Regex, bytes};
 
 use super::screen::{drawn_text, redact_screen};
@@ -14,8 +15,9 @@ use super::secrets::Secrets;
 use super::stretch::{LINE_BYTES, Stretch, whole_long_line};
 use super::transcript::without_gutters;
 use super::verdicts::{Verdict, Verdicts};
-use crate::log::{Filtered, LineFilter, Log};
-use crate::output::fold::redraws;
+use super::windows::Borders;
+use crate::log::{Filtered, LineFilter, Log, RawLine};
+use crate::output::fold::{redraws, takes_full_screen};
 use crate::output::{ScreenRow, WIDTH};
 
 /// A log as it may go into such a result.
@@ -50,14 +52,36 @@ impl LineFilter for StandIn {
 
 fn judge_stretch(log: &Log, line: u64) -> Verdict {
     let mut stretch = Stretch::redacted(log, line, &hide_key_bodies);
+    let edited = lines_of_line_editor(&stretch.lines);
     if let Some(printed) = stretch.printed() {
         stretch.learn_secrets(&printed, &hide_key_bodies);
         stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
-        drop_leftovers(stretch.left.iter_mut().flatten(), &printed.lines);
+        let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !edited.contains(&line.number));
+        drop_leftovers(output.filter_map(|(_, text)| text.as_mut()), &printed.lines);
         stretch.mask_pieces_of_secrets();
     }
     stretch.hold_back_what_is_unfinished();
-    stretch.into_verdict(|line| may_leave_a_part(&line.head))
+    stretch.into_verdict(|line| may_leave_a_part(&line.head) && !edited.contains(&line.number))
+}
+
+/// The numbers of the lines in which a line editor draws what is typed. It leaves only what it means to show.
+fn lines_of_line_editor(lines: &[RawLine]) -> HashSet<u64> {
+    let mut numbers = HashSet::new();
+    let mut is_editing = false;
+    for line in lines {
+        let was_editing = is_editing;
+        // It asks for bracketed pastes for as long as it reads.
+        let begins = memmem::rfind(&line.head, b"\x1b[?2004h");
+        let ends = memmem::rfind(&line.head, b"\x1b[?2004l");
+        if begins != ends {
+            is_editing = begins > ends;
+        }
+        is_editing &= !takes_full_screen(&line.head);
+        if was_editing && is_editing {
+            numbers.insert(line.number);
+        }
+    }
+    numbers
 }
 
 /// An excerpt or a screen may hold a key's body without its first and last line.
@@ -147,13 +171,16 @@ fn goes_on(row: &ScreenRow) -> bool {
 pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
     let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
     let mut lines = Vec::new();
-    for own_rows in rows.chunk_by(|row, _| goes_on(row)) {
+    let borders = Borders::of(rows);
+    for own_rows in rows.chunk_by(|row, _| goes_on(row) && !borders.cross(row)) {
         let line: String = left.by_ref().take(own_rows.len()).collect();
         lines.push(without_gutters(&line).into_owned());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
     let printed = drawn_text(log).lines;
-    if let Some(whole) = lines.first().and_then(|first| line_that_ends_in(first, &printed)) {
+    if rows.first().is_some_and(|row| !borders.cross(row))
+        && let Some(whole) = line_that_ends_in(&lines[0], &printed)
+    {
         lines[0].clone_from(whole);
     }
     drop_leftovers(lines.iter_mut(), &printed);
@@ -216,6 +243,19 @@ mod tests {
         assert_eq!(on_terminal(&format!("{table}\r\n")).1.trim_end(), table.trim_end());
         let (screen, log) = on_terminal(&format!("{} abc>\r\npassword: SECRET\r\n", "x".repeat(115)));
         assert!(screen.contains("password: SECRET") && log.contains("password: SECRET"), "{screen}");
+    }
+
+    #[test]
+    fn the_rows_of_windows_side_by_side_are_not_joined() {
+        let row = format!("{:59}|{}", "left", "-".repeat(60));
+        let (screen, _) = on_terminal(&format!("\x1b[?1049h{}", row.repeat(20)));
+        assert_eq!(screen.trim_end(), [&*row; 20].join("\n"));
+    }
+
+    #[test]
+    fn a_paste_that_a_line_editor_draws_again_stands_once() {
+        let paste = "\x1b[?2004h$ \x1b[7mif a\x1b[27m\r\n\r\x1b[7mfi\x1b[27m\x1b[Aif a\r\n\rfi\r\n\x1b[?2004l\rok\r\n";
+        assert_eq!(on_terminal(paste).1, "$ if a\nfi\nok");
     }
 
     #[test]

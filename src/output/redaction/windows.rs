@@ -8,11 +8,28 @@ const BORDER_ROWS: usize = 10;
 /// A shorter word, or one with no digit, is taken for ordinary text.
 const TOKEN_LENGTH: usize = 12;
 
+/// The columns that part one window from the next.
+pub struct Borders(Vec<usize>);
+
+impl Borders {
+    pub fn of(rows: &[ScreenRow]) -> Self {
+        let is_border = |&column: &usize| rows.iter().filter(|row| has_bar_at(row, column)).count() >= BORDER_ROWS;
+        Self((0..WIDTH).filter(is_border).collect())
+    }
+
+    pub fn cross(&self, row: &ScreenRow) -> bool {
+        self.0.iter().any(|&column| has_bar_at(row, column))
+    }
+}
+
+fn has_bar_at(row: &ScreenRow, column: usize) -> bool {
+    matches!(row.text.chars().nth(column), Some('|' | '│'))
+}
+
 /// The words that could be secrets, and that the edge of a window wraps or cuts off. No redactor can be shown them whole.
 pub fn tokens_at_edges(rows: &[ScreenRow]) -> Vec<Vec<char>> {
     let cells: Vec<Vec<char>> = rows.iter().map(|row| format!("{:WIDTH$}", row.text).chars().collect()).collect();
-    let is_border = |&column: &usize| cells.iter().filter(|row| "|│".contains(row[column])).count() >= BORDER_ROWS;
-    let borders: Vec<usize> = (0..WIDTH).filter(is_border).collect();
+    let Borders(borders) = Borders::of(rows);
     if borders.is_empty() {
         return Vec::new();
     }

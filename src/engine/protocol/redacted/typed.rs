@@ -90,8 +90,12 @@ impl History {
     /// A reply lasts until its shell takes a new command, or the same prompt has come again after some output.
     ///
     /// So it is not ended by an answer to a question, by a line that is typed ahead, or by the rest of a statement.
+    /// A command that goes on in the background may print at any time, so its reply never ends.
     fn lines_of_reply(&self, at: usize) -> RangeInclusive<u64> {
         let typed = &self.0[at];
+        if may_go_on_in_background(&typed.command) {
+            return typed.line..=u64::MAX;
+        }
         let mut end_of_echo = typed.line + typed.echoed_lines;
         for (next_at, next) in self.0.iter().enumerate().skip(at + 1) {
             let is_same_reader = next.reader == typed.reader;
@@ -150,6 +154,13 @@ impl History {
     }
 }
 
+/// It goes by the text, since a line may be in any shell's syntax, or a part of a statement.
+fn may_go_on_in_background(command: &str) -> bool {
+    static AMPERSAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[^&<>|]&(?:$|[\s)}!|])").expect("the pattern is tested"));
+    AMPERSAND.is_match(command)
+}
+
 /// So many of the log's last lines, and all that may follow them.
 pub fn last_lines(log: &Log, count: u64) -> RangeInclusive<u64> {
     log.lines().saturating_sub(count) + 1..=u64::MAX
@@ -192,6 +203,13 @@ mod tests {
         assert_eq!(ends(&[(1, SHELL, "$", "a"), (2, SHELL, "$", "b"), (5, SHELL, "$", "c")]), [1, 4, OPEN]);
         let python = [(1, SHELL, "$", "python"), (3, CHILD, ">>>", "a"), (5, CHILD, ">>>", "b"), (8, SHELL, "$", "c")];
         assert_eq!(ends(&python), [7, 4, 7, OPEN]);
+    }
+
+    #[test]
+    fn the_reply_of_a_command_in_the_background_never_ends() {
+        let end_of = |command| ends(&[(1, SHELL, "$", command), (3, SHELL, "$", "b")])[0];
+        assert_eq!(["a &", "a& b", "(a &)", "a &!"].map(end_of), [OPEN; 4]);
+        assert_eq!(["a && b", "a 2>&1 |& b", "a &> b", "curl 'x?a=1&b=2'"].map(end_of), [2; 4]);
     }
 
     #[test]
