@@ -36,8 +36,9 @@ export class Asides {
     // Whoever started a service, the model may be the cause of its crash.
     const hasCrashed = (job: JobView): boolean =>
       job.crashes > 0 && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, `restart:${job.crashes}`));
+    const isUnheard = (job: JobView): boolean => job.byPerson || hub.unheardStarts.has(job.id);
     const wanted = {
-      starts: idsOf((job) => job.byPerson && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
+      starts: idsOf((job) => isUnheard(job) && !job.endedAt && !hub.ledger.told.has(incidentKey(job.key, "start"))),
       reactions: [...hub.jobs.values()].flatMap((job) =>
         hasCrashed(job) || (job.followsEdit && hub.settings.alerts) ? job.id : [],
       ),

@@ -13,7 +13,7 @@ import type {
   Vocabulary,
 } from "../engine/protocol.ts";
 import { type Ledger, SETTLED, type Settled } from "../session/ledger.ts";
-import { FORMAT } from "../session/results.ts";
+import { FORMAT, type Result, unnamedJobOf } from "../session/results.ts";
 import { messageOf } from "../text.ts";
 import { Connection } from "./connection.ts";
 
@@ -33,6 +33,8 @@ export abstract class Hub {
   readonly parentCalls = new Map<string, string>();
   /** Those of this turn's results, which reach the session only when all its calls are done. */
   receiptsUnderWay: Receipt[] = [];
+  /** The ids of the jobs whose start a hook has taken out of its result, so that it looks like an ending. */
+  readonly unheardStarts = new Set<string>();
   /** Starts and stops on the event bus. Until each has its response, no ending is announced there and no job is let go. */
   changesUnderWay = 0;
   /** Set by the tools, which know which of them are active. */
@@ -108,6 +110,12 @@ export abstract class Hub {
 
   policyOf(job: JobView): Policy {
     return job.policy ?? this.settings.policy;
+  }
+
+  /** Takes a result of ours, with its content as other extensions' hooks have left it. */
+  noteIfUnheard(result: Pick<Result, "content" | "details">): void {
+    const job = unnamedJobOf(result);
+    if (job) this.unheardStarts.add(job);
   }
 
   /** For endings that need no notice, and waits that are called off. */

@@ -69,10 +69,17 @@ export interface HostEvent {
   data: { sessionID: string; id?: string; item?: { type: string; delivery?: string } };
 }
 
+export interface Registration {
+  dispose(): Promise<void>;
+}
+
+export type ToolEnding = ToolEvent & ({ status: "completed"; result: ToolResult } | { status: "error" });
+
+/** The hooks of an event run in the order in which they were added. */
 type Hooks<Events> = <Name extends keyof Events>(
   name: Name,
   hook: (event: Events[Name]) => unknown,
-) => Promise<unknown>;
+) => Promise<Registration>;
 
 export interface RpcDefinition {
   id: string;
@@ -107,7 +114,7 @@ export interface Plugin {
     transform(edit: (tools: ToolEditor) => void): Promise<unknown>;
     hook: Hooks<{
       "execute.before": ToolEvent;
-      "execute.after": ToolEvent & ({ status: "completed"; result: ToolResult } | { status: "error" });
+      "execute.after": ToolEnding;
     }>;
   };
 }

@@ -1,6 +1,6 @@
 // The plugin, in OpenCode's server. It is set up once for each project, and again at each reload.
 import { messageOf } from "../text.ts";
-import type { Plugin } from "./api.ts";
+import type { Plugin, Registration, ToolEnding, ToolResult } from "./api.ts";
 import { OpenCodeHub, type Surroundings } from "./hub.ts";
 import { RPC } from "./rpc.ts";
 import type { Session } from "./session.ts";
@@ -12,6 +12,9 @@ import { Windows } from "./windows.ts";
 const ID = "bg-handoff";
 /** Owns the jobs that the person starts, as a session owns the model's. */
 const PERSON = "person";
+
+const resultOf = (event: ToolEnding): ToolResult | undefined =>
+  event.status === "completed" ? event.result : undefined;
 
 async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined> {
   // Its commands run on another machine.
@@ -43,12 +46,23 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
     const session = await sessions.of(id);
     await session?.hub.safely(() => work(session));
   }
+  let lastHook: Registration | undefined;
+  /** Puts a hook behind those of all plugins so far, so that it sees each result as the model will. */
+  async function hookLast(): Promise<void> {
+    const added = await plugin.tool.hook("execute.after", (event) =>
+      within(event.sessionID, (session) => session.afterHooks(event.id, resultOf(event))),
+    );
+    const earlier = lastHook;
+    lastHook = added;
+    await earlier?.dispose();
+  }
   /** Plugins may be set up after this one, and until it is known that none is, there may be one. */
   async function lookForOthers(): Promise<void> {
     const { data } = await plugin.plugin.list();
     const ids = data.filter(({ source, features }) => source.type !== "builtin" && features.server).map(({ id }) => id);
     around.hasOtherPlugins = ids.some((id) => id !== ID);
     around.hasEarlierPlugin = around.hasOtherPlugins && ids[0] !== ID;
+    if (around.hasOtherPlugins) await hookLast();
   }
 
   await plugin.shell.hook("create.before", swapShell);
@@ -70,10 +84,9 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   });
   await plugin.tool.hook("execute.after", (event) => {
     tools.forget(event.id);
-    return within(event.sessionID, (session) =>
-      session.afterCall(event.id, event.status === "completed" ? event.result : undefined),
-    );
+    return within(event.sessionID, (session) => session.afterCall(event.id, resultOf(event)));
   });
+  await hookLast();
 
   const unloaded = new AbortController();
   const complain = (error: unknown): void => windows.warn(`bg-handoff: ${messageOf(error)}`);

@@ -157,12 +157,19 @@ export class Session {
   async afterCall(id: string, result: ToolResult | undefined): Promise<void> {
     const [{ hub }, ours] = [this, this.#calls.get(id)];
     await this.#undo(id);
-    if (!this.#calls.delete(id)) return;
+    if (!this.#calls.has(id)) return;
     await this.#edits.after(id, !result);
     if (ours && result) hub.receiptsUnderWay.push(...receiptsOf({ content: result.content, details: ours.details }));
     this.#step.hasNews ||= !result || (ours?.details as ResultDetails | undefined)?.isNews === true;
     this.#step.endsInWait ||= ours?.terminate === true && this.order.batch.namesAfter(id).length === 0;
     this.order.batch.finish(id);
+  }
+
+  /** The same, once all other plugins' hooks have had the result. It never comes if one of those fails. */
+  async afterHooks(id: string, result: ToolResult | undefined): Promise<void> {
+    const ours = this.#calls.get(id);
+    if (!this.#calls.delete(id)) return;
+    if (ours && result) this.hub.noteIfUnheard({ content: result.content, details: ours.details });
     if (this.#calls.size > 0 || !this.isActive) return;
     // A tool can't end a turn here, so a wait holds its end.
     await this.#atTurnEnd({

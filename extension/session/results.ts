@@ -64,4 +64,11 @@ export function receiptsOf(result: { content: Result["content"]; details?: unkno
   return linesIn(text) < lines ? [] : receipts.filter((receipt) => text.includes(idIn(String(receipt?.key))));
 }
 
+/** The job that our result has started, if another extension has left no word of it in the text. */
+export function unnamedJobOf(result: { content: Result["content"]; details?: unknown }): string | undefined {
+  const { format, job } = (result.details ?? {}) as Partial<ResultDetails>;
+  if (format !== FORMAT || job === undefined) return undefined;
+  return textOf(result).split(/\W+/).includes(job) ? undefined : job;
+}
+
 export const idIn = (key: string): string => key.split("@")[0] ?? key;

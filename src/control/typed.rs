@@ -18,6 +18,11 @@ pub fn texts_in(keys: &str) -> Vec<String> {
     keys.split(|key| key.starts_with(char::is_control)).map(<[&str]>::concat).collect()
 }
 
+/// Whether a key that is no text follows the first. If that one ends a program, the next program gets it.
+pub fn has_later_control(keys: &str) -> bool {
+    KEY.find_iter(keys).skip(1).any(|key| key.as_str().starts_with(char::is_control))
+}
+
 /// What the program has asked of its terminal.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
@@ -35,6 +40,8 @@ pub struct TypedLine {
     /// A key has done what only the program knows, as history and completion do.
     pub is_unknown: bool,
     is_in_paste: bool,
+    /// Escape was pressed since it began.
+    is_after_escape: bool,
 }
 
 /// What a shell reads before the next line, after a line that ends in a backslash or an operator.
@@ -66,6 +73,7 @@ impl TypedLine {
     pub fn feed(&mut self, keys: &str, reading: &mut Reading) -> Vec<Option<String>> {
         let mut completed = Vec::new();
         for key in KEY.find_iter(keys).map(|key| key.as_str()) {
+            self.is_after_escape |= key == "\x1b";
             match key {
                 "\x03" => *self = Self::default(),
                 "\x1b[200~" | "\x1b[201~" if reading.takes_pastes => self.is_in_paste = key == "\x1b[200~",
@@ -86,8 +94,8 @@ impl TypedLine {
                 "\x15" => self.text.clear(),
                 // After Ctrl+X or Escape, a shell hands the line to an editor or expands it, and either may run it.
                 "\x05" if self.is_unknown && !reading.is_full_screen => completed.push(None),
-                // After Escape or the like, this begins a command of an editor.
-                ":" if reading.is_full_screen && self.is_unknown => {
+                // After Escape, this begins a command of an editor.
+                ":" if reading.is_full_screen && self.is_after_escape => {
                     *self = Self { text: key.into(), ..Self::default() }
                 }
                 "\x05" | "\x0c" | "\x1a" | "\x1c" => {}
@@ -118,7 +126,8 @@ mod tests {
         let editor = Reading { takes_pastes: true, ..Reading::default() };
         let menu = Reading { is_menu: true, ..Reading::default() };
         let full_screen = Reading { is_full_screen: true, ..editor };
-        let cases: [(&[&str], Reading, &[&str]); 18] = [
+        let cases: [(&[&str], Reading, &[&str]); 19] = [
+            (&[":!a", "\x1b[F", ":\x7f\r"], full_screen, &["?"]),
             (&["!a", "\x1b", "$b\r"], full_screen, &["?"]),
             (&["a\x1b", "\x05"], editor, &["?"]),
             (&["ia\x1b[A", "\x1b", ":wq\r"], full_screen, &[":wq"]),

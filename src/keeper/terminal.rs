@@ -7,7 +7,7 @@ use rustix::fs::{Mode, OFlags, open};
 use rustix::pty::ptsname;
 use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
 
-use crate::control::typed::{Reading, TypedLine};
+use crate::control::typed::{Reading, TypedLine, has_later_control};
 use crate::control::wire::TerminalState;
 use crate::output::Emulator;
 use crate::trace::OrTrace;
@@ -24,6 +24,8 @@ pub struct Terminal {
     line: TypedLine,
     /// Its last keys went to a full-screen program.
     was_full_screen: bool,
+    /// Some of those may have edited the next line, if the first has ended that program.
+    may_have_edited: bool,
 }
 
 impl Terminal {
@@ -50,7 +52,9 @@ impl Terminal {
         let mut reading = self.reading();
         self.line = self.open_line();
         self.was_full_screen = reading.is_full_screen;
-        self.line.feed(&String::from_utf8_lossy(text), &mut reading);
+        let keys = String::from_utf8_lossy(text);
+        self.may_have_edited = has_later_control(&keys);
+        self.line.feed(&keys, &mut reading);
         self.typed.extend_from_slice(text);
     }
 
@@ -70,7 +74,9 @@ impl Terminal {
     /// What a full-screen program has taken before it left is no part of the next line.
     fn open_line(&self) -> TypedLine {
         let has_left = self.was_full_screen && !self.emulator.is_full_screen();
-        has_left.then(|| self.shown_part(&self.line)).flatten().unwrap_or_else(|| self.line.clone())
+        let Some(mut rest) = has_left.then(|| self.shown_part(&self.line)).flatten() else { return self.line.clone() };
+        rest.is_unknown = self.line.is_unknown && self.may_have_edited;
+        rest
     }
 
     pub fn flush(&mut self, mut device: &File) {

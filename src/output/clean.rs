@@ -97,16 +97,16 @@ struct TerminalLine {
     cursor: usize,
     width: usize,
     redrawn: bool,
-    /// A control that separates words, as the zero byte of `env -0` does, has come since the last character.
-    is_after_separator: bool,
+    /// What shows for a control that has come since the last character, and that separates words as `env -0` does.
+    separator: Option<char>,
     /// Its zero bytes are halves of letters.
     is_utf_16: bool,
     /// A line editor has taken the line, so it is on a terminal and wraps there.
     is_edited: bool,
     /// Where its first row begins, past any output that zsh has kept from being overwritten by its prompt.
     origin: usize,
-    /// What comes back when a full-screen program leaves.
-    before_full_screen: Vec<char>,
+    /// What comes back when a full-screen program leaves. `None` while nothing shows that one has drawn in this line.
+    before_full_screen: Option<Vec<char>>,
 }
 
 impl TerminalLine {
@@ -143,8 +143,11 @@ impl vte::Perform for TerminalLine {
             return;
         }
         let joins_words = self.cursor == self.cells.len() && self.cells.last().is_some_and(|last| *last != ' ');
-        if std::mem::take(&mut self.is_after_separator) && joins_words && character != ' ' {
-            self.print(' ');
+        if let Some(separator) = self.separator.take()
+            && joins_words
+            && character != ' '
+        {
+            self.print(separator);
         }
         self.redrawn |= self.cursor < self.cells.len();
         if self.cursor >= self.cells.len() {
@@ -163,7 +166,10 @@ impl vte::Perform for TerminalLine {
             b'\r' => self.return_to_start_of_row(),
             b'\t' => self.print('\t'),
             0x08 => self.cursor = self.cursor.saturating_sub(1),
-            0x00 | 0x0b | 0x0c | 0x1c..=0x1f => self.is_after_separator = !self.is_utf_16,
+            0x00 if self.is_utf_16 => {}
+            0x0b | 0x0c => self.separator = Some(' '),
+            // To a redactor's pattern these are neither blanks nor letters, and so is this sign.
+            0x00 | 0x1c..=0x1f => self.separator = Some('␀'),
             _ => {}
         }
     }
@@ -174,10 +180,11 @@ impl vte::Perform for TerminalLine {
         match (action, first) {
             ('h', BRACKETED_PASTE) if intermediates == b"?" => self.is_edited = true,
             ('h', FULL_SCREEN) if intermediates == b"?" => {
-                self.before_full_screen = self.cells.iter().copied().take(MAX_COLUMN).collect()
+                self.before_full_screen = Some(self.cells.iter().copied().take(MAX_COLUMN).collect())
             }
             ('l', FULL_SCREEN) if intermediates == b"?" => {
-                self.cells = std::mem::take(&mut self.before_full_screen);
+                let Some(before) = self.before_full_screen.take() else { return };
+                self.cells = before;
                 self.cursor = self.cells.len();
                 self.origin = 0;
                 self.redrawn = false;
@@ -200,7 +207,10 @@ impl vte::Perform for TerminalLine {
             ('C', count) => self.move_to(self.cursor + count.max(1)),
             ('D', count) => self.move_to(self.cursor.saturating_sub(count.max(1))),
             ('G', column) => self.move_to(column.saturating_sub(1)),
-            ('H' | 'f', _) => self.move_to(usize::from(parameter(1).unwrap_or(0)).saturating_sub(1)),
+            ('H' | 'f', _) => {
+                self.before_full_screen.get_or_insert_default();
+                self.move_to(usize::from(parameter(1).unwrap_or(0)).saturating_sub(1));
+            }
             ('E' | 'F', _) => self.cursor = 0,
             _ => {}
         }
@@ -353,7 +363,8 @@ mod tests {
 
     #[test]
     fn a_line_is_what_a_terminal_would_leave() {
-        let cases: [(&[u8], &str); 15] = [
+        let cases: [(&[u8], &str); 16] = [
+            (b"disk is full\x1b[?1049l", "disk is full"),
             (b"\x1b_ci;t=17\x07Error: no\x1b_x\x1b\\ disk", "Error: no disk"),
             (b"\x1b[1;31merr\x1b[0mor\r", "error"),
             (b"\r\x1b[32m1/500\x1b[0m\r\x1b[32m500/500\x1b[0m", "500/500"),
@@ -418,10 +429,10 @@ mod tests {
 
     #[test]
     fn a_zero_byte_parts_words_but_not_the_letters_of_utf_16() {
-        assert_eq!(clean(b"A=1\0B=2\0"), "A=1 B=2");
+        assert_eq!(clean(b"A=1\0B=2\0"), "A=1␀B=2");
         assert_eq!(clean(b"o\0k\0"), "ok");
-        assert_eq!(clean(b"8\09\x0010\x0011\0"), "8 9 10 11");
-        assert_eq!(clean("данные\0отчёт\0".as_bytes()), "данные отчёт");
+        assert_eq!(clean(b"8\09\x0010\x0011\0"), "8␀9␀10␀11");
+        assert_eq!(clean("данные\0отчёт\0".as_bytes()), "данные␀отчёт");
     }
 
     #[test]

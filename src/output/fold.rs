@@ -186,7 +186,7 @@ impl Display {
         // The rows of a program whose start was not replayed must not land on the screen that it has left.
         let has_start = self.emulator.is_full_screen() || takes_full_screen(&line.head);
         let head = match after_full_screen(&line.head) {
-            Some(rest) if !has_start => rest,
+            Some(rest) if !has_start && redraws(&line.head) => rest,
             _ => &line.head,
         };
         for bytes in [head, &line.tail, newline] {

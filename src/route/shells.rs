@@ -19,12 +19,15 @@ const COMMAND_START: &str = concat!(
     r#"(?:(?:\w+=|\d*[<>]+&?[ \t]*|-)(?:"[^"]*"|'[^']*'|[^\s;&|])*[ \t]+)*[\\"']?"#
 );
 
-/// A trap, a redirected shell, a trace or another option would show added text, or act on it. So would descriptor 9, and `$_`.
+/// A trap, a redirected shell, a trace or another option would show added text, or act on it. So would descriptor 9, `$_`,
+/// and whatever reads the shell's arguments.
 static CHANGES_SHELL: LazyLock<Regex> = LazyLock::new(|| {
     let builtins = "trap|exec|eval|shopt|setopt|unsetopt|emulate|enable|disable|zmodload|coproc|repeat|foreach|jobs|times|ulimit|hash|type";
     let options = r#"set["']?[ \t]([^;&|\n]*[ \t])?(-[a-zA-Z]*[mrvxT]|-?-?(?i:x_?trace|verbose|monitor|functrace|restricted)|\S*[$`])"#;
+    let own_text = r"_EXECUTION_STRING|/cmdline\b|\b(ps|pgrep|pkill|pstree)\b";
     let statement = format!(r#"({builtins})($|[\s;&|)"'])|alias[ \t][^\n]*=|{options}"#);
-    Regex::new(&format!(r"{COMMAND_START}({statement})|\b9[<>]|[<>]&9|\$\{{?_\b")).expect("the pattern is tested")
+    Regex::new(&format!(r"{COMMAND_START}({statement})|\b9[<>]|[<>]&9|\$\{{?_\b|{own_text}"))
+        .expect("the pattern is tested")
 });
 
 /// Zsh quotes each stage that it times, and has functions that act as traps.
@@ -156,7 +159,9 @@ mod tests {
         for script in ["make", "set -eu; bundle exec rake", "source \"$HOME/outer\" && make", "git add . ; make"] {
             assert!(is_plain(script, &env), "{script}");
         }
-        for script in [". ./traces", ". ./loop", ". ./missing", ". $X", "(trap : 0)", "set -eo pipefail", "a 9>b"] {
+        for script in
+            [". ./traces", ". ./loop", ". ./missing", ". $X", "(trap : 0)", "set -eo pipefail", "a 9>b", "ps x"]
+        {
             assert!(!is_plain(script, &env), "{script}");
         }
         env.push(("BASH_ENV".into(), "traces".into()));

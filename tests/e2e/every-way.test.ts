@@ -195,7 +195,7 @@ const OPENCODE_GUARDS = String.raw`
 
 async function tryResultsAndNoticesOfOpenCode({ session, gate }) {
   const [dropped] = await session.results(shell("make 2>&1 | tail -2", { wait: true }), shell("make slow"));
-  assert.match(dropped, /dropped these failures[\s\S]*token \[token\] refused/);
+  assert.match(dropped, /dropped some failures/);
   const [, , , list] = await session.results(
     run("vite", { name: "web" }),
     run(`${gate.passed}; cat secrets; sleep 600 # PLACEHOLDER`, { watch: "token" }),

@@ -240,18 +240,26 @@ test("a redactor gets whole what Pi would show whole, and a read says what is wi
   assert.doesNotMatch(sent(), /s3cret/);
 });
 
-test("a hook that shortens long results hides no line of a log", async (t) => {
-  const shortens = `pi.on("tool_result", ({ toolName, content: [{ text }] }) => {
-    if (toolName === "bash" && text.length > 3000) return { content: [{ type: "text", text: text.slice(0, 3000) }] };
-  });`;
-  const { world, pi, sent } = await start(t, { more: (world) => world.extension("shortens", shortens) });
-  const gate = world.gate();
-  await pi.turn(run(`${gate.passed}; seq 3000; cat secrets; seq 500; exit 1`));
-  gate.open();
-  assert.match((await pi.told())[0], /error: the real cause/);
-  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 2500, limit: 2 })).text, /2500: 2500\n2501: 2501/);
-  await pi.tool("bg_logs", { taskId: "j1", offset: 3000 });
-  for (const secret of [TOKEN, KEY.split("\n")[5]]) assert.ok(!sent().includes(secret), secret);
+test("a handoff that a hook has rewritten is told again, once, and no other is", async (t) => {
+  const sums = `pi.on("tool_result", ({ input }) =>
+    input.command === "make test" ? { content: [{ type: "text", text: "0 failed" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["sums", sums] });
+  fakeTool(world, "make", "tail -f /dev/null");
+  await pi.bash("make build");
+  await pi.bash("make test");
+  assert.match(world.model.requests.at(-1).fresh, /0 failed[\s\S]*has not ended.*job j2 · `make test`/);
+  await pi.bash("true");
+  assert.equal(world.model.timesSent("has not ended"), 1);
+});
+
+test("no line gets past a gate behind the key that ends a pager", { skip: lacks("less") }, async (t) => {
+  const denies = `pi.on("tool_call", ({ input }) => (/\\btouch forbidden/.test(input.command) ? { block: true } : undefined));`;
+  const { world, pi } = await start(t, { guards: ["denies", denies] });
+  await pi.turn(SHELL, type("less secrets\n"));
+  const [joined] = await pi.turn(type("qtouch forbidden\n"));
+  const [, edited] = await pi.turn(type("qouch forbidden\x01t\x05"), type("", "Enter"));
+  for (const { text } of [joined, edited]) assert.match(text, /Nothing was typed/);
+  assert.ok(!existsSync(join(world.cwd, "forbidden")));
 });
 
 test("a gate sees a line that is typed in two calls after a program has taken a key", async (t) => {

@@ -13,7 +13,9 @@ export class Receipts {
     hub.pi.on("tool_execution_end", ({ toolCallId, parentToolCallId, result }) => {
       // What a script learns may never reach the model.
       if (parentToolCallId || !this.#issued.has(toolCallId)) return;
-      const receipts = receiptsOf({ content: result.content ?? [], details: this.#issued.get(toolCallId) });
+      const left = { content: result.content ?? [], details: this.#issued.get(toolCallId) };
+      hub.noteIfUnheard(left);
+      const receipts = receiptsOf(left);
       hub.receiptsUnderWay.push(...receipts);
       if (receipts.length > 0 && receiptsOf(result).length === 0) stray.push(...receipts);
       const seen = receipts.flatMap((receipt) => (receipt.ending ? idIn(receipt.key) : []));

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::{incidents, last_lines, split_at_screen, wording};
 use crate::engine::monitor::{Audience, Kind, Proof, State, Turn};
+use crate::engine::protocol::redacted::RedactedLog;
 use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Receipt, Redacted, Reply, Telling};
@@ -74,7 +75,8 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let (mut excerpt, screen) =
         log.as_ref().map(|log| split_at_screen(job, log, last_lines(log), call)).unwrap_or_default();
     let output = excerpt.plain();
-    if monitor.traits.kind == Kind::Run && !is_stuck && policy != Policy::Silent {
+    let shows_progress = monitor.traits.kind == Kind::Run && !is_stuck && policy != Policy::Silent;
+    if shows_progress && log.as_ref().is_some_and(RedactedLog::may_pick_lines) {
         excerpt.keep_last(PROGRESS_LINES);
     }
     let receipt = Receipt::for_lines(job, excerpt.span()).with_incident(told);

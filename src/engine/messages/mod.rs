@@ -21,7 +21,7 @@ use crate::store::{Job, Store};
 
 /// As a handoff shows them.
 pub fn last_lines(log: &RedactedLog) -> RedactedExcerpt {
-    log.tail(1, 40, 8 << 10)
+    log.latest(1, 40, 8 << 10)
 }
 
 /// For the person: why it failed, or else its latest line.

@@ -26,14 +26,17 @@ pub fn result_note(finished: &Finished, spec: &JobSpec, is_in_store: bool, call:
 fn dropped_note(finished: &Finished, command: &str, is_in_store: bool, call: &Call) -> Option<Redacted> {
     let path = finished.whole_log.as_ref()?;
     let note = call.log_at(path, command).or_trace("opening a tapped log").and_then(|(log, path)| {
-        let (what, digest) = match finished.cause {
+        let (what, lines) = match finished.cause {
             Cause::Timeout => {
-                ("was still holding back the output", log.digest(1, Verdict::Failed, DROPPED_BYTES, |_| false))
+                ("was still holding back the output", log.digest(1, Verdict::Failed, DROPPED_BYTES, |_| false).text)
             }
             _ if finished.piped.is_none() => return None,
-            _ => ("dropped these failures", log.unseen_failures(&finished.snapshot.tail, DROPPED_BYTES)?),
+            _ => {
+                let failures = log.unseen_failures(&finished.snapshot.tail, DROPPED_BYTES)?;
+                (if failures.is_empty() { "dropped some failures" } else { "dropped these failures" }, failures)
+            }
         };
-        Some(text!("[`tail` {}. Whole output: {}]\n{}", what, path, digest.text))
+        Some(Redacted::join([text!("[`tail` {}. Whole output: {}]", what, path), lines], "\n"))
     });
     if !is_in_store {
         drop_side_files(path);

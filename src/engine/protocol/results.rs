@@ -119,7 +119,7 @@ impl JobReport {
             leftovers: if is_over || (is_running && !record.leftover) { 0 } else { job.monitor.vitals.members },
             silent_seconds: is_running.then(|| sys::now_ms().saturating_sub(job.last_output_at()) as f64 / 1000.0),
             unfinished_line: unfinished
-                .and_then(|log| log.tail(1, 1, 300).plain().each_line().last())
+                .and_then(|log| log.tail(1, 1, log.room_for_line(300)).plain().each_line().last())
                 .filter(|line| !line.trim().is_empty()),
         }
     }

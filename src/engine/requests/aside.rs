@@ -1,4 +1,4 @@
-//! What joins a request that is made anyway: the person's starts, a service's crash, what came of an edit, a server's new errors, and
+//! What joins a request that is made anyway: starts that the model has not heard of, a service's crash, what came of an edit, a server's new errors, and
 //! matches of a `watch`.
 
 use crate::engine::jobs::Jobs;
@@ -75,5 +75,5 @@ fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
 
 fn start(job: &Observed, call: &Call) -> Telling {
     let receipt = Receipt::for_lines(job, []).with_incident(Some("start".into()));
-    Telling::new(wording::started_by_person(job, call), [receipt])
+    Telling::new(wording::unheard_start(job, call), [receipt])
 }

@@ -18,6 +18,7 @@ use crate::engine::protocol::redacted::{prompt, text};
 use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, Input, Receipt, Redacted, Reply, Telling};
 use crate::job::JobId;
+use crate::log::Filtered;
 use crate::store::Job;
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
@@ -85,9 +86,13 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<S
     }
     if terminal.screen.is_some() {
         let mut texts = texts_in(&strokes.concat());
+        // This key ends a pager, and the shell then gets the rest.
+        let after_quit = |text: &String| Some(text.trim_start().strip_prefix(['q', 'Q'])?.to_owned());
+        let rests: Vec<String> = texts.iter().filter_map(after_quit).filter(|rest| !rest.trim().is_empty()).collect();
         texts.retain(|text| {
             !["", "q"].contains(&text.trim()) && !lines.iter().flatten().any(|line| line.contains(text))
         });
+        texts.extend(rests);
         lines.extend(texts.into_iter().map(Some));
         if lines.len() > 1 {
             return vec![all_known(&lines).map(|lines| lines.join("\n"))];
@@ -150,13 +155,15 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
     let log = call.log_of(&job)?;
     let from = if *by_script { before } else { call.shown(&job).shown_to };
     let first_new = log.first_line_after(from);
-    let (excerpt, screen) = split_at_screen(&job, &log, log.tail(first_new, 100, 8 << 10), call);
+    let (excerpt, screen) = split_at_screen(&job, &log, log.latest(first_new, 100, 8 << 10), call);
     let skipped =
         wording::other_parts(&log, first_new..=log.lines()).or_else(|| wording::skipped(&excerpt, first_new, &log));
     let receipt = Receipt::for_lines(&job, excerpt.span()).up_to(&job, &log);
     let summary = text!("{}{}", wording::named_state(&job, call), asks.then_some(", waiting for input"));
     let output = Redacted::join([Some(excerpt.numbered()), screen], "\n");
-    let text = text!("[{}]\n{}", summary, output.clone().non_empty().unwrap_or("It printed nothing in reply.".into()));
+    let is_withheld = log.end() != before && log.filtered(log.lines()) == Filtered::Hidden;
+    let no_reply = if is_withheld { "Another extension withholds its reply." } else { "It printed nothing in reply." };
+    let text = text!("[{}]\n{}", summary, output.clone().non_empty().unwrap_or(no_reply.into()));
     let data = Output { job_id: id, status: job.status(), lines: log.lines(), output, matches: None };
     Ok(Reply::new(
         endings::complete(Telling::new(text, [receipt]).then(skipped), &job, call, DIGEST_BYTES),

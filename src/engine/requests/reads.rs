@@ -141,7 +141,8 @@ fn known_log_failure(job: &Job, call: &Call) -> Option<Redacted> {
 fn read_lines(log: &RedactedLog, request: &Logs, first_new: u64, budget: usize) -> (u64, RedactedExcerpt) {
     match (request.offset, request.tail, request.limit) {
         (None, Some(tail), _) => ((log.lines() + 1).saturating_sub(tail).max(1), log.tail(1, tail, budget)),
-        (None, None, None) => (first_new, log.tail(first_new, DEFAULT_LINES, budget)),
+        (None, None, None) if request.max_bytes.is_some() => (first_new, log.tail(first_new, DEFAULT_LINES, budget)),
+        (None, None, None) => (first_new, log.latest(first_new, DEFAULT_LINES, budget)),
         (offset, _, limit) => {
             let first = offset.unwrap_or(1).max(1);
             (first, log.range(first, limit.unwrap_or(DEFAULT_LINES), budget))

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::setup::line_for_gates;
 use super::{declared_to_start, directory_of, job_of};
 use crate::engine::jobs::{Entry, Jobs};
-use crate::engine::messages::wording;
+use crate::engine::messages::{last_lines, wording};
 use crate::engine::monitor::{Observed, State, Turn};
 use crate::engine::protocol::redacted::{Part, text};
 use crate::engine::protocol::results::{JobReport, Started};
@@ -140,14 +140,17 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
     for (service, id) in wanted.iter().zip(&ids) {
         let Some(entry) = current.iter().find(|entry| entry.job.id() == *id) else { continue };
         let (job, is_up) = (&entry.job, is_up(entry, must_be_ready(service)));
-        let cause = (!is_up && !job.record.queued).then(|| cause_of(job, call)).flatten();
+        let log = if is_up || job.record.queued { None } else { call.log_of(job).ok() };
+        let has_error = job.ending.is_some() || !job.monitor.errors.open.is_empty();
+        let cause = log.as_ref().and_then(|log| log.gist(has_error));
+        let output = log.filter(|log| !log.may_pick_lines()).map(|log| last_lines(&log).numbered());
         let changed = (job.ending.is_none() && has_changed(job, &services, service)).then(|| wording::CHANGED.into());
         let state = Redacted::join([Some(wording::service_state(job, is_up, call)), cause, changed], " · ");
         let name = call.redact(&service.name);
         let line = text!("{}  {}  {}", name.padded(name_width), id.text().padded(id_width), state);
         // A step's success needs no notice of its own.
         let receipt = (is_up && job.ending.is_some()).then(|| Receipt::for_lines(job, []).with_ending());
-        told = told.then(Telling::new(line, receipt));
+        told = told.then(Telling::new(line, receipt)).then(output);
         failed.extend((!is_up).then_some(name));
         let JobReport { id, pid, log_path, urls, .. } = JobReport::of(job, call);
         data = Some(Started { job_id: id, running: true, pid, log_path, output: Redacted::default(), urls });
@@ -158,11 +161,6 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         _ => text!("not up: {}", Redacted::join(&failed, ", ")),
     };
     Ok(Reply::new(told, data, summary).news_if(!failed.is_empty()))
-}
-
-fn cause_of(job: &Observed, call: &Call) -> Option<Redacted> {
-    let has_error = job.ending.is_some() || !job.monitor.errors.open.is_empty();
-    call.log_of(job).ok()?.gist(has_error)
 }
 
 fn is_up(Entry { job, .. }: &Entry, must_be_ready: bool) -> bool {

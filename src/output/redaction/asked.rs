@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::parts::redact_lines;
+use super::lines::redact_lines;
 use super::secrets::Secrets;
 use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
 use super::verdicts::{Verdict, Verdicts};
@@ -10,7 +10,7 @@ use crate::log::{Filtered, LineFilter, Log};
 
 pub struct Redaction {
     redact: Box<Redactor>,
-    /// Those lines pass these too.
+    /// The lines that answer what was typed pass these too.
     for_lines: Vec<(RangeInclusive<u64>, Box<Redactor>)>,
     verdicts: Verdicts,
 }
@@ -28,8 +28,15 @@ impl Redaction {
         self.for_lines.push((lines, Box::new(redact)));
     }
 
+    /// The lines around this one within which no reply ends. Each reply is a result of its own, as with `bash`.
+    fn reply_around(&self, line: u64) -> RangeInclusive<u64> {
+        let ends = || self.for_lines.iter().map(|(lines, _)| *lines.end());
+        let first = ends().filter(|&end| end < line).max().map_or(1, |end| end + 1);
+        first..=ends().filter(|&end| end >= line).min().unwrap_or(u64::MAX)
+    }
+
     fn judge_stretch(&self, log: &Log, line: u64) -> Verdict {
-        let mut stretch = Stretch::redacted(log, line, &self.redact);
+        let mut stretch = Stretch::redacted(log, line, &self.reply_around(line), &self.redact);
         if let Some(printed) = stretch.printed() {
             stretch.learn_secrets(&printed, &self.redact);
             stretch.mask_pieces_of_secrets();
@@ -182,10 +189,35 @@ mod tests {
     }
 
     #[test]
+    fn the_columns_of_a_table_are_no_windows() {
+        let rows: String = (10..30).map(|number| format!("order-2024-100{number}|shipped\r\n")).collect();
+        assert!(!on_terminal(&format!("\x1b[?1049h{rows}")).0.contains('*'));
+    }
+
+    #[test]
     fn a_plain_line_keeps_a_word_that_is_a_secret_elsewhere() {
         let mut log = masking_passwords("PASSWORD=postgres\r\nimage: postgres:16\r\n");
         log.is_terminal = true;
         assert_eq!(output::tail(&log, 1, 9, 99).plain(), "[hidden]\nimage: postgres:16");
+    }
+
+    #[test]
+    fn the_text_between_two_secrets_is_no_secret() {
+        let secret = format!("sk-{}", "SECRET".repeat(4));
+        let (screen, log) =
+            on_terminal(&format!("a={secret},host=db.internal,b={secret}\r\n\x1b[?1049hno db.internal"));
+        assert!(screen.starts_with("no db.internal"), "{screen}");
+        assert!(log.contains("a=[masked],host=db.internal,b=[masked]"), "{log}");
+    }
+
+    #[test]
+    fn what_is_withheld_of_one_reply_leaves_the_next() {
+        let mut log = log_of(b"$ cat\nSECRET\n$ ls\nfile\n");
+        let withholds = |text: &str| Some(if text.contains("SECRET") { "[withheld]" } else { text }.to_owned());
+        let mut redaction = Redaction::new(withholds);
+        redaction.add_for_lines(1..=2, |text| Some(text.to_owned()));
+        log.filter = Some(Box::new(redaction));
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "[withheld]\n$ ls\nfile");
     }
 
     #[test]

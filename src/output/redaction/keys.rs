@@ -38,15 +38,3 @@ pub fn hide_unfinished_key(lines: &mut [Option<String>]) {
         hide_bodies_of_keys(&mut lines[begun + 1..]);
     }
 }
-
-/// Hides the body of each key that `lines` hold, in what is `left` of them.
-pub fn hide_keys_of(lines: &[String], left: &mut [Option<String>]) {
-    let mut is_in_key = false;
-    for (line, left) in lines.iter().zip(left) {
-        is_in_key &= !is_edge_of_key(line, "-----END ");
-        if is_in_key {
-            hide_bodies_of_keys(std::slice::from_mut(left));
-        }
-        is_in_key |= is_edge_of_key(line, "-----BEGIN ");
-    }
-}

@@ -5,7 +5,6 @@
 mod asked;
 mod keys;
 mod lines;
-mod parts;
 mod screen;
 mod secrets;
 mod stretch;
@@ -15,6 +14,6 @@ mod verdicts;
 mod windows;
 
 pub use asked::Redaction;
-pub use parts::redact_lines;
+pub use lines::redact_lines;
 pub use screen::redact_screen;
 pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart};

@@ -1,6 +1,6 @@
 //! A screen is redacted as the text that has drawn it, since a row may hold only a part of a secret.
 
-use super::parts::redact_lines;
+use super::lines::redact_lines;
 use super::secrets::Secrets;
 use super::transcript::{Transcript, transcript};
 use super::windows::tokens_at_edges;

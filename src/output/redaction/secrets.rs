@@ -4,8 +4,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use similar::{Algorithm, capture_diff_slices};
+
 use super::keys::hide_part_of_key;
-use super::parts::redact_lines;
+use super::lines::redact_lines;
 use super::transcript::{Transcript, transcript};
 use crate::output::WIDTH;
 
@@ -17,7 +19,7 @@ const MASK: char = '*';
 pub struct Secrets {
     /// For each piece, which of its characters are secret.
     pieces: HashMap<[char; PIECE], [bool; PIECE]>,
-    /// The printed lines that the redactors have seen whole and left as they were.
+    /// What the redactors have left of the printed lines, each of which they have seen whole.
     pub passed_lines: HashSet<String>,
 }
 
@@ -37,8 +39,7 @@ impl Secrets {
         hide_part_of_key(&mut left);
         let mut secrets = Self::default();
         secrets.learn(lines, &left);
-        let has_passed = |(line, left): (&String, Option<String>)| left.filter(|left| left == line);
-        secrets.passed_lines = lines.iter().zip(left).filter_map(has_passed).collect();
+        secrets.passed_lines = left.into_iter().flatten().collect();
         if may_go_on {
             // A pager stops at the screen's last row, even within a word. A redactor can't know a secret by its first half.
             secrets.learn_last_word(&String::from_iter(before_last_break));
@@ -126,17 +127,25 @@ impl Secrets {
     }
 }
 
-/// For each character, whether it is missing from `left`: it lies between the ends that they share, in a word that is gone.
+/// For each character, whether it is missing from `left`. Their tokens are compared, and then the ends of each change.
 fn removed_from(line: &[char], left: &str) -> Vec<bool> {
-    let start = line.iter().zip(left.chars()).take_while(|(one, other)| *one == other).count();
-    let shared_end =
-        line[start..].iter().rev().zip(left.chars().rev()).take_while(|(one, other)| *one == other).count();
-    let kept_words: HashSet<&str> = left.split_whitespace().collect();
+    let left: Vec<char> = left.chars().collect();
+    let old = tokens_of(line);
+    let new = tokens_of(&left);
     let mut removed = Vec::with_capacity(line.len());
-    for word in line.chunk_by(|one, other| one.is_whitespace() == other.is_whitespace()) {
-        let is_gone = !word[0].is_whitespace() && !kept_words.contains(word.iter().collect::<String>().as_str());
-        let places = removed.len()..removed.len() + word.len();
-        removed.extend(places.map(|at| is_gone && (start..line.len() - shared_end).contains(&at)));
+    for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
+        let was = old[was].concat();
+        let is = new[is].concat();
+        let is_same = |(one, other): &(&char, &char)| one == other;
+        let start = was.iter().zip(&is).take_while(is_same).count();
+        let shared_end = was[start..].iter().rev().zip(is[start..].iter().rev()).take_while(is_same).count();
+        let gone = start..was.len() - shared_end;
+        removed.extend((0..was.len()).map(|at| gone.contains(&at) && !was[at].is_whitespace()));
     }
     removed
+}
+
+/// Each character that is of no token stands alone.
+fn tokens_of(text: &[char]) -> Vec<&[char]> {
+    text.chunk_by(|&one, &other| is_of_a_token(one) && is_of_a_token(other)).collect()
 }

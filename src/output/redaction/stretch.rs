@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use super::keys::hide_unfinished_key;
-use super::parts::redact_lines;
+use super::lines::redact_lines;
 use super::secrets::Secrets;
 use super::transcript::{Transcript, transcript};
 use super::verdicts::Verdict;
@@ -41,9 +41,9 @@ pub struct Stretch<'a> {
 }
 
 impl<'a> Stretch<'a> {
-    /// The stretch that holds `line`, as `redact` leaves it.
-    pub fn redacted(log: &'a Log, line: u64, redact: &Redactor) -> Self {
-        let (own, lines) = read_around(log, line);
+    /// The stretch that holds `line` and stays `within` those lines, as `redact` leaves it.
+    pub fn redacted(log: &'a Log, line: u64, within: &RangeInclusive<u64>, redact: &Redactor) -> Self {
+        let (own, lines) = read_around(log, line, within);
         let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
         let mut left = redact_lines(&texts, redact);
         for (line, text) in lines.iter().zip(&mut left) {
@@ -153,10 +153,11 @@ pub fn whole_long_line(log: &Log, number: u64, left: &str, line: &[u8]) -> Optio
 }
 
 /// The lines of the stretch that holds `line`, and then those with their margins.
-fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
-    // Stretches are counted from the log's end, since a redactor that withholds a whole text leaves its reason there.
-    let mut last = log.lines() - log.lines().saturating_sub(line) / STRETCH_LINES * STRETCH_LINES;
-    let mut first = last.saturating_sub(STRETCH_LINES) + 1;
+fn read_around(log: &Log, line: u64, within: &RangeInclusive<u64>) -> (RangeInclusive<u64>, Vec<RawLine>) {
+    // Stretches are counted from the end, since a redactor that withholds a whole text leaves its reason there.
+    let end = log.lines().min(*within.end());
+    let mut last = end - end.saturating_sub(line) / STRETCH_LINES * STRETCH_LINES;
+    let mut first = (last.saturating_sub(STRETCH_LINES) + 1).max(*within.start());
     if log.line_start(line).offset.saturating_sub(log.line_start(first).offset) > STRETCH_BYTES / 2 {
         first = line;
     }
@@ -166,9 +167,9 @@ fn read_around(log: &Log, line: u64) -> (RangeInclusive<u64>, Vec<RawLine>) {
     let mut lines = Vec::new();
     let mut own_bytes = 0;
     let mut margin_bytes = 0;
-    for raw in log.unfiltered_from(first.saturating_sub(margin).max(1)).filter_map(Chunk::try_as_line) {
+    for raw in log.unfiltered_from(first.saturating_sub(margin).max(*within.start())).filter_map(Chunk::try_as_line) {
         let bytes = (raw.head.len() + raw.tail.len()) as u64;
-        if raw.number > last + MARGIN_LINES || margin_bytes > MARGIN_BYTES {
+        if raw.number > (last + MARGIN_LINES).min(*within.end()) || margin_bytes > MARGIN_BYTES {
             break;
         } else if raw.number > last {
             margin_bytes += bytes;

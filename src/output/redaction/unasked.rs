@@ -51,7 +51,7 @@ impl LineFilter for StandIn {
 }
 
 fn judge_stretch(log: &Log, line: u64) -> Verdict {
-    let mut stretch = Stretch::redacted(log, line, &hide_key_bodies);
+    let mut stretch = Stretch::redacted(log, line, &(1..=u64::MAX), &hide_key_bodies);
     let edited = lines_of_line_editor(&stretch.lines);
     if let Some(printed) = stretch.printed() {
         stretch.learn_secrets(&printed, &hide_key_bodies);

@@ -13,8 +13,13 @@ pub struct Borders(Vec<usize>);
 
 impl Borders {
     pub fn of(rows: &[ScreenRow]) -> Self {
-        let is_border = |&column: &usize| rows.iter().filter(|row| has_bar_at(row, column)).count() >= BORDER_ROWS;
-        Self((0..WIDTH).filter(is_border).collect())
+        let is_border = |&column: &usize| {
+            let barred = || rows.iter().filter(|row| has_bar_at(row, column));
+            // Where the text of every row reaches the bar, that parts the columns of a table.
+            let has_room = |row: &ScreenRow| row.text.chars().nth(column - 1) == Some(' ');
+            barred().count() >= BORDER_ROWS && barred().any(has_room)
+        };
+        Self((1..WIDTH).filter(is_border).collect())
     }
 
     pub fn cross(&self, row: &ScreenRow) -> bool {

@@ -192,6 +192,6 @@ pub fn log_failure(job: &Job, call: &Call) -> Option<Redacted> {
     let missing = (failure.missing_bytes > 0).then(|| text!(" Its last {} were dropped.", size(failure.missing_bytes)));
     let mut lines = vec![text!("[The log is incomplete: {}.{}]", call.redact(&failure.error), missing)];
     let (numbers, texts): (Vec<u64>, _) = failure.last_lines.iter().cloned().unzip();
-    lines.extend(numbers.iter().zip(call.lines_of(job, texts)).map(|(number, line)| text!("{}: {}", number, line)));
+    lines.push(call.numbered(numbers.into_iter().zip(call.lines_of(job, texts))));
     Some(Redacted::join(lines, "\n"))
 }

@@ -43,7 +43,12 @@ pub fn wait_over(wait: &FinishedWait, job: Option<&Job>, headline: Headline, cal
     }
 }
 
-pub fn started_by_person(job: &Observed, call: &Call) -> Redacted {
+/// For a start that the model has not heard of: the person's, or its own whose result a hook has rewritten.
+pub fn unheard_start(job: &Observed, call: &Call) -> Redacted {
+    if !job.record.spec.by_person {
+        let words = text!("A command has not ended, whatever its result said. It goes on as job {}", job.id());
+        return text!("{}\nDo not run it again while it runs.", labelled(words, job, COMMAND_BYTES, call));
+    }
     let instead = job.record.spec.replaces.map(|old| text!(" in place of {}", old));
     let label = label(job, COMMAND_BYTES, call).non_empty().map(|label| text!(": {}", label));
     let listening = Redacted::join(urls_of(&job.monitor), " ").non_empty().map(|urls| text!(", listening on {}", urls));

@@ -9,6 +9,10 @@ use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Filtered, Log};
 use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
 
+/// How much of its end a host shows of a command's output. With a header and hints, a result stays under 50 KB.
+const HOST_LINES: u64 = 2000;
+const HOST_BYTES: usize = 48_000;
+
 /// Positions and counts can be had from the `Log` within it. So can plain strings, but no text for the model.
 pub struct RedactedLog {
     log: Log,
@@ -41,7 +45,7 @@ fn shown(text: String, passage: Passage) -> Redacted {
 }
 
 /// The same for text whose lines stand behind their numbers.
-fn shown_numbered(text: String, passage: Passage) -> Redacted {
+pub(super) fn shown_numbered(text: String, passage: Passage) -> Redacted {
     shown(if passage == Passage::InResult { output::with_numbers_apart(&text, "line") } else { text }, passage)
 }
 
@@ -70,6 +74,30 @@ impl RedactedLog {
         RedactedDigest { text: shown_numbered(text, self.passage), spans, repeats_some }
     }
 
+    /// A redactor that can't be asked may know a secret only by the lines around it. So it gets the lines that the
+    /// model has asked for, or else all that the host would show.
+    pub fn may_pick_lines(&self) -> bool {
+        self.passage != Passage::InResult
+    }
+
+    /// As `tail`, for one who has asked for no number of lines.
+    pub fn latest(&self, first: u64, count: u64, budget: usize) -> RedactedExcerpt {
+        if self.may_pick_lines() { self.tail(first, count, budget) } else { self.tail(first, HOST_LINES, HOST_BYTES) }
+    }
+
+    /// In place of a digest, where no lines may be picked. It repeats lines that the reader has, unless that has them all.
+    fn unpicked(&self, first: u64, has: impl Fn(u64) -> bool) -> RedactedDigest {
+        let excerpt = self.tail(first, HOST_LINES, HOST_BYTES);
+        let Some((from, to)) = excerpt.span().filter(|&(from, to)| !(from..=to).all(&has)) else {
+            return RedactedDigest {
+                text: Redacted::default(),
+                spans: Vec::new(),
+                repeats_some: !excerpt.0.is_empty(),
+            };
+        };
+        RedactedDigest { text: excerpt.numbered(), spans: vec![(from, to)], repeats_some: false }
+    }
+
     // Each of these reads as the function of the same name in `output` does.
 
     pub fn tail(&self, first: u64, count: u64, budget: usize) -> RedactedExcerpt {
@@ -81,18 +109,30 @@ impl RedactedLog {
     }
 
     pub fn digest(&self, first: u64, verdict: Verdict, budget: usize, has: impl Fn(u64) -> bool) -> RedactedDigest {
+        if !self.may_pick_lines() {
+            return self.unpicked(first, has);
+        }
         self.digested(output::digest(self, first, verdict, budget, has))
     }
 
     pub fn failure_at(&self, line: u64, budget: usize, has: impl Fn(u64) -> bool) -> RedactedDigest {
+        if !self.may_pick_lines() {
+            return self.unpicked(line, has);
+        }
         self.digested(output::failure_at(self, line, budget, has))
     }
 
-    pub fn unseen_failures(&self, seen: &str, budget: usize) -> Option<RedactedDigest> {
-        output::unseen_failures(self, seen, budget).map(|digest| self.digested(digest))
+    /// The text is empty where no lines may be picked.
+    pub fn unseen_failures(&self, seen: &str, budget: usize) -> Option<Redacted> {
+        let digest = output::unseen_failures(self, seen, budget)?;
+        Some(if self.may_pick_lines() { self.digested(digest).text } else { Redacted::default() })
     }
 
+    /// `None` also where no lines may be picked.
     pub fn gist(&self, has_failed: bool) -> Option<Redacted> {
+        if !self.may_pick_lines() {
+            return None;
+        }
         shown(output::gist(self, has_failed)?, self.passage).non_empty()
     }
 

@@ -195,6 +195,12 @@ impl Call {
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
     }
 
+    /// Lines of output, each with its number.
+    pub fn numbered(&self, lines: impl IntoIterator<Item = (u64, Redacted)>) -> Redacted {
+        let lines: Vec<String> = lines.into_iter().map(|(number, line)| format!("{number}: {line}")).collect();
+        log::shown_numbered(lines.join("\n"), self.passage)
+    }
+
     /// The rows of the job's screen that are in use, each with its number, judged with the output that has drawn them.
     pub fn screen_of(&self, job: &Job, rows: &[ScreenRow]) -> Redacted {
         // Opened after the screen was read, it holds all that is on that.

@@ -37,7 +37,9 @@ pub fn prompt_in(log: &Log, terminal: &TerminalState) -> String {
 /// Whether the job shows no prompt of a shell, so that a REPL, a question or the like takes what is typed.
 pub fn is_asked_by_program(job: &Job, terminal: &TerminalState) -> bool {
     let prompt = prompt_in(&job.log().unwrap_or_default(), terminal);
-    !is_prompt_of_shell(&prompt) && !terminal.line.is_continued()
+    // A command in the background may have printed a line past the prompt of a line editor, which may be a shell's.
+    let is_prompt_lost = prompt.is_empty() && terminal.reading.takes_pastes;
+    !is_prompt_of_shell(&prompt) && !is_prompt_lost && !terminal.line.is_continued()
 }
 
 #[cfg(test)]

@@ -58,10 +58,10 @@ pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: &[Option<Str
         echoed_lines,
         reader: terminal.foreground,
         prompt: (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0"))),
-        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one sign, perhaps
+        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one word, perhaps
         // behind the name of an environment.
         is_at_shell: is_prompt_of_shell(&prompt)
-            && (terminal.is_raw || prompt.rsplit(") ").next().map(str::len) == Some(1)),
+            && (terminal.is_raw || prompt.rsplit(") ").next().is_some_and(|own| !own.contains(' '))),
         command: lines.iter().flatten().cloned().collect::<Vec<_>>().join("\n"),
         has_unknown_line: lines.contains(&None),
     };
@@ -156,9 +156,10 @@ impl History {
 
 /// It goes by the text, since a line may be in any shell's syntax, or a part of a statement.
 fn may_go_on_in_background(command: &str) -> bool {
-    static AMPERSAND: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[^&<>|]&(?:$|[\s)}!|])").expect("the pattern is tested"));
-    AMPERSAND.is_match(command)
+    // The other uses of the sign are found too, so that none is taken for that one.
+    static USES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\\.|'[^'\n]*'|"[^"$`\n]*"|&&|[<>|]&|&>|&"#).expect("the pattern is tested"));
+    USES.find_iter(command).any(|found| found.as_str() == "&")
 }
 
 /// So many of the log's last lines, and all that may follow them.
@@ -208,8 +209,8 @@ mod tests {
     #[test]
     fn the_reply_of_a_command_in_the_background_never_ends() {
         let end_of = |command| ends(&[(1, SHELL, "$", command), (3, SHELL, "$", "b")])[0];
-        assert_eq!(["a &", "a& b", "(a &)", "a &!"].map(end_of), [OPEN; 4]);
-        assert_eq!(["a && b", "a 2>&1 |& b", "a &> b", "curl 'x?a=1&b=2'"].map(end_of), [2; 4]);
+        assert_eq!(["a &", "a&b", "(a &)", "a &!"].map(end_of), [OPEN; 4]);
+        assert_eq!(["a && b", "a 2>&1 |& b", "a &> b", "grep 'R & D'"].map(end_of), [2; 4]);
     }
 
     #[test]
