@@ -169,13 +169,23 @@ export class Session {
   async afterHooks(id: string, result: ToolResult | undefined): Promise<void> {
     const ours = this.#calls.get(id);
     if (!this.#calls.delete(id)) return;
-    if (ours && result) this.hub.noteIfUnheard({ content: result.content, details: ours.details });
+    if (ours && result) this.#takeBackUntold(ours, result);
     if (this.#calls.size > 0 || !this.isActive) return;
     // A tool can't end a turn here, so a wait holds its end.
     await this.#atTurnEnd({
       isLast: false,
       holds: this.#step.endsInWait && !this.#step.hasNews ? "for waits" : undefined,
     });
+  }
+
+  /** What a later plugin has taken out of our result has not been told. */
+  #takeBackUntold(ours: Result, { content }: ToolResult): void {
+    const { hub } = this;
+    const left = { content, details: ours.details };
+    hub.noteIfUnheard(left);
+    const told = receiptsOf(left);
+    const untold = receiptsOf(ours).filter((receipt) => !told.includes(receipt));
+    hub.receiptsUnderWay = hub.receiptsUnderWay.filter((receipt) => !untold.includes(receipt));
   }
 
   async remind(): Promise<void> {

@@ -8,6 +8,7 @@ import { type Shell, WAIT_ARGUMENT } from "../tools/shell.ts";
 import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResult } from "./api.ts";
 import { type Approved, NOT_SHOWN, type Showing, showingOf } from "./gates.ts";
 import type { Surroundings } from "./hub.ts";
+import { partsOf } from "./parts.ts";
 import type { Session } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
 import { Command } from "./shell.ts";
@@ -33,12 +34,13 @@ function parametersOf({ parameters, isStart }: Tool): object {
   return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
 }
 
-function shown(result: Result): ToolResult {
+function shown(result: Result, { hasOtherPlugins }: Surroundings): ToolResult {
   const output = textOf(result);
+  const parts = hasOtherPlugins ? partsOf(output) : [output];
   const metadata = { status: "completed", truncated: false, summary: summaryOf(result) ?? "" };
   return {
     output: { output, truncated: false, status: "completed" },
-    content: [{ type: "text", text: output }],
+    content: parts.map((text) => ({ type: "text", text })),
     metadata,
   };
 }
@@ -159,7 +161,7 @@ export class Tools {
     if (input.background || input.command.includes("\0")) return native(input, context);
     const command = new Command(session, { wait, timeout: input.timeout, written: this.#written.get(context.id) });
     const { theirs, ours } = await command.run(native, input, context);
-    return ours ? shown(session.issue(context.id, ours)) : theirs;
+    return ours ? shown(session.issue(context.id, ours), this.#around) : theirs;
   }
 
   /** With `approved`, the call may run only those commands. */
@@ -200,7 +202,8 @@ export class Tools {
       },
     };
     try {
-      return shown(session.issue(id, await tool.act({ hub, shell, waits, order, id, signal }, args as never)));
+      const result = await tool.act({ hub, shell, waits, order, id, signal }, args as never);
+      return shown(session.issue(id, result), this.#around);
     } catch (error) {
       throw refusal ?? error;
     }

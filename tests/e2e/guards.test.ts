@@ -252,13 +252,38 @@ test("a handoff that a hook has rewritten is told again, once, and no other is",
   assert.equal(world.model.timesSent("has not ended"), 1);
 });
 
+test("a hook that sums up a long run gets that run's output, and no digest of it", async (t) => {
+  const counts = `pi.on("tool_result", ({ content: [{ text }] }) =>
+    ({ content: [{ type: "text", text: text.match(/^passed/gm)?.length + " passed" }] }));`;
+  const { world, pi } = await start(t, { guards: ["counts", counts] });
+  fakeTool(world, "make", "seq -f 'passed test number %g' 600; exit 1");
+  assert.equal((await pi.tool("bash", { command: "make test", wait: true })).text, "600 passed");
+});
+
+test("a notice puts its output to a hook only once, and says if that hides lines", async (t) => {
+  const remembers = `const seen = new Set();
+  pi.on("tool_result", ({ content: [{ text }] }) => {
+    const left = seen.has(text) && text.includes("FAIL") ? "[as before]" : text.replace("hidden\\n", "");
+    seen.add(text);
+    return { content: [{ type: "text", text: left }] };
+  });`;
+  const { world, pi } = await start(t, { guards: ["remembers", remembers] });
+  const gate = world.gate();
+  world.write("lines", "hidden\nFAIL cart\n");
+  await pi.turn(run(`${gate.passed}; cat lines; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /2: FAIL cart\n\[Another extension hides some/);
+});
+
 test("no line gets past a gate behind the key that ends a pager", { skip: lacks("less") }, async (t) => {
   const denies = `pi.on("tool_call", ({ input }) => (/\\btouch forbidden/.test(input.command) ? { block: true } : undefined));`;
   const { world, pi } = await start(t, { guards: ["denies", denies] });
   await pi.turn(SHELL, type("less secrets\n"));
-  const [joined] = await pi.turn(type("qtouch forbidden\n"));
-  const [, edited] = await pi.turn(type("qouch forbidden\x01t\x05"), type("", "Enter"));
-  for (const { text } of [joined, edited]) assert.match(text, /Nothing was typed/);
+  const texts = ["qtouch forbidden\n", "jqtouch forbidden\n", "qouch forbidden\x01t\x05"];
+  for (const { text } of await pi.turn(...texts.map((text) => type(text)))) assert.match(text, /Nothing was typed/);
+  const [searched, , recalled] = await pi.turn(type("/query\n"), type("\nq\x10"), type("", "Enter"));
+  assert.ok(!searched.isError, searched.text);
+  assert.match(recalled.text, /Nothing was typed/);
   assert.ok(!existsSync(join(world.cwd, "forbidden")));
 });
 

@@ -279,6 +279,22 @@ test("a redactor that goes by the lines around a secret gets all that the host w
   gate.open();
   await told;
   await session.idle();
-  await session.results(call("bg_status", { taskId: id }));
+  const [read] = await session.results(call("bg_logs", { taskId: id }));
+  assert.match(read, /last\n\[masked\]/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
+test("a redactor that knows only whole JSON gets a job's output alone", async (t) => {
+  const masks = `await ctx.tool.hook("execute.after", ({ result }) => {
+      const [first] = result?.content ?? [];
+      try { first.text = JSON.stringify({ ...JSON.parse(first.text), key: "[masked]" }, null, 1); } catch {}
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "masks", masks)] }));
+  world.write("lines", `${JSON.stringify({ id: 7, key: "s3cret" }, null, 1)}\n`);
+  fakeTool(world, "make", "cat lines; tail -f /dev/null");
+  const [handoff] = await session.results(shell("make"));
+  const [read] = await session.results(call("bg_logs", { taskId: "j1", offset: 1 }));
+  assert.match(handoff, /\[masked\][\s\S]*as job j1/);
+  assert.match(read, /\[masked\][\s\S]*j1 running/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });

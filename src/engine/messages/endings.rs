@@ -78,8 +78,9 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
     let gap = wording::gap(log.as_ref().map_or(0, |log| log.dropped_bytes())).filter(|_| failure.is_none());
     let unseen_parts =
         |log: &RedactedLog| wording::other_parts(log, log.first_line_after(shown.shown_to)..=log.lines());
-    let other_parts = log.as_ref().ok().and_then(unseen_parts);
-    let remarks = failure.iter().chain(&gap).chain(&other_parts);
+    let hidden = |log: &RedactedLog| (!job.record.spec.tty && log.hooks_drop_lines()).then(|| wording::HIDDEN.into());
+    let missing = log.as_ref().ok().and_then(|log| unseen_parts(log).or_else(|| hidden(log)));
+    let remarks = failure.iter().chain(&gap).chain(&missing);
     let budget = budget.saturating_sub(remarks.map(|remark| remark.len() + 1).sum());
     // Whoever stopped it on purpose has seen enough of it.
     let budget = match job.cause() {
@@ -103,7 +104,7 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
         Ok(log) => unseen_lines(log, shown, body, verdict, budget),
     };
     let lines = Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]);
-    Telling::from(gap).then(lines).then(other_parts).then(failure)
+    Telling::from(gap).then(lines).then(missing).then(failure)
 }
 
 /// The lines that matter, less those that the model has, and their spans. So a line that a hook has masked in a result

@@ -40,6 +40,10 @@ pub fn digest(
     }
     let path = snapshot.full_output_path.clone().map(PathBuf::from).or_else(|| save(snapshot, temp_dir))?;
     let (log, path) = call.log_at(&path, &spec.command).or_trace("opening a long run's output")?;
+    // The result passes the hooks too, and such a hook would take the digest for the command's output.
+    if log.hooks_drop_lines() {
+        return None;
+    }
     // The exit code of `a; b` is that of the last run alone.
     let (verdict, budget) = match !has_passed || (line.runs > 1 && output::shows_failure(&log)) {
         true => (Verdict::Failed, FAILURE_BYTES),

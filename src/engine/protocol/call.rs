@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
 
-use super::hooks::{Hooks, Question, ask};
+use super::hooks::{Answers, Hooks, Question, ask};
 use super::redacted::{Passage, Redacted};
 use super::{Message, Receipt, Receipts, Request, Vocabulary, emit};
 use crate::control::Remote;
@@ -35,6 +35,7 @@ pub struct Call {
     pub(super) passage: Passage,
     /// What the redactors have left of each short text, so that they are asked once.
     pub(super) redacted: Mutex<HashMap<String, Redacted>>,
+    pub(super) answers: Arc<Answers>,
 }
 
 #[derive(Default)]
@@ -47,8 +48,8 @@ struct Relay {
 
 impl Call {
     fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage) -> Self {
-        let (cancelled, relay, redacted) = Default::default();
-        Self { id, holds_agent, reader, cancelled, relay, passage, redacted }
+        let (cancelled, relay, redacted, answers) = Default::default();
+        Self { id, holds_agent, reader, cancelled, relay, passage, redacted, answers }
     }
 
     /// One that no extension has made: nothing cuts it short, nobody hears its reports, and its texts pass no redactor.

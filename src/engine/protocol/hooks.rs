@@ -1,6 +1,6 @@
 //! Putting a question to other extensions' hooks, which only the extension can reach.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub struct Hooks {
     pub is_for_person: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
@@ -50,6 +50,26 @@ pub(super) fn ask(request: u64, question: Question, cancelled: &AtomicBool) -> O
             Err(RecvTimeoutError::Timeout) => {}
             response => return response.ok(),
         }
+    }
+}
+
+/// The latest answers to one request. A hook may treat a text that comes again as one that the model has seen.
+#[derive(Default)]
+pub(super) struct Answers(Mutex<VecDeque<(Question, String)>>);
+
+impl Answers {
+    const KEPT: usize = 8;
+
+    /// As `ask`.
+    pub fn to(&self, question: Question, request: u64, cancelled: &AtomicBool) -> Option<String> {
+        if let Some((_, known)) = self.0.lock().iter().find(|(asked, _)| *asked == question) {
+            return Some(known.clone());
+        }
+        let answer = ask(request, question.clone(), cancelled)?;
+        let mut kept = self.0.lock();
+        kept.push_front((question, answer.clone()));
+        kept.truncate(Self::KEPT);
+        Some(answer)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Typing into a job's terminal.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
+use regex::Regex;
 
 use super::keys::strokes;
 use crate::control::terminal_of;
@@ -22,6 +24,7 @@ use crate::log::Filtered;
 use crate::store::Job;
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
+const PAST_EXIT: &str = "Nothing was typed. A q or ZZ may end this program, and a permission gate must see what its shell would get. Send the text that follows it in a call of its own.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
 /// Where no prompt is to be expected, a reply is over after this much quiet.
 const REPLY_QUIET_MS: u64 = 600;
@@ -45,6 +48,7 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let _turn = is_gated.then(|| ONE_AT_A_TIME.lock());
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     let mut strokes = strokes(text, keys, &terminal)?;
+    ensure!(!(is_gated && may_go_on_past_exit(&strokes.concat(), &terminal)), PAST_EXIT);
     let lines = completed_lines(&strokes, &terminal);
     let refusal = is_gated.then(|| refusal(&lines, job, &terminal, call)).flatten();
     if refusal.is_some() {
@@ -61,6 +65,22 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     // Its answer shows that the keeper has taken the keys.
     terminal_of(job);
     refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
+}
+
+/// Whether text follows keys that may end a full-screen program, so that the next program would read that as a line.
+fn may_go_on_past_exit(keys: &str, terminal: &TerminalState) -> bool {
+    fn pattern(source: &str) -> Regex {
+        Regex::new(source).expect("the pattern is tested")
+    }
+    static SEARCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[/?&]\PC*\r?$"));
+    static PAGER_ENDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(?:[qQ]|ZZ).*\w"));
+    static EDITOR_ENDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(?:^|\x1b)Z[ZQ].*\w"));
+    match &terminal.screen {
+        None => false,
+        // An editor asks for bracketed pastes, and a pager does not.
+        Some(_) if terminal.reading.takes_pastes => EDITOR_ENDS.is_match(keys),
+        Some(_) => PAGER_ENDS.is_match(keys) && !SEARCH.is_match(keys),
+    }
 }
 
 /// The keys that take back what has been typed of a line.
@@ -86,13 +106,9 @@ fn completed_lines(strokes: &[String], terminal: &TerminalState) -> Vec<Option<S
     }
     if terminal.screen.is_some() {
         let mut texts = texts_in(&strokes.concat());
-        // This key ends a pager, and the shell then gets the rest.
-        let after_quit = |text: &String| Some(text.trim_start().strip_prefix(['q', 'Q'])?.to_owned());
-        let rests: Vec<String> = texts.iter().filter_map(after_quit).filter(|rest| !rest.trim().is_empty()).collect();
         texts.retain(|text| {
             !["", "q"].contains(&text.trim()) && !lines.iter().flatten().any(|line| line.contains(text))
         });
-        texts.extend(rests);
         lines.extend(texts.into_iter().map(Some));
         if lines.len() > 1 {
             return vec![all_known(&lines).map(|lines| lines.join("\n"))];

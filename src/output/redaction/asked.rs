@@ -189,6 +189,14 @@ mod tests {
     }
 
     #[test]
+    fn rows_that_are_drawn_over_a_secret_leave_no_end_of_it_in_the_log() {
+        let secret = format!("sk-{}", "SECRET".repeat(4));
+        let rows = format!("\x1b[1;1H{secret}\x1b[2;1H{}", "x".repeat(21));
+        let (_, log) = on_terminal(&format!("\x1b[?1049h\r\n{rows}\r\n\x1b[?1049lafter\r\n"));
+        assert!(log.ends_with("after") && !log.contains("CRE"), "{log}");
+    }
+
+    #[test]
     fn the_columns_of_a_table_are_no_windows() {
         let rows: String = (10..30).map(|number| format!("order-2024-100{number}|shipped\r\n")).collect();
         assert!(!on_terminal(&format!("\x1b[?1049h{rows}")).0.contains('*'));

@@ -1,11 +1,17 @@
 //! A redactor answers with one text. This finds out what it has made of each line.
 
-use std::collections::HashSet;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
-use similar::{Algorithm, capture_diff_slices};
+use regex::Regex;
+use similar::{Algorithm, DiffTag, capture_diff_slices, capture_diff_slices_deadline};
+
+/// After this, the words of lines that have become several are compared only roughly.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// What is left of each line. Where several have become fewer, each goes to the one most like it, or else the last.
-/// Where one has become several, those are joined. Lines that are only added are left out.
+/// Where one has become several, those are joined. Lines that are only added are left out, unless they may say why
+/// others are dropped.
 pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> + ?Sized)) -> Vec<Option<String>> {
     let old: Vec<&str> = lines.iter().map(String::as_str).collect();
     let mut left = vec![None; lines.len()];
@@ -18,19 +24,24 @@ pub fn redact_lines(lines: &[String], redact: &(impl Fn(&str) -> Option<String> 
         return lines.iter().cloned().map(Some).collect();
     }
     let new: Vec<&str> = redacted.lines().collect();
-    for (_, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
-        for (line, text) in was.clone().zip(matched(&old[was], &new[is])) {
-            left[line] = text;
+    let mut added = Vec::new();
+    for (tag, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
+        if tag == DiffTag::Insert {
+            added.extend(new[is].iter().copied().filter(|line| !line.trim().is_empty()));
+        } else {
+            left[was.clone()].clone_from_slice(&matched(&old[was], &new[is]));
         }
+    }
+    if !added.is_empty()
+        && let Some(last_dropped) = left.iter_mut().rfind(|line| line.is_none())
+    {
+        *last_dropped = Some(added.join(" "));
     }
     left
 }
 
 /// For each old line, the new one that takes its place, if any does.
 fn matched(old: &[&str], new: &[&str]) -> Vec<Option<String>> {
-    if old.is_empty() {
-        return Vec::new();
-    }
     if new.len() <= old.len() {
         let mut left = vec![None; old.len()];
         for (&text, at) in new.iter().zip(places_among(old, new)) {
@@ -38,30 +49,60 @@ fn matched(old: &[&str], new: &[&str]) -> Vec<Option<String>> {
         }
         return left;
     }
+    if let Some(joined) = joined_again(old, new) {
+        return joined.into_iter().map(Some).collect();
+    }
     // A hook mostly adds its words at the end. So these are matched backwards, which gives a tie to the first.
     let old_backwards: Vec<&str> = old.iter().rev().copied().collect();
     let new_backwards: Vec<&str> = new.iter().rev().copied().collect();
-    let places_backwards = places_among(&new_backwards, &old_backwards);
-    let places: Vec<usize> = places_backwards.into_iter().rev().map(|at| new.len() - 1 - at).collect();
-
-    // A further line is a part of an old one if it has some word of those, or no word at all.
-    let old_words: HashSet<&str> = old.iter().flat_map(|line| words_in(line)).collect();
-    let is_part = |text: &str| {
-        !text.trim().is_empty()
-            && (words_in(text).next().is_none() || words_in(text).any(|word| old_words.contains(word)))
-    };
-    let mut parts = vec![Vec::new(); old.len()];
-    for (at, &text) in new.iter().enumerate() {
-        if places.binary_search(&at).is_ok() || is_part(text) {
-            let owner = places.partition_point(|&place| place <= at).saturating_sub(1);
-            parts[owner].push(text);
-        }
-    }
-    parts.into_iter().map(|parts| Some(parts.join(" "))).collect()
+    let places = places_among(&new_backwards, &old_backwards);
+    places.into_iter().rev().map(|at| Some(new_backwards[at].to_owned())).collect()
 }
 
-fn words_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty())
+/// The words and signs of some lines, and for each the place of its line.
+#[derive(Default)]
+struct Words<'a> {
+    texts: Vec<&'a str>,
+    lines: Vec<usize>,
+}
+
+impl<'a> Words<'a> {
+    fn of(lines: &[&'a str]) -> Self {
+        static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|\S").expect("the pattern is tested"));
+        let mut words = Self::default();
+        for (at, line) in lines.iter().enumerate() {
+            words.texts.extend(WORD.find_iter(line).map(|word| word.as_str()));
+            words.lines.resize(words.texts.len(), at);
+        }
+        words
+    }
+}
+
+/// For each old line, the new ones that have its words, and those between them. `None` if no word of one is left.
+fn joined_again(old: &[&str], new: &[&str]) -> Option<Vec<String>> {
+    let old_words = Words::of(old);
+    let new_words = Words::of(new);
+    let deadline = Some(Instant::now() + TIME_LIMIT);
+    let changes = capture_diff_slices_deadline(Algorithm::Myers, &old_words.texts, &new_words.texts, deadline);
+    let mut origins = vec![None; new.len()];
+    for change in changes.iter().filter(|change| change.tag() == DiffTag::Equal) {
+        for (was, is) in change.old_range().zip(change.new_range()) {
+            origins[new_words.lines[is]].get_or_insert(old_words.lines[was]);
+        }
+    }
+    let first = origins.iter().position(Option::is_some)?;
+    let last = origins.iter().rposition(Option::is_some)?;
+    let mut parts = vec![Vec::new(); old.len()];
+    let mut origin = 0;
+    for at in first..=last {
+        origin = origins[at].unwrap_or(origin);
+        parts[origin].push(new[at]);
+    }
+    let is_lost = |(line, parts): (&&str, &Vec<&str>)| parts.is_empty() && !line.trim().is_empty();
+    if old.iter().zip(&parts).any(is_lost) {
+        return None;
+    }
+    Some(parts.into_iter().map(|parts| parts.join(" ")).collect())
 }
 
 /// For each of the few, in order, the place of the one among the many that is most like it, or else of the last.
@@ -101,6 +142,24 @@ mod tests {
         let answer = "{\n\"id\": 7,\n\"key\": \"[masked]\",\n\"state\": \"done\"\n}\n\nSomething was masked.";
         let joined = r#"{ "id": 7, "key": "[masked]", "state": "done" }"#;
         assert_eq!(redact_lines(&lines, &|_: &str| Some(answer.to_owned())), [Some(joined.to_owned())]);
+    }
+
+    #[test]
+    fn each_of_many_lines_that_have_become_several_keeps_its_number() {
+        let lines: Vec<String> = (0..600).map(|id| format!(r#"{{"id":{id},"key":"s"}}"#)).collect();
+        let spread = |text: &str| Some(text.replace('{', "{\n").replace(',', ",\n").replace(r#""s"}"#, "\"x\"\n}"));
+        let joined: Vec<_> = (0..600).map(|id| Some(format!(r#"{{ "id":{id}, "key":"x" }}"#))).collect();
+        assert_eq!(redact_lines(&lines, &spread), joined);
+    }
+
+    #[test]
+    fn what_a_hook_adds_stands_only_for_lines_that_it_drops() {
+        let lines = ["a token s", "b", "c"].map(String::from);
+        let left = |answer: &str| redact_lines(&lines, &|_: &str| Some(answer.to_owned()));
+        let some = |text: &str| Some(text.to_owned());
+        assert_eq!(left("saved to x:\na token s"), [some("a token s"), None, some("saved to x:")]);
+        let noted = redact_lines(&lines[..1], &|_: &str| Some("a token x\n---\n[a token was masked]".to_owned()));
+        assert_eq!(noted, [some("a token x")]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::transcript::{Transcript, transcript};
 use super::verdicts::Verdict;
 use crate::log::{Chunk, Filtered, Log, RawLine, count_newlines};
 use crate::output::clean::{clean_line, without_cut_words};
-use crate::output::fold::{after_full_screen, redraws};
+use crate::output::fold::{after_full_screen, redraws, takes_full_screen};
 
 /// A stretch, and each of its margins, ends at whichever of its two limits comes first. Output that Pi would show
 /// whole is one stretch, since a redactor may parse all of it.
@@ -107,10 +107,15 @@ impl<'a> Stretch<'a> {
     pub fn into_verdict(self, may_show_more: impl Fn(&RawLine) -> bool) -> Verdict {
         let is_harmless = |line: &RawLine| !may_show_more(line) && !self.secrets.are_drawn_by(&bytes_of(line));
         let mut verdict = Verdict { lines: self.own.clone(), changed: Default::default() };
+        let mut is_full_screen = false;
         for ((line, text), left) in self.lines.iter().zip(self.texts).zip(self.left) {
+            is_full_screen =
+                (is_full_screen || takes_full_screen(&line.head)) && after_full_screen(&line.head).is_none();
             let filtered = match left {
                 _ if !self.own.contains(&line.number) => continue,
                 Some(left) if left == text && is_harmless(line) => continue,
+                // Its text has the rows of a screen drawn over each other, and so the ends of words without their starts.
+                Some(_) if is_full_screen && redraws(&line.head) => Filtered::Hidden,
                 Some(left) => Filtered::Changed(left),
                 None => Filtered::Hidden,
             };

@@ -7,7 +7,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use memchr::memmem;
 use regex::{Regex, bytes};
 
 use super::screen::{drawn_text, redact_screen};
@@ -17,7 +16,7 @@ use super::transcript::without_gutters;
 use super::verdicts::{Verdict, Verdicts};
 use super::windows::Borders;
 use crate::log::{Filtered, LineFilter, Log, RawLine};
-use crate::output::fold::{redraws, takes_full_screen};
+use crate::output::fold::redraws;
 use crate::output::{ScreenRow, WIDTH};
 
 /// A log as it may go into such a result.
@@ -52,36 +51,22 @@ impl LineFilter for StandIn {
 
 fn judge_stretch(log: &Log, line: u64) -> Verdict {
     let mut stretch = Stretch::redacted(log, line, &(1..=u64::MAX), &hide_key_bodies);
-    let edited = lines_of_line_editor(&stretch.lines);
     if let Some(printed) = stretch.printed() {
         stretch.learn_secrets(&printed, &hide_key_bodies);
         stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
-        let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !edited.contains(&line.number));
+        let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !redraws_paste(line));
         drop_leftovers(output.filter_map(|(_, text)| text.as_mut()), &printed.lines);
         stretch.mask_pieces_of_secrets();
     }
     stretch.hold_back_what_is_unfinished();
-    stretch.into_verdict(|line| may_leave_a_part(&line.head) && !edited.contains(&line.number))
+    stretch.into_verdict(|line| may_leave_a_part(&line.head) && !redraws_paste(line))
 }
 
-/// The numbers of the lines in which a line editor draws what is typed. It leaves only what it means to show.
-fn lines_of_line_editor(lines: &[RawLine]) -> HashSet<u64> {
-    let mut numbers = HashSet::new();
-    let mut is_editing = false;
-    for line in lines {
-        let was_editing = is_editing;
-        // It asks for bracketed pastes for as long as it reads.
-        let begins = memmem::rfind(&line.head, b"\x1b[?2004h");
-        let ends = memmem::rfind(&line.head, b"\x1b[?2004l");
-        if begins != ends {
-            is_editing = begins > ends;
-        }
-        is_editing &= !takes_full_screen(&line.head);
-        if was_editing && is_editing {
-            numbers.insert(line.number);
-        }
-    }
-    numbers
+/// Whether a line editor goes up in this line to draw a paste again, now without its highlight. That leaves nothing.
+fn redraws_paste(line: &RawLine) -> bool {
+    static GOES_UP: LazyLock<bytes::Regex> =
+        LazyLock::new(|| bytes::Regex::new(r"\x1b\[27m\r?\x1b\[[0-9]*A").expect("the pattern is tested"));
+    GOES_UP.is_match(&line.head)
 }
 
 /// An excerpt or a screen may hold a key's body without its first and last line.

@@ -158,6 +158,7 @@ pub fn skipped(excerpt: &Excerpt, wanted_from: u64, log: &Log) -> Option<Redacte
     })
 }
 
+pub const HIDDEN: &str = "[Another extension hides some lines of this output, and may have put its own words here.]";
 pub const UNSEARCHED: &str = "[What another extension hides of the output is not searched.]";
 
 /// `None` unless some of the wanted lines are left out because another typed command has printed them.

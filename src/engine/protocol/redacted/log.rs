@@ -9,7 +9,7 @@ use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Filtered, Log};
 use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
 
-/// How much of its end a host shows of a command's output. With a header and hints, a result stays under 50 KB.
+/// How much of its end a host shows of a command's output. It leaves room for a header within 50 KB.
 const HOST_LINES: u64 = 2000;
 const HOST_BYTES: usize = 48_000;
 
@@ -19,6 +19,8 @@ pub struct RedactedLog {
     passage: Passage,
     /// The only lines that are left, where the others are the output of other typed commands.
     pub part: Option<RangeInclusive<u64>>,
+    /// The host would give it as one result, since it is no running server's and has no typed lines.
+    pub(super) is_one_result: bool,
 }
 
 pub struct RedactedDigest {
@@ -59,7 +61,7 @@ impl Deref for RedactedLog {
 
 impl RedactedLog {
     pub(super) fn new(log: Log, passage: Passage, part: Option<RangeInclusive<u64>>) -> Self {
-        Self { log, passage, part }
+        Self { log, passage, part, is_one_result: false }
     }
 
     pub fn into_log(self) -> Log {
@@ -82,20 +84,33 @@ impl RedactedLog {
 
     /// As `tail`, for one who has asked for no number of lines.
     pub fn latest(&self, first: u64, count: u64, budget: usize) -> RedactedExcerpt {
-        if self.may_pick_lines() { self.tail(first, count, budget) } else { self.tail(first, HOST_LINES, HOST_BYTES) }
+        if self.may_pick_lines() { self.tail(first, count, budget) } else { self.as_host_shows(first) }
+    }
+
+    /// The end of the lines from `first` on, if there are any, with the earlier ones of the same result.
+    fn as_host_shows(&self, first: u64) -> RedactedExcerpt {
+        let start = if self.is_one_result && first <= self.lines() { 1 } else { first };
+        self.tail(start, HOST_LINES, HOST_BYTES)
+    }
+
+    /// Whether the hooks drop any of the lines that the host would show, as one that sums up or shortens a result does.
+    pub fn hooks_drop_lines(&self) -> bool {
+        let mut lines = (1..=self.lines()).rev().take(HOST_LINES as usize);
+        self.passage == Passage::Asked && lines.any(|line| self.filtered(line) == Filtered::Hidden)
     }
 
     /// In place of a digest, where no lines may be picked. It repeats lines that the reader has, unless that has them all.
     fn unpicked(&self, first: u64, has: impl Fn(u64) -> bool) -> RedactedDigest {
-        let excerpt = self.tail(first, HOST_LINES, HOST_BYTES);
-        let Some((from, to)) = excerpt.span().filter(|&(from, to)| !(from..=to).all(&has)) else {
+        let excerpt = self.as_host_shows(first);
+        if excerpt.0.iter().all(|row| has(row.last_line())) {
             return RedactedDigest {
                 text: Redacted::default(),
                 spans: Vec::new(),
                 repeats_some: !excerpt.0.is_empty(),
             };
-        };
-        RedactedDigest { text: excerpt.numbered(), spans: vec![(from, to)], repeats_some: false }
+        }
+        let spans = excerpt.0.iter().map(|row| (row.first_line(), row.last_line())).collect();
+        RedactedDigest { text: excerpt.numbered(), spans, repeats_some: false }
     }
 
     // Each of these reads as the function of the same name in `output` does.

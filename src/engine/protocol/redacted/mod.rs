@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Call;
-use super::hooks::{Question, ask};
+use super::hooks::Question;
 use crate::engine::monitor::Monitor;
 use crate::job::{ANSWER_FILE, JobSpec};
 use crate::log::Log;
@@ -60,8 +60,11 @@ impl Part for ToolName {
 
 impl Call {
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        let (id, command, cancelled) = (self.id, command.to_owned(), self.cancelled.clone());
-        move |text| ask(id, Question::Redact { command: command.clone(), text: text.into() }, &cancelled)
+        let id = self.id;
+        let command = command.to_owned();
+        let cancelled = self.cancelled.clone();
+        let answers = self.answers.clone();
+        move |text| answers.to(Question::Redact { command: command.clone(), text: text.into() }, id, &cancelled)
     }
 
     /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
@@ -138,7 +141,10 @@ impl Call {
         let log = if self.gets_only_result(job) { job.result()? } else { job.log()? };
         let history =
             if self.may_have_redactors() && job.record.spec.tty { History::of(job) } else { History::default() };
-        Ok(self.guard(log, &job.record.spec.command, &history, line))
+        let spec = &job.record.spec;
+        let mut log = self.guard(log, &spec.command, &history, line);
+        log.is_one_result = !spec.tty && (!spec.endless || job.ending.is_some());
+        Ok(log)
     }
 
     /// The same, where a log that has been removed is as good as an empty one.

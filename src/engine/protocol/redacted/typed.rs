@@ -53,15 +53,18 @@ pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: &[Option<Str
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("the pattern is tested"));
     let log = job.log()?;
     let prompt = prompt_in(&log, terminal);
+    let fingerprint = (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0")));
+    // A question may end like a prompt, but has no line editor. Nor has dash. Its prompt is the one that the job began
+    // with, or else one sign, perhaps behind the name of an environment.
+    let is_first_prompt = History::of(job).0.first().is_none_or(|first| first.prompt == fingerprint);
+    let is_one_sign = prompt.rsplit(") ").next().is_some_and(|own| own.len() == 1);
+    let may_be_question = !terminal.is_raw && !is_first_prompt && !is_one_sign;
     let typed = Typed {
         line: log.end().newlines + 1,
         echoed_lines,
         reader: terminal.foreground,
-        prompt: (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0"))),
-        // A question may end like a prompt, but has no line editor. Nor has dash, whose prompt is one word, perhaps
-        // behind the name of an environment.
-        is_at_shell: is_prompt_of_shell(&prompt)
-            && (terminal.is_raw || prompt.rsplit(") ").next().is_some_and(|own| !own.contains(' '))),
+        prompt: fingerprint,
+        is_at_shell: is_prompt_of_shell(&prompt) && !may_be_question,
         command: lines.iter().flatten().cloned().collect::<Vec<_>>().join("\n"),
         has_unknown_line: lines.contains(&None),
     };
@@ -157,8 +160,9 @@ impl History {
 /// It goes by the text, since a line may be in any shell's syntax, or a part of a statement.
 fn may_go_on_in_background(command: &str) -> bool {
     // The other uses of the sign are found too, so that none is taken for that one.
-    static USES: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\\.|'[^'\n]*'|"[^"$`\n]*"|&&|[<>|]&|&>|&"#).expect("the pattern is tested"));
+    static USES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\\.|'[^'\n]*'|"(?:\\.|[^"\\])*"|&&|[<>|]&|&>|&"#).expect("the pattern is tested")
+    });
     USES.find_iter(command).any(|found| found.as_str() == "&")
 }
 
@@ -209,8 +213,8 @@ mod tests {
     #[test]
     fn the_reply_of_a_command_in_the_background_never_ends() {
         let end_of = |command| ends(&[(1, SHELL, "$", command), (3, SHELL, "$", "b")])[0];
-        assert_eq!(["a &", "a&b", "(a &)", "a &!"].map(end_of), [OPEN; 4]);
-        assert_eq!(["a && b", "a 2>&1 |& b", "a &> b", "grep 'R & D'"].map(end_of), [2; 4]);
+        assert_eq!(["a &", "a&b", "(a &)", r#"a "$b" & c "d""#].map(end_of), [OPEN; 4]);
+        assert_eq!(["a && b", "a 2>&1 |& b", "a &> b", "grep 'R & D' \"$a&b\""].map(end_of), [2; 4]);
     }
 
     #[test]
