@@ -24,6 +24,13 @@ async function repository(world) {
   ]);
 }
 
+test("a shell's reply comes while a command works in its background", async (t) => {
+  const { world, type } = await start(t, "bash --norc");
+  // The reply would come too late if it waited for this loop, which ends after 20 s.
+  await type("(for step in $(seq 200); do sleep 0.1; done; echo late >ended) &\n");
+  assert.equal(world.read("ended"), "");
+});
+
 test("npm init is answered question by question", async (t) => {
   const { world, pi, first, type } = await start(t, "npm init");
   let reply = /waiting for input/.test(first) ? first : (await pi.told())[0];

@@ -150,6 +150,11 @@ pub fn typed_into(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<Vec<Str
     Ok(commands)
 }
 
+/// It asks for bracketed pastes only while it reads, whatever runs in the background.
+fn is_line_editor_reading(terminal: &TerminalState) -> bool {
+    terminal.reading.takes_pastes && terminal.is_raw && terminal.screen.is_none()
+}
+
 pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
     let id = entry.job.id();
@@ -160,9 +165,11 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &C
     let typed_at = Instant::now();
     let has_replied = |Entry { job, .. }: &Entry| {
         let (monitor, waited) = (&job.monitor, typed_at.elapsed());
-        let is_settled = !monitor.is_busy() && monitor.quiet_ms().min(waited.as_millis() as u64) >= REPLY_QUIET_MS;
+        let is_quiet = monitor.quiet_ms().min(waited.as_millis() as u64) >= REPLY_QUIET_MS;
+        let is_settled = is_quiet && !monitor.is_busy();
         matches!(monitor.state, State::Asking(_))
             || (is_settled && (is_half_a_line || monitor.serves()))
+            || (is_quiet && terminal_of(job).is_some_and(|terminal| is_line_editor_reading(&terminal)))
             || ((is_settled || waited >= SCREEN_LIMIT) && monitor.printed.is_full_screen)
     };
     jobs.await_state(id, Some(typed_at + REPLY_LIMIT), call, has_replied)?;
