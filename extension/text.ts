@@ -63,3 +63,12 @@ export function lastFrames(text: string): string {
 /** The text as one word of a command line. */
 export const quoted = (word: string): string =>
   /^[\w./~-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+/** Whether the whole text is an object or a list in JSON. */
+export function isJson(text: string): boolean {
+  try {
+    return typeof JSON.parse(text) === "object";
+  } catch {
+    return false;
+  }
+}

@@ -1,27 +1,23 @@
 // A redactor may know a secret only in a text that is JSON as a whole, which a command's output is in the host's result.
+import { type Result, textOf } from "../session/results.ts";
+import { isJson } from "../text.ts";
 
-const FIRST_LINE = "[line 1]";
+const FIRST_LINE = "[line 1]\n";
 const STANDS_ABOVE = "[Its output stands above.]";
-/** Our own words take no more lines than this behind the output. */
-const MOST_LINES_BEHIND = 12;
 
-function isJson(text: string): boolean {
-  try {
-    return typeof JSON.parse(text) === "object";
-  } catch {
-    return false;
-  }
+/** The output as the engine has named it, or else all that follows the mark of its first line. */
+function outputIn(text: string, { structuredContent }: Result): string {
+  const named: unknown = Object(structuredContent).output;
+  if (typeof named === "string" && named) return named.startsWith(FIRST_LINE) ? named.slice(FIRST_LINE.length) : named;
+  const mark = text.indexOf(FIRST_LINE);
+  return mark < 0 ? "" : text.slice(mark + FIRST_LINE.length);
 }
 
-/** The text of a result in parts. Output that is JSON stands alone in the first, and the rest in the second. */
-export function partsOf(text: string): string[] {
-  const lines = text.split("\n");
-  const start = lines.indexOf(FIRST_LINE) + 1;
-  for (let end = lines.length; end > Math.max(start, lines.length - MOST_LINES_BEHIND); end--) {
-    const output = lines.slice(start, end).join("\n");
-    if (!isJson(output)) continue;
-    const before = start > 0 ? [...lines.slice(0, start - 1), STANDS_ABOVE] : [];
-    return [output, [...before, ...lines.slice(end)].join("\n")].filter(Boolean);
-  }
-  return [text];
+/** The text of a result in parts. Output that is JSON stands alone in the first, and our own words in the second. */
+export function partsOf(result: Result): string[] {
+  const text = textOf(result);
+  const output = outputIn(text, result);
+  if (!isJson(output) || !text.includes(output)) return [text];
+  const marked = text.includes(FIRST_LINE + output) ? FIRST_LINE + output : output;
+  return [output, text.replace(marked, STANDS_ABOVE)];
 }

@@ -118,7 +118,7 @@ export class Session {
   beforeRequest(): Promise<void> {
     [this.isActive, this.#hasMessages, this.hub.isSteered] = [true, false, false];
     this.#step = { endsInWait: false, hasNews: false };
-    this.#calls.clear();
+    this.#dropCalls();
     this.order.begin([]);
     return this.courier.dispatch({ type: "turnStarted" });
   }
@@ -169,7 +169,7 @@ export class Session {
   async afterHooks(id: string, result: ToolResult | undefined): Promise<void> {
     const ours = this.#calls.get(id);
     if (!this.#calls.delete(id)) return;
-    if (ours && result) this.#takeBackUntold(ours, result);
+    if (ours && result) this.#takeBackUntold(ours, result.content);
     if (this.#calls.size > 0 || !this.isActive) return;
     // A tool can't end a turn here, so a wait holds its end.
     await this.#atTurnEnd({
@@ -178,13 +178,19 @@ export class Session {
     });
   }
 
-  /** What a later plugin has taken out of our result has not been told. */
-  #takeBackUntold(ours: Result, { content }: ToolResult): void {
+  /** A plugin that fails has kept our whole result from the model. */
+  #dropCalls(): void {
+    for (const ours of this.#calls.values()) if (ours) this.#takeBackUntold(ours, []);
+    this.#calls.clear();
+  }
+
+  /** A start or an ending that a later plugin has taken out of our result has not been told. */
+  #takeBackUntold(ours: Result, content: ToolResult["content"]): void {
     const { hub } = this;
     const left = { content, details: ours.details };
     hub.noteIfUnheard(left);
     const told = receiptsOf(left);
-    const untold = receiptsOf(ours).filter((receipt) => !told.includes(receipt));
+    const untold = receiptsOf(ours).filter((receipt) => receipt.ending && !told.includes(receipt));
     hub.receiptsUnderWay = hub.receiptsUnderWay.filter((receipt) => !untold.includes(receipt));
   }
 
@@ -203,7 +209,7 @@ export class Session {
     this.isActive = false;
     this.#turnEnd.abort();
     for (const id of this.#calls.keys()) this.order.batch.finish(id);
-    this.#calls.clear();
+    this.#dropCalls();
     this.#keepReceipts();
     return this.courier.dispatch({ type: "settled", byEsc });
   }

@@ -36,7 +36,7 @@ function parametersOf({ parameters, isStart }: Tool): object {
 
 function shown(result: Result, { hasOtherPlugins }: Surroundings): ToolResult {
   const output = textOf(result);
-  const parts = hasOtherPlugins ? partsOf(output) : [output];
+  const parts = hasOtherPlugins ? partsOf(result) : [output];
   const metadata = { status: "completed", truncated: false, summary: summaryOf(result) ?? "" };
   return {
     output: { output, truncated: false, status: "completed" },
@@ -136,7 +136,12 @@ export class Tools {
     if (!showing) return;
     event.tool = "shell";
     const workdir = showing.workdir ?? args.workdir;
-    event.input = { command: showing.command, ...(typeof workdir === "string" && { workdir }) };
+    const timeout = tool.isStart && typeof args.timeoutSeconds === "number" ? args.timeoutSeconds * 1000 : undefined;
+    event.input = {
+      command: showing.command,
+      ...(typeof workdir === "string" && { workdir }),
+      ...(timeout && { timeout }),
+    };
   }
 
   forget(call: string): void {
@@ -149,7 +154,9 @@ export class Tools {
     if (pending) {
       const { tool, args, showing, event } = pending;
       const approved = showing?.approved(input.command);
-      const result = await this.#act(tool, { ...args, workdir: input.workdir }, context, approved);
+      // A gate may have changed the directory and the time limit.
+      const limit = tool.isStart && input.timeout ? { timeoutSeconds: input.timeout / 1000 } : {};
+      const result = await this.#act(tool, { ...args, ...limit, workdir: input.workdir }, context, approved);
       // The host gives the redactors the very object that the gates have left.
       if (showing?.forRedactors) Object(event.input).command = await showing.forRedactors();
       return result;

@@ -168,8 +168,8 @@ impl vte::Perform for TerminalLine {
             0x08 => self.cursor = self.cursor.saturating_sub(1),
             0x00 if self.is_utf_16 => {}
             0x0b | 0x0c => self.separator = Some(' '),
-            // To a redactor's pattern these are neither blanks nor letters, and so is this sign.
-            0x00 | 0x1c..=0x1f => self.separator = Some('␀'),
+            // To a redactor's pattern these are neither blanks nor letters, and so are their symbols.
+            0x00 | 0x1c..=0x1f => self.separator = symbol_of(control.into()),
             _ => {}
         }
     }
@@ -277,12 +277,17 @@ pub fn cut(text: &str, max: usize) -> Cow<'_, str> {
     join_ends(head, tail, length, max).into()
 }
 
+/// Unicode's picture of an ASCII control, such as `␀`.
+fn symbol_of(control: char) -> Option<char> {
+    char::from_u32(0x2400 + u32::from(control))
+}
+
 /// A command or a name, safe to stand within a line. Controls are shown, not obeyed, so that none can hide a part.
 pub fn one_line(text: &str, max: usize) -> String {
     let shown = |character: char| match character {
         '\n' => '⏎',
         '\t' => ' ',
-        '\0'..='\x1f' => char::from_u32(0x2400 + character as u32).unwrap_or('\u{fffd}'),
+        '\0'..='\x1f' => symbol_of(character).unwrap_or('\u{fffd}'),
         _ if character == '\x7f' || is_disruptive(character) => '\u{fffd}',
         _ => character,
     };

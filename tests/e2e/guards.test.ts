@@ -260,6 +260,26 @@ test("a hook that sums up a long run gets that run's output, and no digest of it
   assert.equal((await pi.tool("bash", { command: "make test", wait: true })).text, "600 passed");
 });
 
+test("a hook that changes nothing is asked about a long run a few times, and leaves it its digest", async (t) => {
+  const trims = `pi.on("tool_result", ({ content: [{ text }] }, { cwd }) => {
+    process.getBuiltinModule("fs").appendFileSync(cwd + "/calls", "x");
+    return { content: [{ type: "text", text: text.trim() }] };
+  });`;
+  const { world, pi } = await start(t, { guards: ["trims", trims] });
+  fakeTool(world, "make", `echo; seq -f '%g ${"word ".repeat(40)}' 1990; exit 1`);
+  assert.match((await pi.tool("bash", { command: "make test", wait: true })).text, /This is what matters/);
+  assert.ok(world.read("calls").length < 60, world.read("calls"));
+});
+
+test("a note leaves output that is JSON alone in the first part of its result", async (t) => {
+  const { world, pi } = await start(t, { guards: ["none", ""] });
+  fakeTool(world, "make", `echo '{"key":1}'; exit 1`);
+  await pi.bash("make test | cat");
+  const { content } = pi.events.findLast(({ type }) => type === "tool_execution_end").result;
+  assert.deepEqual(JSON.parse(content[0].text), { key: 1 });
+  assert.match(content[1].text, /Not a success/);
+});
+
 test("a notice puts its output to a hook only once, and says if that hides lines", async (t) => {
   const remembers = `const seen = new Set();
   pi.on("tool_result", ({ content: [{ text }] }) => {
@@ -281,9 +301,9 @@ test("no line gets past a gate behind the key that ends a pager", { skip: lacks(
   await pi.turn(SHELL, type("less secrets\n"));
   const texts = ["qtouch forbidden\n", "jqtouch forbidden\n", "qouch forbidden\x01t\x05"];
   for (const { text } of await pi.turn(...texts.map((text) => type(text)))) assert.match(text, /Nothing was typed/);
-  const [searched, , recalled] = await pi.turn(type("/query\n"), type("\nq\x10"), type("", "Enter"));
+  const [searched, , recalled] = await pi.turn(type("/query\n"), type("q"), type("!! again\n"));
   assert.ok(!searched.isError, searched.text);
-  assert.match(recalled.text, /Nothing was typed/);
+  assert.match(recalled.text, /Nothing was typed.*history/);
   assert.ok(!existsSync(join(world.cwd, "forbidden")));
 });
 

@@ -298,3 +298,26 @@ test("a redactor that knows only whole JSON gets a job's output alone", async (t
   assert.match(read, /\[masked\][\s\S]*j1 running/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });
+
+test("the time limit that a gate sets holds for a job", async (t) => {
+  const limits = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+      if (tool === "shell") input.timeout = input.timeout === 600_000 ? 1000 : undefined;
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "limits", limits)] }));
+  await session.results(run("tail -f /dev/null", { timeoutSeconds: 600 }));
+  await until(async () => (await world.jobs())[0].reason === "timeout");
+});
+
+test("a redactor gets lines of JSON together, and a long line or a long output whole", async (t) => {
+  const masks = `await ctx.tool.hook("execute.after", ({ result }) => {
+      const [first] = result?.content ?? [];
+      if (/^{"kind":"Secret"[^…]*s3cret/m.test(first?.text)) first.text = first.text.replace("s3cret", "[masked]");
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "masks", masks)] }));
+  fakeTool(world, "make", "cat $2; tail -f /dev/null");
+  const fillers = { short: "\n", line: " word".repeat(9000), lines: `\n${"x".repeat(24)}`.repeat(1990) };
+  for (const [name, filler] of Object.entries(fillers)) {
+    world.write(name, `{"kind":"Secret"}${filler} s3cret\n`);
+    assert.match((await session.results(shell(`make test ${name}`)))[0], /\[masked\]/, name);
+  }
+});

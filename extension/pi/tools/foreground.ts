@@ -11,6 +11,7 @@ import {
   truncateTail,
 } from "@earendil-works/pi-coding-agent";
 import type { RunOutcome, Snapshot } from "../../engine/protocol.ts";
+import { isJson } from "../../text.ts";
 
 type Result = AgentToolResult<BashToolDetails | undefined>;
 
@@ -73,8 +74,10 @@ export function finishedResult(
   const status = exitCode === 0 ? undefined : `Command exited with code ${exitCode}`;
   const [output, truncated] = outcome.longOutput ?? [snapshot.tail, false];
   const { fullOutputPath, fullOutputError } = snapshot;
+  // A redactor may know JSON only whole, so our note then gets a part of its own.
+  const parts = note && !status && isJson(shown) ? [shown, note] : [paragraphs(shown, note, status)];
   return {
-    content: [{ type: "text", text: paragraphs(shown, note, status) }],
+    content: parts.map((text) => ({ type: "text", text })),
     details: digest ? undefined : details,
     structuredContent: {
       output,

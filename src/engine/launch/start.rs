@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::{incidents, last_lines, split_at_screen, wording};
-use crate::engine::monitor::{Audience, Kind, Proof, State, Turn};
+use crate::engine::monitor::{Audience, Kind, Observed, Proof, State, Turn};
 use crate::engine::protocol::redacted::RedactedLog;
 use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::results::{JobReport, Started};
@@ -85,7 +85,10 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let (text, summary) = wording::handoff(job, &report, reason, shown, outlook, call);
     let JobReport { id, pid, log_path, urls, .. } = report;
     let data = Started { job_id: id, running: true, pid, log_path, output, urls };
-    let evidence = holder.and_then(|holder| incidents::evidence(&holder, call, incidents::HOLDER_BYTES));
+    // Where the result passes the redactors as this command's, it holds no other's output.
+    let may_show = |holder: &Observed| call.log_of(holder).is_ok_and(|log| log.may_pick_lines());
+    let evidence =
+        holder.filter(may_show).and_then(|holder| incidents::evidence(&holder, call, incidents::HOLDER_BYTES));
     let telling = Telling::new(text, Some(receipt).filter(|it| *it != Receipt::for_lines(job, [])));
     Reply::new(telling.then(evidence.unwrap_or_default()), data, summary).news_if(is_news)
 }

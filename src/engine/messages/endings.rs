@@ -118,16 +118,16 @@ pub fn unseen_lines(
 ) -> (Redacted, Vec<(u64, u64)>) {
     let (has, budget) = (|line| shown.has_whole(log, line), budget.saturating_sub(wording::NOT_REPEATED.len() + 1));
     let (text, spans, repeats_some) = match body {
-        NoticeBody::Digest => {
-            let digest = log.digest(1, verdict, budget.min(DIGEST_BYTES), has);
-            (digest.text, digest.spans, digest.repeats_some)
-        }
-        NoticeBody::Tail { lines, .. } => {
+        NoticeBody::Tail { lines, .. } if log.may_pick_lines() => {
             let mut new = log.tail(1, lines, budget);
             let count = new.0.len();
             new.retain(|row| !has(row.last_line()));
             let spans = new.0.iter().map(|row| (row.first_line(), row.last_line())).collect();
             (new.numbered(), spans, new.0.len() < count)
+        }
+        NoticeBody::Digest | NoticeBody::Tail { .. } => {
+            let digest = log.digest(1, verdict, budget.min(DIGEST_BYTES), has);
+            (digest.text, digest.spans, digest.repeats_some)
         }
     };
     if repeats_some {

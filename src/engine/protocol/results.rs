@@ -98,7 +98,7 @@ impl JobReport {
     pub fn of(job: &Observed, call: &Call) -> Self {
         let (record, log, is_running, is_over) =
             (&job.record, call.log_of(job).ok(), job.ending.is_none(), job.is_over());
-        let unfinished = log.as_ref().filter(|log| is_running && log.ends_mid_line());
+        let unfinished = log.as_ref().filter(|log| is_running && log.ends_mid_line() && log.may_pick_lines());
         Self {
             id: job.id(),
             status: job.status(),
@@ -119,7 +119,7 @@ impl JobReport {
             leftovers: if is_over || (is_running && !record.leftover) { 0 } else { job.monitor.vitals.members },
             silent_seconds: is_running.then(|| sys::now_ms().saturating_sub(job.last_output_at()) as f64 / 1000.0),
             unfinished_line: unfinished
-                .and_then(|log| log.tail(1, 1, log.room_for_line(300)).plain().each_line().last())
+                .and_then(|log| log.tail(1, 1, 300).plain().each_line().last())
                 .filter(|line| !line.trim().is_empty()),
         }
     }

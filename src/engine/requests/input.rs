@@ -1,13 +1,12 @@
 //! Typing into a job's terminal.
 
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
-use regex::Regex;
 
 use super::keys::strokes;
+use super::unknowable;
 use crate::control::terminal_of;
 use crate::control::typed::{ERASE, TypedLine, texts_in};
 use crate::control::wire::{Order, TerminalState};
@@ -23,8 +22,7 @@ use crate::job::JobId;
 use crate::log::Filtered;
 use crate::store::Job;
 
-const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, and type the whole line as text.";
-const PAST_EXIT: &str = "Nothing was typed. A q or ZZ may end this program, and a permission gate must see what its shell would get. Send the text that follows it in a call of its own.";
+const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, or Escape in an editor, and type the whole line as text.";
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
 /// Where no prompt is to be expected, a reply is over after this much quiet.
 const REPLY_QUIET_MS: u64 = 600;
@@ -48,8 +46,13 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     let _turn = is_gated.then(|| ONE_AT_A_TIME.lock());
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     let mut strokes = strokes(text, keys, &terminal)?;
-    ensure!(!(is_gated && may_go_on_past_exit(&strokes.concat(), &terminal)), PAST_EXIT);
+    if is_gated {
+        unknowable::refuse_keys_past_exit(&strokes.concat(), &terminal)?;
+    }
     let lines = completed_lines(&strokes, &terminal);
+    if (is_gated || call.may_have_redactors()) && !is_for_program(job, &terminal) {
+        unknowable::refuse_history(&lines)?;
+    }
     let refusal = is_gated.then(|| refusal(&lines, job, &terminal, call)).flatten();
     if refusal.is_some() {
         strokes.retain(|stroke| stroke == "\x03");
@@ -65,22 +68,6 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     // Its answer shows that the keeper has taken the keys.
     terminal_of(job);
     refusal.map_or(Ok(ends_line), |reason| Err(anyhow!("Nothing was typed, and the line did not run. {reason}")))
-}
-
-/// Whether text follows keys that may end a full-screen program, so that the next program would read that as a line.
-fn may_go_on_past_exit(keys: &str, terminal: &TerminalState) -> bool {
-    fn pattern(source: &str) -> Regex {
-        Regex::new(source).expect("the pattern is tested")
-    }
-    static SEARCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[/?&]\PC*\r?$"));
-    static PAGER_ENDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(?:[qQ]|ZZ).*\w"));
-    static EDITOR_ENDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(?:^|\x1b)Z[ZQ].*\w"));
-    match &terminal.screen {
-        None => false,
-        // An editor asks for bracketed pastes, and a pager does not.
-        Some(_) if terminal.reading.takes_pastes => EDITOR_ENDS.is_match(keys),
-        Some(_) => PAGER_ENDS.is_match(keys) && !SEARCH.is_match(keys),
-    }
 }
 
 /// The keys that take back what has been typed of a line.
@@ -121,9 +108,14 @@ fn all_known(lines: &[Option<String>]) -> Option<Vec<String>> {
     lines.iter().cloned().collect()
 }
 
+/// What is typed goes to no shell.
+fn is_for_program(job: &Job, terminal: &TerminalState) -> bool {
+    terminal.screen.is_some() || prompt::is_asked_by_program(job, terminal)
+}
+
 /// Why those lines may not run. The gates see each as a command.
 fn refusal(lines: &[Option<String>], job: &Job, terminal: &TerminalState, call: &Call) -> Option<String> {
-    let is_for_program = terminal.screen.is_some() || prompt::is_asked_by_program(job, terminal);
+    let is_for_program = is_for_program(job, terminal);
     match all_known(lines) {
         Some(lines) => lines.iter().find_map(|line| call.blocks(line, &job.record.spec.command, is_for_program)),
         None => Some(UNKNOWN_LINE.into()),

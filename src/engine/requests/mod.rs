@@ -7,6 +7,7 @@ pub mod input;
 mod keys;
 mod notice;
 mod reads;
+mod unknowable;
 mod view;
 mod watch;
 

@@ -197,6 +197,13 @@ mod tests {
     }
 
     #[test]
+    fn a_pager_that_has_shown_a_secret_leaves_no_row_behind() {
+        let secret = format!("sk-{}", "SECRET".repeat(4));
+        let (_, log) = on_terminal(&format!("before\r\n\x1b[?1049h{secret}\r\n~\r\n~\r\n\x1b[?1049lafter\r\n"));
+        assert!(log.ends_with("before\nafter") && !log.contains('~'), "{log}");
+    }
+
+    #[test]
     fn the_columns_of_a_table_are_no_windows() {
         let rows: String = (10..30).map(|number| format!("order-2024-100{number}|shipped\r\n")).collect();
         assert!(!on_terminal(&format!("\x1b[?1049h{rows}")).0.contains('*'));
@@ -242,7 +249,7 @@ mod tests {
 
     #[test]
     fn no_joint_or_cut_of_ours_hides_a_secret_from_the_redactor() {
-        for output in ["A=1\0PASSWORD=SECRET\0B=2\n".to_owned(), format!("PASSWORD={}\n", "SECRET".repeat(4000))] {
+        for output in ["A=1\0PASSWORD=SECRET\0B=2\n".to_owned(), format!("PASSWORD={}\n", "SECRET".repeat(10_000))] {
             let shown = output::tail(&masking_passwords(&output), 1, 9, 1 << 20).plain();
             assert!(shown.contains("[hidden]") && !shown.contains("SEC"), "{shown}");
         }
@@ -250,12 +257,12 @@ mod tests {
 
     #[test]
     fn a_search_finds_what_is_left_of_the_middle_of_a_long_line() {
-        let log = masking_passwords(&format!("{0} needle PASSWORD=SECRET {0}\n", "hay ".repeat(5000)));
+        let log = masking_passwords(&format!("{0} needle PASSWORD=SECRET {0}\n", "hay ".repeat(8000)));
         let search = |pattern| output::search(&log, 1, &Pattern::new(pattern).unwrap(), Keep::First(9), 0, 9000);
         assert!(search("needle").text.contains("needle [hidden] hay"));
         assert_eq!(search("SECRET").count, 0);
 
-        let mut growing = masking_passwords(&format!("{} tok_HALF", "hay ".repeat(9000)));
+        let mut growing = masking_passwords(&format!("{} tok_HALF", "hay ".repeat(15_000)));
         growing.may_grow = true;
         assert_eq!(output::search(&growing, 1, &Pattern::new("tok_").unwrap(), Keep::First(9), 0, 9000).count, 0);
     }

@@ -2,7 +2,7 @@
 //!
 //! A stretch is read with a margin on both sides, so that a secret of several lines is seen whole.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::keys::hide_unfinished_key;
 use super::lines::redact_lines;
@@ -20,8 +20,8 @@ const STRETCH_BYTES: u64 = 256 << 10;
 const MARGIN_LINES: u64 = 300;
 const MARGIN_BYTES: u64 = 64 << 10;
 
-/// A redactor gets only the two ends of a longer line.
-pub const LINE_BYTES: usize = 16 << 10;
+/// A redactor gets only the two ends of a longer line, which no host shows whole either.
+pub const LINE_BYTES: usize = 50 << 10;
 const CUT_MARK: &str = " cut]… ";
 
 /// It answers `None` if it has failed, which hides all.
@@ -107,10 +107,9 @@ impl<'a> Stretch<'a> {
     pub fn into_verdict(self, may_show_more: impl Fn(&RawLine) -> bool) -> Verdict {
         let is_harmless = |line: &RawLine| !may_show_more(line) && !self.secrets.are_drawn_by(&bytes_of(line));
         let mut verdict = Verdict { lines: self.own.clone(), changed: Default::default() };
-        let mut is_full_screen = false;
+        let drawings = drawings_in(&self.lines);
         for ((line, text), left) in self.lines.iter().zip(self.texts).zip(self.left) {
-            is_full_screen =
-                (is_full_screen || takes_full_screen(&line.head)) && after_full_screen(&line.head).is_none();
+            let is_full_screen = drawings.iter().any(|drawing| drawing.contains(&line.number));
             let filtered = match left {
                 _ if !self.own.contains(&line.number) => continue,
                 Some(left) if left == text && is_harmless(line) => continue,
@@ -121,8 +120,30 @@ impl<'a> Stretch<'a> {
             };
             verdict.changed.insert(line.number, filtered);
         }
+        // Without the bytes of a changed line, a program's rows would not go with its screen when it leaves.
+        for drawing in drawings.into_iter().filter(|drawing| drawing.end != u64::MAX) {
+            if verdict.changed.range(drawing.start..=drawing.end).next().is_some() {
+                let own = drawing.filter(|number| self.own.contains(number));
+                verdict.changed.extend(own.map(|number| (number, Filtered::Hidden)));
+            }
+        }
         verdict
     }
+}
+
+/// The lines of each full-screen program, up to the one in which it leaves. Those of one that has not left have no end.
+fn drawings_in(lines: &[RawLine]) -> Vec<Range<u64>> {
+    let mut drawings = Vec::new();
+    let mut start = None;
+    for line in lines {
+        if after_full_screen(&line.head).is_some() {
+            drawings.extend(start.take().map(|start| start..line.number));
+        } else if takes_full_screen(&line.head) {
+            start.get_or_insert(line.number);
+        }
+    }
+    drawings.extend(start.map(|start| start..u64::MAX));
+    drawings
 }
 
 pub fn is_long(line: &RawLine) -> bool {

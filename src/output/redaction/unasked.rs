@@ -157,7 +157,7 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
     let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
     let mut lines = Vec::new();
     let borders = Borders::of(rows);
-    for own_rows in rows.chunk_by(|row, _| goes_on(row) && !borders.cross(row)) {
+    for own_rows in rows.chunk_by(|row, next| goes_on(row) && !(borders.cross(row) && borders.cross(next))) {
         let line: String = left.by_ref().take(own_rows.len()).collect();
         lines.push(without_gutters(&line).into_owned());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
@@ -235,6 +235,13 @@ mod tests {
         let row = format!("{:59}|{}", "left", "-".repeat(60));
         let (screen, _) = on_terminal(&format!("\x1b[?1049h{}", row.repeat(20)));
         assert_eq!(screen.trim_end(), [&*row; 20].join("\n"));
+    }
+
+    #[test]
+    fn a_row_of_a_table_that_wraps_is_joined() {
+        let table = " 1 | row\r\n".repeat(12);
+        let (screen, _) = on_terminal(&format!("\x1b[?1049h{table} 2 | {} Bearer SECRET\r\n", "x".repeat(107)));
+        assert!(screen.contains("Bearer SECRET"), "{screen}");
     }
 
     #[test]

@@ -63,8 +63,7 @@ pub fn status(job: &Job, report: &JobReport, call: &Call) -> Redacted {
     if let Some(line) = &report.unfinished_line {
         let input = if job.record.spec.tty { call.tools().input.as_ref() } else { None };
         let remedy = input.map(|input| text!("; answer with {}", input));
-        lines.push(text!("Its last line is unfinished and may be a prompt{}:", remedy));
-        lines.push(call.numbered([(report.lines, line.clone())]));
+        lines.push(text!("Its last line is unfinished and may be a prompt{}:\n{}: {}", remedy, report.lines, line));
     }
     lines.extend(why_silent(job, report.lines, call));
     Redacted::join(lines, "\n")

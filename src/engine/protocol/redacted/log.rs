@@ -6,12 +6,14 @@ use anyhow::Result;
 
 use super::{Passage, Redacted};
 use crate::engine::monitor::{Match, Matches, Monitor};
-use crate::log::{Filtered, Log};
+use crate::log::{Chunk, Filtered, Log};
 use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
 
-/// How much of its end a host shows of a command's output. It leaves room for a header within 50 KB.
+/// How much of its end a host shows of a command's output.
 const HOST_LINES: u64 = 2000;
-const HOST_BYTES: usize = 48_000;
+const HOST_BYTES: usize = 50 << 10;
+/// The most that a line's number takes of a budget.
+const NUMBER_BYTES: usize = 24;
 
 /// Positions and counts can be had from the `Log` within it. So can plain strings, but no text for the model.
 pub struct RedactedLog {
@@ -90,16 +92,31 @@ impl RedactedLog {
     /// The end of the lines from `first` on, if there are any, with the earlier ones of the same result.
     fn as_host_shows(&self, first: u64) -> RedactedExcerpt {
         let start = if self.is_one_result && first <= self.lines() { 1 } else { first };
-        self.tail(start, HOST_LINES, HOST_BYTES)
+        // The numbers will not be shown, so only the texts count.
+        let mut excerpt = self.tail(start, HOST_LINES, HOST_BYTES + HOST_LINES as usize * NUMBER_BYTES);
+        let mut bytes = 0;
+        let fits = |row: &&Row| {
+            bytes += row.text().len() + 1;
+            bytes <= HOST_BYTES + 1
+        };
+        let count = excerpt.0.iter().rev().take_while(fits).count();
+        excerpt.keep_last(count.max(1));
+        excerpt
     }
 
     /// Whether the hooks drop any of the lines that the host would show, as one that sums up or shortens a result does.
     pub fn hooks_drop_lines(&self) -> bool {
-        let mut lines = (1..=self.lines()).rev().take(HOST_LINES as usize);
-        self.passage == Passage::Asked && lines.any(|line| self.filtered(line) == Filtered::Hidden)
+        if self.passage != Passage::Asked {
+            return false;
+        }
+        let first = self.lines().saturating_sub(HOST_LINES) + 1;
+        let mut lines = self.unfiltered_from(first).filter_map(Chunk::try_as_line);
+        // One that only trims a result drops blank lines.
+        lines.any(|line| !line.head.trim_ascii().is_empty() && self.filtered(line.number) == Filtered::Hidden)
     }
 
-    /// In place of a digest, where no lines may be picked. It repeats lines that the reader has, unless that has them all.
+    /// In place of a digest, whatever its budget, where no lines may be picked.
+    /// It repeats lines that the reader has, unless that has them all.
     fn unpicked(&self, first: u64, has: impl Fn(u64) -> bool) -> RedactedDigest {
         let excerpt = self.as_host_shows(first);
         if excerpt.0.iter().all(|row| has(row.last_line())) {

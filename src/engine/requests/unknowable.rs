@@ -1,0 +1,79 @@
+//! Typing that would run another command than the one which gates and redactors are shown.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+
+use crate::control::wire::TerminalState;
+
+const PAST_EXIT: &str = "Nothing was typed. A q or ZZ may end this program, and a permission gate must see what its shell would get. Send what follows it in a call of its own.";
+const HISTORY: &str = "Nothing was typed. The shell would take a part of that line from its history, and other extensions must see the whole command. Type it in full.";
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is tested")
+}
+
+/// Once a full-screen program has left, the next program reads the further keys as a line.
+pub fn refuse_keys_past_exit(keys: &str, terminal: &TerminalState) -> Result<()> {
+    // An editor asks for bracketed pastes, and a pager does not.
+    let goes_past = if terminal.reading.takes_pastes { goes_past_editor } else { goes_past_pager };
+    ensure!(terminal.screen.is_none() || !goes_past(&terminal.line.text, keys), PAST_EXIT);
+    Ok(())
+}
+
+/// `earlier` is what has been typed since the last Enter.
+fn goes_past_pager(earlier: &str, keys: &str) -> bool {
+    static SEARCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^qQZ]*[/?&]\PC*\r?$"));
+    static QUITS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[qQ]\r*[^\r]"));
+    let is_search = SEARCH.is_match(&format!("{earlier}{keys}"));
+    !is_search && (QUITS.is_match(keys) || goes_past_editor(earlier, keys))
+}
+
+fn goes_past_editor(earlier: &str, keys: &str) -> bool {
+    static PASTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\x1b\[200~.*?\x1b\[201~"));
+    static QUITS: LazyLock<Regex> = LazyLock::new(|| pattern(r"Z[ZQ]\r*[^\r]"));
+    let first_half = if earlier.ends_with('Z') && !earlier.ends_with("ZZ") { "Z" } else { "" };
+    QUITS.is_match(&format!("{first_half}{}", PASTE.replace_all(keys, "")))
+}
+
+/// A shell replaces `!!` and the like with earlier commands. The later lines of a paste may be a file's text, and pass.
+pub fn refuse_history(lines: &[Option<String>]) -> Result<()> {
+    // Quotes and escapes are found too, so that nothing within them counts.
+    static USES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\\.|'[^']*'|\$\{?!|\[!|(![!$^*?]|!-?[0-9]|(?:^|\s)![A-Za-z]|^\^)"));
+    let recalls = |line: &str| USES.captures_iter(line).any(|found| found.get(1).is_some());
+    ensure!(!lines.iter().flatten().filter_map(|line| line.lines().next()).any(recalls), HISTORY);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_keys_behind_those_that_quit_go_past_a_program() {
+        for (earlier, keys) in [("", "qls\r"), ("", "jq\x10"), ("", "q/bin/ls\r"), ("", "/a\x7f\x7fqls"), ("Z", "Zls")]
+        {
+            assert!(goes_past_pager(earlier, keys), "{keys}");
+        }
+        for (earlier, keys) in [("", "q"), ("", "q\r"), ("", "g/request\r"), ("/", "request\r"), ("q", "uit")] {
+            assert!(!goes_past_pager(earlier, keys), "{keys}");
+        }
+        assert!(goes_past_editor("", "ddZZls"));
+        for (earlier, keys) in [("", "ZZ"), ("PIZZ", "A"), ("", ":q\r"), ("", "\x1b[200~PIZZA\r\x1b[201~")] {
+            assert!(!goes_past_editor(earlier, keys), "{keys}");
+        }
+    }
+
+    #[test]
+    fn only_a_line_that_recalls_history_is_refused() {
+        let is_refused = |line: &str| refuse_history(&[Some(line.to_owned())]).is_err();
+        for line in ["!! --force", "sudo !!", "rm !$", "!-2", "!git", "^a^b"] {
+            assert!(is_refused(line), "{line}");
+        }
+        for line in ["[ ! -f a ]", "echo 'hi!!' \"done!\"", "kill $!", "echo ${!a}", "[ a != b ]", "cat <<E\n!!a\nE"] {
+            assert!(!is_refused(line), "{line}");
+        }
+    }
+}
