@@ -321,3 +321,14 @@ test("a redactor gets lines of JSON together, and a long line or a long output w
     assert.match((await session.results(shell(`make test ${name}`)))[0], /\[masked\]/, name);
   }
 });
+
+test("a handoff whose result a plugin fails on is told with the next result", async (t) => {
+  const fails = `await ctx.tool.hook("execute.after", ({ input }) => {
+      if (input.command === "make test") throw new Error("Output blocked.");
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "fails", fails)] }));
+  fakeTool(world, "make", "tail -f /dev/null");
+  assert.match((await session.results(shell("make test")))[0], /Output blocked/);
+  await session.results(shell("true"));
+  assert.match(JSON.stringify(world.model.requests.at(-1).body), /has not ended.*job j1/);
+});
