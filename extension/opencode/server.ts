@@ -13,7 +13,7 @@ const ID = "bg-handoff";
 /** Owns the jobs that the person starts, as a session owns the model's. */
 const PERSON = "person";
 
-const resultOf = (event: ToolEnding): ToolResult | undefined =>
+const resultIfCompleted = (event: ToolEnding): ToolResult | undefined =>
   event.status === "completed" ? event.result : undefined;
 
 async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined> {
@@ -50,7 +50,7 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   /** Puts a hook behind those of all plugins so far, so that it sees each result as the model will. */
   async function hookLast(): Promise<void> {
     const added = await plugin.tool.hook("execute.after", (event) =>
-      within(event.sessionID, (session) => session.afterHooks(event.id, resultOf(event))),
+      within(event.sessionID, (session) => session.afterHooks(event.id, resultIfCompleted(event))),
     );
     const earlier = lastHook;
     lastHook = added;
@@ -84,7 +84,7 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   });
   await plugin.tool.hook("execute.after", (event) => {
     tools.forget(event.id);
-    return within(event.sessionID, (session) => session.afterCall(event.id, resultOf(event)));
+    return within(event.sessionID, (session) => session.afterCall(event.id, resultIfCompleted(event)));
   });
   await hookLast();
 

@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::{incidents, last_lines, split_at_screen, wording};
-use crate::engine::monitor::{Audience, Kind, Observed, Proof, State, Turn};
-use crate::engine::protocol::redacted::RedactedLog;
+use crate::engine::monitor::{Audience, Kind, Proof, State, Turn};
 use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Receipt, Redacted, Reply, Telling};
@@ -76,7 +75,7 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
         log.as_ref().map(|log| split_at_screen(job, log, last_lines(log), call)).unwrap_or_default();
     let output = excerpt.plain();
     let shows_progress = monitor.traits.kind == Kind::Run && !is_stuck && policy != Policy::Silent;
-    if shows_progress && log.as_ref().is_some_and(RedactedLog::may_pick_lines) {
+    if shows_progress && call.may_pick_lines() {
         excerpt.keep_last(PROGRESS_LINES);
     }
     let receipt = Receipt::for_lines(job, excerpt.span()).with_incident(told);
@@ -86,9 +85,10 @@ pub fn reply(jobs: &Jobs, entry: &Entry, reason: Reason, shows_output: bool, cal
     let JobReport { id, pid, log_path, urls, .. } = report;
     let data = Started { job_id: id, running: true, pid, log_path, output, urls };
     // Where the result passes the redactors as this command's, it holds no other's output.
-    let may_show = |holder: &Observed| call.log_of(holder).is_ok_and(|log| log.may_pick_lines());
-    let evidence =
-        holder.filter(may_show).and_then(|holder| incidents::evidence(&holder, call, incidents::HOLDER_BYTES));
+    let evidence = match holder {
+        Some(holder) if call.may_pick_lines() => incidents::evidence(&holder, call, incidents::HOLDER_BYTES),
+        _ => None,
+    };
     let telling = Telling::new(text, Some(receipt).filter(|it| *it != Receipt::for_lines(job, [])));
     Reply::new(telling.then(evidence.unwrap_or_default()), data, summary).news_if(is_news)
 }

@@ -42,7 +42,7 @@ pub fn with_matches(told: Telling, job: &Observed, call: &Call) -> Telling {
 
 fn with_output(stated: Telling, job: &Job, call: &Call, room: usize) -> Telling {
     // Where no lines may be picked, a read would be followed by the whole log.
-    let is_read = !stated.receipts().is_empty() && call.log_of(job).is_ok_and(|log| !log.may_pick_lines());
+    let is_read = !stated.receipts().is_empty() && !call.may_pick_lines();
     if !is_news(job, call) || is_read {
         return stated.then(Telling::silent(Receipt::for_lines(job, []).with_ending()));
     }

@@ -48,8 +48,16 @@ struct Relay {
 
 impl Call {
     fn new(id: u64, holds_agent: bool, reader: Reader, passage: Passage) -> Self {
-        let (cancelled, relay, redacted, answers) = Default::default();
-        Self { id, holds_agent, reader, cancelled, relay, passage, redacted, answers }
+        Self {
+            id,
+            holds_agent,
+            reader,
+            passage,
+            cancelled: Arc::default(),
+            relay: Mutex::default(),
+            redacted: Mutex::default(),
+            answers: Arc::default(),
+        }
     }
 
     /// One that no extension has made: nothing cuts it short, nobody hears its reports, and its texts pass no redactor.

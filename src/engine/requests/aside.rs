@@ -1,5 +1,5 @@
-//! What joins a request that is made anyway: starts that the model has not heard of, a service's crash, what came of an edit, a server's new errors, and
-//! matches of a `watch`.
+//! What joins a request that is made anyway: starts that the model has not heard of, a service's crash, what came of an
+//! edit, a server's new errors, and matches of a `watch`.
 
 use crate::engine::jobs::Jobs;
 use crate::engine::messages::matches::{MATCH_BYTES, NewMatches};

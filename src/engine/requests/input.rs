@@ -50,10 +50,12 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
         unknowable::refuse_keys_past_exit(&strokes.concat(), &terminal)?;
     }
     let lines = completed_lines(&strokes, &terminal);
-    if (is_gated || call.may_have_redactors()) && !is_for_program(job, &terminal) {
+    let is_guarded = is_gated || call.may_have_redactors();
+    let is_for_program = is_guarded && is_for_program(job, &terminal);
+    if is_guarded && !is_for_program {
         unknowable::refuse_history(&lines)?;
     }
-    let refusal = is_gated.then(|| refusal(&lines, job, &terminal, call)).flatten();
+    let refusal = is_gated.then(|| refusal(&lines, job, is_for_program, call)).flatten();
     if refusal.is_some() {
         strokes.retain(|stroke| stroke == "\x03");
         strokes.splice(..0, erasure(&terminal).iter().map(|key| key.to_string()));
@@ -114,8 +116,7 @@ fn is_for_program(job: &Job, terminal: &TerminalState) -> bool {
 }
 
 /// Why those lines may not run. The gates see each as a command.
-fn refusal(lines: &[Option<String>], job: &Job, terminal: &TerminalState, call: &Call) -> Option<String> {
-    let is_for_program = is_for_program(job, terminal);
+fn refusal(lines: &[Option<String>], job: &Job, is_for_program: bool, call: &Call) -> Option<String> {
     match all_known(lines) {
         Some(lines) => lines.iter().find_map(|line| call.blocks(line, &job.record.spec.command, is_for_program)),
         None => Some(UNKNOWN_LINE.into()),

@@ -147,7 +147,8 @@ mod tests {
         let mut emulator = output::Emulator::default();
         emulator.feed(output.as_bytes());
         let mut log = log_of(output.as_bytes());
-        (log.is_terminal, log.may_grow) = (true, true);
+        log.is_terminal = true;
+        log.may_grow = true;
         let screen = redact_screen(&log, &emulator.rows().collect::<Vec<_>>(), &redact).join("\n");
         log.filter = Some(Box::new(Redaction::new(redact)));
         let found = output::search(&log, 1, &Pattern::new(".").unwrap(), Keep::First(999), 0, 1 << 20).text;

@@ -78,10 +78,8 @@ impl RedactedLog {
         RedactedDigest { text: shown_numbered(text, self.passage), spans, repeats_some }
     }
 
-    /// A redactor that can't be asked may know a secret only by the lines around it. So it gets the lines that the
-    /// model has asked for, or else all that the host would show.
     pub fn may_pick_lines(&self) -> bool {
-        self.passage != Passage::InResult
+        self.passage.may_pick_lines()
     }
 
     /// As `tail`, for one who has asked for no number of lines.

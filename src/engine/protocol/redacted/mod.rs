@@ -47,6 +47,14 @@ pub(super) enum Passage {
     Closed,
 }
 
+impl Passage {
+    /// A redactor that can't be asked may know a secret only by the lines around it. So it gets the lines that the
+    /// model has asked for, or else all that the host would show.
+    fn may_pick_lines(self) -> bool {
+        self != Self::InResult
+    }
+}
+
 /// The name of one of the model's tools, as the extension has given it.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
@@ -77,6 +85,10 @@ impl Call {
 
     pub fn asks_redactors(&self) -> bool {
         self.passage == Passage::Asked
+    }
+
+    pub fn may_pick_lines(&self) -> bool {
+        self.passage.may_pick_lines()
     }
 
     pub fn may_have_redactors(&self) -> bool {

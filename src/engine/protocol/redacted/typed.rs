@@ -56,9 +56,9 @@ pub fn note(job: &Job, terminal: &TerminalState, keys: &str, lines: &[Option<Str
     let fingerprint = (!prompt.is_empty()).then(|| output::fingerprint(&NUMBER.replace_all(&prompt, "0")));
     // A question may end like a prompt, but has no line editor. Nor has dash. Its prompt is the one that the job began
     // with, or else one sign, perhaps behind the name of an environment.
-    let is_first_prompt = History::of(job).0.first().is_none_or(|first| first.prompt == fingerprint);
+    let is_first_prompt = || History::of(job).0.first().is_none_or(|first| first.prompt == fingerprint);
     let is_one_sign = prompt.rsplit(") ").next().is_some_and(|own| own.len() == 1);
-    let may_be_question = !terminal.is_raw && !is_first_prompt && !is_one_sign;
+    let may_be_question = !terminal.is_raw && !is_one_sign && !is_first_prompt();
     let typed = Typed {
         line: log.end().newlines + 1,
         echoed_lines,
