@@ -95,7 +95,7 @@ for (const [shell, name, share] of SHELLS) {
     t.diagnostic(`${noted} lines got a note on their pipes`);
     assert.ok(noted > count / 10, `Only ${noted} lines got a note on their pipes.`);
     await until(
-      () => readdirSync(world.env.TMPDIR).length === 0,
+      () => readdirSync(world.env.TMPDIR).every((name) => name === "jiti"),
       () => readdirSync(world.env.TMPDIR).join(),
     );
   });

@@ -10,6 +10,7 @@ import {
   readFileSync,
   realpathSync,
   rmSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { homedir, tmpdir } from "node:os";
@@ -30,6 +31,8 @@ const ENGINE_FOLDER = PACKAGE === ROOT ? "target/release" : `prebuilt/${process.
 export const BINARY = join(PACKAGE, ENGINE_FOLDER, "bg-handoff");
 /** PI_CLI runs the tests on another version of Pi. */
 export const PI_CLI = process.env.PI_CLI ?? join(ROOT, "node_modules/.bin/pi");
+/** Pi's loader keeps what it has compiled in the temporary folder. With none of that, a start takes a quarter longer. */
+const LOADER_CACHE = join(ROOT, "node_modules/.cache/pi-loader");
 export const LINUX_ONLY = { skip: process.platform !== "linux" };
 
 /** Whether a keeper adopts orphans. `npm run test:portable` has Linux refuse that, as macOS does. */
@@ -66,7 +69,9 @@ export class World {
     const world = new World();
     world.agentDir = join(world.dir, agentDir);
     world.store = join(world.agentDir, "bg-handoff");
-    for (const path of [world.cwd, world.agentDir, join(world.dir, "tmp")]) mkdirSync(path, { recursive: true });
+    for (const path of [world.cwd, world.agentDir, join(world.dir, "tmp"), LOADER_CACHE])
+      mkdirSync(path, { recursive: true });
+    symlinkSync(LOADER_CACHE, join(world.dir, "tmp/jiti"));
     const provider = { baseUrl: await world.model.listen(), api: "openai-completions", apiKey: "none" };
     const models = [{ id: "scripted", contextWindow: 100_000_000 }, ...moreModels];
     world.writeAgentFile("models.json", { providers: { local: { ...provider, models } } });
