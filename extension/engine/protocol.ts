@@ -133,7 +133,7 @@ areOutOfReach: boolean,
  * Only the person reads the answer, so no hook applies to it.
  */
 isForPerson: boolean, };
-export type Question = { "kind": "redact", command: string, text: string, } | { "kind": "gate", command: string, typedInto: string | null, isForProgram: boolean, };
+export type Question = { "kind": "redact", command: string, text: string, isError: boolean, } | { "kind": "gate", command: string, typedInto: string | null, isForProgram: boolean, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.

@@ -34,8 +34,18 @@ const runsNothing = (command = "jobs"): Showing => ({ command, approved: () => n
 const runsAsLeft = (command: string): Showing => ({ command, approved: (left) => new Map([[command, left]]) });
 const textIn = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 
-/** It fails where the gates can't be shown all that the call would run. */
-export async function showingOf(tool: Tool, args: Arguments, call: string, session: Session): Promise<Showing> {
+/**
+ * It fails where the gates can't be shown all that the call would run. A stop runs nothing and its result holds no
+ * output, so it is shown as no command.
+ */
+export async function showingOf(
+  tool: Tool,
+  args: Arguments,
+  call: string,
+  session: Session,
+): Promise<Showing | undefined> {
+  const isStop = tool.roles?.stop === tool.name || args.action === "stop";
+  if (isStop) return undefined;
   const command = textIn(args.command);
   const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
   if (service) return ofService(service, args.restart === true, call, session);

@@ -24,7 +24,7 @@ interface Pending {
   event: ToolEvent;
   tool: Tool;
   args: Arguments;
-  /** Present beside other plugins. */
+  /** Present if the call runs as `shell`. */
   showing?: Showing;
 }
 

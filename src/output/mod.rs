@@ -32,7 +32,9 @@ pub use excerpt::{Excerpt, LINE_BYTES, range, tail};
 pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
-pub use redaction::{Redaction, StandIn, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart};
+pub use redaction::{
+    Redaction, StandIn, redact_failure, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart,
+};
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};
 pub use screen::{ColouredScreen, Emulator, ScreenRow};

@@ -260,6 +260,18 @@ test("a hook that sums up a long run gets that run's output, and no digest of it
   assert.equal((await pi.tool("bash", { command: "make test", wait: true })).text, "600 passed");
 });
 
+test("a hook that is quiet about each success hides nothing of a failed job", async (t) => {
+  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
+    !isError && text.includes("passed one") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
+  const gate = world.gate();
+  world.write("lines", "passed one\nFAIL cart\npassed two\n");
+  await pi.turn(run(`${gate.passed}; cat lines; exit 1`), run("cat lines"));
+  gate.open();
+  await until(() => world.model.timesSent("2: FAIL cart"));
+  assert.doesNotMatch((await pi.tool("bg_logs", { taskId: "j2", offset: 1 })).text, /FAIL/);
+});
+
 test("a hook that changes nothing is asked about a long run a few times, and leaves it its digest", async (t) => {
   const trims = `pi.on("tool_result", ({ content: [{ text }] }, { cwd }) => {
     process.getBuiltinModule("fs").appendFileSync(cwd + "/calls", "x");

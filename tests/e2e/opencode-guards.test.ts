@@ -72,6 +72,20 @@ for (const place of ["before", "after"]) {
   });
 }
 
+test("a gate that refuses a job's command does not keep the job from being stopped", async (t) => {
+  const once = `let count = 0;
+  await ctx.tool.hook("execute.before", (event) => {
+    if (event.tool === "shell" && count++ > 0) throw new Error("The gate says no.");
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "once", once)] }));
+  await session.results(run("tail -f /dev/null"));
+  const [again, stopped] = await session.results(run("tail -f /dev/null"), call("bg_kill", { taskId: "j1" }));
+  assert.match(again, /gate says no/);
+  assert.match(stopped, /j1/);
+  assert.doesNotMatch(stopped, /tail|gate/);
+  assert.equal((await world.ended("j1")).status, "killed");
+});
+
 /** It knows a secret by the start of its line, by the command, or by its whole length. */
 const EXACT_REDACTOR = String.raw`await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
   if (tool !== "shell" || status !== "completed") return;

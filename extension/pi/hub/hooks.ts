@@ -14,6 +14,11 @@ import { messageOf } from "../../text.ts";
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
 
+interface ResultDetails {
+  toolCallId?: string;
+  isError?: boolean;
+}
+
 interface Loaded {
   path: string;
   handlers: Map<string, unknown[]>;
@@ -80,10 +85,10 @@ export class Hooks {
     return verdict?.block ? verdict.reason || "Tool execution was blocked" : undefined;
   }
 
-  /** What is left of that call's result. It is never an error, since some redactors skip those. */
-  async redact(toolName: string, input: Input, content: Content, call?: string): Promise<Content> {
-    const toolCallId = call ?? randomUUID();
-    const event = { type: "tool_result", toolName, toolCallId, input, content, isError: false };
+  /** What is left of that call's result. By default it is no error, since some redactors skip those. */
+  async redact(toolName: string, input: Input, content: Content, details: ResultDetails = {}): Promise<Content> {
+    const { toolCallId = randomUUID(), isError = false } = details;
+    const event = { type: "tool_result", toolName, toolCallId, input, content, isError };
     return (await this.#runner.emitToolResult(event as ToolResultEvent))?.content ?? content;
   }
 

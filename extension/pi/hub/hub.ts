@@ -199,7 +199,8 @@ export class PiHub extends Hub {
     if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
     if (question.kind === "redact") {
       const content = [{ type: "text" as const, text: question.text }];
-      return textOf({ content: await hooks.redact("bash", { command }, content, this.origins.callOf(command)) });
+      const details = { toolCallId: this.origins.callOf(command), isError: question.isError };
+      return textOf({ content: await hooks.redact("bash", { command }, content, details) });
     }
     const input = { command };
     const reason = await hooks.gate("bash", input);

@@ -30,7 +30,8 @@ impl Jobs {
         let (summary, warnings) = wording::stopped(&job, stopped.as_ref(), call);
         let mut telling = Telling::from(summary.clone()).then(Redacted::join(&warnings, "\n"));
         if by == Stopper::Agent {
-            telling = endings::complete(telling, &job, call, endings::DIGEST_BYTES);
+            let room = if call.may_show_output() { endings::DIGEST_BYTES } else { 0 };
+            telling = endings::complete(telling, &job, call, room);
         }
         self.table.mark(job.id(), |marks| marks.seen = true);
         Ok(Reply::new(telling, JobReport::of(&job, call), summary).with_warnings(warnings))

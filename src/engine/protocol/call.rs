@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 use parking_lot::Mutex;
 
 use super::hooks::{Answers, Hooks, Question, ask};
-use super::redacted::{Passage, Redacted};
+use super::redacted::Passage;
 use super::{Message, Receipt, Receipts, Request, Vocabulary, emit};
 use crate::control::Remote;
 use crate::control::wire::{Handoff, Order};
@@ -33,8 +33,6 @@ pub struct Call {
     pub(super) cancelled: Arc<AtomicBool>,
     relay: Mutex<Relay>,
     pub(super) passage: Passage,
-    /// What the redactors have left of each short text, so that they are asked once.
-    pub(super) redacted: Mutex<HashMap<String, Redacted>>,
     pub(super) answers: Arc<Answers>,
 }
 
@@ -55,7 +53,6 @@ impl Call {
             passage,
             cancelled: Arc::default(),
             relay: Mutex::default(),
-            redacted: Mutex::default(),
             answers: Arc::default(),
         }
     }

@@ -1,6 +1,6 @@
 //! Putting a question to other extensions' hooks, which only the extension can reach.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -25,15 +25,24 @@ pub struct Hooks {
     pub is_for_person: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
-    /// Is answered with what is left of this output of that command.
-    Redact { command: String, text: String },
+    /// Is answered with what is left of this output of that command, which the hooks get as an error or as a success.
+    Redact { command: String, text: String, is_error: bool },
     /// Is answered with why that command is blocked, or with an empty text. A typed line comes with its job's command,
     /// and with whether it answers a program that is no shell.
     Gate { command: String, typed_into: Option<String>, is_for_program: bool },
+}
+
+impl Question {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Redact { command, text, .. } => command.len() + text.len(),
+            Self::Gate { command, .. } => command.len(),
+        }
+    }
 }
 
 static OPEN: Mutex<BTreeMap<u64, Sender<String>>> = Mutex::new(BTreeMap::new());
@@ -53,22 +62,33 @@ pub(super) fn ask(request: u64, question: Question, cancelled: &AtomicBool) -> O
     }
 }
 
-/// The latest answers to one request. A hook may treat a text that comes again as one that the model has seen.
+/// The answers to one request, so that no question is asked twice. A hook may treat a text that comes again as one
+/// that the model has seen.
 #[derive(Default)]
-pub(super) struct Answers(Mutex<VecDeque<(Question, String)>>);
+pub(super) struct Answers(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    answers: HashMap<Question, String>,
+    bytes: usize,
+}
 
 impl Answers {
-    const KEPT: usize = 8;
+    /// Past this size all are forgotten, so that the search of a large log takes little memory.
+    const MAX_BYTES: usize = 8 << 20;
 
     /// As `ask`.
     pub fn to(&self, question: Question, request: u64, cancelled: &AtomicBool) -> Option<String> {
-        if let Some((_, known)) = self.0.lock().iter().find(|(asked, _)| *asked == question) {
+        if let Some(known) = self.0.lock().answers.get(&question) {
             return Some(known.clone());
         }
         let answer = ask(request, question.clone(), cancelled)?;
         let mut kept = self.0.lock();
-        kept.push_front((question, answer.clone()));
-        kept.truncate(Self::KEPT);
+        if kept.bytes > Self::MAX_BYTES {
+            *kept = Kept::default();
+        }
+        kept.bytes += question.bytes() + answer.len();
+        kept.answers.insert(question, answer.clone());
         Some(answer)
     }
 }

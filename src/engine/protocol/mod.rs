@@ -145,6 +145,7 @@ requests! {
 
 impl Request {
     /// Whether its answer goes into a tool's result, which the host itself puts to the redactors.
+    /// That of a stop doesn't count, so that no gate of commands need be passed to stop a job.
     fn is_for_tool_result(&self) -> bool {
         matches!(
             self,
@@ -153,7 +154,6 @@ impl Request {
                 | Self::AwaitUp { .. }
                 | Self::Status { .. }
                 | Self::Logs(_)
-                | Self::Stop { by: Stopper::Agent, .. }
                 | Self::Input(_)
                 | Self::Answer { .. }
                 | Self::Check(_)

@@ -3,6 +3,7 @@
 //! `asked.rs` is for redactors that can be asked about any text, and `unasked.rs` for those that see only a result.
 
 mod asked;
+mod failure;
 mod keys;
 mod lines;
 mod screen;
@@ -14,6 +15,7 @@ mod verdicts;
 mod windows;
 
 pub use asked::Redaction;
+pub use failure::redact_failure;
 pub use lines::redact_lines;
 pub use screen::redact_screen;
 pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart};

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use super::Call;
 use super::hooks::Question;
 use crate::engine::monitor::Monitor;
-use crate::job::{ANSWER_FILE, JobSpec};
+use crate::job::{ANSWER_FILE, Cause, JobSpec};
 use crate::log::Log;
 use crate::output::{self, Redaction, ScreenRow, StandIn, redact_lines};
 use crate::store::{Job, Store};
@@ -55,6 +55,23 @@ impl Passage {
     }
 }
 
+/// What the host would make of a command's result.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Success,
+    Failure,
+}
+
+impl Outcome {
+    /// A job that goes on, or that someone has stopped, has not failed.
+    fn of(job: &Job) -> Self {
+        match job.cause() {
+            None | Some(Cause::Exit(0) | Cause::Unknown | Cause::Stopped(_)) => Self::Success,
+            Some(_) => Self::Failure,
+        }
+    }
+}
+
 /// The name of one of the model's tools, as the extension has given it.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
@@ -67,12 +84,23 @@ impl Part for ToolName {
 }
 
 impl Call {
+    /// For the output of a command that has succeeded, or has not ended.
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
+        self.redactor_for(command, Outcome::Success)
+    }
+
+    fn redactor_for(&self, command: &str, outcome: Outcome) -> impl Fn(&str) -> Option<String> + use<> {
         let id = self.id;
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
-        move |text| answers.to(Question::Redact { command: command.clone(), text: text.into() }, id, &cancelled)
+        let ask = move |text: &str, is_error: bool| {
+            answers.to(Question::Redact { command: command.clone(), text: text.into(), is_error }, id, &cancelled)
+        };
+        move |text| match outcome {
+            Outcome::Success => ask(text, false),
+            Outcome::Failure => output::redact_failure(text, |text| ask(text, false), |text| ask(text, true)),
+        }
     }
 
     /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
@@ -107,13 +135,7 @@ impl Call {
 
     /// For a name, a pattern, a directory or an error.
     pub fn redact(&self, text: &str) -> Redacted {
-        if !self.asks_redactors() {
-            return Redacted::vouched(text);
-        }
-        let known = self.redacted.lock().get(text).cloned();
-        let left = known.unwrap_or_else(|| self.redact_as(LISTING, text));
-        self.redacted.lock().insert(text.to_owned(), left.clone());
-        left
+        self.redact_as(LISTING, text)
     }
 
     /// A gate may have put a secret into a command. `None` if no command can be shown.
@@ -154,29 +176,28 @@ impl Call {
         let history =
             if self.may_have_redactors() && job.record.spec.tty { History::of(job) } else { History::default() };
         let spec = &job.record.spec;
-        let mut log = self.guard(log, &spec.command, &history, line);
+        let mut log = self.guard(log, &spec.command, Outcome::of(job), &history, line);
         log.is_one_result = !spec.tty && (!spec.endless || job.ending.is_some());
         Ok(log)
     }
 
     /// The same, where a log that has been removed is as good as an empty one.
     pub fn log_of_or_empty(&self, job: &Job) -> RedactedLog {
-        self.log_of(job)
-            .unwrap_or_else(|_| self.guard(Log::default(), &job.record.spec.command, &History::default(), 1))
+        self.log_of(job).unwrap_or_else(|_| RedactedLog::new(Log::default(), self.passage, None))
     }
 
     /// The same for a command that is no job, with the path as text.
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
-        let log = self.guard(Log::open(path)?, command, &History::default(), 1);
+        let log = self.guard(Log::open(path)?, command, Outcome::Success, &History::default(), 1);
         Ok((log, Redacted::vouched(path.display().to_string())))
     }
 
-    fn guard(&self, mut log: Log, command: &str, history: &History, line: u64) -> RedactedLog {
+    fn guard(&self, mut log: Log, command: &str, outcome: Outcome, history: &History, line: u64) -> RedactedLog {
         let mut part = None;
         log.abandoned = self.cancelled.clone();
         match self.passage {
             Passage::Asked => {
-                let mut redaction = Redaction::new(self.redactor(command));
+                let mut redaction = Redaction::new(self.redactor_for(command, outcome));
                 for reply in history.replies() {
                     redaction.add_for_lines(reply.lines, self.redactor(&reply.command));
                 }
