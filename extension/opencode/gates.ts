@@ -44,18 +44,18 @@ export async function showingOf(
   call: string,
   session: Session,
 ): Promise<Showing | undefined> {
-  const isStop = tool.roles?.stop === tool.name || args.action === "stop";
+  // The tool ignores an argument that it does not declare, so that must not change what the hooks are shown.
+  const declared = (name: string): unknown => (name in Object(tool.parameters).properties ? args[name] : undefined);
+  const isStop = tool.roles?.stop === tool.name || declared("action") === "stop";
   if (isStop) return undefined;
-  const command = textIn(args.command);
+  const command = textIn(declared("command"));
   const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
   if (service) return ofService(service, args.restart === true, call, session);
   if (tool.roles?.run && command) return ofCommand(command, args, call, session);
   const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
   if (ofLine) return ofLine;
-  const asked = textIn(args.taskId ?? args.id);
-  return asked === undefined
-    ? runsNothing()
-    : ofReading(asked, tool.roles?.logs ? args.offset : undefined, call, session);
+  const asked = textIn(declared("taskId") ?? declared("id"));
+  return asked === undefined ? runsNothing() : ofReading(asked, declared("offset"), call, session);
 }
 
 /** A redactor may go by the command whose output it is given. */

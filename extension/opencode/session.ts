@@ -5,6 +5,7 @@ import { Edits } from "../conversation/edits.ts";
 import { Guidance } from "../conversation/guidance.ts";
 import type { Note } from "../conversation/news.ts";
 import { Waits } from "../conversation/waits.ts";
+import type { Receipt } from "../engine/protocol.ts";
 import { type AsideDetails, COMPACTION, type NoticeDetails, PROMPT, REMINDER } from "../session/ledger.ts";
 import { type Result, type ResultDetails, receiptsOf } from "../session/results.ts";
 import { oneLine } from "../text.ts";
@@ -180,17 +181,27 @@ export class Session {
 
   /** A plugin that fails has kept our whole result from the model. */
   #dropCalls(): void {
-    for (const ours of this.#calls.values()) if (ours) this.#takeBackUntold(ours, []);
+    for (const ours of this.#calls.values()) {
+      if (!ours) continue;
+      this.hub.noteIfUnheard({ content: [], details: ours.details });
+      this.#takeBack(receiptsOf(ours));
+    }
     this.#calls.clear();
   }
 
-  /** A start or an ending that a later plugin has taken out of our result has not been told. */
+  /**
+   * A start or an ending that a later plugin has taken out of our result has not been told. Lines that it has taken out
+   * count as read, as after the host's own `shell`, since it would take them out of each later read too.
+   */
   #takeBackUntold(ours: Result, content: ToolResult["content"]): void {
-    const { hub } = this;
     const left = { content, details: ours.details };
-    hub.noteIfUnheard(left);
+    this.hub.noteIfUnheard(left);
     const told = receiptsOf(left);
-    const untold = receiptsOf(ours).filter((receipt) => receipt.ending && !told.includes(receipt));
+    this.#takeBack(receiptsOf(ours).filter((receipt) => receipt.ending && !told.includes(receipt)));
+  }
+
+  #takeBack(untold: Receipt[]): void {
+    const { hub } = this;
     hub.receiptsUnderWay = hub.receiptsUnderWay.filter((receipt) => !untold.includes(receipt));
   }
 

@@ -1,6 +1,6 @@
 // The tools that the model gets: `shell` with `wait`, and the job tools.
 import type { JobOptions, Settings } from "../engine/protocol.ts";
-import { type Result, summaryOf, textOf } from "../session/results.ts";
+import { idIn, type Result, receiptsOf, startedJobOf, summaryOf, textOf } from "../session/results.ts";
 import { messageOf, quoted } from "../text.ts";
 import { checked, text } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
@@ -28,21 +28,46 @@ interface Pending {
   showing?: Showing;
 }
 
+/** What other plugins' gates have let through. */
+interface Passed {
+  /** The call may run only these commands. */
+  approved?: Approved;
+  /** The time limit in milliseconds, if a gate has set another than the model's. */
+  changedTimeout?: number;
+}
+
 /** A start takes the `workdir` of the host's `shell` too. */
 function parametersOf({ parameters, isStart }: Tool): object {
   const { properties } = parameters as { properties: object };
   return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
 }
 
-function shown(result: Result, { hasOtherPlugins }: Surroundings): ToolResult {
+/** A hook may go by the exit code, as the host's own results have one. */
+async function exitOf(result: Result, { hub }: Session): Promise<number> {
+  const [receipt] = receiptsOf(result);
+  const job = startedJobOf(result) ?? (receipt && idIn(receipt.key));
+  return job ? hub.request("exitCodeForHooks", { job }).catch(() => 0) : 0;
+}
+
+async function shown(result: Result, session: Session, { hasOtherPlugins }: Surroundings): Promise<ToolResult> {
   const output = textOf(result);
   const parts = hasOtherPlugins ? partsOf(result) : [output];
-  const metadata = { status: "completed", truncated: false, summary: summaryOf(result) ?? "" };
-  return {
-    output: { output, truncated: false, status: "completed" },
-    content: parts.map((text) => ({ type: "text", text })),
-    metadata,
+  const outcome = {
+    status: "completed",
+    truncated: false,
+    ...(hasOtherPlugins && { exit: await exitOf(result, session) }),
   };
+  return {
+    output: { output, ...outcome },
+    content: parts.map((text) => ({ type: "text", text })),
+    metadata: { ...outcome, summary: summaryOf(result) ?? "" },
+  };
+}
+
+/** The time limit that the model has given a start, as the host's `shell` takes it. */
+function timeoutOf({ roles }: Tool, args: Arguments): number | undefined {
+  const seconds = Number(args.timeoutSeconds ?? args.timeoutSec);
+  return roles?.run && seconds > 0 ? Math.ceil(seconds * 1000) : undefined;
 }
 
 export class Tools {
@@ -136,7 +161,7 @@ export class Tools {
     if (!showing) return;
     event.tool = "shell";
     const workdir = showing.workdir ?? args.workdir;
-    const timeout = tool.isStart && typeof args.timeoutSeconds === "number" ? args.timeoutSeconds * 1000 : undefined;
+    const timeout = timeoutOf(tool, args);
     event.input = {
       command: showing.command,
       ...(typeof workdir === "string" && { workdir }),
@@ -153,10 +178,10 @@ export class Tools {
     const pending = this.#calls.get(context.id);
     if (pending) {
       const { tool, args, showing, event } = pending;
-      const approved = showing?.approved(input.command);
-      // A gate may have changed the directory and the time limit.
-      const limit = tool.isStart && input.timeout ? { timeoutSeconds: input.timeout / 1000 } : {};
-      const result = await this.#act(tool, { ...args, ...limit, workdir: input.workdir }, context, approved);
+      // A gate may have changed the command, the directory and the time limit.
+      const changedTimeout = input.timeout === timeoutOf(tool, args) ? undefined : input.timeout;
+      const passed = { approved: showing?.approved(input.command), changedTimeout };
+      const result = await this.#act(tool, { ...args, workdir: input.workdir }, context, passed);
       // The host gives the redactors the very object that the gates have left.
       if (showing?.forRedactors) Object(event.input).command = await showing.forRedactors();
       return result;
@@ -168,11 +193,11 @@ export class Tools {
     if (input.background || input.command.includes("\0")) return native(input, context);
     const command = new Command(session, { wait, timeout: input.timeout, written: this.#written.get(context.id) });
     const { theirs, ours } = await command.run(native, input, context);
-    return ours ? shown(session.issue(context.id, ours), this.#around) : theirs;
+    return ours ? shown(session.issue(context.id, ours), session, this.#around) : theirs;
   }
 
-  /** With `approved`, the call may run only those commands. */
-  async #act(tool: Tool, args: Arguments, context: ToolContext, approved?: Approved): Promise<ToolResult> {
+  async #act(tool: Tool, args: Arguments, context: ToolContext, passed: Passed = {}): Promise<ToolResult> {
+    const { approved, changedTimeout } = passed;
     const [session, native, { id, signal }] = [await this.#sessions.of(context.sessionID), this.#native, context];
     if (!session || !native) throw new Error("bg-handoff is off, so use shell.");
     const { hub, waits, order } = session;
@@ -203,14 +228,15 @@ export class Tools {
         if (command === undefined) throw new Error(`Nothing was started. ${NOT_SHOWN}`);
         const job = { ...options, after: await order.conditionOf(id, options.after) };
         const workdir = await workdirOf(session, command, job, args);
-        const started = new Command(session, { job, written: asked, timeout: timeout && timeout * 1000 });
+        const limit = changedTimeout || (timeout && timeout * 1000);
+        const started = new Command(session, { job, written: asked, timeout: limit });
         const { theirs, ours } = await started.run(native, { command, ...(workdir && { workdir }) }, context);
         return ours ?? { content: theirs.content, details: undefined };
       },
     };
     try {
       const result = await tool.act({ hub, shell, waits, order, id, signal }, args as never);
-      return shown(session.issue(id, result), this.#around);
+      return shown(session.issue(id, result), session, this.#around);
     } catch (error) {
       throw refusal ?? error;
     }

@@ -64,10 +64,16 @@ export function receiptsOf(result: { content: Result["content"]; details?: unkno
   return linesIn(text) < lines ? [] : receipts.filter((receipt) => text.includes(idIn(String(receipt?.key))));
 }
 
+/** The job that our result has started. */
+export function startedJobOf({ details }: { details?: unknown }): string | undefined {
+  const { format, job } = (details ?? {}) as Partial<ResultDetails>;
+  return format === FORMAT ? job : undefined;
+}
+
 /** The job that our result has started, if another extension has left no word of it in the text. */
 export function unnamedJobOf(result: { content: Result["content"]; details?: unknown }): string | undefined {
-  const { format, job } = (result.details ?? {}) as Partial<ResultDetails>;
-  if (format !== FORMAT || job === undefined) return undefined;
+  const job = startedJobOf(result);
+  if (job === undefined) return undefined;
   return textOf(result).split(/\W+/).includes(job) ? undefined : job;
 }
 

@@ -1,8 +1,9 @@
 // The answers of the `bg` tool: the usual results, restated as compact JSON in which a job's number is its `pid`. They
 // hold no output, and so no receipt: the notice still follows.
-import type { JobList, JobReport, Redacted, Reply, Started } from "../engine/protocol.ts";
+import type { JobList, JobReport, Redacted, Reply } from "../engine/protocol.ts";
+import type { Hub } from "../hub/hub.ts";
 import { asJson, joined, shortened, words } from "../redacted.ts";
-import { type Result, resultOf, summaryOf } from "../session/results.ts";
+import { type Result, resultOf, startedJobOf, summaryOf } from "../session/results.ts";
 
 type Brief = Pick<JobReport, "status" | "command" | "reason"> & { pid: number; exitCode: number | undefined };
 
@@ -16,9 +17,12 @@ function restated(text: Redacted, summary = ""): Result {
   return resultOf({ telling: { text, receipts: [] }, data: JSON.parse(text), summary });
 }
 
-export function compactStart(result: Result): Result {
-  const { job_id, log_path } = result.structuredContent as Started;
-  return restated(asJson({ pid: pidOf(job_id), status: words`running`, log: log_path }), summaryOf(result));
+/** In Pi the start's result has passed other extensions' hooks, which may have dropped its structured content. */
+export async function compactStart(result: Result, hub: Hub): Promise<Result> {
+  const job = startedJobOf(result);
+  if (job === undefined) return result;
+  const { jobs } = (await hub.request("status", { job })).data as JobList;
+  return restated(asJson({ pid: pidOf(job), status: words`running`, log: jobs[0]?.log_path }), summaryOf(result));
 }
 
 export function compactStatus(result: Result, isList: boolean): Result {

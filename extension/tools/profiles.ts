@@ -246,7 +246,8 @@ const bgTool = tool(
     if (action === "status") return compactStatus(await op.status(call, pid?.toString()), pid === undefined);
     if (action === "spawn") {
       const policy = completion ? COMPLETIONS[completion] : undefined;
-      return compactStart(await op.start(call, command, op.timeLimit("timeoutSec", timeoutSec), { policy }));
+      const started = await op.start(call, command, op.timeLimit("timeoutSec", timeoutSec), { policy });
+      return compactStart(started, call.hub);
     }
     if (pid === undefined) throw new Error('pid is missing: action "stop" needs the pid that spawn gave.');
     return compactStop(await op.stop(call, String(pid), true));

@@ -33,7 +33,7 @@ pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
 pub use redaction::{
-    Redaction, StandIn, redact_failure, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart,
+    Failure, Redaction, StandIn, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart,
 };
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};
@@ -43,6 +43,10 @@ pub use signs::{DEBUGGER, EVENTFUL, IN_USE};
 
 /// The characters in a row of a job's terminal.
 const WIDTH: usize = crate::sys::TERMINAL_COLUMNS as usize;
+
+/// How much of its end a host shows of a command's output.
+pub const HOST_LINES: u64 = 2000;
+pub const HOST_BYTES: usize = 50 << 10;
 
 /// Short, and the same in every release, since sessions store it.
 pub fn fingerprint(text: &str) -> String {

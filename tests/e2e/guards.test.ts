@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { bus, busRun, GUARDS, KEY, TOKEN } from "../support/guards.ts";
+import { start } from "../support/guarded-pi.ts";
+import { bus, busRun, GUARDS, TOKEN } from "../support/guards.ts";
 import { call } from "../support/model.ts";
 import { lacks } from "../support/programs.ts";
 import { Terminal } from "../support/terminal.ts";
@@ -12,14 +13,6 @@ import { BINARY, fakeTool, ROOT, until, World } from "../support/world.ts";
 const run = (command, rest) => call("bg_run", { command, ...rest });
 const type = (text, keys) => call("bg_input", { taskId: "shell", text, keys });
 const SHELL = run("PS1='$ ' bash --norc", { name: "shell", tty: true });
-
-async function start(t, { more = () => [], guards = GUARDS } = {}) {
-  const world = await World.for(t, { config: { graceSeconds: 0.3 } });
-  world.write("secrets", `error: token ${TOKEN} refused\n${KEY}\nerror: the real cause\n`);
-  const pi = await world.pi({ args: [...world.extension(...guards), ...more(world)] });
-  const sent = () => JSON.stringify(world.model.requests.map((request) => request.body));
-  return { world, pi, sent, asked: () => world.read("asked").split("\n").slice(0, -1) };
-}
 
 test("a watch for what a redactor hides never wakes the model, and one for the rest does", async (t) => {
   const { world, pi } = await start(t);
@@ -224,89 +217,6 @@ test("the model is never shown what a gate has put into its command", async (t) 
   assert.doesNotMatch(sent(), /s3cret/);
 });
 
-test("a redactor gets whole what Pi would show whole, and a read says what is withheld", async (t) => {
-  const parses = `pi.on("tool_result", ({ toolName, content: [{ text }] }) => {
-    if (toolName !== "bash" || !text.startsWith("[\\n")) return;
-    return { content: [{ type: "text", text: JSON.stringify(JSON.parse(text).slice(0, -2), null, 1) }] };
-  });`;
-  const { world, pi, sent } = await start(t, { guards: ["parses", parses] });
-  world.write("list", `${JSON.stringify([...Array(1500).keys(), "s3cret", "s3cret"], null, 1)}\n`);
-  const gate = world.gate();
-  await pi.turn(run(`${gate.passed}; cat list; exit 1`));
-  gate.open();
-  await pi.told();
-  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1502, limit: 1 })).text, /withheld/);
-  assert.match((await pi.tool("bg_logs", { taskId: "j1", grep: "cret" })).text, /0 matches[\s\S]*not searched/);
-  assert.doesNotMatch(sent(), /s3cret/);
-});
-
-test("a handoff that a hook has rewritten is told again, once, and no other is", async (t) => {
-  const sums = `pi.on("tool_result", ({ input }) =>
-    input.command === "make test" ? { content: [{ type: "text", text: "0 failed" }] } : undefined);`;
-  const { world, pi } = await start(t, { guards: ["sums", sums] });
-  fakeTool(world, "make", "tail -f /dev/null");
-  await pi.bash("make build");
-  await pi.bash("make test");
-  assert.match(world.model.requests.at(-1).fresh, /0 failed[\s\S]*has not ended.*job j2 · `make test`/);
-  await pi.bash("true");
-  assert.equal(world.model.timesSent("has not ended"), 1);
-});
-
-test("a hook that sums up a long run gets that run's output, and no digest of it", async (t) => {
-  const counts = `pi.on("tool_result", ({ content: [{ text }] }) =>
-    ({ content: [{ type: "text", text: text.match(/^passed/gm)?.length + " passed" }] }));`;
-  const { world, pi } = await start(t, { guards: ["counts", counts] });
-  fakeTool(world, "make", "seq -f 'passed test number %g' 600; exit 1");
-  assert.equal((await pi.tool("bash", { command: "make test", wait: true })).text, "600 passed");
-});
-
-test("a hook that is quiet about each success hides nothing of a failed job", async (t) => {
-  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
-    !isError && text.includes("passed one") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
-  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
-  const gate = world.gate();
-  world.write("lines", "passed one\nFAIL cart\npassed two\n");
-  await pi.turn(run(`${gate.passed}; cat lines; exit 1`), run("cat lines"));
-  gate.open();
-  await until(() => world.model.timesSent("2: FAIL cart"));
-  assert.doesNotMatch((await pi.tool("bg_logs", { taskId: "j2", offset: 1 })).text, /FAIL/);
-});
-
-test("a hook that changes nothing is asked about a long run a few times, and leaves it its digest", async (t) => {
-  const trims = `pi.on("tool_result", ({ content: [{ text }] }, { cwd }) => {
-    process.getBuiltinModule("fs").appendFileSync(cwd + "/calls", "x");
-    return { content: [{ type: "text", text: text.trim() }] };
-  });`;
-  const { world, pi } = await start(t, { guards: ["trims", trims] });
-  fakeTool(world, "make", `echo; seq -f '%g ${"word ".repeat(40)}' 1990; exit 1`);
-  assert.match((await pi.tool("bash", { command: "make test", wait: true })).text, /This is what matters/);
-  assert.ok(world.read("calls").length < 60, world.read("calls"));
-});
-
-test("a note leaves output that is JSON alone in the first part of its result", async (t) => {
-  const { world, pi } = await start(t, { guards: ["none", ""] });
-  fakeTool(world, "make", `echo '{"key":1}'; exit 1`);
-  await pi.bash("make test | cat");
-  const { content } = pi.events.findLast(({ type }) => type === "tool_execution_end").result;
-  assert.deepEqual(JSON.parse(content[0].text), { key: 1 });
-  assert.match(content[1].text, /Not a success/);
-});
-
-test("a notice puts its output to a hook only once, and says if that hides lines", async (t) => {
-  const remembers = `const seen = new Set();
-  pi.on("tool_result", ({ content: [{ text }] }) => {
-    const left = seen.has(text) && text.includes("FAIL") ? "[as before]" : text.replace("hidden\\n", "");
-    seen.add(text);
-    return { content: [{ type: "text", text: left }] };
-  });`;
-  const { world, pi } = await start(t, { guards: ["remembers", remembers] });
-  const gate = world.gate();
-  world.write("lines", "hidden\nFAIL cart\n");
-  await pi.turn(run(`${gate.passed}; cat lines; exit 1`));
-  gate.open();
-  assert.match((await pi.told())[0], /2: FAIL cart\n\[Another extension hides some/);
-});
-
 test("no line gets past a gate behind the key that ends a pager", { skip: lacks("less") }, async (t) => {
   const denies = `pi.on("tool_call", ({ input }) => (/\\btouch forbidden/.test(input.command) ? { block: true } : undefined));`;
   const { world, pi } = await start(t, { guards: ["denies", denies] });
@@ -324,20 +234,6 @@ test("a gate sees a line that is typed in two calls after a program has taken a 
   const results = await pi.turn(SHELL, type("read -sn1 key\n"), type("q"), type("forbid me"), type("", "Enter"));
   assert.deepEqual(asked().slice(-2), ["qforbid me", "forbid me"]);
   assert.ok(results.at(-1).isError);
-});
-
-test("a redactor that pairs a result with its call by their id holds for a job", async (t) => {
-  const pairs = `const calls = new Set();
-    pi.on("tool_call", ({ toolName, toolCallId }) => void (toolName === "bash" && calls.add(toolCallId)));
-    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
-      if (calls.has(toolCallId)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[token]") }] };
-    });`;
-  const { world, pi, sent } = await start(t, { guards: ["pairs", pairs] });
-  const gate = world.gate();
-  await pi.turn(run(`${gate.passed}; head -1 secrets; exit 1`));
-  gate.open();
-  assert.match((await pi.told())[0], /token \[token\] refused/);
-  assert.doesNotMatch(sent(), /s3cret/);
 });
 
 test("a gate may put around a typed line only what it has put around the job", async (t) => {

@@ -86,6 +86,47 @@ test("a gate that refuses a job's command does not keep the job from being stopp
   assert.equal((await world.ended("j1")).status, "killed");
 });
 
+test("an argument that a tool does not declare takes no call past a gate or a redactor", async (t) => {
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "both", GATE + REDACTOR)] }));
+  world.write("secret", "tok_s3cret\n");
+  const [refused] = await session.results(run("touch a", { action: "stop" }), run("cat secret; tail -f /dev/null"));
+  await until(async () => (await world.jobs())[0].lines > 0);
+  const [read] = await session.results(call("bg_logs", { taskId: "j1", offset: 1, action: "stop" }));
+  assert.match(refused, /gate says no/);
+  assert.match(read, /\[token\]/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
+test("a hook gets a job's output with its exit code, which is 0 while it runs", async (t) => {
+  const quiet = `await ctx.tool.hook("execute.after", (event) => {
+    if (event.result?.metadata.exit !== 0) return;
+    event.result.content = event.result.content.map((part) => ({ ...part, text: part.text.replace(/detail/g, "[quiet]") }));
+  });`;
+  const { world, session, gate } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "quiet", quiet)] }));
+  fakeTool(world, "make", `echo detail; ${gate.passed}; exit 2`);
+  await session.results(run("make", { timeoutSeconds: 116.1 }));
+  await until(async () => (await world.jobs())[0].lines > 0);
+  const read = async () => (await session.results(call("bg_logs", { taskId: "j1", offset: 1 })))[0];
+  assert.match(await read(), /\[quiet\]/);
+  const told = session.hears(/j1 failed/);
+  gate.open();
+  await told;
+  await session.idle();
+  assert.match(await read(), /detail/);
+});
+
+test("a gate's time limit holds for the bg tool", async (t) => {
+  const limits = `await ctx.tool.hook("execute.before", (event) => {
+    if (event.tool === "shell") event.input.timeout = 500;
+  });`;
+  const { world, session } = await start(t, (world) => {
+    world.writeAgentFile("pi-bg-handoff.json", { profile: "bg" });
+    return { plugins: [ROOT, plugin(world, "limits", limits)] };
+  });
+  await session.results(call("bg", { command: "tail -f /dev/null" }));
+  await until(async () => (await world.jobs())[0].status === "killed");
+});
+
 /** It knows a secret by the start of its line, by the command, or by its whole length. */
 const EXACT_REDACTOR = String.raw`await ctx.tool.hook("execute.after", ({ tool, input, status, result }) => {
   if (tool !== "shell" || status !== "completed") return;

@@ -85,7 +85,8 @@ async function judge(hooks: Hooks, { toolName, input, content }: Question): Prom
       .map((word) => quoted(String(word)))
       .join(" ");
   if (content) {
-    const [left, command] = [await hooks.redact(toolName, input, content), asCommand()];
+    const left = await hooks.redact(toolName, input, content);
+    const command = asCommand();
     return { toolName, input, content: command ? await hooks.redact("bash", { command }, left) : left };
   }
   const [reason, command] = [await hooks.gate(toolName, input), asCommand()];

@@ -9,15 +9,11 @@ import type {
   UserBashEventResult,
 } from "@earendil-works/pi-coding-agent";
 import * as pi from "@earendil-works/pi-coding-agent";
+import { textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
 
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
-
-interface ResultDetails {
-  toolCallId?: string;
-  isError?: boolean;
-}
 
 interface Loaded {
   path: string;
@@ -40,6 +36,11 @@ function runnerOf(ctx: ExtensionContext): Runner | undefined {
   } finally {
     prototype.assertActive = assertActive;
   }
+}
+
+/** As Pi's `bash` gives it. A hook that misses it may skip the result, or throw and so leave it unmasked. */
+function structuredOutput(output: string, exitCode: number): ToolResultEvent["structuredContent"] {
+  return { output, truncated: false, exit_code: exitCode, wall_time_seconds: 0 };
 }
 
 export class Hooks {
@@ -85,11 +86,31 @@ export class Hooks {
     return verdict?.block ? verdict.reason || "Tool execution was blocked" : undefined;
   }
 
-  /** What is left of that call's result. By default it is no error, since some redactors skip those. */
-  async redact(toolName: string, input: Input, content: Content, details: ResultDetails = {}): Promise<Content> {
-    const { toolCallId = randomUUID(), isError = false } = details;
-    const event = { type: "tool_result", toolName, toolCallId, input, content, isError };
-    return (await this.#runner.emitToolResult(event as ToolResultEvent))?.content ?? content;
+  /** What is left of that call's result. It is never an error, since some redactors skip those. */
+  redact(toolName: string, input: Input, content: Content): Promise<Content> {
+    const structuredContent = toolName === "bash" ? structuredOutput(textOf({ content }), 0) : undefined;
+    return this.#left({ toolName, toolCallId: randomUUID(), input, content, structuredContent, isError: false });
+  }
+
+  /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
+  async redactOutput(command: string, output: string, exitCode: number, call?: string): Promise<string> {
+    const status = exitCode === 0 ? "" : `\n\nCommand exited with code ${exitCode}`;
+    const content = await this.#left({
+      toolName: "bash",
+      toolCallId: call ?? randomUUID(),
+      input: { command },
+      content: [{ type: "text", text: output + status }],
+      structuredContent: structuredOutput(output, exitCode),
+      isError: exitCode !== 0,
+    });
+    const left = textOf({ content });
+    const statusAt = left.lastIndexOf(status);
+    return statusAt < 0 ? left : left.slice(0, statusAt) + left.slice(statusAt + status.length);
+  }
+
+  async #left(result: Omit<ToolResultEvent, "type" | "details">): Promise<Content> {
+    const event = { type: "tool_result", ...result } as ToolResultEvent;
+    return (await this.#runner.emitToolResult(event))?.content ?? result.content;
   }
 
   /** The answer to a `!command` of the extensions that Pi would ask after this one. */

@@ -10,7 +10,6 @@ import type { Hello, Question } from "../../engine/protocol.ts";
 import { type Guards, Hub } from "../../hub/hub.ts";
 import { isOnlyWrapped } from "../../hub/typing.ts";
 import type { Ledger } from "../../session/ledger.ts";
-import { textOf } from "../../session/results.ts";
 import { printable } from "../../text.ts";
 import { type Agent, Agents } from "./agents.ts";
 import { anchorOf, LedgerReader, overridesIn } from "./branch.ts";
@@ -198,9 +197,7 @@ export class PiHub extends Hub {
     const [{ hooks }, { command }] = [this, question];
     if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
     if (question.kind === "redact") {
-      const content = [{ type: "text" as const, text: question.text }];
-      const details = { toolCallId: this.origins.callOf(command), isError: question.isError };
-      return textOf({ content: await hooks.redact("bash", { command }, content, details) });
+      return hooks.redactOutput(command, question.text, question.exitCode, this.origins.callOf(command));
     }
     const input = { command };
     const reason = await hooks.gate("bash", input);

@@ -29,8 +29,8 @@ pub struct Hooks {
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
-    /// Is answered with what is left of this output of that command, which the hooks get as an error or as a success.
-    Redact { command: String, text: String, is_error: bool },
+    /// Is answered with what is left of this output of that command, which is an error unless the code is 0.
+    Redact { command: String, text: String, exit_code: i32 },
     /// Is answered with why that command is blocked, or with an empty text. A typed line comes with its job's command,
     /// and with whether it answers a program that is no shell.
     Gate { command: String, typed_into: Option<String>, is_for_program: bool },
@@ -79,6 +79,10 @@ impl Answers {
 
     /// As `ask`.
     pub fn to(&self, question: Question, request: u64, cancelled: &AtomicBool) -> Option<String> {
+        // A question with no text is there only to tell the hooks an outcome.
+        if matches!(&question, Question::Redact { text, .. } if text.is_empty()) {
+            return ask(request, question, cancelled);
+        }
         if let Some(known) = self.0.lock().answers.get(&question) {
             return Some(known.clone());
         }

@@ -102,6 +102,8 @@ requests! {
     LinesOf(Input) -> Vec<String>;
     /// The typed lines behind what a read of a job shows, from that line on or else of its end. The shell's comes first.
     TypedInto { job: JobId, offset: Option<u64> } -> Vec<String>;
+    /// For a host that gives a job's output to the hooks itself.
+    ExitCodeForHooks { job: JobId } -> i32;
     /// Where the job ran that a restart of this command means, if that is not the project's directory.
     DirectoryOf { command: String, name: Option<String> } -> Option<String>;
     /// A job's answer, or only its path.

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::jobs::{Asker, Entry, Jobs};
 use super::messages::wording;
+use super::protocol::redacted::exit_code_for_hooks;
 use super::protocol::{Call, Redacted, Request, Response};
 use super::{launch, services};
 use crate::control::wire::Order;
@@ -63,6 +64,7 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Respons
         Request::Input(input) => Response::Input(input::input(jobs, &input, call)?),
         Request::LinesOf(input) => Response::LinesOf(input::lines_of(jobs, &input)?),
         Request::TypedInto { job, offset } => Response::TypedInto(input::typed_into(jobs, job, offset)?),
+        Request::ExitCodeForHooks { job } => Response::ExitCodeForHooks(exit_code_for_hooks(&jobs.table.get(job)?.job)),
         Request::Type { job, text, keys } => {
             Response::Type(input::type_for_person(&jobs.table.get(job)?, &text, &keys, call)?)
         }

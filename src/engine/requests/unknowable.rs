@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use regex::Regex;
+use regex::{Captures, Match, Regex};
 
 use crate::control::wire::TerminalState;
 
 const PAST_EXIT: &str = "Nothing was typed. A q or ZZ may end this program, and a permission gate must see what its shell would get. Send what follows it in a call of its own.";
-const HISTORY: &str = "Nothing was typed. The shell would take a part of that line from its history, and other extensions must see the whole command. Type it in full.";
+const HISTORY: &str = "Nothing was typed. The shell would take a part of that line from its history, and other extensions must see the whole command. Type it in full, and put a ! that is only text in single quotes.";
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is tested")
@@ -37,14 +37,30 @@ fn goes_past_editor(earlier: &str, keys: &str) -> bool {
     QUITS.is_match(&format!("{first_half}{}", PASTE.replace_all(keys, "")))
 }
 
-/// A shell replaces `!!` and the like with earlier commands. The later lines of a paste may be a file's text, and pass.
+/// A shell replaces `!!` and the like with earlier commands. What follows the start of a heredoc is text, and passes.
 pub fn refuse_history(lines: &[Option<String>]) -> Result<()> {
-    // Quotes and escapes are found too, so that nothing within them counts.
-    static USES: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"\\.|'[^']*'|\$\{?!|\[!|(![!$^*?]|!-?[0-9]|(?:^|\s)![A-Za-z]|^\^)"));
-    let recalls = |line: &str| USES.captures_iter(line).any(|found| found.get(1).is_some());
-    ensure!(!lines.iter().flatten().filter_map(|line| line.lines().next()).any(recalls), HISTORY);
+    for typed in lines.iter().flatten() {
+        for line in typed.lines() {
+            ensure!(!recalls_history(line), HISTORY);
+            if line.contains("<<") {
+                break;
+            }
+        }
+    }
     Ok(())
+}
+
+fn recalls_history(line: &str) -> bool {
+    // Escapes, comments, single quotes and the sign's other uses are found too, so that none is taken for that one.
+    static OUTSIDE_QUOTES: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"\\.|(?:^|\s)#.*|'[^']*'|\$\{?!|\[!|(?<quoted>"(?:\\.|[^"\\])*")|(?<recall>![^\s=(;&|)]|^\^)"#)
+    });
+    static WITHIN_QUOTES: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\\.|\$\{?!|\[!|(?<recall>![^\s=(;&|)"])"#));
+    let is_recall = |found: &Captures| found.name("recall").is_some();
+    let recalls_within = |quoted: Match| WITHIN_QUOTES.captures_iter(quoted.as_str()).any(|found| is_recall(&found));
+    OUTSIDE_QUOTES
+        .captures_iter(line)
+        .any(|found| is_recall(&found) || found.name("quoted").is_some_and(recalls_within))
 }
 
 #[cfg(test)]
@@ -72,6 +88,10 @@ mod tests {
         for line in ["!! --force", "sudo !!", "rm !$", "!-2", "!git", "^a^b"] {
             assert!(is_refused(line), "{line}");
         }
+        for line in ["cd .\n!-2", "cd .&&!ec", "!/bin", r#": "it's"; !! "isn't""#, r#"echo "a!b""#] {
+            assert!(is_refused(line), "{line}");
+        }
+        assert!(!is_refused("true # wow!!"));
         for line in ["[ ! -f a ]", "echo 'hi!!' \"done!\"", "kill $!", "echo ${!a}", "[ a != b ]", "cat <<E\n!!a\nE"] {
             assert!(!is_refused(line), "{line}");
         }

@@ -7,7 +7,7 @@ mod up;
 use std::cmp::Reverse;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::jobs::{Entry, Jobs};
 use super::launch::twins;
@@ -38,7 +38,8 @@ pub fn meant_by(jobs: &Jobs, name: Option<String>, command: Option<String>) -> R
         let Some((name, services)) = name.zip(Some(declared(jobs)?).filter(|it| !it.all.is_empty())) else {
             return Ok(None);
         };
-        return Ok(services.named(&[name])?.first().map(|service| service.name.clone()));
+        let named = services.named(&[name]).map_err(|error| anyhow!("{error} Any other job needs its command."))?;
+        return Ok(named.first().map(|service| service.name.clone()));
     };
     let services = declared(jobs).unwrap_or_default();
     let is_program =

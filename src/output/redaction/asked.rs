@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::failure::Failure;
 use super::lines::redact_lines;
 use super::secrets::Secrets;
 use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
@@ -12,12 +13,17 @@ pub struct Redaction {
     redact: Box<Redactor>,
     /// The lines that answer what was typed pass these too.
     for_lines: Vec<(RangeInclusive<u64>, Box<Redactor>)>,
+    failure: Option<Failure>,
     verdicts: Verdicts,
 }
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), for_lines: Vec::new(), verdicts: Verdicts::default() }
+        Self { redact: Box::new(redact), for_lines: Vec::new(), failure: None, verdicts: Verdicts::default() }
+    }
+
+    pub fn add_failure(&mut self, failure: Failure) {
+        self.failure = Some(failure);
     }
 
     pub fn add_for_lines(
@@ -41,11 +47,27 @@ impl Redaction {
             stretch.learn_secrets(&printed, &self.redact);
             stretch.mask_pieces_of_secrets();
         }
+        if let Some(failure) = &self.failure {
+            pass_end_as_error(&mut stretch, failure);
+        }
         for (lines, redact) in &self.for_lines {
             redact_further(&mut stretch, lines, redact);
         }
         stretch.hold_back_what_is_unfinished();
         stretch.into_verdict(is_long)
+    }
+}
+
+/// Only the end that the host would show passes so, since a model could read the rest only in a result that succeeds.
+fn pass_end_as_error(stretch: &mut Stretch, failure: &Failure) {
+    let Some(start) = stretch.start_of_shown_end() else { return failure.pass_without_output() };
+    let has_passed_afresh = failure.pass(&stretch.texts[start..], &mut stretch.left[start..]);
+    let raw_lines = &stretch.lines[start..];
+    if has_passed_afresh && stretch.is_drawn() {
+        let secrets = Secrets::of_output(&transcript_of(raw_lines), false, &failure.redact);
+        for text in stretch.left[start..].iter_mut().flatten() {
+            *text = secrets.mask(text);
+        }
     }
 }
 

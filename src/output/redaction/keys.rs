@@ -8,6 +8,23 @@ fn is_edge_of_key(line: &str, mark: &str) -> bool {
     line.split_once(mark).is_some_and(|(_, kind)| kind.contains("KEY"))
 }
 
+/// For each line, whether it is of a key, from its first line to its last.
+pub fn lines_of_keys(lines: &[String]) -> Vec<bool> {
+    let mut marks = vec![false; lines.len()];
+    // The lines may begin within a key.
+    let mut first = 0;
+    for (at, line) in lines.iter().enumerate() {
+        if is_edge_of_key(line, "-----BEGIN ") {
+            first = at;
+        }
+        if is_edge_of_key(line, "-----END ") {
+            marks[first..=at].fill(true);
+            first = at + 1;
+        }
+    }
+    marks
+}
+
 /// A redactor knows a key by both its first and its last line, and a pager may have drawn only one of them. It draws in
 /// any order, so every line that could be of that key's body is hidden.
 pub fn hide_part_of_key(lines: &mut [Option<String>]) {

@@ -12,6 +12,7 @@ use super::verdicts::Verdict;
 use crate::log::{Chunk, Filtered, Log, RawLine, count_newlines};
 use crate::output::clean::{clean_line, without_cut_words};
 use crate::output::fold::{after_full_screen, redraws, takes_full_screen};
+use crate::output::{HOST_BYTES, HOST_LINES};
 
 /// A stretch, and each of its margins, ends at whichever of its two limits comes first. Output that Pi would show
 /// whole is one stretch, since a redactor may parse all of it.
@@ -56,15 +57,33 @@ impl<'a> Stretch<'a> {
         Self { log, own, lines, texts, left, secrets: Secrets::default() }
     }
 
+    /// The place of the first of its lines that the host would show. `None` if it lacks the log's last line.
+    pub fn start_of_shown_end(&self) -> Option<usize> {
+        if self.lines.last()?.number < self.log.lines() {
+            return None;
+        }
+        let mut bytes = 0;
+        let fits = |line: &&RawLine| {
+            bytes += line.length + 1;
+            bytes <= HOST_BYTES as u64
+        };
+        let count = self.lines.iter().rev().take(HOST_LINES as usize).take_while(fits).count();
+        Some(self.lines.len() - count)
+    }
+
     /// It ends where a running job may print more.
     fn may_go_on(&self) -> bool {
         self.log.may_grow && self.lines.last().is_some_and(|line| line.number == self.log.lines())
     }
 
-    /// The text in the order of writing. `None` if nothing in it wraps or is overwritten, so that its lines say the same.
+    /// Something in it may wrap or be overwritten.
+    pub fn is_drawn(&self) -> bool {
+        self.log.is_terminal || self.lines.iter().any(may_overwrite)
+    }
+
+    /// The text in the order of writing. `None` if it is not drawn, so that its lines say the same.
     pub fn printed(&self) -> Option<Transcript> {
-        let is_drawn = self.log.is_terminal || self.lines.iter().any(may_overwrite);
-        is_drawn.then(|| transcript_of(&self.lines))
+        self.is_drawn().then(|| transcript_of(&self.lines))
     }
 
     /// Notes what `redact` takes out of that text, and what it has taken out of the lines.

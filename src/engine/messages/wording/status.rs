@@ -65,6 +65,9 @@ pub fn status(job: &Job, report: &JobReport, call: &Call) -> Redacted {
         let remedy = input.map(|input| text!("; answer with {}", input));
         lines.push(text!("Its last line is unfinished and may be a prompt{}:\n{}: {}", remedy, report.lines, line));
     }
+    if !call.may_pick_lines() && job.ending.is_none() && call.log_of_or_empty(job).ends_mid_line() {
+        lines.push("Its last line is unfinished and may be a prompt.".into());
+    }
     lines.extend(why_silent(job, report.lines, call));
     Redacted::join(lines, "\n")
 }

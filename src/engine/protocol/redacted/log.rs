@@ -7,11 +7,8 @@ use anyhow::Result;
 use super::{Passage, Redacted};
 use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Chunk, Filtered, Log};
-use crate::output::{self, Excerpt, Keep, Pattern, Row, Verdict};
+use crate::output::{self, Excerpt, HOST_BYTES, HOST_LINES, Keep, Pattern, Row, Verdict};
 
-/// How much of its end a host shows of a command's output.
-const HOST_LINES: u64 = 2000;
-const HOST_BYTES: usize = 50 << 10;
 /// The most that a line's number takes of a budget.
 const NUMBER_BYTES: usize = 24;
 

@@ -19,7 +19,7 @@ use super::hooks::Question;
 use crate::engine::monitor::Monitor;
 use crate::job::{ANSWER_FILE, Cause, JobSpec};
 use crate::log::Log;
-use crate::output::{self, Redaction, ScreenRow, StandIn, redact_lines};
+use crate::output::{self, Failure, Redaction, ScreenRow, StandIn, redact_lines};
 use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
@@ -55,21 +55,20 @@ impl Passage {
     }
 }
 
-/// What the host would make of a command's result.
-#[derive(Clone, Copy)]
-enum Outcome {
-    Success,
-    Failure,
+/// The exit code with which hooks get a job's output. It is 0 unless the host would have made an error of the call.
+pub fn exit_code_for_hooks(job: &Job) -> i32 {
+    match job.cause() {
+        // The call that has left these processes behind has had its own result.
+        _ if job.record.leftover => 0,
+        None | Some(Cause::Unknown) => 0,
+        // To be stopped is the ordinary end of a server.
+        Some(Cause::Stopped(_)) if !is_known_run(&job.record.spec) => 0,
+        Some(cause) => cause.exit_code().unwrap_or(1),
+    }
 }
 
-impl Outcome {
-    /// A job that goes on, or that someone has stopped, has not failed.
-    fn of(job: &Job) -> Self {
-        match job.cause() {
-            None | Some(Cause::Exit(0) | Cause::Unknown | Cause::Stopped(_)) => Self::Success,
-            Some(_) => Self::Failure,
-        }
-    }
+fn is_known_run(spec: &JobSpec) -> bool {
+    spec.slow || spec.ends
 }
 
 /// The name of one of the model's tools, as the extension has given it.
@@ -84,23 +83,28 @@ impl Part for ToolName {
 }
 
 impl Call {
-    /// For the output of a command that has succeeded, or has not ended.
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        self.redactor_for(command, Outcome::Success)
+        self.redactor_with_code(command, 0)
     }
 
-    fn redactor_for(&self, command: &str, outcome: Outcome) -> impl Fn(&str) -> Option<String> + use<> {
+    fn redactor_with_code(&self, command: &str, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
         let id = self.id;
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
-        let ask = move |text: &str, is_error: bool| {
-            answers.to(Question::Redact { command: command.clone(), text: text.into(), is_error }, id, &cancelled)
-        };
-        move |text| match outcome {
-            Outcome::Success => ask(text, false),
-            Outcome::Failure => output::redact_failure(text, |text| ask(text, false), |text| ask(text, true)),
+        move |text| {
+            answers.to(Question::Redact { command: command.clone(), text: text.into(), exit_code }, id, &cancelled)
         }
+    }
+
+    fn failure_of(&self, job: &Job) -> Option<Failure> {
+        let spec = &job.record.spec;
+        let exit_code = exit_code_for_hooks(job);
+        if exit_code == 0 {
+            return None;
+        }
+        let redact = Box::new(self.redactor_with_code(&spec.command, exit_code));
+        Some(Failure { redact, is_known_run: is_known_run(spec) })
     }
 
     /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
@@ -176,7 +180,7 @@ impl Call {
         let history =
             if self.may_have_redactors() && job.record.spec.tty { History::of(job) } else { History::default() };
         let spec = &job.record.spec;
-        let mut log = self.guard(log, &spec.command, Outcome::of(job), &history, line);
+        let mut log = self.guard(log, &spec.command, self.failure_of(job), &history, line);
         log.is_one_result = !spec.tty && (!spec.endless || job.ending.is_some());
         Ok(log)
     }
@@ -188,16 +192,26 @@ impl Call {
 
     /// The same for a command that is no job, with the path as text.
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
-        let log = self.guard(Log::open(path)?, command, Outcome::Success, &History::default(), 1);
+        let log = self.guard(Log::open(path)?, command, None, &History::default(), 1);
         Ok((log, Redacted::vouched(path.display().to_string())))
     }
 
-    fn guard(&self, mut log: Log, command: &str, outcome: Outcome, history: &History, line: u64) -> RedactedLog {
+    fn guard(
+        &self,
+        mut log: Log,
+        command: &str,
+        failure: Option<Failure>,
+        history: &History,
+        line: u64,
+    ) -> RedactedLog {
         let mut part = None;
         log.abandoned = self.cancelled.clone();
         match self.passage {
             Passage::Asked => {
-                let mut redaction = Redaction::new(self.redactor_for(command, outcome));
+                let mut redaction = Redaction::new(self.redactor(command));
+                if let Some(failure) = failure {
+                    redaction.add_failure(failure);
+                }
                 for reply in history.replies() {
                     redaction.add_for_lines(reply.lines, self.redactor(&reply.command));
                 }

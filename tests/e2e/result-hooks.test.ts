@@ -1,0 +1,147 @@
+// What other extensions' hooks are given of a job's output, and what the model gets beside those that rewrite a result.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { test } from "node:test";
+import { start } from "../support/guarded-pi.ts";
+import { call } from "../support/model.ts";
+import { fakeTool, until, World } from "../support/world.ts";
+
+const run = (command, rest) => call("bg_run", { command, ...rest });
+
+test("a redactor gets whole what Pi would show whole, and a read says what is withheld", async (t) => {
+  const parses = `pi.on("tool_result", ({ toolName, isError, content: [{ text }] }) => {
+    if (toolName !== "bash" || isError || !text.startsWith("[\\n")) return;
+    return { content: [{ type: "text", text: JSON.stringify(JSON.parse(text).slice(0, -2), null, 1) }] };
+  });`;
+  const { world, pi, sent } = await start(t, { guards: ["parses", parses] });
+  world.write("list", `${JSON.stringify([...Array(1500).keys(), "s3cret", "s3cret"], null, 1)}\n`);
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; cat list; exit 1`));
+  gate.open();
+  await pi.told();
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1502, limit: 1 })).text, /withheld/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", grep: "cret" })).text, /0 matches[\s\S]*not searched/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a handoff that a hook has rewritten is told again, once, and no other is", async (t) => {
+  const sums = `pi.on("tool_result", ({ input }) =>
+    input.command === "make test" ? { content: [{ type: "text", text: "0 failed" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["sums", sums] });
+  fakeTool(world, "make", "tail -f /dev/null");
+  await pi.bash("make build");
+  await pi.bash("make test");
+  assert.match(world.model.requests.at(-1).fresh, /0 failed[\s\S]*has not ended.*job j2 · `make test`/);
+  await pi.bash("true");
+  assert.equal(world.model.timesSent("has not ended"), 1);
+});
+
+test("a hook that sums up a long run gets that run's output, and no digest of it", async (t) => {
+  const counts = `pi.on("tool_result", ({ content: [{ text }] }) =>
+    ({ content: [{ type: "text", text: text.match(/^passed/gm)?.length + " passed" }] }));`;
+  const { world, pi } = await start(t, { guards: ["counts", counts] });
+  fakeTool(world, "make", "seq -f 'passed test number %g' 600; exit 1");
+  assert.equal((await pi.tool("bash", { command: "make test", wait: true })).text, "600 passed");
+});
+
+test("a hook that is quiet about each success hides nothing of a failed job", async (t) => {
+  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
+    !isError && text.includes("passed one") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
+  const gate = world.gate();
+  world.write("lines", "passed one\nFAIL cart\npassed two\n");
+  await pi.turn(run(`${gate.passed}; cat lines; exit 1`), run("cat lines"));
+  gate.open();
+  await until(() => world.model.timesSent("2: FAIL cart"));
+  assert.doesNotMatch((await pi.tool("bg_logs", { taskId: "j2", offset: 1 })).text, /FAIL/);
+});
+
+test("a failed run reaches the hooks last as an error, and only its end", async (t) => {
+  const hooks = `let isGreen = false;
+  pi.on("tool_call", ({ input }) => (input.command === "true commit" && !isGreen ? { block: true, reason: "Red." } : undefined));
+  pi.on("tool_result", ({ input, isError, content: [{ text }] }) => {
+    if (input.command !== "make test") return;
+    isGreen = !isError;
+    if (!/Command exited with code 2$/.test(text)) return { content: [{ type: "text", text: "passed" }] };
+  });`;
+  const { world, pi, sent } = await start(t, { guards: ["hooks", hooks] });
+  const gate = world.gate();
+  fakeTool(world, "make", `${gate.passed}; echo Error: s3cret; seq 3000; echo coverage is too low; exit 2`);
+  await pi.turn(run("make test"));
+  gate.open();
+  assert.match((await pi.told()).at(-1), /3002: coverage is too low/);
+  assert.match((await pi.bash("true commit")).text, /Red\./);
+  await pi.tool("bg_logs", { taskId: "j1", offset: 1, limit: 5 });
+  assert.match((await pi.bash("true commit")).text, /Red\./);
+  assert.doesNotMatch(sent(), /s3cret|Command exited/);
+});
+
+const MASKS_FIELDS = `pi.on("tool_result", ({ toolName, content: [{ text }], structuredContent }) => {
+  if (toolName !== "bash" || structuredContent.exit_code !== 0) return;
+  return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[token]") }] };
+});`;
+
+test("a redactor that goes by a result's exit code holds for a job", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["fields", MASKS_FIELDS] });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; head -1 secrets; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /token \[token\] refused/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("the bg tool starts a job beside a hook that gives only content", async (t) => {
+  const world = await World.for(t, { config: { profile: "bg" } });
+  const pi = await world.pi({ args: world.extension("same", `pi.on("tool_result", ({ content }) => ({ content }));`) });
+  const started = JSON.parse((await pi.tool("bg", { command: "tail -f /dev/null" })).text);
+  assert.deepEqual([started.pid, existsSync(started.log)], [1, true]);
+});
+
+test("a hook that changes nothing is asked about a long run a few times, and leaves it its digest", async (t) => {
+  const trims = `pi.on("tool_result", ({ content: [{ text }] }, { cwd }) => {
+    process.getBuiltinModule("fs").appendFileSync(cwd + "/calls", "x");
+    return { content: [{ type: "text", text: text.trim() }] };
+  });`;
+  const { world, pi } = await start(t, { guards: ["trims", trims] });
+  fakeTool(world, "make", `echo; seq -f '%g ${"word ".repeat(40)}' 1990; exit 1`);
+  assert.match((await pi.tool("bash", { command: "make test", wait: true })).text, /This is what matters/);
+  assert.ok(world.read("calls").length < 60, world.read("calls"));
+});
+
+test("a note leaves output that is JSON alone in the first part of its result", async (t) => {
+  const { world, pi } = await start(t, { guards: ["none", ""] });
+  fakeTool(world, "make", `echo '{"key":1}'; exit 1`);
+  await pi.bash("make test | cat");
+  const { content } = pi.events.findLast(({ type }) => type === "tool_execution_end").result;
+  assert.deepEqual(JSON.parse(content[0].text), { key: 1 });
+  assert.match(content[1].text, /Not a success/);
+});
+
+test("a notice puts its output to a hook only once, and says if that hides lines", async (t) => {
+  const remembers = `const seen = new Set();
+  pi.on("tool_result", ({ content: [{ text }] }) => {
+    const left = seen.has(text) && text.includes("FAIL") ? "[as before]" : text.replace("hidden\\n", "");
+    seen.add(text);
+    return { content: [{ type: "text", text: left }] };
+  });`;
+  const { world, pi } = await start(t, { guards: ["remembers", remembers] });
+  const gate = world.gate();
+  world.write("lines", "hidden\nFAIL cart\n");
+  await pi.turn(run(`${gate.passed}; cat lines; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /2: FAIL cart\n\[Another extension hides some/);
+});
+
+test("a redactor that pairs a result with its call by their id holds for a job", async (t) => {
+  const pairs = `const calls = new Set();
+    pi.on("tool_call", ({ toolName, toolCallId }) => void (toolName === "bash" && calls.add(toolCallId)));
+    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+      if (calls.has(toolCallId)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[token]") }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["pairs", pairs] });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; head -1 secrets; exit 1`));
+  gate.open();
+  assert.match((await pi.told())[0], /token \[token\] refused/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
