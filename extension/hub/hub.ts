@@ -59,8 +59,8 @@ export abstract class Hub {
   abstract get ledger(): Ledger;
   /** No person waits, and only the last answer counts. */
   abstract get unattended(): boolean;
-  /** What others have put between the shell and the model. */
-  protected abstract get guards(): Guards;
+  /** What others have put between the shell and the model, for such a request. */
+  protected abstract guardsFor(op: Op): Guards;
   /** Adds to the conversation what the model doesn't see. */
   abstract record(type: string, data: unknown): void;
   /** Tells the person. */
@@ -158,7 +158,7 @@ export abstract class Hub {
   ): Promise<Answers[O]> {
     if (!this.isOpen) throw new EngineFault(this.unavailable ?? "its session has ended");
     const isForPerson = options.forPerson || FOR_THE_PERSON.includes(op);
-    const hooks = isForPerson ? FOR_PERSON : { ...this.guards, isForPerson };
+    const hooks = isForPerson ? FOR_PERSON : { ...this.guardsFor(op), isForPerson };
     const ask = (question: Question): Promise<string> => this.ask(question);
     return this.#connection.request(op, args, { tools: this.vocabulary(), hooks, ask, ...options });
   }

@@ -5,6 +5,8 @@
 import type { JobView } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { isOnlyWrapped } from "../hub/typing.ts";
+import { text } from "../tools/arguments.ts";
+import { killOf } from "../tools/operations.ts";
 import { jobNameIn, type Tool } from "../tools/profiles.ts";
 import { serviceMeantBy } from "../tools/services.ts";
 import type { Session } from "./session.ts";
@@ -17,8 +19,12 @@ export type Approved = Map<string, string>;
 export interface Showing {
   /** The call's command, as the hooks get it. */
   command: string;
-  /** The directory of a restart that was given none. */
+  /** Where that command runs or has run, if not in the project's directory. */
   workdir?: string;
+  /** The time limit that the model has given a start, in milliseconds. */
+  timeout?: number;
+  /** The job whose output the result may hold, unless the call starts it. */
+  job?: string;
   /** From the command as the hooks have left it. */
   approved(left: string): Approved;
   /** The command that the redactors are to get with the result, once the call has acted. */
@@ -34,36 +40,72 @@ const runsNothing = (command = "jobs"): Showing => ({ command, approved: () => n
 const runsAsLeft = (command: string): Showing => ({ command, approved: (left) => new Map([[command, left]]) });
 const textIn = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 
-/**
- * It fails where the gates can't be shown all that the call would run. A stop runs nothing and its result holds no
- * output, so it is shown as no command.
- */
+/** A tool ignores an argument that it does not declare, so that must not change what the hooks are shown. */
+function declaredIn(tool: Tool, args: Arguments): Arguments {
+  const { properties } = parametersOf(tool) as { properties: object };
+  return Object.fromEntries(Object.entries(args).filter(([name]) => name in properties));
+}
+
+/** A start takes the `workdir` of the host's `shell` too. */
+export function parametersOf({ parameters, isStart }: Tool): object {
+  const { properties } = parameters as { properties: object };
+  return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
+}
+
+/** The id or name of the job that a call is about, if it is about one. */
+function jobAskedIn({ taskId, id, pid }: Arguments): string | undefined {
+  return (taskId ?? id ?? pid)?.toString();
+}
+
+const isStop = (tool: Tool, { action }: Arguments): boolean => tool.roles?.stop === tool.name || action === "stop";
+
+/** The command that the host's rules must allow for a call that may show the output of another's job. */
+export async function readingOfAnothersJob(tool: Tool, given: Arguments, hub: Hub): Promise<string | undefined> {
+  const args = declaredIn(tool, given);
+  const asked = jobAskedIn(args);
+  if (!asked || isStop(tool, args)) return undefined;
+  const job = await hub.lookup(asked).catch(() => undefined);
+  return job?.foreign ? `bg-handoff logs ${job.id}` : undefined;
+}
+
+/** It fails where the gates can't be shown all that the call would run. With `undefined`, the call keeps its own name. */
 export async function showingOf(
   tool: Tool,
-  args: Arguments,
+  given: Arguments,
   call: string,
   session: Session,
 ): Promise<Showing | undefined> {
-  // The tool ignores an argument that it does not declare, so that must not change what the hooks are shown.
-  const declared = (name: string): unknown => (name in Object(tool.parameters).properties ? args[name] : undefined);
-  const isStop = tool.roles?.stop === tool.name || declared("action") === "stop";
-  if (isStop) return undefined;
-  const command = textIn(declared("command"));
+  const args = declaredIn(tool, given);
+  const isStart = tool.roles?.run !== undefined && (args.action ?? "spawn") === "spawn";
+  if (isStart) {
+    const seconds = Number(args.timeoutSeconds ?? args.timeoutSec);
+    const timeout = seconds > 0 ? Math.ceil(seconds * 1000) : undefined;
+    return { ...(await ofStart(tool, { ...args, name: jobNameIn(given) }, call, session)), timeout };
+  }
+  // An earlier call may start the job, or type the beginning of a line.
+  await session.order.batch.allBefore(call);
+  const asked = jobAskedIn(args);
+  const job = asked ? await session.hub.lookup(asked).catch(() => undefined) : undefined;
+  if (isStop(tool, args)) {
+    // The result of a stop holds no output, so no redactor needs a command for it.
+    const kill = job && killOf(job);
+    return kill ? runsAsLeft(kill) : undefined;
+  }
+  if (!job) return runsNothing();
+  const ofLine = tool.roles?.input ? await ofTyping(job, args, call, session) : undefined;
+  const workdir = job.cwd === session.hub.directory ? undefined : job.cwd;
+  return { ...(ofLine ?? ofReading(job, args.offset, session.hub)), workdir, job: job.id };
+}
+
+async function ofStart(tool: Tool, args: Arguments, call: string, session: Session): Promise<Showing> {
+  const command = textIn(args.command);
   const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
   if (service) return ofService(service, args.restart === true, call, session);
-  if (tool.roles?.run && command) return ofCommand(command, args, call, session);
-  const ofLine = tool.roles?.input && (await ofTyping(args, call, session));
-  if (ofLine) return ofLine;
-  const asked = textIn(declared("taskId") ?? declared("id"));
-  return asked === undefined ? runsNothing() : ofReading(asked, declared("offset"), call, session);
+  return command ? ofCommand(command, args, call, session) : runsNothing();
 }
 
 /** A redactor may go by the command whose output it is given. */
-async function ofReading(name: string, offset: unknown, call: string, { hub, order }: Session): Promise<Showing> {
-  // An earlier call may start the job.
-  await order.batch.allBefore(call);
-  const job = await hub.lookup(name).catch(() => undefined);
-  if (!job) return runsNothing();
+function ofReading(job: JobView, offset: unknown, hub: Hub): Showing {
   const line = typeof offset === "number" ? offset : null;
   return { ...runsNothing(job.command), forRedactors: () => commandsOf(job, line, hub) };
 }
@@ -77,7 +119,7 @@ async function commandsOf(job: JobView, offset: number | null, hub: Hub): Promis
 
 async function ofCommand(command: string, args: Arguments, call: string, { hub, order }: Session): Promise<Showing> {
   const showing = runsAsLeft(command);
-  if (args.restart !== true || args.workdir) return showing;
+  if (args.restart !== true || args.workdir) return { ...showing, workdir: textIn(args.workdir) };
   // An earlier call may start the job.
   await order.batch.allBefore(call);
   const workdir = await hub.request("directoryOf", { command, name: jobNameIn(args) ?? null });
@@ -109,10 +151,8 @@ async function ofService(name: string, restart: boolean, call: string, { hub, or
 }
 
 /** `undefined` if the input completes no line. */
-async function ofTyping(args: Arguments, call: string, session: Session): Promise<Showing | undefined> {
-  const { hub, order } = session;
-  // An earlier call may type the line's beginning.
-  await order.batch.allBefore(call);
+async function ofTyping(job: JobView, args: Arguments, call: string, session: Session): Promise<Showing | undefined> {
+  const { hub } = session;
   const input = {
     job: String(args.taskId),
     text: textIn(args.text) ?? "",
@@ -125,7 +165,6 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   // The engine erases a line that a gate refuses, and types nothing of it.
   session.ifRefused(call, () => hub.request("input", input, { ask: async () => NOT_SHOWN }));
   if (lines.length > 1) throw new Error(ONE_LINE);
-  const job = await hub.lookup(input.job);
   const approved = (left: string): Approved => new Map(isOnlyWrapped(line, left, job.command) ? [[line, line]] : []);
   return { command: line, approved, forRedactors: () => commandsOf(job, null, hub) };
 }

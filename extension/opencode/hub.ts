@@ -69,7 +69,7 @@ export class OpenCodeHub extends Hub {
     return this.#entries.length;
   }
 
-  protected get guards(): Guards {
+  protected guardsFor(): Guards {
     return { redacts: false, gates: true, areOutOfReach: this.#around.hasOtherPlugins };
   }
 

@@ -1,12 +1,12 @@
 // The tools that the model gets: `shell` with `wait`, and the job tools.
 import type { JobOptions, Settings } from "../engine/protocol.ts";
-import { idIn, type Result, receiptsOf, startedJobOf, summaryOf, textOf } from "../session/results.ts";
+import { type Result, startedJobOf, summaryOf, textOf } from "../session/results.ts";
 import { messageOf, quoted } from "../text.ts";
-import { checked, text } from "../tools/arguments.ts";
+import { checked } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
 import { type Shell, WAIT_ARGUMENT } from "../tools/shell.ts";
 import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResult } from "./api.ts";
-import { type Approved, NOT_SHOWN, type Showing, showingOf } from "./gates.ts";
+import { type Approved, NOT_SHOWN, parametersOf, readingOfAnothersJob, type Showing, showingOf } from "./gates.ts";
 import type { Surroundings } from "./hub.ts";
 import { partsOf } from "./parts.ts";
 import type { Session } from "./session.ts";
@@ -34,40 +34,34 @@ interface Passed {
   approved?: Approved;
   /** The time limit in milliseconds, if a gate has set another than the model's. */
   changedTimeout?: number;
-}
-
-/** A start takes the `workdir` of the host's `shell` too. */
-function parametersOf({ parameters, isStart }: Tool): object {
-  const { properties } = parameters as { properties: object };
-  return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
+  /** The job whose command they were shown. */
+  job?: string;
 }
 
 /** A hook may go by the exit code, as the host's own results have one. */
-async function exitOf(result: Result, { hub }: Session): Promise<number> {
-  const [receipt] = receiptsOf(result);
-  const job = startedJobOf(result) ?? (receipt && idIn(receipt.key));
+async function exitOf(job: string | undefined, { hub }: Session): Promise<number> {
   return job ? hub.request("exitCodeForHooks", { job }).catch(() => 0) : 0;
 }
 
-async function shown(result: Result, session: Session, { hasOtherPlugins }: Surroundings): Promise<ToolResult> {
+/** `job` is the one that the call was about, unless it has started one. */
+async function shown(
+  result: Result,
+  session: Session,
+  { hasOtherPlugins }: Surroundings,
+  job?: string,
+): Promise<ToolResult> {
   const output = textOf(result);
   const parts = hasOtherPlugins ? partsOf(result) : [output];
   const outcome = {
     status: "completed",
     truncated: false,
-    ...(hasOtherPlugins && { exit: await exitOf(result, session) }),
+    ...(hasOtherPlugins && { exit: await exitOf(startedJobOf(result) ?? job, session) }),
   };
   return {
     output: { output, ...outcome },
     content: parts.map((text) => ({ type: "text", text })),
     metadata: { ...outcome, summary: summaryOf(result) ?? "" },
   };
-}
-
-/** The time limit that the model has given a start, as the host's `shell` takes it. */
-function timeoutOf({ roles }: Tool, args: Arguments): number | undefined {
-  const seconds = Number(args.timeoutSeconds ?? args.timeoutSec);
-  return roles?.run && seconds > 0 ? Math.ceil(seconds * 1000) : undefined;
 }
 
 export class Tools {
@@ -160,13 +154,8 @@ export class Tools {
     event.input = args;
     if (!showing) return;
     event.tool = "shell";
-    const workdir = showing.workdir ?? args.workdir;
-    const timeout = timeoutOf(tool, args);
-    event.input = {
-      command: showing.command,
-      ...(typeof workdir === "string" && { workdir }),
-      ...(timeout && { timeout }),
-    };
+    const { command, workdir, timeout } = showing;
+    event.input = { command, ...(workdir && { workdir }), ...(timeout && { timeout }) };
   }
 
   forget(call: string): void {
@@ -179,8 +168,8 @@ export class Tools {
     if (pending) {
       const { tool, args, showing, event } = pending;
       // A gate may have changed the command, the directory and the time limit.
-      const changedTimeout = input.timeout === timeoutOf(tool, args) ? undefined : input.timeout;
-      const passed = { approved: showing?.approved(input.command), changedTimeout };
+      const changedTimeout = input.timeout === showing?.timeout ? undefined : input.timeout;
+      const passed = { approved: showing?.approved(input.command), changedTimeout, job: showing?.job };
       const result = await this.#act(tool, { ...args, workdir: input.workdir }, context, passed);
       // The host gives the redactors the very object that the gates have left.
       if (showing?.forRedactors) Object(event.input).command = await showing.forRedactors();
@@ -203,6 +192,8 @@ export class Tools {
     const { hub, waits, order } = session;
     session.beginsToAct(id);
     await order.turnOf(id, signal);
+    const reading = await readingOfAnothersJob(tool, args, hub);
+    if (reading) await askRules(native, reading, context);
     /** The person's rejection ends the step only as the host's own error. */
     let refusal: unknown;
     const shell: Shell = {
@@ -236,7 +227,7 @@ export class Tools {
     };
     try {
       const result = await tool.act({ hub, shell, waits, order, id, signal }, args as never);
-      return shown(session.issue(id, result), session, this.#around);
+      return shown(session.issue(id, result), session, this.#around, passed.job);
     } catch (error) {
       throw refusal ?? error;
     }

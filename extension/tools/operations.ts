@@ -1,6 +1,6 @@
 // What the tools do, whatever a profile calls them.
 import { MAX_TIMER_SECONDS, MAX_UNATTENDED_WAITS, MAX_WATCH_SECONDS, type Waits } from "../conversation/waits.ts";
-import type { JobOptions, JobReport, Logs, Question, Redacted, Reply, Waiting } from "../engine/protocol.ts";
+import type { JobOptions, JobReport, JobView, Logs, Question, Redacted, Reply, Waiting } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { echoed, words } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
@@ -53,15 +53,24 @@ export async function logs(call: Call, request: Logs): Promise<Result> {
   return resultOf(await call.hub.request("logs", args, { signal: call.signal }));
 }
 
-async function toChange({ hub, order, id: call }: Call, asked: string): Promise<string> {
-  const { id } = await hub.lookup(asked, { toChange: true });
-  order.ensureMayAct(call, id);
-  return id;
+async function toChange({ hub, order, id: call }: Call, asked: string): Promise<JobView> {
+  const job = await hub.lookup(asked, { toChange: true });
+  order.ensureMayAct(call, job.id);
+  return job;
+}
+
+/** The command that gates are shown for a stop. There is none for a job that the model has started. */
+export function killOf(job: JobView): string | undefined {
+  return job.byPerson || job.foreign ? `kill ${job.id}` : undefined;
 }
 
 /** The agent's own stop needs no notice, even if this text `isRestated` or reaches only a script. */
 export async function stop(call: Call, job: string, isRestated = false): Promise<Reply> {
-  const reply = await call.hub.request("stop", { job: await toChange(call, job), by: "agent" });
+  const target = await toChange(call, job);
+  const kill = killOf(target);
+  const objection = kill && (await call.shell.objectionTo(kill));
+  if (objection) throw new Error(`Nothing was stopped, since ${target.id} is not yours. ${objection}`);
+  const reply = await call.hub.request("stop", { job: target.id, by: "agent" });
   if ((isRestated || isByScript(call)) && (reply.data as JobReport).reason === "stopped_by_agent") {
     call.hub.settle({ keys: reply.telling.receipts.map((receipt) => receipt.key) });
   }
@@ -72,7 +81,8 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
   // A terminal job of the project would be a way around a sandbox.
   if (!call.shell.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
-  const args = { job: await toChange(call, job), text, keys, byScript: isByScript(call) };
+  const { id } = await toChange(call, job);
+  const args = { job: id, text, keys, byScript: isByScript(call) };
   const ask = (question: Question): Promise<string> =>
     question.kind === "gate"
       ? call.shell.objectionTo(question.command, question.typedInto, question.isForProgram)

@@ -36,6 +36,8 @@ use taps::Taps;
 use terminal::Terminal;
 use wakeups::{DeathWatch, Signals};
 
+/// It spares a flooding command most of its context switches.
+const FLOOD_PIPE_BYTES: usize = 1 << 20;
 /// A command that ends sooner needs no progress report, and later ones come no more often than Pi draws them.
 const FIRST_PROGRESS: Duration = Duration::from_millis(20);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -275,7 +277,7 @@ impl Keeper {
                 Ok(0) | Err(_) => return self.processes.end_output(),
             }
             if let Some(output) = self.processes.output().filter(|_| self.capture.is_flooding() && !was_flooding) {
-                sys::widen_pipe(output.as_fd());
+                sys::widen_pipe(output.as_fd(), FLOOD_PIPE_BYTES);
             }
         }
     }

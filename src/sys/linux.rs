@@ -219,10 +219,15 @@ pub fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-/// Spares a flooding command most of its context switches. Large pipes count against a per-user limit, so only
-/// floods get one, and a refusal costs nothing but speed.
-pub fn widen_pipe(pipe: BorrowedFd) {
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+/// Large pipes count against a limit for each user, past which a pipe keeps its size.
+pub fn widen_pipe(pipe: BorrowedFd, bytes: usize) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+/// A second writer of the same pipe, with flags of its own. Without `/proc` it shares the first one's.
+pub fn open_again(writer: &OwnedFd) -> io::Result<OwnedFd> {
+    let opened = File::options().write(true).open(format!("/proc/self/fd/{}", writer.as_raw_fd()));
+    opened.map(OwnedFd::from).or_else(|_| writer.try_clone())
 }
 
 /// Async-signal-safe. It asks the kernel directly, because glibc's `posix_spawn` leaves two signals ignored that

@@ -215,7 +215,12 @@ pub fn own_executable() -> io::Result<PathBuf> {
 }
 
 /// Pipes grow by themselves here.
-pub fn widen_pipe(_pipe: BorrowedFd) {}
+pub fn widen_pipe(_pipe: BorrowedFd, _bytes: usize) {}
+
+/// A pipe can't be opened by a name here, so this second writer shares the first one's flags.
+pub fn open_again(writer: &OwnedFd) -> io::Result<OwnedFd> {
+    writer.try_clone()
+}
 
 /// Async-signal-safe.
 pub fn reset_signal_dispositions() {

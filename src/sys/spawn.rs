@@ -18,6 +18,9 @@ pub const TERMINAL_COLUMNS: u16 = 120;
 /// What a terminal in line mode takes of a line before its newline. It drops the rest.
 pub const TERMINAL_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 
+/// No less than a host's socket holds. A program that exits with writes still queued, as Node may, loses what doesn't fit.
+const PIPE_BYTES: usize = 256 << 10;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Input {
     Closed,
@@ -69,8 +72,10 @@ impl Inheritance {
 
 pub fn spawn_shell(mut command: Command, input: Input, inheritance: Inheritance) -> io::Result<Spawned> {
     let tty = input == Input::Terminal;
-    let (ours, theirs): (OwnedFd, OwnedFd) =
-        if tty { open_terminal()? } else { io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))? };
+    let (ours, theirs) = if tty { open_terminal()? } else { open_pipe()? };
+    // Node makes a pipe that it writes to non-blocking. If both streams shared that flag, a warning on the one would
+    // make the writes of other processes fail on the other.
+    let errors = if tty { theirs.try_clone()? } else { os::open_again(&theirs)? };
     rustix::io::ioctl_fionbio(&ours, true)?;
     let stream = os::stream_name(theirs.as_fd());
     let (stdin, input) = match input {
@@ -78,7 +83,7 @@ pub fn spawn_shell(mut command: Command, input: Input, inheritance: Inheritance)
         Input::Silent => io::pipe().map(|(reader, writer)| (reader.into(), Some(writer)))?,
         Input::Terminal => (theirs.try_clone()?.into(), None),
     };
-    command.stdin(stdin).stdout(theirs.try_clone()?).stderr(theirs);
+    command.stdin(stdin).stdout(theirs).stderr(errors);
     // SAFETY: the closure makes only system calls, and descriptor 0 is open by the time it runs.
     unsafe {
         command.pre_exec(move || {
@@ -92,6 +97,12 @@ pub fn spawn_shell(mut command: Command, input: Input, inheritance: Inheritance)
         });
     }
     Ok(Spawned { input, pid: command.spawn()?.id() as i32, output: ours.into(), stream })
+}
+
+fn open_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    os::widen_pipe(reader.as_fd(), PIPE_BYTES);
+    Ok((reader.into(), writer.into()))
 }
 
 fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {

@@ -326,3 +326,14 @@ test("an extension that is loaded later gets ! first, and what the person sends 
   await until(() => world.model.requests.length > 0);
   assert.match(world.model.requests[0].fresh, /1: token \[token\]/);
 });
+
+test("a gate sees the stop of a job that the model has not started", async (t) => {
+  const denies = `pi.on("tool_call", ({ input }) => (/^kill /.test(input.command) ? { block: true, reason: "No." } : undefined));`;
+  const { world, pi } = await start(t, { guards: ["denies", denies] });
+  await pi.command("/bg tail -f /dev/null");
+  const stop = (taskId) => call("bg_kill", { taskId });
+  const [, theirs, own] = await pi.turn(run("tail -f /dev/null; true"), stop("j1"), stop("j2"));
+  assert.match(theirs.text, /Nothing was stopped.*No\./);
+  assert.match(own.text, /j2 killed/);
+  assert.equal((await world.jobs()).find(({ id }) => id === "j1").status, "running");
+});

@@ -97,6 +97,27 @@ test("an argument that a tool does not declare takes no call past a gate or a re
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });
 
+test("hooks get the directory and time limit that hold, whatever else a call gives", async (t) => {
+  const notes = `await ctx.tool.hook("execute.before", ({ input: { workdir, timeout } }) => {
+    process.getBuiltinModule("fs").appendFileSync(ctx.location.directory + "/seen", workdir + " " + timeout + "\\n");
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "notes", notes)] }));
+  world.write("api/file", "");
+  await session.results(run("bash --norc", { tty: true, name: "sh", workdir: "api", timeoutSec: 1 }));
+  await session.results(call("bg_input", { taskId: "sh", text: "true\n", workdir: "other" }));
+  await session.results(call("bg_logs", { taskId: "sh" }));
+  assert.equal(world.read("seen").replaceAll(`${world.cwd}/`, ""), "api undefined\n".repeat(3));
+});
+
+test("the host's rules hold for the read and the stop of a job that the model has not started", async (t) => {
+  const { world, session } = await start(t, () => ({ permission: { bash: { "*": "deny", "git status": "allow" } } }));
+  await world.cli("run", "--", "tail -f /dev/null");
+  world.cleanups.push(() => world.cli("kill", "j1"));
+  const results = await session.results(call("bg_logs", { taskId: "j1" }), call("bg_kill", { taskId: "j1" }));
+  for (const result of results) assert.match(result, /denied|permission/i);
+  assert.equal((await world.jobs())[0].status, "running");
+});
+
 test("a hook gets a job's output with its exit code, which is 0 while it runs", async (t) => {
   const quiet = `await ctx.tool.hook("execute.after", (event) => {
     if (event.result?.metadata.exit !== 0) return;

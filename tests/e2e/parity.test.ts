@@ -137,3 +137,14 @@ test("a command past the system's limit names the error, and a temp folder that 
     /100000\n\n\[Showing lines 98001-100000 of 100000\. Could not save the full output: No such/,
   );
 });
+
+test("a Node process leaves the other stream blocking, and loses no more at its exit", LINUX_ONLY, async (t) => {
+  const world = await World.for(t);
+  const isBlocking = `process.exitCode = parseInt(/flags:\\s*(\\d+)/.exec(fs.readFileSync("/proc/self/fdinfo/1"))[1], 8) & 0o4000 ? 1 : 0`;
+  const results = await compare(world, [
+    bash(`node -e 'process.stderr; ${isBlocking}'`),
+    bash(`node -e 'console.log(".".repeat(99).concat("\\n").repeat(1400) + "summary"); process.exit(1)'`),
+  ]);
+  assert.ok(!results[0].isError, results[0].text);
+  assert.match(results[1].text, /summary/);
+});

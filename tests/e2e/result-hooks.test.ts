@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { start } from "../support/guarded-pi.ts";
 import { call } from "../support/model.ts";
+import { NAVIGATION } from "../support/pi.ts";
 import { fakeTool, until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
@@ -74,6 +75,32 @@ test("a failed run reaches the hooks last as an error, and only its end", async 
   await pi.tool("bg_logs", { taskId: "j1", offset: 1, limit: 5 });
   assert.match((await pi.bash("true commit")).text, /Red\./);
   assert.doesNotMatch(sent(), /s3cret|Command exited/);
+});
+
+test("a failed job with no output reaches the hooks as an error", async (t) => {
+  const notes = `pi.on("tool_result", ({ input, isError }, { cwd }) => {
+    if (input.command !== "ps") process.getBuiltinModule("fs").writeFileSync(cwd + "/last", String(isError));
+  });`;
+  const { world, pi } = await start(t, { guards: ["notes", notes] });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; exit 2`));
+  gate.open();
+  await pi.told();
+  assert.equal(world.read("last"), "true");
+});
+
+test("a notice holds no output before a redactor has had the start of a run", async (t) => {
+  const loads = `let secret = "none";
+  pi.on("agent_start", () => void (secret = "s3cret"));
+  pi.on("tool_result", ({ content: [{ text }] }) => ({ content: [{ type: "text", text: text.replaceAll(secret, "[x]") }] }));`;
+  const { world, pi, sent } = await start(t, { guards: ["loads", loads + NAVIGATION] });
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; head -1 secrets; exit 1`));
+  await pi.command("/do-reload");
+  gate.open();
+  assert.match((await pi.told())[0], /j1 failed[\s\S]*bg_logs reads it/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1" })).text, /token tok_\w*\[x\]/);
+  assert.doesNotMatch(sent(), /s3cret/);
 });
 
 const MASKS_FIELDS = `pi.on("tool_result", ({ toolName, content: [{ text }], structuredContent }) => {

@@ -73,6 +73,14 @@ export class Hooks {
     return this.#has("tool_result");
   }
 
+  /** Such a one may load its secrets only as a run begins. */
+  get hasRedactorThatFollowsRuns(): boolean {
+    const starts = ["before_agent_start", "agent_start", "turn_start"];
+    return this.#runner.extensions.some(
+      ({ handlers }) => handlers.get("tool_result")?.length && starts.some((event) => handlers.get(event)?.length),
+    );
+  }
+
   get gates(): boolean {
     return this.#has("tool_call");
   }

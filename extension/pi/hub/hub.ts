@@ -6,6 +6,7 @@ import {
   type SessionShutdownEvent,
   type SessionStartEvent,
 } from "@earendil-works/pi-coding-agent";
+import type { Op } from "../../engine/client.ts";
 import type { Hello, Question } from "../../engine/protocol.ts";
 import { type Guards, Hub } from "../../hub/hub.ts";
 import { isOnlyWrapped } from "../../hub/typing.ts";
@@ -50,6 +51,8 @@ export class PiHub extends Hub {
   readonly #onOpen: Step[] = [];
   readonly #onReady: Step[] = [];
   #load: Load | undefined;
+  /** Before that, Pi itself would have given no result to the hooks of this load. */
+  #hasBegunTurn = false;
   #opened: Promise<void> | undefined;
   #readied: Promise<void> | undefined;
 
@@ -63,6 +66,7 @@ export class PiHub extends Hub {
       if (parentToolCallId) this.parentCalls.set(toolCallId, parentToolCallId);
     });
     pi.on("turn_start", () => {
+      this.#hasBegunTurn = true;
       this.parentCalls.clear();
       this.isSteered = false;
     });
@@ -94,8 +98,11 @@ export class PiHub extends Hub {
     return this.#ledger.read(this.ctx?.sessionManager);
   }
 
-  protected get guards(): Guards {
+  protected guardsFor(op: Op): Guards {
     const { redacts = false, gates = true } = this.hooks ?? {};
+    const isUnasked = op === "notice" || op === "aside";
+    const mayBeUnready = redacts && !this.#hasBegunTurn && this.hooks?.hasRedactorThatFollowsRuns;
+    if (isUnasked && mayBeUnready) return { redacts: false, gates, areOutOfReach: true };
     return { redacts, gates, areOutOfReach: !this.hooks };
   }
 

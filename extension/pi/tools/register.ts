@@ -46,12 +46,12 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
       execute: async (id, args, signal, _onUpdate, ctx) => {
         await order.turnOf(id, signal);
         // A mode that switches `bash` off expects that nothing runs any more.
-        if (roles?.input && !ctx.tools.some((tool) => tool.name === "bash"))
-          throw new Error("Nothing was typed, since bash is switched off.");
+        const hasBash = ctx.tools.some((tool) => tool.name === "bash");
+        if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
         const shell: Shell = {
           isOurs: bash.isOurs,
-          objectionTo: (command, typedInto = null, isForProgram = false) =>
-            hub.ask({ kind: "gate", command, typedInto, isForProgram }),
+          objectionTo: async (command, typedInto = null, isForProgram = false) =>
+            hasBash ? hub.ask({ kind: "gate", command, typedInto, isForProgram }) : "bash is switched off.",
           startJob: (input, job) => bash.startJob(id, input, job, ctx),
         };
         return receipts.issue(id, await act({ ...parts, shell, id, ctx, signal }, args as never));

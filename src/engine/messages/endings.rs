@@ -100,7 +100,10 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
     };
     let (text, spans) = match &log {
         Err(error) => (text!("[{}]", call.redact_error(error)), Vec::new()),
-        Ok(log) if log.lines() == 0 && failure.is_none() => (wording::no_output(job, call), Vec::new()),
+        Ok(log) if log.lines() == 0 && failure.is_none() => {
+            call.pass_ending_without_output(job);
+            (wording::no_output(job, call), Vec::new())
+        }
         Ok(log) => unseen_lines(log, shown, body, verdict, budget),
     };
     let lines = Telling::new(text, [Receipt::for_lines(job, spans).with_ending()]);

@@ -37,29 +37,39 @@ fn goes_past_editor(earlier: &str, keys: &str) -> bool {
     QUITS.is_match(&format!("{first_half}{}", PASTE.replace_all(keys, "")))
 }
 
-/// A shell replaces `!!` and the like with earlier commands. What follows the start of a heredoc is text, and passes.
+/// A shell replaces `!!` and the like with earlier commands.
 pub fn refuse_history(lines: &[Option<String>]) -> Result<()> {
-    for typed in lines.iter().flatten() {
-        for line in typed.lines() {
-            ensure!(!recalls_history(line), HISTORY);
-            if line.contains("<<") {
-                break;
-            }
-        }
-    }
+    let typed: Vec<&str> = lines.iter().flatten().flat_map(|typed| typed.lines()).collect();
+    ensure!(!recalls_history(&without_heredocs(&typed)), HISTORY);
     Ok(())
 }
 
-fn recalls_history(line: &str) -> bool {
-    // Escapes, comments, single quotes and the sign's other uses are found too, so that none is taken for that one.
+/// The body of a heredoc is a file's text.
+fn without_heredocs(lines: &[&str]) -> String {
+    static HEREDOC: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)"#));
+    let mut commands = Vec::new();
+    let mut rest = lines.iter();
+    while let Some(&line) = rest.next() {
+        commands.push(line);
+        if let Some(heredoc) = HEREDOC.captures(line) {
+            rest.find(|body| body.trim() == &heredoc[1]);
+        }
+    }
+    commands.join("\n")
+}
+
+fn recalls_history(text: &str) -> bool {
+    // Escapes, single quotes and the sign's other uses are found too, so that none is taken for that one.
+    // A comment counts as a command, as it does in an interactive zsh.
     static OUTSIDE_QUOTES: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"\\.|(?:^|\s)#.*|'[^']*'|\$\{?!|\[!|(?<quoted>"(?:\\.|[^"\\])*")|(?<recall>![^\s=(;&|)]|^\^)"#)
+        pattern(r#"(?m)\\.|'[^']*'|\$\{?!|\[!|(?<quoted>"(?:\\.|[^"\\])*")|(?<recall>![^\s=(;&|)]|^\^)"#)
     });
-    static WITHIN_QUOTES: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\\.|\$\{?!|\[!|(?<recall>![^\s=(;&|)"])"#));
+    static WITHIN_QUOTES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\\.|\$\([^)'!]*'[^']*'|\$\{?!|\[!|(?<recall>![^\s=(;&|)"])"#));
     let is_recall = |found: &Captures| found.name("recall").is_some();
     let recalls_within = |quoted: Match| WITHIN_QUOTES.captures_iter(quoted.as_str()).any(|found| is_recall(&found));
     OUTSIDE_QUOTES
-        .captures_iter(line)
+        .captures_iter(text)
         .any(|found| is_recall(&found) || found.name("quoted").is_some_and(recalls_within))
 }
 
@@ -91,7 +101,12 @@ mod tests {
         for line in ["cd .\n!-2", "cd .&&!ec", "!/bin", r#": "it's"; !! "isn't""#, r#"echo "a!b""#] {
             assert!(is_refused(line), "{line}");
         }
-        assert!(!is_refused("true # wow!!"));
+        for line in ["true # again; !ec", "cat <<E\nx\nE\n!ec", "cat <<<x\n!ec"] {
+            assert!(is_refused(line), "{line}");
+        }
+        for line in ["awk '\n!seen[$0]++\n' a", r#"echo "$(awk '!s[$0]++' a)""#] {
+            assert!(!is_refused(line), "{line}");
+        }
         for line in ["[ ! -f a ]", "echo 'hi!!' \"done!\"", "kill $!", "echo ${!a}", "[ a != b ]", "cat <<E\n!!a\nE"] {
             assert!(!is_refused(line), "{line}");
         }

@@ -62,6 +62,7 @@ impl Redaction {
 fn pass_end_as_error(stretch: &mut Stretch, failure: &Failure) {
     let Some(start) = stretch.start_of_shown_end() else { return failure.pass_without_output() };
     let has_passed_afresh = failure.pass(&stretch.texts[start..], &mut stretch.left[start..]);
+    stretch.drop_cut_words();
     let raw_lines = &stretch.lines[start..];
     if has_passed_afresh && stretch.is_drawn() {
         let secrets = Secrets::of_output(&transcript_of(raw_lines), false, &failure.redact);
@@ -104,7 +105,9 @@ impl LineFilter for Redaction {
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
         let line = whole_long_line(log, number, left, line)?;
         let further = self.for_lines.iter().filter(|(lines, _)| lines.contains(&number)).map(|(_, redact)| redact);
-        let mut redactors = [&self.redact].into_iter().chain(further);
+        let failure = if number == log.lines() { self.failure.as_ref() } else { None };
+        let as_error = failure.map(|failure| &failure.redact);
+        let mut redactors = [&self.redact].into_iter().chain(as_error).chain(further);
         redactors.try_fold(line, |text, redact| redact_lines(&[text], redact).pop().flatten())
     }
 }

@@ -46,15 +46,21 @@ impl<'a> Stretch<'a> {
     pub fn redacted(log: &'a Log, line: u64, within: &RangeInclusive<u64>, redact: &Redactor) -> Self {
         let (own, lines) = read_around(log, line, within);
         let texts: Vec<String> = lines.iter().map(|line| clean_line(line, LINE_BYTES)).collect();
-        let mut left = redact_lines(&texts, redact);
-        for (line, text) in lines.iter().zip(&mut left) {
+        let left = redact_lines(&texts, redact);
+        let mut stretch = Self { log, own, lines, texts, left, secrets: Secrets::default() };
+        stretch.drop_cut_words();
+        stretch
+    }
+
+    /// A redactor has had only a part of the words at which a long line is cut.
+    pub fn drop_cut_words(&mut self) {
+        for (line, text) in self.lines.iter().zip(&mut self.left) {
             if let Some(text) = text
                 && is_long(line)
             {
                 *text = without_cut_words(text).into_owned();
             }
         }
-        Self { log, own, lines, texts, left, secrets: Secrets::default() }
     }
 
     /// The place of the first of its lines that the host would show. `None` if it lacks the log's last line.
@@ -68,7 +74,7 @@ impl<'a> Stretch<'a> {
             bytes <= HOST_BYTES as u64
         };
         let count = self.lines.iter().rev().take(HOST_LINES as usize).take_while(fits).count();
-        Some(self.lines.len() - count)
+        Some(self.lines.len() - count.max(1))
     }
 
     /// It ends where a running job may print more.

@@ -57,18 +57,15 @@ impl Passage {
 
 /// The exit code with which hooks get a job's output. It is 0 unless the host would have made an error of the call.
 pub fn exit_code_for_hooks(job: &Job) -> i32 {
+    let spec = &job.record.spec;
     match job.cause() {
         // The call that has left these processes behind has had its own result.
         _ if job.record.leftover => 0,
         None | Some(Cause::Unknown) => 0,
-        // To be stopped is the ordinary end of a server.
-        Some(Cause::Stopped(_)) if !is_known_run(&job.record.spec) => 0,
+        // To be stopped is the ordinary end of a server or a terminal.
+        Some(Cause::Stopped(_)) if spec.endless || spec.tty || spec.service.is_some() => 0,
         Some(cause) => cause.exit_code().unwrap_or(1),
     }
-}
-
-fn is_known_run(spec: &JobSpec) -> bool {
-    spec.slow || spec.ends
 }
 
 /// The name of one of the model's tools, as the extension has given it.
@@ -104,7 +101,16 @@ impl Call {
             return None;
         }
         let redact = Box::new(self.redactor_with_code(&spec.command, exit_code));
-        Some(Failure { redact, is_known_run: is_known_run(spec) })
+        Some(Failure::new(&spec.command, redact))
+    }
+
+    /// No line of such a job is ever put to the hooks, and one of them may remember how its command has ended.
+    pub fn pass_ending_without_output(&self, job: &Job) {
+        if self.asks_redactors()
+            && let Some(failure) = self.failure_of(job)
+        {
+            failure.pass_without_output();
+        }
     }
 
     /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
