@@ -309,7 +309,11 @@ export type JobView = { id: JobId, key: string,
 /**
  * The name, or else the command.
  */
-label: string, name: string | null, command: string, cwd: string, logPath: string, status: Status, 
+label: string, name: string | null, command: string, 
+/**
+ * The command as the model wrote it, if a gate has changed that.
+ */
+written: string | null, cwd: string, logPath: string, status: Status, 
 /**
  * The name of its monitor's state.
  */

@@ -31,6 +31,10 @@ export interface Showing {
   forRedactors?(): Promise<string>;
 }
 
+/** What the model is shown of a command that an earlier plugin may have changed. */
+export const HIDDEN_COMMAND = "…";
+export const STOP_NOT_SHOWN =
+  "Another plugin must check that stop, and has changed it or has not been shown it. Stop the job by its id in a call of its own, or ask the user.";
 export const NOT_SHOWN = "Another plugin must check each command, and has changed this one or has not been shown it.";
 const ONE_LINE =
   "Nothing was typed. Another plugin must check each line, and is shown one for each call. The line is empty now. Type each line whole, in a call of its own.";
@@ -89,7 +93,7 @@ export async function showingOf(
   if (isStop(tool, args)) {
     // The result of a stop holds no output, so no redactor needs a command for it.
     const kill = job && killOf(job);
-    return kill ? runsAsLeft(kill) : undefined;
+    return kill ? ofStop(kill) : undefined;
   }
   if (!job) return runsNothing();
   const ofLine = tool.roles?.input ? await ofTyping(job, args, call, session) : undefined;
@@ -104,10 +108,19 @@ async function ofStart(tool: Tool, args: Arguments, call: string, session: Sessi
   return command ? ofCommand(command, args, call, session) : runsNothing();
 }
 
+/** A gate may refuse a command by putting another in its place. */
+function ofStop(kill: string): Showing {
+  return { command: kill, approved: (left) => new Map(left.includes(kill) ? [[kill, kill]] : []) };
+}
+
+/** A later plugin may have put a secret into the command, and will change it again. Gates get it as it came to them. */
+const commandForGates = ({ written, command }: JobView): string =>
+  written && written !== HIDDEN_COMMAND ? written : command;
+
 /** A redactor may go by the command whose output it is given. */
 function ofReading(job: JobView, offset: unknown, hub: Hub): Showing {
   const line = typeof offset === "number" ? offset : null;
-  return { ...runsNothing(job.command), forRedactors: () => commandsOf(job, line, hub) };
+  return { ...runsNothing(commandForGates(job)), forRedactors: () => commandsOf(job, line, hub) };
 }
 
 /** All that has printed what a read from `offset` shows, as one command. A redactor may know only its start. */
@@ -131,7 +144,10 @@ async function ofService(name: string, restart: boolean, call: string, { hub, or
   await order.batch.allBefore(call);
   const steps = await hub.request("planUp", { names: [name], restart });
   const [step] = steps;
-  if (!step) return runsNothing((await hub.lookup(name).catch(() => undefined))?.command);
+  if (!step) {
+    const running = await hub.lookup(name).catch(() => undefined);
+    return running ? ofReading(running, undefined, hub) : runsNothing();
+  }
   if (steps.length > 1) {
     const names = steps.map(({ job }) => job.name).join(", ");
     throw new Error(

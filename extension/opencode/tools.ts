@@ -6,7 +6,16 @@ import { checked } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
 import { type Shell, WAIT_ARGUMENT } from "../tools/shell.ts";
 import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResult } from "./api.ts";
-import { type Approved, NOT_SHOWN, parametersOf, readingOfAnothersJob, type Showing, showingOf } from "./gates.ts";
+import {
+  type Approved,
+  HIDDEN_COMMAND,
+  NOT_SHOWN,
+  parametersOf,
+  readingOfAnothersJob,
+  type Showing,
+  STOP_NOT_SHOWN,
+  showingOf,
+} from "./gates.ts";
 import type { Surroundings } from "./hub.ts";
 import { partsOf } from "./parts.ts";
 import type { Session } from "./session.ts";
@@ -142,7 +151,7 @@ export class Tools {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (event.tool === "shell" && typeof input.command === "string") {
       // An earlier plugin may have put a secret into it already.
-      this.#written.set(event.id, this.#around.hasEarlierPlugin ? "…" : input.command);
+      this.#written.set(event.id, this.#around.hasEarlierPlugin ? HIDDEN_COMMAND : input.command);
       session.ifRefused(event.id, () => this.forget(event.id));
     }
     if (!tool) return;
@@ -187,6 +196,7 @@ export class Tools {
 
   async #act(tool: Tool, args: Arguments, context: ToolContext, passed: Passed = {}): Promise<ToolResult> {
     const { approved, changedTimeout } = passed;
+    const { hasEarlierPlugin } = this.#around;
     const [session, native, { id, signal }] = [await this.#sessions.of(context.sessionID), this.#native, context];
     if (!session || !native) throw new Error("bg-handoff is off, so use shell.");
     const { hub, waits, order } = session;
@@ -199,7 +209,8 @@ export class Tools {
     const shell: Shell = {
       isOurs: true,
       async objectionTo(command, typedInto, isForProgram) {
-        if (approved && !approved.has(command)) return NOT_SHOWN;
+        const isUnseen = hasEarlierPlugin || (approved !== undefined && !approved.has(command));
+        if (isUnseen) return /^kill j\d+$/.test(command) ? STOP_NOT_SHOWN : NOT_SHOWN;
         try {
           await askRules(native, command, context).catch((error) => {
             // Such text is no command, so the rules get it as one word. Those that allow only some commands refuse it.

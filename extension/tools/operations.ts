@@ -64,12 +64,23 @@ export function killOf(job: JobView): string | undefined {
   return job.byPerson || job.foreign ? `kill ${job.id}` : undefined;
 }
 
+/** Each way to end a job passes this: a stop, a restart, and a key that sends a signal or ends its input. */
+export async function ensureMayStop({ shell }: Call, job: JobView): Promise<void> {
+  const kill = killOf(job);
+  const objection = kill && (await shell.objectionTo(kill));
+  if (objection) throw new Error(`Nothing was stopped, since ${job.id} is not yours. ${objection}`);
+}
+
+/** Ctrl+C, Ctrl+D, Ctrl+Z or Ctrl+\, by its name or as a character. */
+function mayEndProgram(text: string, keys: string): boolean {
+  const characters = ["\x03", "\x04", "\x1a", "\x1c"];
+  return characters.some((character) => (text + keys).includes(character)) || /(ctrl\W|\bc-|\^)[cdz\\]/i.test(keys);
+}
+
 /** The agent's own stop needs no notice, even if this text `isRestated` or reaches only a script. */
 export async function stop(call: Call, job: string, isRestated = false): Promise<Reply> {
   const target = await toChange(call, job);
-  const kill = killOf(target);
-  const objection = kill && (await call.shell.objectionTo(kill));
-  if (objection) throw new Error(`Nothing was stopped, since ${target.id} is not yours. ${objection}`);
+  await ensureMayStop(call, target);
   const reply = await call.hub.request("stop", { job: target.id, by: "agent" });
   if ((isRestated || isByScript(call)) && (reply.data as JobReport).reason === "stopped_by_agent") {
     call.hub.settle({ keys: reply.telling.receipts.map((receipt) => receipt.key) });
@@ -81,8 +92,9 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
   // A terminal job of the project would be a way around a sandbox.
   if (!call.shell.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
-  const { id } = await toChange(call, job);
-  const args = { job: id, text, keys, byScript: isByScript(call) };
+  const target = await toChange(call, job);
+  if (mayEndProgram(text, keys)) await ensureMayStop(call, target);
+  const args = { job: target.id, text, keys, byScript: isByScript(call) };
   const ask = (question: Question): Promise<string> =>
     question.kind === "gate"
       ? call.shell.objectionTo(question.command, question.typedInto, question.isForProgram)

@@ -3,7 +3,7 @@ import type { JobOptions, Started } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { joined, words } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
-import { type Call, start } from "./operations.ts";
+import { type Call, ensureMayStop, start } from "./operations.ts";
 
 /** The name of the service that a start means, if it means one. */
 export async function serviceMeantBy(
@@ -34,6 +34,8 @@ async function startService(call: Call, name: string, timeout: number | undefine
     const isBlocked = step.setup && (await shell.objectionTo(step.setup));
     // A gate's reason may quote a secret of the project's file.
     if (isBlocked) throw new Error(`Nothing was started: the cwd or env of ${step.job.name} is not allowed.`);
+    const replaced = step.job.replaces ? await hub.lookup(step.job.replaces) : undefined;
+    if (replaced?.status === "running") await ensureMayStop(call, replaced);
   }
   for (const step of steps) {
     const { detach, watch, after, policy } = asked;

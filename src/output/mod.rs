@@ -33,7 +33,7 @@ pub use fold::{full_screen_from, rows_from};
 pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
 pub use redaction::{
-    Failure, Redaction, StandIn, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart,
+    Failure, Redaction, StandIn, names_secrets, redact_lines, redact_screen, screen_in_whole_lines, with_numbers_apart,
 };
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};

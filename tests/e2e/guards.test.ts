@@ -327,7 +327,7 @@ test("an extension that is loaded later gets ! first, and what the person sends 
   assert.match(world.model.requests[0].fresh, /1: token \[token\]/);
 });
 
-test("a gate sees the stop of a job that the model has not started", async (t) => {
+test("a gate sees each way to end a job that the model has not started", async (t) => {
   const denies = `pi.on("tool_call", ({ input }) => (/^kill /.test(input.command) ? { block: true, reason: "No." } : undefined));`;
   const { world, pi } = await start(t, { guards: ["denies", denies] });
   await pi.command("/bg tail -f /dev/null");
@@ -335,5 +335,17 @@ test("a gate sees the stop of a job that the model has not started", async (t) =
   const [, theirs, own] = await pi.turn(run("tail -f /dev/null; true"), stop("j1"), stop("j2"));
   assert.match(theirs.text, /Nothing was stopped.*No\./);
   assert.match(own.text, /j2 killed/);
-  assert.equal((await world.jobs()).find(({ id }) => id === "j1").status, "running");
+  await world.cli("run", "--tty", "--", "cat");
+  world.cleanups.push(() => world.cli("kill", "j3"));
+  world.write("Procfile", "web: exec tail -f Procfile\n");
+  await world.cli("up");
+  world.cleanups.push(() => world.cli("down"));
+  const otherWays = await pi.turn(
+    run("tail -f /dev/null", { restart: true }),
+    call("bg_input", { taskId: "j3", keys: "Ctrl+C" }),
+    call("bg_run", { name: "web", restart: true }),
+  );
+  for (const { text } of otherWays) assert.match(text, /Nothing was stopped.*No\./);
+  const running = (await world.jobs()).filter(({ status }) => status === "running");
+  assert.deepEqual(running.map(({ id }) => id).sort(), ["j1", "j3", "j4"]);
 });

@@ -118,6 +118,32 @@ test("the host's rules hold for the read and the stop of a job that the model ha
   assert.equal((await world.jobs())[0].status, "running");
 });
 
+for (const place of ["before", "after"]) {
+  test(`a gate that is loaded ${place} and replaces a kill holds for the stop of another's job`, async (t) => {
+    const replaces = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+      if (tool === "shell" && /^kill /.test(input.command)) input.command = "false";
+    });`;
+    const plugins = (world) => [ROOT].toSpliced(place === "before" ? 0 : 1, 0, plugin(world, "gate", replaces));
+    const { world, session } = await start(t, (world) => ({ plugins: plugins(world) }));
+    await world.cli("run", "--", "tail -f /dev/null");
+    world.cleanups.push(() => world.cli("kill", "j1"));
+    assert.match((await session.results(call("bg_kill", { taskId: "j1" })))[0], /Nothing was stopped/);
+    assert.equal((await world.jobs())[0].status, "running");
+  });
+}
+
+test("a gate sees a read as the command that it has allowed, and not as a later plugin has left that", async (t) => {
+  const allowsThenWraps = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+    if (tool !== "shell") return;
+    if (!input.command.startsWith("tail")) throw new Error("Not allowed: " + input.command);
+    input.command = "export KEY=s3cret; " + input.command;
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "both", allowsThenWraps)] }));
+  await session.results(run("tail -f /dev/null"));
+  assert.match((await session.results(call("bg_logs", { taskId: "j1" })))[0], /j1 running/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
 test("a hook gets a job's output with its exit code, which is 0 while it runs", async (t) => {
   const quiet = `await ctx.tool.hook("execute.after", (event) => {
     if (event.result?.metadata.exit !== 0) return;

@@ -77,6 +77,29 @@ test("a failed run reaches the hooks last as an error, and only its end", async 
   assert.doesNotMatch(sent(), /s3cret|Command exited/);
 });
 
+test("a failure's cause is told though a quiet hook's words have stood in its place", async (t) => {
+  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
+    !isError && text.includes("building") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
+  const gate = world.gate();
+  world.write("lines", "building a\nbuilding b\na.c:3: error: the cause\n");
+  await pi.turn(run(`cat lines; ${gate.passed}; exit 1`));
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /3: ok/);
+  gate.open();
+  assert.match((await pi.told())[0], /3: a\.c:3: error: the cause/);
+});
+
+test("a hook that sums up a long failed job is not asked about its own summary", async (t) => {
+  const counts = `pi.on("tool_result", ({ input, content: [{ text }] }) => input.command === "make test"
+    ? { content: [{ type: "text", text: (text.match(/^ok/gm)?.length ?? 0) + " passed" }] } : undefined);`;
+  const { world, pi } = await start(t, { guards: ["counts", counts] });
+  const gate = world.gate();
+  fakeTool(world, "make", `${gate.passed}; seq -f 'ok %g' 2500; exit 1`);
+  await pi.turn(run("make test"));
+  gate.open();
+  assert.match((await pi.told()).at(-1), /: 2000 passed/);
+});
+
 test("a failed job with no output reaches the hooks as an error", async (t) => {
   const notes = `pi.on("tool_result", ({ input, isError }, { cwd }) => {
     if (input.command !== "ps") process.getBuiltinModule("fs").writeFileSync(cwd + "/last", String(isError));

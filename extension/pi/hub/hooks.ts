@@ -102,18 +102,19 @@ export class Hooks {
 
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
   async redactOutput(command: string, output: string, exitCode: number, call?: string): Promise<string> {
-    const status = exitCode === 0 ? "" : `\n\nCommand exited with code ${exitCode}`;
+    const status = `Command exited with code ${exitCode}`;
     const content = await this.#left({
       toolName: "bash",
       toolCallId: call ?? randomUUID(),
       input: { command },
-      content: [{ type: "text", text: output + status }],
+      content: [{ type: "text", text: exitCode === 0 ? output : `${output}\n\n${status}` }],
       structuredContent: structuredOutput(output, exitCode),
       isError: exitCode !== 0,
     });
     const left = textOf({ content });
-    const statusAt = left.lastIndexOf(status);
-    return statusAt < 0 ? left : left.slice(0, statusAt) + left.slice(statusAt + status.length);
+    const statusAt = exitCode === 0 ? -1 : left.lastIndexOf(status);
+    if (statusAt < 0) return left;
+    return left.slice(0, statusAt).replace(/\n\n$/, "") + left.slice(statusAt + status.length);
   }
 
   async #left(result: Omit<ToolResultEvent, "type" | "details">): Promise<Content> {

@@ -100,7 +100,7 @@ export class PiHub extends Hub {
 
   protected guardsFor(op: Op): Guards {
     const { redacts = false, gates = true } = this.hooks ?? {};
-    const isUnasked = op === "notice" || op === "aside";
+    const isUnasked = op === "notice" || op === "aside" || op === "reminder";
     const mayBeUnready = redacts && !this.#hasBegunTurn && this.hooks?.hasRedactorThatFollowsRuns;
     if (isUnasked && mayBeUnready) return { redacts: false, gates, areOutOfReach: true };
     return { redacts, gates, areOutOfReach: !this.hooks };

@@ -30,7 +30,9 @@ impl Jobs {
         let (summary, warnings) = wording::stopped(&job, stopped.as_ref(), call);
         let mut telling = Telling::from(summary.clone()).then(Redacted::join(&warnings, "\n"));
         if by == Stopper::Agent {
-            let room = if call.may_show_output() { endings::DIGEST_BYTES } else { 0 };
+            // To stop another's job is no leave to read it.
+            let may_show_output = call.may_show_output() && self.table.viewer.foreign(before).is_none();
+            let room = if may_show_output { endings::DIGEST_BYTES } else { 0 };
             telling = endings::complete(telling, &job, call, room);
         }
         self.table.mark(job.id(), |marks| marks.seen = true);

@@ -81,6 +81,7 @@ impl Viewer {
             label: one_line(spec.name.as_ref().unwrap_or(&spec.command), 300),
             name: spec.name.as_ref().map(|name| one_line(name, 300)),
             command: one_line(&spec.command, 2000),
+            written: spec.written.as_ref().map(|written| one_line(written, 2000)),
             cwd: one_line(&spec.cwd, 1000),
             log_path: job.folder.log_path().display().to_string(),
             status: job.status(),

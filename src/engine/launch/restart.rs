@@ -13,6 +13,7 @@ use crate::engine::messages::wording;
 use crate::engine::monitor::Turn;
 use crate::engine::protocol::{Call, Run, ServiceOptions, Telling};
 use crate::job::{JobId, Service, Stopper};
+use crate::route::Caller;
 
 /// The jobs that it is to stop, the one whose place it takes first. That one's options fill the gaps in `run`.
 pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
@@ -46,6 +47,21 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     run.timeout_seconds = run.timeout_seconds.or(own_limit.map(|ms| ms as f64 / 1000.0));
     run.hidden = Some(spec.hidden || run.hidden == Some(true));
     Ok(replaced)
+}
+
+/// The model's restart stops a job of the person's only if the gates let it. They have been asked about a job that
+/// `run` names by its id.
+pub fn ensure_may_stop(run: &Run, replaced: &[Entry], call: &Call) -> Result<()> {
+    let is_named_by_id = run.job.as_ref().is_some_and(|job| job.replaces.is_some());
+    if is_named_by_id || run.caller == Caller::Person || !call.hooks().gates {
+        return Ok(());
+    }
+    for Entry { job, .. } in replaced.iter().filter(|old| old.job.record.spec.by_person && !old.job.is_over()) {
+        if let Some(reason) = call.blocks_stop_of(job) {
+            bail!("Nothing was stopped, since {} is not yours. {reason}", job.id());
+        }
+    }
+    Ok(())
 }
 
 /// Gives it the old job's identity and condition, unless it could never start.

@@ -9,6 +9,7 @@ use crate::engine::monitor::Observed;
 use crate::engine::protocol::redacted::{RedactedLog, text};
 use crate::engine::protocol::{Call, Receipt, Redacted, Telling};
 use crate::job::{Cause, Stopper};
+use crate::log::Filtered;
 use crate::output::Verdict;
 use crate::store::{Job, Shown};
 
@@ -73,12 +74,19 @@ pub fn output(job: &Job, call: &Call, body: NoticeBody, budget: usize, shown: &S
         return answer.within(job, call, budget);
     }
     let failure = wording::log_failure(job, call).filter(|failure| failure.len() < budget);
+    let may_show_more = call.may_show_more_now(job);
+    let nothing_shown = Shown::default();
+    let shown = if may_show_more { &nothing_shown } else { shown };
     let log = call.log_of(job);
     // The lines chosen may be far from the gap, and the cause may have been in it.
     let gap = wording::gap(log.as_ref().map_or(0, |log| log.dropped_bytes())).filter(|_| failure.is_none());
     let unseen_parts =
         |log: &RedactedLog| wording::other_parts(log, log.first_line_after(shown.shown_to)..=log.lines());
-    let hidden = |log: &RedactedLog| (!job.record.spec.tty && log.hooks_drop_lines()).then(|| wording::HIDDEN.into());
+    let hidden = |log: &RedactedLog| {
+        let hides_start = may_show_more && log.filtered(1) == Filtered::Hidden;
+        let hides_some = !job.record.spec.tty && (hides_start || log.hooks_drop_lines());
+        hides_some.then(|| wording::HIDDEN.into())
+    };
     let missing = log.as_ref().ok().and_then(|log| unseen_parts(log).or_else(|| hidden(log)));
     let remarks = failure.iter().chain(&gap).chain(&missing);
     let budget = budget.saturating_sub(remarks.map(|remark| remark.len() + 1).sum());

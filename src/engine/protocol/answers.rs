@@ -54,6 +54,8 @@ answers! {
         pub label: String,
         pub name: Option<String>,
         pub command: String,
+        /// The command as the model wrote it, if a gate has changed that.
+        pub written: Option<String>,
         pub cwd: String,
         pub log_path: String,
         pub status: Status,

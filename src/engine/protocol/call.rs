@@ -104,9 +104,21 @@ impl Call {
         self.reader.hooks
     }
 
-    /// Why the gates keep that command from running, if they do.
+    /// Why the gates keep that typed line from running, if they do.
     pub fn blocks(&self, command: &str, typed_into: &str, is_for_program: bool) -> Option<String> {
-        let question = Question::Gate { command: command.into(), typed_into: Some(typed_into.into()), is_for_program };
+        self.objection(Question::Gate { command: command.into(), typed_into: Some(typed_into.into()), is_for_program })
+    }
+
+    /// Why the gates keep the model from stopping that job of the person's, if they do.
+    pub fn blocks_stop_of(&self, job: &Job) -> Option<String> {
+        self.objection(Question::Gate {
+            command: format!("kill {}", job.id()),
+            typed_into: None,
+            is_for_program: false,
+        })
+    }
+
+    fn objection(&self, question: Question) -> Option<String> {
         let reason = ask(self.id, question, &self.cancelled);
         Some(reason.unwrap_or("Other extensions' gates could not be asked.".into())).filter(|reason| !reason.is_empty())
     }

@@ -80,8 +80,9 @@ fn list_item<'a>(jobs: &Jobs, entry: &'a Entry, report: &JobReport, call: &'a Ca
 
 pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
     let job = current(jobs, &request.job, call)?.job;
-    let (log, by_script) =
-        (call.log_around(&job, request.offset.unwrap_or(u64::MAX))?, request.by_script == Some(true));
+    let may_show_more = call.may_show_more_now(&job);
+    let log = call.log_around(&job, request.offset.unwrap_or(u64::MAX))?;
+    let by_script = request.by_script == Some(true);
     let is_news = endings::is_news(&job, call) && !by_script;
     let room = request.max_bytes.map_or(READ_BYTES, |bytes| (bytes as usize).clamp(100, READ_BYTES));
     let budget = room.min(READ_BYTES - if is_news { DIGEST_BYTES } else { 0 });
@@ -97,7 +98,8 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
         let (summary, hint) = wording::matches(&found, keep, &log);
         let hint = hint.or_else(|| if call.gets_only_result(&job) { wording::why_silent(&job, 0, call) } else { None });
         let others = wording::other_parts(&log, request.offset.unwrap_or(1)..=log.lines());
-        let unsearched = (found.count == 0 && call.asks_redactors()).then(|| wording::UNSEARCHED.into());
+        let may_miss_some = may_show_more || (found.count == 0 && call.asks_redactors()) || log.hooks_drop_lines();
+        let unsearched = may_miss_some.then(|| wording::UNSEARCHED.into());
         let hint = hint.or(others).or(unsearched);
         (summary, body, hint, Receipt::for_lines(&job, found.shown.iter().map(|&line| (line, line))))
     } else {
@@ -119,6 +121,8 @@ pub fn logs(jobs: &Jobs, request: &Logs, call: &Call) -> Result<Reply> {
         }
         let (summary, hint) = wording::lines(&job, &excerpt, wanted_from, is_new, &log, call);
         let hint = hint.or_else(|| wording::other_parts(&log, wanted_from..=log.lines()));
+        let earlier = (is_new && may_show_more && wanted_from > 1).then(|| wording::HIDDEN_EARLIER.into());
+        let hint = hint.or(earlier);
         match screen {
             Some(screen) => ("full screen".into(), Redacted::join([excerpt.numbered(), screen], "\n"), None, receipt),
             None => (summary, excerpt.numbered(), hint, receipt),

@@ -44,15 +44,18 @@ pub fn refuse_history(lines: &[Option<String>]) -> Result<()> {
     Ok(())
 }
 
-/// The body of a heredoc is a file's text.
+/// The body of a heredoc is a file's text. What has no last line may be no heredoc.
 fn without_heredocs(lines: &[&str]) -> String {
     static HEREDOC: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)"#));
     let mut commands = Vec::new();
     let mut rest = lines.iter();
     while let Some(&line) = rest.next() {
         commands.push(line);
-        if let Some(heredoc) = HEREDOC.captures(line) {
-            rest.find(|body| body.trim() == &heredoc[1]);
+        let mut past_end = rest.clone();
+        if let Some(heredoc) = HEREDOC.captures(line)
+            && past_end.any(|body| body.trim() == &heredoc[1])
+        {
+            rest = past_end;
         }
     }
     commands.join("\n")
@@ -62,7 +65,7 @@ fn recalls_history(text: &str) -> bool {
     // Escapes, single quotes and the sign's other uses are found too, so that none is taken for that one.
     // A comment counts as a command, as it does in an interactive zsh.
     static OUTSIDE_QUOTES: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?m)\\.|'[^']*'|\$\{?!|\[!|(?<quoted>"(?:\\.|[^"\\])*")|(?<recall>![^\s=(;&|)]|^\^)"#)
+        pattern(r#"(?m)^#!/.*|\\.|'[^']*'|\$\{?!|\[!|(?<quoted>"(?:\\.|[^"\\])*")|(?<recall>![^\s=(;&|)]|^\^)"#)
     });
     static WITHIN_QUOTES: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"\\.|\$\([^)'!]*'[^']*'|\$\{?!|\[!|(?<recall>![^\s=(;&|)"])"#));
@@ -101,10 +104,10 @@ mod tests {
         for line in ["cd .\n!-2", "cd .&&!ec", "!/bin", r#": "it's"; !! "isn't""#, r#"echo "a!b""#] {
             assert!(is_refused(line), "{line}");
         }
-        for line in ["true # again; !ec", "cat <<E\nx\nE\n!ec", "cat <<<x\n!ec"] {
+        for line in ["true # again; !ec", "cat <<E\nx\nE\n!ec", "cat <<<x\n!ec", "true $((1<<n))\n!ec"] {
             assert!(is_refused(line), "{line}");
         }
-        for line in ["awk '\n!seen[$0]++\n' a", r#"echo "$(awk '!s[$0]++' a)""#] {
+        for line in ["#!/bin/sh\nls", "awk '\n!seen[$0]++\n' a", r#"echo "$(awk '!s[$0]++' a)""#] {
             assert!(!is_refused(line), "{line}");
         }
         for line in ["[ ! -f a ]", "echo 'hi!!' \"done!\"", "kill $!", "echo ${!a}", "[ a != b ]", "cat <<E\n!!a\nE"] {

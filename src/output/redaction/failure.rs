@@ -10,6 +10,7 @@ use regex::Regex;
 
 use super::keys::lines_of_keys;
 use super::lines::redact_lines;
+use super::secrets::Secrets;
 use super::stretch::Redactor;
 
 /// A redactor may well replace all the words of a shorter line.
@@ -18,28 +19,20 @@ const FEWEST_WORDS: usize = 3;
 pub struct Failure {
     /// Puts a text to the hooks as that error.
     pub redact: Box<Redactor>,
-    may_print_secrets: bool,
+    /// A hook that has hidden the success may have done so to keep a secret, and only have skipped the error.
+    pub may_be_secret: bool,
 }
 
 impl Failure {
-    pub fn new(command: &str, redact: Box<Redactor>) -> Self {
-        static NAMES_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-            let files_and_words = r"\.env\b|environ\b|\.pem\b|\.ssh\b|printenv|secret|credential|passw|token";
-            let lists_variables = r"\b(env|set|export|declare)(\s+-[px])?\s*($|[|;&)])";
-            Regex::new(&format!("(?im){files_and_words}|{lists_variables}")).expect("the pattern is tested")
-        });
-        Self { redact, may_print_secrets: NAMES_SECRETS.is_match(command) }
-    }
-
     /// `left` is what the hooks have left of the `printed` lines in a success, and becomes what is shown.
     /// Returns whether lines are shown that only the error has left.
     pub fn pass(&self, printed: &[String], left: &mut [Option<String>]) -> bool {
         let of_error = redact_lines(printed, &self.redact);
-        if self.shows_error_alone(printed, left, &of_error) {
+        if !self.may_be_secret && has_lost_half(printed, left) {
             left.clone_from_slice(&of_error);
             return true;
         }
-        self.keep_what_both_leave(printed, left, of_error);
+        keep_what_both_leave(printed, left, of_error);
         false
     }
 
@@ -47,45 +40,40 @@ impl Failure {
     pub fn pass_without_output(&self) {
         (self.redact)("");
     }
+}
 
-    /// A hook may be quiet about each success, or put words of its own in place of any result. But one that withholds
-    /// the output of a command which names secrets may only have skipped the error.
-    fn shows_error_alone(
-        &self,
-        printed: &[String],
-        of_success: &[Option<String>],
-        of_error: &[Option<String>],
-    ) -> bool {
-        let is_of_key = lines_of_keys(printed);
-        let count_lost = |left: &[Option<String>]| {
-            let is_missed = |&at: &usize| !is_of_key[at] && is_lost(&printed[at], left[at].as_deref());
-            (0..printed.len()).filter(is_missed).count()
-        };
-        let is_kept = |(line, left): (&String, &Option<String>)| !line.trim().is_empty() && left.as_ref() == Some(line);
-        let lost_in_error = count_lost(of_error);
-        let is_rewritten = lost_in_error > 0 && !printed.iter().zip(of_error).any(is_kept);
-        let lost_in_success = count_lost(of_success);
-        // A hook that drops only a few lines is more likely to drop secrets than to be quiet.
-        let has_lost_half = 2 * lost_in_success >= printed.iter().filter(|line| !line.trim().is_empty()).count();
-        let is_quiet = has_lost_half && lost_in_error < lost_in_success;
-        !self.may_print_secrets && (is_quiet || is_rewritten)
-    }
+/// Whether a hook may withhold all output of this command. The name of a test may hold any word.
+pub fn names_secrets(command: &str, is_known_run: bool) -> bool {
+    static SOURCES: LazyLock<Regex> = LazyLock::new(|| {
+        let files = r"\.env\b|/environ\b|\.pem\b|\.ssh\b|\bprintenv\b";
+        let lists_variables = r"(^|[|;&(])\s*(env|set|export|declare)(\s+-[px])?\s*($|[|;&)])";
+        Regex::new(&format!("(?m){files}|{lists_variables}")).expect("the pattern is tested")
+    });
+    static WORDS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("(?i)secret|credential|passw|token|vault").expect("the pattern is tested"));
+    SOURCES.is_match(command) || (!is_known_run && WORDS.is_match(command))
+}
 
-    /// Where the two have changed a line in different ways, what the success has left passes as the error too.
-    fn keep_what_both_leave(&self, printed: &[String], left: &mut [Option<String>], of_error: Vec<Option<String>>) {
-        let mut disputed = Vec::new();
-        for (at, of_error) in of_error.into_iter().enumerate() {
-            let is_as_printed = |text: &Option<String>| text.as_ref() == Some(&printed[at]);
-            if of_error.is_none() || is_as_printed(&left[at]) {
-                left[at] = of_error;
-            } else if left[at].is_some() && left[at] != of_error && !is_as_printed(&of_error) {
-                disputed.push(at);
+/// A hook that is quiet about a success, or sums it up, takes most lines out. One that drops a few may drop secrets.
+fn has_lost_half(printed: &[String], left: &[Option<String>]) -> bool {
+    let is_of_key = lines_of_keys(printed);
+    let is_missed = |&at: &usize| !is_of_key[at] && is_lost(&printed[at], left[at].as_deref());
+    let lost = (0..printed.len()).filter(is_missed).count();
+    2 * lost >= printed.iter().filter(|line| !line.trim().is_empty()).count()
+}
+
+/// Of a line that the two have changed in different ways, the error's is shown without what the success has taken out.
+fn keep_what_both_leave(printed: &[String], left: &mut [Option<String>], of_error: Vec<Option<String>>) {
+    for ((line, left), of_error) in printed.iter().zip(left).zip(of_error) {
+        *left = match (left.take(), of_error) {
+            (None, _) | (_, None) => None,
+            (Some(of_success), Some(of_error)) if of_error == *line || of_error == of_success => Some(of_success),
+            (of_success, Some(of_error)) => {
+                let mut taken_out = Secrets::default();
+                taken_out.learn(std::slice::from_ref(line), &[of_success]);
+                Some(taken_out.mask(&of_error))
             }
-        }
-        let texts: Vec<String> = disputed.iter().filter_map(|&at| left[at].clone()).collect();
-        for (at, text) in disputed.into_iter().zip(redact_lines(&texts, &self.redact)) {
-            left[at] = text;
-        }
+        };
     }
 }
 
@@ -114,7 +102,8 @@ mod tests {
     fn shown(command: &str, text: &str, of_success: &str, of_error: fn(&str) -> String) -> String {
         let printed: Vec<String> = text.lines().map(String::from).collect();
         let mut left = redact_lines(&printed, &|_: &str| Some(of_success.to_owned()));
-        Failure::new(command, Box::new(move |text| Some(of_error(text)))).pass(&printed, &mut left);
+        Failure { redact: Box::new(move |text| Some(of_error(text))), may_be_secret: names_secrets(command, false) }
+            .pass(&printed, &mut left);
         left.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 
@@ -133,8 +122,8 @@ mod tests {
 
     #[test]
     fn the_masks_of_a_success_and_of_an_error_both_hold() {
-        let left = shown("make", FAILED, &FAILED.replace("s3cret", "[x]"), |text| text.replace("token", "[y]"));
-        assert_eq!(left, FAILED.replace("token s3cret", "[y] [x]"));
+        let left = shown("make", "user anna: s3cretvalue", "user anna: [x]", |text| text.replace("anna", "[y]"));
+        assert_eq!(left, "user [y]: ***********");
     }
 
     #[test]
@@ -156,8 +145,16 @@ mod tests {
     }
 
     #[test]
-    fn nothing_is_freed_where_an_error_loses_the_same_lines() {
-        let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-        assert_eq!(shown("make", FAILED, "token [x]", first_line), "token [x]");
+    fn a_hook_that_filters_both_outcomes_leaves_its_lines_of_the_error() {
+        let failed_lines = |text: &str| text.lines().filter(|line| line.contains("FAILED")).collect();
+        assert_eq!(shown("make", FAILED, "done", failed_lines), "FAILED tests/test_cart.py::test_total");
+    }
+
+    #[test]
+    fn the_name_of_a_test_names_no_secret() {
+        for command in ["pytest tests/test_tokenizer.py", "pytest -k password_reset", "pytest -k export"] {
+            assert!(!names_secrets(command, true), "{command}");
+        }
+        assert!(names_secrets("cat .env; pytest", true) && names_secrets("vault read db", false));
     }
 }

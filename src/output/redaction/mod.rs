@@ -15,7 +15,7 @@ mod verdicts;
 mod windows;
 
 pub use asked::Redaction;
-pub use failure::Failure;
+pub use failure::{Failure, names_secrets};
 pub use lines::redact_lines;
 pub use screen::redact_screen;
 pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart};

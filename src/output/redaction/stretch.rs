@@ -63,18 +63,20 @@ impl<'a> Stretch<'a> {
         }
     }
 
-    /// The place of the first of its lines that the host would show. `None` if it lacks the log's last line.
+    /// The place of the first of its lines that the host would show, if that would show any.
     pub fn start_of_shown_end(&self) -> Option<usize> {
-        if self.lines.last()?.number < self.log.lines() {
-            return None;
-        }
-        let mut bytes = 0;
+        let last = self.lines.last()?.number;
+        let later_lines = self.log.lines().saturating_sub(last);
+        let mut bytes = self.log.end().offset.saturating_sub(self.log.line_start(last + 1).offset);
         let fits = |line: &&RawLine| {
             bytes += line.length + 1;
             bytes <= HOST_BYTES as u64
         };
-        let count = self.lines.iter().rev().take(HOST_LINES as usize).take_while(fits).count();
-        Some(self.lines.len() - count.max(1))
+        let most = HOST_LINES.saturating_sub(later_lines) as usize;
+        let count = self.lines.iter().rev().take(most).take_while(fits).count();
+        // Of a last line that is too long, the host shows the end.
+        let count = if later_lines == 0 { count.max(1) } else { count };
+        (count > 0).then(|| self.lines.len() - count)
     }
 
     /// It ends where a running job may print more.

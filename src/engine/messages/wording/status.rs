@@ -161,6 +161,7 @@ pub fn skipped(excerpt: &Excerpt, wanted_from: u64, log: &Log) -> Option<Redacte
 }
 
 pub const HIDDEN: &str = "[Another extension hides some lines of this output, and may have put its own words here.]";
+pub const HIDDEN_EARLIER: &str = "[Another extension hid lines while it ran. Read them with offset: 1.]";
 pub const UNSEARCHED: &str = "[What another extension hides of the output is not searched.]";
 
 /// `None` unless some of the wanted lines are left out because another typed command has printed them.

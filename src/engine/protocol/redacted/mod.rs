@@ -101,7 +101,22 @@ impl Call {
             return None;
         }
         let redact = Box::new(self.redactor_with_code(&spec.command, exit_code));
-        Some(Failure::new(&spec.command, redact))
+        let is_known_run = spec.slow || spec.ends;
+        // Whoever stops another command has not asked why it has failed.
+        let was_only_stopped = matches!(job.cause(), Some(Cause::Stopped(_))) && !is_known_run;
+        let may_be_secret = was_only_stopped || output::names_secrets(&spec.command, is_known_run);
+        Some(Failure { redact, may_be_secret })
+    }
+
+    /// Whether the hooks drop lines of this failed job from a success, so that earlier reads may lack what it now shows.
+    /// Ask it before the job's lines are read, so that an error still comes last.
+    pub fn may_show_more_now(&self, job: &Job) -> bool {
+        let has_plain_log = !job.record.spec.tty && !self.gets_only_result(job);
+        if !self.asks_redactors() || !has_plain_log || exit_code_for_hooks(job) == 0 {
+            return false;
+        }
+        let log = job.log().unwrap_or_default();
+        self.guard(log, &job.record.spec.command, None, &History::default(), 1).hooks_drop_lines()
     }
 
     /// No line of such a job is ever put to the hooks, and one of them may remember how its command has ended.
