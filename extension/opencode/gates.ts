@@ -56,9 +56,10 @@ export function parametersOf({ parameters, isStart }: Tool): object {
   return isStart ? { ...parameters, properties: { ...properties, workdir: text.schema } } : parameters;
 }
 
-/** The id or name of the job that a call is about, if it is about one. */
-function jobAskedIn({ taskId, id, pid }: Arguments): string | undefined {
-  return (taskId ?? id ?? pid)?.toString();
+/** The job that a call is about, if it names one that exists. */
+async function jobAskedIn({ taskId, id, pid }: Arguments, hub: Hub): Promise<JobView | undefined> {
+  const asked = (taskId ?? id ?? pid)?.toString();
+  return asked ? hub.lookup(asked).catch(() => undefined) : undefined;
 }
 
 const isStop = (tool: Tool, { action }: Arguments): boolean => tool.roles?.stop === tool.name || action === "stop";
@@ -66,9 +67,8 @@ const isStop = (tool: Tool, { action }: Arguments): boolean => tool.roles?.stop 
 /** The command that the host's rules must allow for a call that may show the output of another's job. */
 export async function readingOfAnothersJob(tool: Tool, given: Arguments, hub: Hub): Promise<string | undefined> {
   const args = declaredIn(tool, given);
-  const asked = jobAskedIn(args);
-  if (!asked || isStop(tool, args)) return undefined;
-  const job = await hub.lookup(asked).catch(() => undefined);
+  if (isStop(tool, args)) return undefined;
+  const job = await jobAskedIn(args, hub);
   return job?.foreign ? `bg-handoff logs ${job.id}` : undefined;
 }
 
@@ -88,8 +88,7 @@ export async function showingOf(
   }
   // An earlier call may start the job, or type the beginning of a line.
   await session.order.batch.allBefore(call);
-  const asked = jobAskedIn(args);
-  const job = asked ? await session.hub.lookup(asked).catch(() => undefined) : undefined;
+  const job = await jobAskedIn(args, session.hub);
   if (isStop(tool, args)) {
     // The result of a stop holds no output, so no redactor needs a command for it.
     const kill = job && killOf(job);

@@ -8,6 +8,8 @@ import { NAVIGATION } from "../support/pi.ts";
 import { fakeTool, until, World } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
+const quietAbout = (words) => `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
+  !isError && text.includes("${words}") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
 
 test("a redactor gets whole what Pi would show whole, and a read says what is withheld", async (t) => {
   const parses = `pi.on("tool_result", ({ toolName, isError, content: [{ text }] }) => {
@@ -46,9 +48,7 @@ test("a hook that sums up a long run gets that run's output, and no digest of it
 });
 
 test("a hook that is quiet about each success hides nothing of a failed job", async (t) => {
-  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
-    !isError && text.includes("passed one") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
-  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
+  const { world, pi } = await start(t, { guards: ["quiet", quietAbout("passed one")] });
   const gate = world.gate();
   world.write("lines", "passed one\nFAIL cart\npassed two\n");
   await pi.turn(run(`${gate.passed}; cat lines; exit 1`), run("cat lines"));
@@ -78,9 +78,7 @@ test("a failed run reaches the hooks last as an error, and only its end", async 
 });
 
 test("a failure's cause is told though a quiet hook's words have stood in its place", async (t) => {
-  const quiet = `pi.on("tool_result", ({ isError, content: [{ text }] }) =>
-    !isError && text.includes("building") ? { content: [{ type: "text", text: "ok" }] } : undefined);`;
-  const { world, pi } = await start(t, { guards: ["quiet", quiet] });
+  const { world, pi } = await start(t, { guards: ["quiet", quietAbout("building")] });
   const gate = world.gate();
   world.write("lines", "building a\nbuilding b\na.c:3: error: the cause\n");
   await pi.turn(run(`cat lines; ${gate.passed}; exit 1`));

@@ -38,6 +38,9 @@ function runnerOf(ctx: ExtensionContext): Runner | undefined {
   }
 }
 
+/** The last line of a result of Pi's `bash` for a command that has failed. */
+export const exitStatus = (exitCode: number): string => `Command exited with code ${exitCode}`;
+
 /** As Pi's `bash` gives it. A hook that misses it may skip the result, or throw and so leave it unmasked. */
 function structuredOutput(output: string, exitCode: number): ToolResultEvent["structuredContent"] {
   return { output, truncated: false, exit_code: exitCode, wall_time_seconds: 0 };
@@ -102,7 +105,7 @@ export class Hooks {
 
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
   async redactOutput(command: string, output: string, exitCode: number, call?: string): Promise<string> {
-    const status = `Command exited with code ${exitCode}`;
+    const status = exitStatus(exitCode);
     const content = await this.#left({
       toolName: "bash",
       toolCallId: call ?? randomUUID(),

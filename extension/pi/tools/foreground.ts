@@ -12,6 +12,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { RunOutcome, Snapshot } from "../../engine/protocol.ts";
 import { isJson } from "../../text.ts";
+import { exitStatus } from "../hub/hooks.ts";
 
 type Result = AgentToolResult<BashToolDetails | undefined>;
 
@@ -71,7 +72,7 @@ export function finishedResult(
   }
   const { text, details } = truncate(snapshot);
   const shown = digest ?? (text || "(no output)") + (details ? truncationNote(details, snapshot) : "");
-  const status = exitCode === 0 ? undefined : `Command exited with code ${exitCode}`;
+  const status = exitCode === 0 ? undefined : exitStatus(exitCode);
   const [output, truncated] = outcome.longOutput ?? [snapshot.tail, false];
   const { fullOutputPath, fullOutputError } = snapshot;
   // A redactor may know JSON only whole, so our note then gets a part of its own.

@@ -94,10 +94,11 @@ impl Call {
         }
     }
 
+    /// `None` unless the job has failed and there are redactors to ask.
     fn failure_of(&self, job: &Job) -> Option<Failure> {
         let spec = &job.record.spec;
         let exit_code = exit_code_for_hooks(job);
-        if exit_code == 0 {
+        if exit_code == 0 || !self.asks_redactors() {
             return None;
         }
         let redact = Box::new(self.redactor_with_code(&spec.command, exit_code));
@@ -121,9 +122,7 @@ impl Call {
 
     /// No line of such a job is ever put to the hooks, and one of them may remember how its command has ended.
     pub fn pass_ending_without_output(&self, job: &Job) {
-        if self.asks_redactors()
-            && let Some(failure) = self.failure_of(job)
-        {
+        if let Some(failure) = self.failure_of(job) {
             failure.pass_without_output();
         }
     }
