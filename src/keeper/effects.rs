@@ -40,6 +40,7 @@ impl Keeper {
             }
             // A paused process can't act on SIGTERM until it is continued.
             Effect::Terminate => self.processes.signal_to_stop(&[Signal::TERM, Signal::CONT]),
+            Effect::TerminateGroup => self.processes.terminate_group(),
             Effect::Kill { is_late } => {
                 self.processes.needed_kill |= is_late && !self.life.is_in_foreground();
                 self.processes.signal_to_stop(&[Signal::KILL]);

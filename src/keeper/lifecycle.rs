@@ -47,6 +47,8 @@ pub enum Effect {
     HandOff(Reason),
     KeepLeftovers,
     Terminate,
+    /// Sends SIGTERM to what is in the shell's own process group, and to nothing else.
+    TerminateGroup,
     /// At once, or because the time for SIGTERM is up.
     Kill {
         is_late: bool,
@@ -69,7 +71,7 @@ pub trait World {
     fn has_members(&mut self) -> bool;
     /// How the last process to exit did so. It stands for the ending of leftovers.
     fn last_exit(&self) -> Cause;
-    /// The host's own tool sends SIGTERM before it kills a command.
+    /// The host's own tool sends SIGTERM before it kills a command, and to the group of one that has failed.
     fn is_host_gentle(&self) -> bool;
 }
 
@@ -149,6 +151,8 @@ pub enum Lifecycle {
         latest: Instant,
         audience: Audience,
     },
+    /// What a failed command has left has until then to obey SIGTERM. The rest are leftovers like any other.
+    Dismissing(Cause, Instant),
     MovingLeftovers(Cause),
     /// With the reason why the leftovers are no job, if they are not.
     Answering(Cause, Option<String>),
@@ -173,7 +177,7 @@ impl Lifecycle {
 
     fn audience(&self) -> Audience {
         match self {
-            Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
+            Starting(_) | Declined(_) | Moving { .. } | Dismissing(..) | MovingLeftovers(_) => Audience::CALLER,
             Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
             Queued(_) | Released(_) | Job(_) | Clearing { .. } | Resting(..) => Audience::Job,
             Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
@@ -274,8 +278,21 @@ impl Lifecycle {
             Moving { reason, .. } => return vec![Effect::HandOff(reason)],
             Draining { cause, quiet_at, latest, audience } if quiet_at.min(latest) <= now || world.is_deserted() => {
                 let leaves_some = self.is_in_foreground() && world.has_members();
+                let has_failed = matches!(cause, Cause::Exit(code) if code != 0);
+                if leaves_some && has_failed && world.is_host_gentle() {
+                    *self = Dismissing(cause, now + DRAIN_LIMIT);
+                    return vec![Effect::TerminateGroup];
+                }
                 *self = if leaves_some { MovingLeftovers(cause) } else { Lingering(Audience::Nobody) };
                 audience.tell(cause).filter(|_| !leaves_some)
+            }
+            Dismissing(cause, _) if !world.has_members() => {
+                *self = Lingering(Audience::Nobody);
+                Some(Effect::Answer(cause, None))
+            }
+            Dismissing(cause, until) if until <= now => {
+                *self = MovingLeftovers(cause);
+                None
             }
             MovingLeftovers(_) => return vec![Effect::KeepLeftovers],
             Answering(cause, refusal) => {
@@ -296,6 +313,7 @@ impl Lifecycle {
             | Foreground { .. }
             | Job(_)
             | Draining { .. }
+            | Dismissing(..)
             | Lingering(_)
             | Stopping { .. }
             | Clearing { .. }
@@ -322,7 +340,7 @@ impl Lifecycle {
             Job(clock) => clock.deadline,
             Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
             Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
-            Stopping { .. } | Clearing { .. } => Some(now + STOP_RECHECK),
+            Stopping { .. } | Clearing { .. } | Dismissing(..) => Some(now + STOP_RECHECK),
             Resting(clock, until) => Some(clock.deadline.map_or(until, |deadline| deadline.min(until))),
             Queued(_) | Lingering(_) | Done => None,
         }

@@ -178,6 +178,11 @@ impl Processes {
         signals.iter().for_each(|&signal| census.signal(signal));
     }
 
+    pub fn terminate_group(&mut self) {
+        let shell = self.shell;
+        self.census().signal_group(shell, Signal::TERM);
+    }
+
     /// All are paused first. Some systems signal a group's members one by one, and the shell of `a; b` could start `b`.
     pub fn signal_to_stop(&mut self, signals: &[Signal]) {
         self.stopping = true;

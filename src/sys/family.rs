@@ -167,12 +167,23 @@ impl Census {
         if signal == Signal::CONT {
             targets.reverse();
         }
-        for target in targets {
-            let _ = match target {
-                Target::Group(id) => Pid::from_raw(id).map(|group| kill_process_group(group, signal)),
-                Target::Process(id) => Pid::from_raw(id).map(|pid| kill_process(pid, signal)),
-            };
+        targets.into_iter().for_each(|target| target.signal(signal));
+    }
+
+    /// It does nothing unless that whole group is among the members.
+    pub fn signal_group(&self, group: i32, signal: Signal) {
+        if self.targets().contains(&Target::Group(group)) {
+            Target::Group(group).signal(signal);
         }
+    }
+}
+
+impl Target {
+    fn signal(self, signal: Signal) {
+        let _ = match self {
+            Self::Group(id) => Pid::from_raw(id).map(|group| kill_process_group(group, signal)),
+            Self::Process(id) => Pid::from_raw(id).map(|pid| kill_process(pid, signal)),
+        };
     }
 }
 

@@ -49,6 +49,23 @@ test("a command that times out cleans up, as in the host's own shell", async (t)
   }
 });
 
+test("what a failed command has left in its group is ended, as in the host's own shell", async (t) => {
+  for (const plugins of [[ROOT], []]) {
+    const { world, session } = await start(t, () => ({ plugins }));
+    const leftover = "(trap 'touch ended; exit' TERM; touch trapped; sleep 600 & wait) >/dev/null 2>&1 &";
+    const [result] = await session.results(shell(`${leftover} until [ -e trapped ]; do sleep 0.05; done; exit 3`));
+    assert.match(result, /Exited with code 3/);
+    await until(() => readdirSync(world.cwd).includes("ended") && world.processes(/^sleep 600/).length === 0);
+  }
+});
+
+test("what a failed command has left in another group goes on as a job", async (t) => {
+  const { world, session } = await start(t);
+  const [result] = await session.results(shell("bash -c 'set -m; sleep 600 >/dev/null 2>&1 &'; exit 3"));
+  assert.match(result, /j1/);
+  assert.equal(world.processes(/^sleep 600/).length, 1);
+});
+
 test("a call waits a moment for what holds its output after the shell, as the host's own does", async (t) => {
   for (const plugins of [[ROOT], []]) {
     const { session } = await start(t, () => ({ plugins }));
