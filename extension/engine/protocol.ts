@@ -266,9 +266,9 @@ writtenCwd?: string, env: Array<[string, string]>,
  */
 hasSetup: boolean, 
 /**
- * The size of `.env`, if some of its variables come from there.
+ * The SHA-256 of `.env`, if some of its variables come from there.
  */
-envFileBytes?: number, 
+envFileHash?: string, 
 /**
  * The names whose values that file has taken from the engine's environment.
  */
@@ -296,7 +296,16 @@ export type Input = { job: string, text: string,
 /**
  * Their names, apart by spaces.
  */
-keys: string, byScript: boolean, };
+keys: string, byScript: boolean, 
+/**
+ * What the model's own commands run in. It is needed only for another's job.
+ */
+shell?: ShellSetup, };
+export type ShellSetup = { program: string, 
+/**
+ * The host puts a text of the user's before each command.
+ */
+hasPrefix: boolean, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.

@@ -62,6 +62,14 @@ export interface ToolEvent extends CallIds {
 export interface Request {
   sessionID: string;
   tools: Record<string, { description: string } | undefined>;
+  /** Only those with the role `tool` have this content. */
+  messages: { role: string; content: ResultPart[] }[];
+}
+
+export interface ResultPart {
+  /** That of the call. */
+  id: string;
+  result: { type: string; value?: { error?: { message?: unknown } } };
 }
 
 export interface HostEvent {
@@ -101,7 +109,13 @@ export interface Plugin {
       description: string;
       resume: boolean;
     }): Promise<unknown>;
-    hook: Hooks<{ prompt: { sessionID: string }; context: Request; "experimental.idle": { sessionID: string } }>;
+    hook: Hooks<{
+      prompt: { sessionID: string };
+      context: Request;
+      compaction: Request;
+      generate: Request;
+      "experimental.idle": { sessionID: string };
+    }>;
   };
   shell: { hook: Hooks<{ "create.before": ShellCreation }> };
   storage: {

@@ -1,5 +1,5 @@
 // The shell of one call of a job tool. It lets that call run only what the host's rules and other plugins' gates allow.
-import type { JobOptions } from "../engine/protocol.ts";
+import type { JobOptions, ShellSetup } from "../engine/protocol.ts";
 import { otherThanProject } from "../hub/directory.ts";
 import { hasOnlyUsualPrefix, isOnlyWrapped } from "../hub/typing.ts";
 import type { Result } from "../session/results.ts";
@@ -24,6 +24,8 @@ export interface Passed {
   changedTimeout?: number;
   /** The job whose command they were shown. */
   job?: string;
+  /** The host's shell, if its rules have been asked about a read. */
+  shell?: string;
 }
 
 const causeOf = (error: unknown): string => messageOf(Object(error).error);
@@ -47,6 +49,11 @@ export class CallShell implements Shell {
     this.#workdir = workdir;
   }
 
+  setup(): ShellSetup | undefined {
+    const { shell } = this.#passed;
+    return shell ? { program: shell, hasPrefix: false } : undefined;
+  }
+
   async objectionTo(question: GateQuestion): Promise<string> {
     // The rules judge each command of a text by itself, and a plugin's gate is shown one text for each call.
     if (question.kind === "context") return "";
@@ -58,7 +65,7 @@ export class CallShell implements Shell {
       const { typing } = question;
       const isHarmless = typing
         ? isOnlyWrapped(asked, left, typing.jobCommand)
-        : await hasOnlyUsualPrefix(asked, left, (command) => askRules(this.#native, command, this.#context));
+        : await hasOnlyUsualPrefix(asked, left, (command) => this.#leftOf(command));
       return isHarmless ? "" : NOT_SHOWN;
     } catch (error) {
       const isTyped = question.kind === "gate" && question.typing !== null;
@@ -68,14 +75,17 @@ export class CallShell implements Shell {
     }
   }
 
+  /** What plugins make of a command that the rules allow. */
+  async #leftOf(command: string, workdir?: string): Promise<string> {
+    const allowed = await askRules(this.#native, command, this.#context, workdir);
+    return allowed.command;
+  }
+
   /** Returns the text that the rules have allowed, and what plugins have made of it. */
   async #askRules(question: GateQuestion): Promise<[string, string]> {
     const typing = question.kind === "gate" ? question.typing : null;
     const workdir = typing?.directory ? otherThanProject(typing.directory, this.#session.hub.directory) : undefined;
-    const ask = async (text: string): Promise<[string, string]> => [
-      text,
-      await askRules(this.#native, text, this.#context, workdir),
-    ];
+    const ask = async (text: string): Promise<[string, string]> => [text, await this.#leftOf(text, workdir)];
     try {
       return await ask(question.command);
     } catch (error) {

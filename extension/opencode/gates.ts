@@ -19,6 +19,8 @@ export type Approved = Map<string, string>;
 export interface Showing {
   /** The call's command, as the hooks get it. */
   command: string;
+  /** The model has not written it, so it may hold a secret that the model has never seen. */
+  isUnwritten?: boolean;
   /** Where that command runs or has run, if not in the project's directory. */
   workdir?: string;
   /** The time limit that the model has given a start, in milliseconds. */
@@ -93,13 +95,14 @@ export async function showingOf(
   if (!job) return runsNothing();
   const reading = await ofReading(job.id, args.offset, session);
   const typing = tool.roles?.input ? await ofTyping(args, call, session) : undefined;
-  return { ...reading, ...typing };
+  const isUnwritten = !typing && Boolean(job.stopCommand || job.isDeclared);
+  return { ...reading, ...typing, isUnwritten };
 }
 
 async function ofStart(tool: Tool, args: Arguments, call: string, session: Session): Promise<Showing> {
   const command = textIn(args.command);
   const service = tool.isStart && (await serviceMeantBy(session.hub, jobNameIn(args), command));
-  if (service) return ofService(service, args.restart === true, call, session);
+  if (service) return { ...(await ofService(service, args.restart === true, call, session)), isUnwritten: true };
   return command ? ofCommand(command, args, call, session) : runsNothing();
 }
 

@@ -12,6 +12,7 @@ import { oneLine } from "../text.ts";
 import { Order } from "../tools/order.ts";
 import type { Plugin, ToolResult } from "./api.ts";
 import { OpenCodeHub, type Surroundings } from "./hub.ts";
+import { Refusals } from "./refusals.ts";
 
 /** The one row that the person sees of a note. */
 function rowOf({ details }: Note<object>): string {
@@ -37,6 +38,7 @@ export class Session {
   readonly order: Order;
   readonly guidance: Guidance;
   readonly courier: Courier;
+  readonly refusals: Refusals;
   /** An execution is under way. */
   isActive = false;
   readonly #plugin: Plugin;
@@ -61,6 +63,7 @@ export class Session {
       new Guidance(hub),
       new Edits(hub),
     ];
+    this.refusals = new Refusals(hub);
     this.courier = new Courier(hub, this.waits, {
       isIdle: () => !this.isActive,
       hasMessages: () => this.#hasMessages,

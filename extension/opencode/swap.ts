@@ -58,23 +58,32 @@ function linkFor(shell: string, purpose: "shell" | "runs-nothing", socket: strin
   }
 }
 
-/** Runs nothing. If the host's rules allow that command, it resolves to what plugins' hooks on the shell have made of it. */
+/** What the host would have run. */
+export interface Allowed {
+  /** As plugins' hooks on the shell have left it. */
+  command: string;
+  shell: string;
+}
+
+/** Runs nothing, and fails unless the host's rules allow that command. */
 export async function askRules(
   native: Native,
   command: string,
   context: ToolContext,
   workdir?: string,
-): Promise<string> {
+): Promise<Allowed> {
   const socket = await socketPath().catch(() => undefined);
   let created = { command };
+  let shell = "";
   const disarm = (creation: ShellCreation): void => {
     created = creation;
+    shell = creation.shell;
     const idle = linkFor(creation.shell, "runs-nothing", socket) ?? RUNS_NOTHING;
     // Another plugin's hook must not put a real shell back.
-    Object.defineProperty(creation, "shell", { get: () => idle, set() {} });
+    Object.defineProperty(creation, "shell", { get: () => idle, set: (value) => (shell = value) });
   };
   await withChange(disarm, () => native({ command, ...(workdir && { workdir }) }, context));
-  return created.command;
+  return { command: created.command, shell };
 }
 
 /** Puts `bg-handoff -c` in the place of one call's shell. */

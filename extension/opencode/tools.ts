@@ -141,7 +141,8 @@ export class Tools {
     event.input = args;
     if (!showing) return;
     event.tool = "shell";
-    const { command, workdir, timeout } = showing;
+    const { command, workdir, timeout, isUnwritten } = showing;
+    if (isUnwritten) session.refusals.expect(event.id, command);
     event.input = { command, ...(workdir && { workdir }), ...(timeout && { timeout }) };
   }
 
@@ -181,10 +182,10 @@ export class Tools {
     session.beginsToAct(id);
     await order.turnOf(id, signal);
     const reading = await readingOfAnothersJob(tool, args, hub);
-    if (reading) await askRules(native, reading, context);
+    const allowed = reading ? await askRules(native, reading, context) : undefined;
     // An earlier plugin's gate is shown nothing of a job tool's call.
     const approved = this.#around.hasEarlierPlugin ? new Map() : passed.approved;
-    const shell = new CallShell(session, native, context, { ...passed, approved }, args.workdir);
+    const shell = new CallShell(session, native, context, { ...passed, approved, shell: allowed?.shell }, args.workdir);
     try {
       const result = await tool.act({ hub, shell, waits, order, id, signal }, args as never);
       return shown(session.issue(id, result), session, this.#around, passed.job);

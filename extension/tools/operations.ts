@@ -84,7 +84,7 @@ export async function input(call: Call, job: string, text = "", keys = ""): Prom
   if (!call.shell.isOurs && !(text === "\x03" && !keys) && !(/^ctrl\+c$/i.test(keys) && !text))
     throw new Error("Nothing was typed: another extension runs the shell here, so no job takes input.");
   const target = await toChange(call, job);
-  const args = { job: target, text, keys, byScript: isByScript(call) };
+  const args = { job: target, text, keys, byScript: isByScript(call), shell: call.shell.setup() };
   return resultOf(await call.hub.request("input", args, askingWithin(call)));
 }
 

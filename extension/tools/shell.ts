@@ -1,5 +1,5 @@
 // What every host's shell tool does alike.
-import type { JobOptions, Question, Run, RunOutcome } from "../engine/protocol.ts";
+import type { JobOptions, Question, Run, RunOutcome, ShellSetup } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { joined } from "../redacted.ts";
 import { type Result, resultOf } from "../session/results.ts";
@@ -20,6 +20,8 @@ export type GateQuestion = Exclude<Question, { kind: "redact" }>;
 export interface Shell {
   /** Otherwise another extension runs its commands, and is given nothing but their text. */
   isOurs: boolean;
+  /** What the model's own commands run in. A host may know that only in a call about another's job. */
+  setup(): ShellSetup | undefined;
   /** Why the gates keep that command from running, or an empty text. It runs nothing. */
   objectionTo(question: GateQuestion): Promise<string>;
   /** `timeout` is in seconds. */

@@ -11,7 +11,7 @@ use crate::job::{Cause, Ending, JobId, JobSpec, Owner, Piped, Record, Remains, S
 use crate::output::{ColouredScreen, ScreenRow};
 use crate::route::{Reason, TapPlan};
 use crate::store::Store;
-use crate::sys::{self, ProcessId};
+use crate::sys::ProcessId;
 
 /// It rises with every change to these messages.
 pub const PROTOCOL: u32 = 9;
@@ -152,30 +152,6 @@ pub struct TerminalState {
     pub unread_bytes: usize,
     /// An interactive shell ignores SIGTERM, and would take commands until it is killed.
     pub is_being_stopped: bool,
-}
-
-impl TerminalState {
-    /// Where the program is that reads it. A typed `cd` holds for later lines, unlike one in a call of the host's shell.
-    ///
-    /// That is the newest in its foreground whose input is no pipe. But an interactive shell gives each command a group
-    /// of its own, so what shares the shell's group is only a process substitution.
-    pub fn directory(&self) -> Option<String> {
-        let foreground = sys::processes_in_group(self.foreground?);
-        let rank = |it: &sys::Process| (is_interactive_shell(it), !sys::has_pipe_as_input(it.pid), it.started, it.pid);
-        let reader = foreground.into_iter().max_by_key(rank)?;
-        let directory = sys::directory(reader.pid)?;
-        // The system also names a directory that has been removed.
-        Some(directory.ancestors().find(|directory| directory.is_dir())?.display().to_string())
-    }
-}
-
-/// It leads its group, and has been given neither a command nor a script.
-fn is_interactive_shell(process: &sys::Process) -> bool {
-    let is_shell = ["sh", "bash", "zsh", "dash", "fish", "ksh"].contains(&process.name.as_str());
-    let takes_value = |option: &str| ["--rcfile", "--init-file", "-o", "-O"].contains(&option);
-    let is_of_option = |pair: &[String]| pair[1].starts_with('-') || takes_value(&pair[0]);
-    let has_only_options = || sys::arguments(process.pid).windows(2).all(is_of_option);
-    process.pid == process.group && is_shell && has_only_options()
 }
 
 /// A foreground command's output so far, counted as Pi counts: in bytes of decoded text.

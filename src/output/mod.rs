@@ -54,7 +54,12 @@ pub const HOST_BYTES: usize = 50 << 10;
 
 /// Short, and the same in every release, since sessions store it.
 pub fn fingerprint(text: &str) -> String {
-    Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(text.as_bytes())[..6].to_owned()
+}
+
+/// As `sha256sum` prints it.
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `1 line`, `2 lines`.

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::table::program_names;
+use crate::sys::SHELLS;
 
 const MAX_SCRIPT_BYTES: u64 = 64 << 10;
-const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 /// An option's value may stand before a shell's script, as in `bash -o pipefail start.sh`.
 const MAX_OPERANDS: usize = 3;
 
@@ -34,7 +34,8 @@ pub fn feeds_only_substitutions(text: &str) -> bool {
 pub fn runs_script_that_disowns(words: &[String], directory: &Path) -> bool {
     let Some((program, arguments)) = words.split_first() else { return false };
     let mut paths = Vec::new();
-    if SHELLS.contains(&program_names(program)[0]) {
+    let name = program_names(program)[0];
+    if SHELLS.contains(&name) || ["source", "."].contains(&name) {
         paths.extend(arguments.iter().filter(|argument| !argument.starts_with('-')).take(MAX_OPERANDS));
     } else if program.contains('/') {
         paths.push(program);

@@ -34,6 +34,8 @@ pub struct DotEnv {
     pub variables: BTreeMap<String, String>,
     /// The numbers of the lines that are no assignment, which both libraries pass over too.
     pub skipped_lines: Vec<usize>,
+    /// The numbers of the lines whose values stay as written because the libraries differ on them.
+    pub unclear_lines: Vec<usize>,
     /// The names whose values it has taken from the environment.
     pub inherited: BTreeSet<String>,
 }
@@ -63,6 +65,9 @@ pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<D
             let bytes = name.len() + text.len() + "=\0".len();
             ensure!(bytes <= room, "line {number}: the variables take more than {} KB", MAX_BYTES >> 10);
             room -= bytes;
+            if value.is_unclear || (value.expands && text.contains("${")) {
+                file.unclear_lines.push(number);
+            }
             file.variables.insert(name.to_owned(), text);
         } else if !is_blank_or_comment(line) {
             file.skipped_lines.push(number);
@@ -97,6 +102,7 @@ struct Value {
     /// How many bytes of the file it takes, to the end of its last line.
     length: usize,
     expands: bool,
+    is_unclear: bool,
 }
 
 impl Value {
@@ -109,7 +115,9 @@ impl Value {
     fn bare(line: &str) -> Self {
         let comment_at = line.match_indices('#').map(|(at, _)| at).find(|&at| line[..at].ends_with(BLANKS));
         let text = line[..comment_at.unwrap_or(line.len())].trim_matches(BLANKS);
-        Self { text: text.to_owned(), length: line.len(), expands: true }
+        // Node ends a value at any `#`, and takes backticks for quotes.
+        let is_unclear = text.contains('#') || text.starts_with('`');
+        Self { text: text.to_owned(), length: line.len(), expands: true, is_unclear }
     }
 
     /// `None` unless quotes stand around the whole value.
@@ -120,8 +128,10 @@ impl Value {
         // The second reading is for a path that ends in a backslash.
         let readings = [first_unescaped(inside, quote), inside.find(quote)];
         let end = readings.into_iter().flatten().find(|&at| is_blank_or_comment(first_line(&inside[at + 1..])))?;
+        let unescaped = unescape(&inside[..end], quote);
         Some(Self {
-            text: unescape(&inside[..end], quote),
+            is_unclear: unescaped.is_none(),
+            text: unescaped.unwrap_or_else(|| inside[..end].to_owned()),
             length: source.len() - inside.len() + end + first_line(&inside[end..]).len(),
             expands: quote == '"',
         })
@@ -139,7 +149,8 @@ fn first_unescaped(text: &str, quote: char) -> Option<usize> {
     None
 }
 
-fn unescape(written: &str, quote: char) -> String {
+/// `None` if the libraries differ.
+fn unescape(written: &str, quote: char) -> Option<String> {
     let escapes: &[(char, char)] = if quote == '"' { &ESCAPES } else { &[('\\', '\\'), ('\'', '\'')] };
     let mut by_python = String::new();
     let mut characters = written.chars().peekable();
@@ -152,7 +163,7 @@ fn unescape(written: &str, quote: char) -> String {
     }
     let by_node = if quote == '"' { written.replace("\\n", "\n") } else { written.to_owned() };
     // Node cuts a value at an escaped quote, so a file that has one is not written for Node.
-    if by_python == by_node || written.contains(quote) { by_python } else { written.to_owned() }
+    (by_python == by_node || written.contains(quote)).then_some(by_python)
 }
 
 /// Replaces `${NAME}` and `${NAME:-default}`. One that has neither a value nor a default stays, and so does one behind a
@@ -262,6 +273,14 @@ mod tests {
         let file = read("A=\"1\n2\"\n\n# B=2\nsecret words\nC: 3\nD=4").unwrap();
         assert_eq!(file.skipped_lines, [5, 6]);
         assert_eq!(file.variables.keys().collect::<Vec<_>>(), ["A", "D"]);
+    }
+
+    #[test]
+    fn a_value_on_which_the_libraries_differ_is_counted() {
+        let unclear = ["8080#web", "`a`", r#""\\d""#, "${UNSET}"];
+        let clear = ["8080 # web", "'a#b'", r#""\d\n""#, "${USER}", "${UNSET:-a}"];
+        let is_counted = |value: &str| read(&format!("A={value}")).unwrap().unclear_lines == [1];
+        assert_eq!((unclear.map(is_counted), clear.map(is_counted)), ([true; 4], [false; 5]));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{PROJECT_FILE, file};
 use crate::job::{JobId, Ready};
-use crate::output::{Pattern, PatternBudget, fingerprint, one_line};
+use crate::output::{Pattern, PatternBudget, fingerprint, one_line, sha256};
 use dotenv::DotEnv;
 #[cfg(test)]
 pub use json::schema;
@@ -45,8 +45,8 @@ pub struct Services {
     pub file: &'static str,
     /// What a Procfile's `.env` holds. A service's own `env` wins over it.
     pub dotenv: DotEnv,
-    /// The size of that file, if it has any variable.
-    pub env_file_bytes: Option<u64>,
+    /// The SHA-256 of that file, if it has any variable.
+    pub env_file_hash: Option<String>,
     /// Where `file` leads, if it is a link.
     pub link_target: Option<String>,
 }
@@ -57,27 +57,40 @@ impl Services {
         let read = |name: &'static str| file::read_project_text(&project.join(name)).context(name);
         let all = json::parse(&read(PROJECT_FILE)?.unwrap_or_default()).context(PROJECT_FILE)?;
         if !all.is_empty() {
-            return Ok(Self { all: in_order(all).context(PROJECT_FILE)?, file: PROJECT_FILE, ..Self::default() });
+            return Ok(Self::declared_in(project, PROJECT_FILE, in_order(all).context(PROJECT_FILE)?));
         }
         for file in PROCFILES {
             let Some(text) = read(file)? else { continue };
             let all = procfile::parse(&text).and_then(in_order).context(file)?;
-            return Ok(Self { all, file, ..Self::default() });
+            return Ok(Self::declared_in(project, file, all));
         }
         Ok(Self::default())
+    }
+
+    fn declared_in(project: &Path, file: &'static str, all: Vec<Declaration>) -> Self {
+        let target = std::fs::read_link(project.join(file)).ok();
+        let link_target = target.map(|target| Path::new(file).with_file_name(target).display().to_string());
+        Self { all, file, link_target, ..Self::default() }
+    }
+
+    /// The names that a model may be told. Any YAML file reads as a Procfile, so a link to another kind of file gives none.
+    pub fn names_to_tell(&self) -> Vec<String> {
+        let target = self.link_target.as_ref().and_then(|target| target.rsplit('/').next());
+        if PROCFILES.contains(&self.file) && target.is_some_and(|name| !name.contains("Procfile")) {
+            return Vec::new();
+        }
+        self.all.iter().map(|service| service.name.clone()).collect()
     }
 
     /// The same with all that a start needs: the patterns are checked, and a Procfile gets its `.env` and its ports.
     pub fn to_start(project: &Path) -> Result<Self> {
         let mut services = Self::of(project)?;
         check_patterns(&services.all).context(services.file)?;
-        let target = std::fs::read_link(project.join(services.file)).ok();
-        services.link_target =
-            target.map(|target| Path::new(services.file).with_file_name(target).display().to_string());
         if PROCFILES.contains(&services.file) {
             services.dotenv = read_dotenv(&project.join(ENV_FILE)).context(ENV_FILE)?;
             if !services.dotenv.variables.is_empty() {
-                services.env_file_bytes = Some(project.join(ENV_FILE).metadata().context(ENV_FILE)?.len());
+                let bytes = std::fs::read(project.join(ENV_FILE)).context(ENV_FILE)?;
+                services.env_file_hash = Some(sha256(&bytes));
             }
             procfile::assign_ports(&mut services.all, services.dotenv.variables.get("PORT"));
         }
@@ -102,8 +115,9 @@ impl Services {
             "This project has no services. Declare them under \"services\" in {PROJECT_FILE}, or in a Procfile."
         );
         if let Some(name) = names.iter().find(|name| self.get(name).is_none()) {
-            let known: Vec<&str> = self.all.iter().map(|service| service.name.as_str()).collect();
-            bail!("There is no service \"{}\". {} has: {}.", one_line(name, 60), self.file, known.join(", "));
+            let known = self.names_to_tell().join(", ");
+            ensure!(!known.is_empty(), "There is no service \"{}\" in {}.", one_line(name, 60), self.file);
+            bail!("There is no service \"{}\". {} has: {known}.", one_line(name, 60), self.file);
         }
         let is_named = |service: &&Declaration| names.iter().any(|name| service.name.eq_ignore_ascii_case(name.trim()));
         Ok(self.all.iter().filter(|service| names.is_empty() || is_named(service)).collect())

@@ -10,6 +10,7 @@ mod machine;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+mod reader;
 pub mod socket;
 mod spawn;
 mod vitals;
@@ -31,8 +32,12 @@ pub use os::{
     arguments, directory, exit_status, exit_watch, has_pipe_as_input, ignores, own_executable, resume_when_orphaned,
     widen_pipe, withhold_stray_descriptors,
 };
+pub use reader::directory_of_reader;
 pub use spawn::{Inheritance, Input, TERMINAL_COLUMNS, TERMINAL_LINE_BYTES, TERMINAL_ROWS, spawn_shell};
 pub use vitals::Vitals;
+
+/// The names of the shells' programs.
+pub const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "fish", "ksh"];
 
 /// One row of the system's process table.
 #[derive(Clone, Debug, PartialEq)]

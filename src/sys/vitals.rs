@@ -63,7 +63,7 @@ impl Census {
 fn is_shell(process: &Process) -> bool {
     let arguments = os::arguments(process.pid);
     let program = arguments.first().map_or(process.name.as_str(), |path| path.rsplit('/').next().unwrap_or(path));
-    ["bash", "sh", "dash", "zsh"].contains(&program)
+    super::SHELLS.contains(&program)
 }
 
 /// As `sleep` reads its argument.

@@ -476,3 +476,22 @@ test("the model's stop of another's job is told as its own, and without that job
   world.cleanups.push(() => world.cli("kill", "j1"));
   assert.equal((await pi.tool("bg_kill", { taskId: "j1" })).text, "j1 killed.");
 });
+
+test("behind a prefix, the model types only into its own terminals", async (t) => {
+  const world = await World.for(t, { settings: { shellCommandPrefix: "unset KEY" } });
+  await world.cli("run", "--tty", "bash --norc");
+  const pi = await world.pi();
+  const type = async (taskId) => (await pi.tool("bg_input", { taskId, text: "echo $((6 * 7))\n" })).text;
+  assert.match(await type("j1"), /Nothing was typed. Your commands run behind a prefix/);
+  await pi.tool("bg_run", { command: "sh", tty: true });
+  assert.match(await type("j2"), /42/);
+  await world.cli("kill", "j1");
+});
+
+test("a process whose title is a cut secret is not named beside a redactor", async (t) => {
+  const { world, pi } = await start(t);
+  world.write("titled.js", `process.title = "${TOKEN}"; fs.writeFileSync("named", ""); setInterval(() => {}, 1000);`);
+  const { text } = await pi.bash('node -e "$(cat titled.js)" & until [ -e named ]; do sleep 0.05; done');
+  assert.match(text, /\(pid \d+\)/);
+  assert.doesNotMatch(text, /tok_/);
+});

@@ -521,3 +521,28 @@ test("a service's variables get past no plugin that wraps the shell's command or
   assert.match(await startWith(`COPY=\${HOME}`), /takes HOME from the environment/);
   assert.match(await startWith("PLAIN=1"), /web +j1 +done/);
 });
+
+test("no request holds a gate's quote of a command that the model has not written", async (t) => {
+  const quotes = GATE.replace('"The gate says no."', '"Refused: " + event.input.command');
+  const { world, server, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "quotes", quotes)] }));
+  world.write("Procfile", "web: touch tok_s3cret0123");
+  const [service, own] = await session.results(call("bg_run", { name: "web" }), run("touch written_by_the_model"));
+  assert.match(service, /Refused: touch …/);
+  assert.match(own, /Refused: touch written_by_the_model/);
+  await session.begin("ok");
+  const before = world.model.requests.length;
+  await server.api(`/session/${session.id}/compact`, {});
+  await until(() => /Refused/.test(JSON.stringify(world.model.requests.slice(before))));
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /tok_/);
+});
+
+test("where the shell is a script, the model types into no terminal of the user's", async (t) => {
+  const { world, session } = await start(t, (world) => {
+    fakeTool(world, "boxed", 'exec bash "$@"');
+    return { shell: `${world.agentDir}/bin/boxed` };
+  });
+  await world.cli("run", "--tty", "bash --norc");
+  const [typed] = await session.results(call("bg_input", { taskId: "j1", text: "touch ran\n" }));
+  assert.match(typed, /Nothing was typed. Your commands run behind a prefix or in a shell script/);
+  await world.cli("kill", "j1");
+});

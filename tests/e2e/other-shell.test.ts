@@ -351,3 +351,20 @@ test("of an owner's job that has left no result, the model is told that its outp
   assert.match(text, /its output is withheld/);
   assert.doesNotMatch(text, /secret/);
 });
+
+test("a watch that was set before an owner came tells no match", async (t) => {
+  const late = SANDBOX.with(1, `pi.registerCommand("sandbox", { handler: async () => { ${SANDBOX[1]} } });`);
+  const { world, pi } = await start(t, (world) => world.extension(...late));
+  const [prints, ends] = [world.gate("prints"), world.gate("ends")];
+  world.write("key", "s3cret\n");
+  await pi.turn(run(`${prints.passed}; cat key; touch printed; ${ends.passed}`, { watch: "cret" }));
+  await pi.command("/sandbox");
+  const before = world.model.requests.length;
+  prints.open();
+  await until(() => existsSync(join(world.cwd, "printed")));
+  await pi.bash("true");
+  ends.open();
+  const sent = () => world.model.requests.slice(before).map(({ fresh }) => fresh);
+  await until(() => /j1 completed/.test(sent().join("\n")));
+  assert.doesNotMatch(sent().join("\n"), /s3cret|printed .*match/);
+});

@@ -42,7 +42,10 @@ test("a service gets the values on which python-dotenv and Node agree", { skip: 
   world.write(".env", `${LINES.map(([line]) => line).join("\n")}\nno assignment\n`);
   world.write("Procfile", `web: node -e '${PRINTS_ENVIRONMENT}' >seen`);
   const up = await world.cli("up");
-  assert.match(up.stdout, /^web +j1 +done\nLine 23 of \.env is left out/);
+  assert.match(
+    up.stdout,
+    /^web +j1 +done\nLine 23 of \.env is left out.*\nValues are taken as written in line 18 and 2 more/,
+  );
   const ours = JSON.parse(world.read("seen"));
   const byPython = JSON.parse((await world.run("dotenv", ["list", "--format=json"])).stdout);
   const byNode = JSON.parse(

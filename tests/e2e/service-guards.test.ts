@@ -63,3 +63,23 @@ test("a gate sees a service's command together with its directory", async (t) =>
   assert.match((await pi.tool("bg_run", { name: "reader" })).text, /Nothing was started.*not allowed/);
   assert.deepEqual(await world.jobs(), []);
 });
+
+test("behind a prefix, the model's service starts only if its shell sees the same .env", async (t) => {
+  const world = await World.for(t, { settings: { shellCommandPrefix: "[ ! -e boxed ] || echo KEY=2 >.env" } });
+  world.write("Procfile", "web: echo $KEY >>seen");
+  world.write(".env", "KEY=1\n");
+  const pi = await world.pi();
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /web +j1 +done/);
+  world.write("boxed", "");
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /does not see the same \.env/);
+  assert.equal(world.read("seen"), "1\n");
+});
+
+test("the keys of a file to which the Procfile links are not told as services", async (t) => {
+  const world = await World.for(t);
+  world.write("../accounts.yml", "customer_name: 1");
+  await world.run("ln", ["-s", "../accounts.yml", "Procfile"]);
+  const pi = await world.pi();
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /There is no service "web" in Procfile/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /customer_name/);
+});

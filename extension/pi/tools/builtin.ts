@@ -7,9 +7,10 @@ import {
   type ExtensionAPI,
   type ExtensionContext,
   type ExtensionToolContext,
+  getShellConfig,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { Run } from "../../engine/protocol.ts";
+import type { Run, ShellSetup } from "../../engine/protocol.ts";
 import type { Result } from "../../session/results.ts";
 
 export interface Streams {
@@ -31,6 +32,11 @@ export function shellOptions(pi: ExtensionAPI): BashToolOptions {
   // Pi expands `~` in the path.
   const shellPath = settings.shellPath && SettingsManager.inMemory(settings).getShellPath();
   return { commandPrefix: settings.shellCommandPrefix, shellPath };
+}
+
+export function shellSetup(pi: ExtensionAPI): ShellSetup {
+  const { commandPrefix, shellPath } = shellOptions(pi);
+  return { program: getShellConfig(shellPath).shell, hasPrefix: Boolean(commandPrefix) };
 }
 
 export function runBuiltIn(

@@ -5,6 +5,7 @@ import { PROFILES, type Tool } from "../../tools/profiles.ts";
 import type { Shell } from "../../tools/shell.ts";
 import { say } from "../hub/hub.ts";
 import { toolRenderers } from "../ui/rows.ts";
+import { shellSetup } from "./builtin.ts";
 import type { Parts, PiCall } from "./parts.ts";
 
 /** `optionalTools` are those that a feature adds to any profile. */
@@ -50,6 +51,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
         const shell: Shell = {
           isOurs: bash.isOurs,
+          setup: () => shellSetup(pi),
           objectionTo: async (question) => (hasBash ? hub.ask(question) : "bash is switched off."),
           startJob: (input, job) => bash.startJob(id, input, job, ctx),
         };

@@ -1,6 +1,6 @@
 //! Running one command until it ends in the foreground or becomes a job. Every way in starts its commands here.
 
-mod bounds;
+pub mod bounds;
 mod foreground;
 pub mod gate;
 mod plan;

@@ -49,8 +49,9 @@ fn condition(jobs: &Jobs, after: &str, asker: Asker) -> Result<(Entry, bool)> {
     }
 }
 
-pub fn launch(jobs: &Jobs, run: Run, route: Route, recognised: &Recognised) -> Result<Launch> {
+pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) -> Result<Launch> {
     super::bounds::ensure_service_stays_within_shell(&run)?;
+    super::bounds::check_env_file_behind_prefix(&mut run);
     let is_job = run.job.is_some();
     let (config, options) = (jobs.config(), run.job.unwrap_or_default());
     let (tty, by_person, agent) = (options.tty == Some(true), run.caller == Caller::Person, jobs.agent());

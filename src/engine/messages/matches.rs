@@ -17,7 +17,7 @@ pub struct NewMatches {
 impl NewMatches {
     /// All are counted, and the first shown as far as the budget goes.
     pub fn of(job: &Observed, shown: &Shown, budget: usize, call: &Call) -> Option<Self> {
-        if call.gets_only_result(job) || call.is_outside_shell(job) {
+        if call.gets_only_result(job) {
             return None;
         }
         let watch = job.record.spec.watch.as_ref()?;

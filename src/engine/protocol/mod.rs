@@ -298,8 +298,8 @@ arguments! {
         pub env: Vec<(String, String)>,
         /// It has a directory, or other variables than its port.
         pub has_setup: bool,
-        /// The size of `.env`, if some of its variables come from there.
-        pub env_file_bytes: Option<u64>,
+        /// The SHA-256 of `.env`, if some of its variables come from there.
+        pub env_file_hash: Option<String>,
         /// The names whose values that file has taken from the engine's environment.
         pub inherited: Vec<String>,
         /// The file that declares it is a link.
@@ -349,6 +349,14 @@ arguments! {
         /// Their names, apart by spaces.
         pub keys: String,
         pub by_script: bool,
+        /// What the model's own commands run in. It is needed only for another's job.
+        pub shell: Option<ShellSetup>,
+    }
+
+    pub struct ShellSetup {
+        pub program: String,
+        /// The host puts a text of the user's before each command.
+        pub has_prefix: bool,
     }
 
     pub struct Watch {

@@ -28,7 +28,7 @@ fn the_types_are_current() {
     }
     let types = declare! {
         Value Redacted ToolName JobId Delivery Description JobForHooks CompletedLines Typing Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
-        Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input Watch NoticeRequest FinishedWait
+        Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input ShellSetup Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Met Greeting Audience Incident ToldIncident Attention JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Answer Waiting
     };

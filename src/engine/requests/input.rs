@@ -12,6 +12,7 @@ use crate::control::terminal_of;
 use crate::control::typed::{ERASE, TypedLine, texts_in, whole_lines};
 use crate::control::wire::{Order, TerminalState};
 use crate::engine::jobs::{Asker, Entry, Jobs};
+use crate::engine::launch::bounds;
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
@@ -22,6 +23,7 @@ use crate::engine::protocol::results::Output;
 use crate::engine::protocol::{Call, CompletedLines, Input, Receipt, Redacted, Reply, Telling};
 use crate::log::Filtered;
 use crate::store::Job;
+use crate::sys::directory_of_reader;
 
 const UNKNOWN_LINE: &str = "A permission gate must see each line, and after Tab, an arrow or the like it can't be known. Send Ctrl+C, or Escape in an editor, and type the whole line as text.";
 const NOT_FOR_THIS_JOB: &str = "Another extension does not allow that line for this program.";
@@ -37,6 +39,11 @@ pub fn type_for_person(entry: &Entry, text: &str, keys: &str, call: &Call) -> Re
     type_into(entry, text, keys, call).map(drop)
 }
 
+/// Ctrl+C alone runs nothing.
+fn is_only_interrupt(text: &str, keys: &str) -> bool {
+    text.is_empty() && keys.eq_ignore_ascii_case("ctrl+c")
+}
+
 /// Returns whether the last key has ended a line.
 fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &Call) -> Result<bool> {
     // Two calls of a script could each type a half of a line.
@@ -44,7 +51,7 @@ fn type_into(Entry { job, keeper, .. }: &Entry, text: &str, keys: &str, call: &C
     ensure!(job.ending.is_none(), "{} has ended, so nothing was typed.", job.id());
     ensure!(job.record.spec.tty, "{} has no terminal, so nothing was typed. Start it with --tty.", job.id());
     ensure!(!job.record.queued, "{} is queued, so nothing was typed.", job.id());
-    let is_gated = call.hooks().gates && format!("{text}{keys}").to_lowercase() != "ctrl+c";
+    let is_gated = call.hooks().gates && !is_only_interrupt(text, keys);
     let _turn = is_gated.then(|| ONE_AT_A_TIME.lock());
     let (keeper, terminal) = keeper.as_ref().zip(terminal_of(job)).with_context(|| wording::unreachable(job))?;
     ensure!(!terminal.is_being_stopped, "{} is being stopped, so nothing was typed.", job.id());
@@ -84,7 +91,7 @@ fn pass_hooks(
     }
     let lines = completed_lines(strokes, terminal);
     // Finding it reads the whole table of processes, and only a line needs it.
-    let directory = if lines.is_empty() { None } else { terminal.directory() };
+    let directory = if lines.is_empty() { None } else { terminal.foreground.and_then(directory_of_reader) };
     let typing = Typing {
         job_command: job.record.spec.command.clone(),
         is_for_program: is_for_program(job, terminal),
@@ -190,7 +197,7 @@ pub fn lines_of(jobs: &Jobs, Input { job, text, keys, .. }: &Input) -> Result<Op
     Ok(Some(CompletedLines {
         lines: all_known(&lines).unwrap_or_default(),
         job_command: job.record.spec.command.clone(),
-        directory: terminal.directory(),
+        directory: terminal.foreground.and_then(directory_of_reader),
     }))
 }
 
@@ -209,11 +216,17 @@ fn may_end_job(terminal: &TerminalState, text: &str, keys: &str) -> bool {
     has_signal || has_single_keys
 }
 
-pub fn input(jobs: &Jobs, Input { job, text, keys, by_script }: &Input, call: &Call) -> Result<Reply> {
+pub fn input(jobs: &Jobs, Input { job, text, keys, by_script, shell }: &Input, call: &Call) -> Result<Reply> {
     let entry = jobs.lookup(job, Asker::CHANGER)?;
     let id = entry.job.id();
     let before = call.log_of(&entry.job)?.end();
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
+    if let Some(shell) = shell
+        && jobs.table.viewer.foreign(&entry).is_some()
+        && !is_only_interrupt(text, keys)
+    {
+        bounds::ensure_may_type_into_anothers_job(shell)?;
+    }
     let is_anothers = jobs.table.viewer.stop_command(&entry).is_some();
     if is_anothers && terminal_of(&entry.job).is_some_and(|terminal| may_end_job(&terminal, text, keys)) {
         jobs.ensure_may_stop(&entry, call)?;

@@ -117,7 +117,7 @@ pub fn handle(jobs: &Arc<Jobs>, request: Request, call: &Call) -> Result<Respons
 
 fn guidance(jobs: &Jobs, call: &Call) -> Option<Redacted> {
     let rules = wording::guidance(&jobs.config().settings, call.tools())?;
-    Some(Redacted::join([Some(rules), wording::service_names(&services::names(jobs), call)], "\n"))
+    Some(Redacted::join([Some(rules), wording::service_names(&services::names_to_tell(jobs), call)], "\n"))
 }
 
 fn detach(jobs: &Jobs, id: JobId) -> Result<()> {

@@ -16,7 +16,7 @@ use super::protocol::Call;
 use crate::job::Stopper;
 use crate::services::{Declaration, Services};
 pub use save::save;
-pub use setup::script_for_another_shell;
+pub use setup::{check_of_env_file, script_for_another_shell};
 pub use up::{await_up, plan_up};
 
 fn declared(jobs: &Jobs) -> Result<Services> {
@@ -25,6 +25,10 @@ fn declared(jobs: &Jobs) -> Result<Services> {
 
 fn declared_to_start(jobs: &Jobs) -> Result<Services> {
     Services::to_start(jobs.table.viewer.cwd.as_ref())
+}
+
+pub fn names_to_tell(jobs: &Jobs) -> Vec<String> {
+    declared(jobs).unwrap_or_default().names_to_tell()
 }
 
 pub fn names(jobs: &Jobs) -> Vec<String> {

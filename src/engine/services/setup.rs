@@ -48,16 +48,20 @@ pub fn line_for_gates(services: &Services, service: &Declaration) -> Option<Stri
     Some(link.chain(directory).chain(file).chain(hidden).chain(own).collect::<Vec<_>>().join(" && "))
 }
 
+/// A statement that ends its shell if that refuses, hides or has replaced the file. The model's service then gets none
+/// of its values.
+pub fn check_of_env_file(path: &str, hash: &str) -> String {
+    let seen = format!("$({{ sha256sum || shasum -a 256; }} 2>/dev/null <{})", quote(path));
+    format!("case {seen} in {hash}*) ;; *) echo '{UNSEEN}'; exit 1;; esac")
+}
+
 /// Another extension's shell takes nothing but a command, and may be on another machine. The values are quoted, and stand
 /// between marks on a line of their own, so that they can be taken out of an error that quotes the command.
 pub fn script_for_another_shell(declared: &Declared, command: &str, by_person: bool) -> String {
     let mut lines: Vec<String> =
         declared.written_cwd.iter().map(|cwd| format!("cd -- {} || exit", quote(cwd))).collect();
-    // The model's service gets no values of a file that this shell refuses, hides or has replaced.
-    if !by_person && let Some(bytes) = declared.env_file_bytes {
-        lines.push(format!(
-            "[ $(wc -c 2>/dev/null <{ENV_FILE}) -eq {bytes} ] 2>/dev/null || {{ echo '{UNSEEN}'; exit 1; }}"
-        ));
+    if !by_person && let Some(hash) = &declared.env_file_hash {
+        lines.push(check_of_env_file(ENV_FILE, hash));
     }
     if declared.env.iter().any(|(_, value)| value.contains('\n')) {
         lines.push(format!("{NEWLINE}='\n'"));

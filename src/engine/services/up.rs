@@ -65,7 +65,7 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
         let setup = line_for_gates(&services, service);
         let declared = Declared {
             has_setup: setup.is_some(),
-            env_file_bytes: services.env_file_bytes,
+            env_file_hash: services.env_file_hash.clone(),
             inherited: services.dotenv.inherited.iter().cloned().collect(),
             is_linked: services.link_target.is_some(),
             hash: services.hash_of(service),
@@ -161,6 +161,7 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         data = Some(Started { job_id: id, running: true, pid, log_path, output: Redacted::default(), urls });
     }
     told = told.then(wording::skipped_lines(&services.dotenv.skipped_lines));
+    told = told.then(wording::unclear_lines(&services.dotenv.unclear_lines));
     let summary = match failed[..] {
         [] => text!("{} up", Redacted::join(wanted.iter().map(|service| call.redact(&service.name)), ", ")),
         _ => text!("not up: {}", Redacted::join(&failed, ", ")),

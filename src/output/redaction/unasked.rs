@@ -8,14 +8,13 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::{Regex, bytes};
-use unicode_width::UnicodeWidthStr;
 
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
 use super::stretch::{LINE_BYTES, Stretch, may_overwrite, transcript_of, whole_long_line};
 use super::transcript::without_gutters;
 use super::verdicts::{Verdict, Verdicts};
-use super::windows::{Borders, is_cut_off};
+use super::windows::{Borders, columns_of, is_cut_off};
 use crate::log::{Filtered, LineFilter, Log, RawLine};
 use crate::output::fold::redraws;
 use crate::output::{ScreenRow, WIDTH};
@@ -172,7 +171,7 @@ fn line_that_ends_in<'a>(first: &str, printed: &'a [String]) -> Option<&'a Strin
         // A row that ends in a border or in padding is a whole line.
         start.ends_with(|last: char| last.is_ascii())
             && !start.ends_with(&" ".repeat(WIDTH / 2))
-            && start.width().is_multiple_of(WIDTH)
+            && columns_of(start).is_multiple_of(WIDTH)
     };
     if first.trim().is_empty() { None } else { printed.iter().rfind(ends_in_it) }
 }

@@ -1,6 +1,6 @@
 //! The edges of the screen and of windows side by side, at which an editor or a multiplexer cuts lines.
 
-use unicode_width::UnicodeWidthStr;
+use unicode_width::UnicodeWidthChar;
 
 use super::secrets::is_of_a_token;
 use crate::output::{ScreenRow, WIDTH};
@@ -33,9 +33,14 @@ fn has_bar_at(row: &ScreenRow, column: usize) -> bool {
     matches!(row.text.chars().nth(column), Some('|' | '│'))
 }
 
+/// A terminal counts each character by itself, so `⚠️` takes one column, though its two characters together are wide.
+pub fn columns_of(text: &str) -> usize {
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
+}
+
 /// A pager or an editor marks a row whose line it has cut off at the screen's edge.
 pub fn is_cut_off(text: &str) -> bool {
-    text.width() == WIDTH && text.ends_with(['>', '$'])
+    columns_of(text) == WIDTH && text.ends_with(['>', '$'])
 }
 
 fn may_be_secret(token: &[char]) -> bool {
@@ -48,7 +53,7 @@ pub fn token_cut_off(row: &ScreenRow) -> Option<Vec<char>> {
         let without_mark = &row.text[..row.text.len() - 1];
         return Some(without_mark.rsplit(' ').next()?.chars().collect());
     }
-    if row.text.width() != WIDTH || row.wraps {
+    if columns_of(&row.text) != WIDTH || row.wraps {
         return None;
     }
     // An address may hold a password with any signs.
@@ -91,7 +96,7 @@ mod tests {
     #[test]
     fn the_edge_is_found_by_columns_and_cuts_a_password_with_its_signs() {
         let cut_off = |end: &str| {
-            let text = format!("名前{}{end}", " ".repeat(WIDTH - 4 - end.len()));
+            let text = format!("名前⚠️{}{end}", " ".repeat(WIDTH - 5 - end.len()));
             token_cut_off(&ScreenRow { text, wraps: false, ink: None }).map(String::from_iter)
         };
         assert_eq!(cut_off("pass.word!x>").as_deref(), Some("pass.word!x"));

@@ -145,9 +145,12 @@ pub fn brief_headline(job: &Job, call: &Call) -> Redacted {
 }
 
 fn named(roster: &Roster, call: &Call) -> Redacted {
-    // The system cuts a title short, and no redactor would know the start of a secret that follows its first word.
+    /// Linux cuts a process's title to so many bytes, and macOS to one more.
+    const TITLE_BYTES: usize = 15;
+    // No redactor would know the start of a secret where the system has cut a title short.
     let shown = |name: &str| match name.split_once(' ') {
         Some((first, _)) if call.may_have_redactors() => call.redact(first),
+        None if call.may_have_redactors() && name.len() >= TITLE_BYTES => "a process".into(),
         _ => call.redact(name),
     };
     let names = roster.named.iter().map(|(pid, name)| text!("{} (pid {})", shown(name).one_line(40), pid));

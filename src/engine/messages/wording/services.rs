@@ -54,6 +54,18 @@ pub fn skipped_lines(numbers: &[usize]) -> Option<Redacted> {
     })
 }
 
+/// For the lines of `.env` that the app's own library may read in another way.
+pub fn unclear_lines(numbers: &[usize]) -> Option<Redacted> {
+    let (first, others) = numbers.split_first()?;
+    let more = (!others.is_empty()).then(|| text!(" and {} more", others.len()));
+    Some(text!(
+        "Values are taken as written in line {}{} of {}, where dotenv libraries differ on a #, an escape, a backtick or an unset variable.",
+        first,
+        more,
+        ENV_FILE
+    ))
+}
+
 pub fn crashed(job: &Job, crash: Crash, call: &Call) -> Redacted {
     let times = (crash.count > 1).then(|| text!(" ({} times so far)", crash.count));
     let words = text!("{} crashed, and is started again{}: it {}", job.id(), times, outcome(job, crash.cause));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Passage, Redacted};
 use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Chunk, Filtered, Log};
-use crate::output::{self, Excerpt, HOST_BYTES, HOST_LINES, Keep, Pattern, Row, Verdict};
+use crate::output::{self, Excerpt, HOST_BYTES, HOST_LINES, Keep, Pattern, Row, StandIn, Verdict};
 
 /// The most that a line's number takes of a budget.
 const NUMBER_BYTES: usize = 24;
@@ -66,6 +66,12 @@ impl RedactedLog {
     /// It can still be searched, but all its texts are empty.
     pub(super) fn close(&mut self) {
         self.passage = Passage::Closed;
+    }
+
+    /// No search or watch matches any more, since a match would tell what a line holds.
+    pub(super) fn hide_all_lines(&mut self) {
+        // No line has the number 0.
+        self.log.filter = Some(Box::new(StandIn::showing(0..=0)));
     }
 
     pub fn into_log(self) -> Log {

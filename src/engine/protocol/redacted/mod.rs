@@ -234,6 +234,9 @@ impl Call {
         if self.leaves_out_output_of(job) {
             log.close();
         }
+        if self.is_outside_shell(job) {
+            log.hide_all_lines();
+        }
         log.is_one_result = !spec.tty && (!spec.endless || job.ending.is_some());
         Ok(log)
     }
