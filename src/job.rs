@@ -156,6 +156,9 @@ pub struct JobSpec {
     pub policy: Option<Policy>,
     pub detached: bool,
     pub tty: bool,
+    /// A hash of the shell and the prefix with which a host has started this terminal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell_mark: Option<String>,
     /// Known never to end by itself.
     pub endless: bool,
     /// Of those, a watcher that serves nothing.

@@ -270,11 +270,11 @@ hasSetup: boolean,
  */
 envFileHash?: string, 
 /**
- * The names whose values that file has taken from the engine's environment.
+ * The names whose values `.env` has taken from the engine's environment.
  */
 inherited: Array<string>, 
 /**
- * The file that declares it is a link.
+ * The file that declares it, or that file's folder, is a link.
  */
 isLinked: boolean, };
 export type Step = { command: string, 
@@ -298,14 +298,18 @@ export type Input = { job: string, text: string,
  */
 keys: string, byScript: boolean, 
 /**
- * What the model's own commands run in. It is needed only for another's job.
+ * What the model's own commands run in, if that is known.
  */
 shell?: ShellSetup, };
 export type ShellSetup = { program: string, 
 /**
- * The host puts a text of the user's before each command.
+ * The text that the host puts before each command, with its newline.
  */
-hasPrefix: boolean, };
+prefix: string, 
+/**
+ * The names in its environment.
+ */
+variables: Array<string>, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.

@@ -62,14 +62,16 @@ export interface ToolEvent extends CallIds {
 export interface Request {
   sessionID: string;
   tools: Record<string, { description: string } | undefined>;
-  /** Only those with the role `tool` have this content. */
-  messages: { role: string; content: ResultPart[] }[];
+  messages: { content: RequestPart[] }[];
 }
 
-export interface ResultPart {
-  /** That of the call. */
-  id: string;
-  result: { type: string; value?: { error?: { message?: unknown } } };
+/** A text, a call or its result. */
+export interface RequestPart {
+  text?: string;
+  /** These two are the call's. */
+  id?: string;
+  name?: string;
+  result?: { type: string; value?: { error?: { message?: string } } };
 }
 
 export interface HostEvent {

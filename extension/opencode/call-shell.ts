@@ -24,8 +24,6 @@ export interface Passed {
   changedTimeout?: number;
   /** The job whose command they were shown. */
   job?: string;
-  /** The host's shell, if its rules have been asked about a read. */
-  shell?: string;
 }
 
 const causeOf = (error: unknown): string => messageOf(Object(error).error);
@@ -50,8 +48,7 @@ export class CallShell implements Shell {
   }
 
   setup(): ShellSetup | undefined {
-    const { shell } = this.#passed;
-    return shell ? { program: shell, hasPrefix: false } : undefined;
+    return this.#session.shellSetup;
   }
 
   async objectionTo(question: GateQuestion): Promise<string> {

@@ -1,55 +1,77 @@
 // A gate's refusal may quote the command that it was shown, and the host gives that error to no redactor. Where the
-// model has not written the command, such as a service's, the quote is taken out of each request.
-import type { Hub } from "../hub/hub.ts";
-import { REFUSAL, type Refusal } from "../session/ledger.ts";
-import { FORMAT } from "../session/results.ts";
-import type { Request } from "./api.ts";
+// model has not written the command, such as a service's, that refusal is taken out of each request.
+//
+// The host keeps the error as it was, and copies it into forks and into the summary of a compaction. So refusals are
+// known by their words, in every session.
+import type { Plugin, Request, RequestPart } from "./api.ts";
 
-/** A word counts as quoted if it shares so many characters in a row with the command. */
-const PIECE_LENGTH = 8;
+const KEY = "refusals";
+const MAX_KEPT = 100;
+const LEFT_OUT =
+  "Another plugin has refused this call. Its reason is left out, since it quotes a command that you have not written.";
+/** The host puts this before an error in a summary. */
+const LABEL = "[Tool error]: ";
 
-function piecesOf(text: string): string[] {
-  const count = Math.max(0, text.length - PIECE_LENGTH + 1);
-  return Array.from({ length: count }, (_, at) => text.slice(at, at + PIECE_LENGTH));
+function wordsOf(text: string): string[] {
+  return text.match(/[\p{L}\p{N}]{4,}/gu) ?? [];
 }
 
-function withoutQuotesOf(command: string, message: string): string {
-  const pieces = new Set(piecesOf(command));
-  return message.replace(/\S+/g, (word) => (piecesOf(word).some((piece) => pieces.has(piece)) ? "…" : word));
+/** A quote may be cut short, so a part of a word counts. */
+function quotes(refusal: string, command: string): boolean {
+  return wordsOf(refusal).some((word) => command.includes(word));
+}
+
+/** The command of the host's own `shell` is always the model's. */
+function errorIn({ name, result }: RequestPart): string | undefined {
+  return name !== "shell" && result?.type === "error" ? result.value?.error?.message : undefined;
 }
 
 export class Refusals {
-  readonly #hub: Hub;
-  /** What the gates have been shown for each call since the last request. */
-  readonly #commands = new Map<string, string>();
+  readonly #storage: Plugin["storage"];
+  /** What the gates have been shown for each call that has not got past them, by its session. */
+  readonly #commands = new Map<string, Map<string, string>>();
 
-  constructor(hub: Hub) {
-    this.#hub = hub;
+  constructor({ storage }: Plugin) {
+    this.#storage = storage;
   }
 
-  expect(call: string, command: string): void {
-    this.#commands.set(call, command);
+  expect(session: string, call: string, command: string): void {
+    const commands = this.#commands.get(session) ?? new Map();
+    this.#commands.set(session, commands.set(call, command));
   }
 
-  /** The host keeps each error as it was, so what is left of it is stored for later requests. */
-  mask({ messages }: Request): void {
-    const { refusals } = this.#hub.ledger;
-    if (this.#commands.size === 0 && refusals.size === 0) return;
-    const results = messages.filter(({ role }) => role === "tool").flatMap(({ content }) => content);
-    for (const { id: call, result } of results) {
-      const error = result.type === "error" ? result.value?.error : undefined;
-      if (typeof error?.message !== "string") continue;
-      this.#judge(call, error.message);
-      const message = refusals.get(call);
-      if (message !== undefined) result.value = { ...result.value, error: { ...error, message } };
+  /** For a call that no gate has refused. */
+  forget(session: string, call: string): void {
+    this.#commands.get(session)?.delete(call);
+  }
+
+  async takeOutOf({ sessionID, messages }: Request): Promise<void> {
+    const parts = messages.flatMap(({ content }) => content);
+    const refusals = await this.#withThoseIn(parts, sessionID);
+    for (const refusal of refusals) {
+      for (const part of parts) {
+        if (part.result && errorIn(part) === refusal) {
+          part.result = { ...part.result, value: { ...part.result.value, error: { message: LEFT_OUT } } };
+        }
+        if (part.text?.includes(LABEL + refusal)) part.text = part.text.replaceAll(LABEL + refusal, LABEL + LEFT_OUT);
+      }
     }
-    this.#commands.clear();
   }
 
-  #judge(call: string, original: string): void {
-    const command = this.#commands.get(call);
-    if (command === undefined) return;
-    const refusal: Refusal = { format: FORMAT, call, message: withoutQuotesOf(command, original) };
-    if (refusal.message !== original) this.#hub.record(REFUSAL, refusal);
+  /** All refusals that quote, once those of the session's latest calls have been stored. */
+  async #withThoseIn(parts: RequestPart[], session: string): Promise<string[]> {
+    const commands = this.#commands.get(session);
+    this.#commands.delete(session);
+    const stored = await this.#storage.get(KEY);
+    const known = new Set<string>(Array.isArray(stored) ? stored : []);
+    const count = known.size;
+    for (const part of parts) {
+      const command = part.id && commands?.get(part.id);
+      const error = errorIn(part);
+      if (command && error && quotes(error, command)) known.add(error);
+    }
+    const newest = [...known].slice(-MAX_KEPT);
+    if (known.size > count) await this.#storage.set(KEY, newest);
+    return newest;
   }
 }

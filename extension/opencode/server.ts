@@ -75,9 +75,7 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   );
   // Each of these sends the conversation to a model.
   for (const name of ["context", "compaction", "generate"] as const) {
-    await plugin.session.hook(name, (request) =>
-      within(request.sessionID, (session) => session.refusals.mask(request)),
-    );
+    await plugin.session.hook(name, (request) => within(request.sessionID, () => tools.refusals.takeOutOf(request)));
   }
   await plugin.session.hook("experimental.idle", ({ sessionID }) =>
     within(sessionID, (session) => session.beforeIdle()),

@@ -5,14 +5,13 @@ import { Edits } from "../conversation/edits.ts";
 import { Guidance } from "../conversation/guidance.ts";
 import type { Note } from "../conversation/news.ts";
 import { Waits } from "../conversation/waits.ts";
-import type { Receipt } from "../engine/protocol.ts";
+import type { Receipt, ShellSetup } from "../engine/protocol.ts";
 import { type AsideDetails, COMPACTION, type NoticeDetails, PROMPT, REMINDER } from "../session/ledger.ts";
 import { type Result, type ResultDetails, receiptsOf } from "../session/results.ts";
 import { oneLine } from "../text.ts";
 import { Order } from "../tools/order.ts";
 import type { Plugin, ToolResult } from "./api.ts";
 import { OpenCodeHub, type Surroundings } from "./hub.ts";
-import { Refusals } from "./refusals.ts";
 
 /** The one row that the person sees of a note. */
 function rowOf({ details }: Note<object>): string {
@@ -38,7 +37,8 @@ export class Session {
   readonly order: Order;
   readonly guidance: Guidance;
   readonly courier: Courier;
-  readonly refusals: Refusals;
+  /** What the latest command ran in, or would have run in. */
+  shellSetup: ShellSetup | undefined;
   /** An execution is under way. */
   isActive = false;
   readonly #plugin: Plugin;
@@ -63,7 +63,6 @@ export class Session {
       new Guidance(hub),
       new Edits(hub),
     ];
-    this.refusals = new Refusals(hub);
     this.courier = new Courier(hub, this.waits, {
       isIdle: () => !this.isActive,
       hasMessages: () => this.#hasMessages,

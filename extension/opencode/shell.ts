@@ -17,6 +17,9 @@ import { type Native, Swap } from "./swap.ts";
 
 const SIGTERM = 15;
 
+/** It is told of the error with which the host's rules or a plugin have refused the command. */
+type JobShell = Shell & { refusal: unknown };
+
 function endOf(hub: Hub, id: string, signal: AbortSignal): Promise<JobView | undefined> {
   const { promise, resolve } = Promise.withResolvers<JobView | undefined>();
   const check = (): void => {
@@ -34,7 +37,7 @@ export class Command {
   readonly #session: Session;
   readonly #run: Pick<Run, "job" | "written" | "wait" | "takesDigest" | "streams" | "timeoutSeconds">;
   /** That of the job tool which starts it, if one does. A restart may have to ask it for leave to stop a job. */
-  readonly #shell: Shell | undefined;
+  readonly #shell: JobShell | undefined;
   readonly #swap = new Swap();
   /** The engine has failed before it started the command. */
   #isUnrun = false;
@@ -46,7 +49,7 @@ export class Command {
   constructor(
     session: Session,
     { timeout, ...how }: Pick<Run, "job" | "written" | "wait"> & { timeout?: number },
-    shell?: Shell,
+    shell?: JobShell,
   ) {
     this.#session = session;
     this.#shell = shell;
@@ -66,6 +69,7 @@ export class Command {
     });
     const theirs = await this.#swap.call(native, input, context, ticket, this.#run.job !== undefined).catch((error) => {
       tickets.delete(ticket);
+      if (this.#shell) this.#shell.refusal = error;
       throw error;
     });
     if (this.#isUnrun) return { theirs: await native(input, context) };
@@ -93,6 +97,7 @@ export class Command {
     const { wanted } = this.#swap;
     const { stopped, output } = standIn;
     if (!wanted) return standIn.end("declined");
+    this.#session.shellSetup = this.#swap.setup;
 
     const run: Run = { ...this.#run, ...wanted, caller: this.#caller, anchor: hub.id, steered: hub.isSteered };
     let outcome: RunOutcome;

@@ -3,6 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { existsSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { builtBinary } from "../engine/binary.js";
+import type { ShellSetup } from "../engine/protocol.ts";
 import { socketPath } from "../hub/socket.ts";
 import type { ShellCreation, ShellInput, ToolContext, ToolResult } from "./api.ts";
 
@@ -62,7 +63,11 @@ function linkFor(shell: string, purpose: "shell" | "runs-nothing", socket: strin
 export interface Allowed {
   /** As plugins' hooks on the shell have left it. */
   command: string;
-  shell: string;
+  shell: ShellSetup;
+}
+
+function setupOf(program: string, { env }: Pick<ShellCreation, "env">): ShellSetup {
+  return { program, prefix: "", variables: Object.keys(env).filter((name) => env[name] !== undefined) };
 }
 
 /** Runs nothing, and fails unless the host's rules allow that command. */
@@ -73,7 +78,7 @@ export async function askRules(
   workdir?: string,
 ): Promise<Allowed> {
   const socket = await socketPath().catch(() => undefined);
-  let created = { command };
+  let created: Pick<ShellCreation, "command" | "env"> = { command, env: process.env };
   let shell = "";
   const disarm = (creation: ShellCreation): void => {
     created = creation;
@@ -83,7 +88,7 @@ export async function askRules(
     Object.defineProperty(creation, "shell", { get: () => idle, set: (value) => (shell = value) });
   };
   await withChange(disarm, () => native({ command, ...(workdir && { workdir }) }, context));
-  return { command: created.command, shell };
+  return { command: created.command, shell: setupOf(shell, created) };
 }
 
 /** Puts `bg-handoff -c` in the place of one call's shell. */
@@ -97,6 +102,10 @@ export class Swap {
   /** It doesn't if another plugin has put its own shell around ours: perhaps a sandbox, outside which nothing may run. */
   get holds(): boolean {
     return this.#shell === this.#link;
+  }
+
+  get setup(): ShellSetup | undefined {
+    return this.#creation && setupOf(this.#realShell, this.#creation);
   }
 
   /** What the host would have run. */

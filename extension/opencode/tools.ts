@@ -9,6 +9,7 @@ import { CallShell, type Passed } from "./call-shell.ts";
 import { HIDDEN_COMMAND, parametersOf, readingOfAnothersJob, type Showing, showingOf } from "./gates.ts";
 import type { Surroundings } from "./hub.ts";
 import { partsOf } from "./parts.ts";
+import { Refusals } from "./refusals.ts";
 import type { Session } from "./session.ts";
 import type { Sessions } from "./sessions.ts";
 import { Command } from "./shell.ts";
@@ -52,6 +53,7 @@ async function shown(
 }
 
 export class Tools {
+  readonly refusals: Refusals;
   readonly #sessions: Sessions;
   readonly #around: Surroundings;
   readonly #tools: Tool[];
@@ -64,6 +66,7 @@ export class Tools {
 
   constructor(sessions: Sessions, around: Surroundings, { profile }: Settings, hasWaits: boolean) {
     [this.#sessions, this.#around] = [sessions, around];
+    this.refusals = new Refusals(around.plugin);
     this.#tools = PROFILES[profile].tools.filter((tool) => (hasWaits || !tool.isWait) && tool.defaultActive !== false);
     this.#takesWait = PROFILES[profile].bashTakesWait === true;
   }
@@ -142,7 +145,7 @@ export class Tools {
     if (!showing) return;
     event.tool = "shell";
     const { command, workdir, timeout, isUnwritten } = showing;
-    if (isUnwritten) session.refusals.expect(event.id, command);
+    if (isUnwritten) this.refusals.expect(event.sessionID, event.id, command);
     event.input = { command, ...(workdir && { workdir }), ...(timeout && { timeout }) };
   }
 
@@ -182,15 +185,20 @@ export class Tools {
     session.beginsToAct(id);
     await order.turnOf(id, signal);
     const reading = await readingOfAnothersJob(tool, args, hub);
-    const allowed = reading ? await askRules(native, reading, context) : undefined;
+    if (reading) {
+      const allowed = await askRules(native, reading, context);
+      session.shellSetup = allowed.shell;
+    }
     // An earlier plugin's gate is shown nothing of a job tool's call.
     const approved = this.#around.hasEarlierPlugin ? new Map() : passed.approved;
-    const shell = new CallShell(session, native, context, { ...passed, approved, shell: allowed?.shell }, args.workdir);
+    const shell = new CallShell(session, native, context, { ...passed, approved }, args.workdir);
     try {
       const result = await tool.act({ hub, shell, waits, order, id, signal }, args as never);
       return shown(session.issue(id, result), session, this.#around, passed.job);
     } catch (error) {
       throw shell.refusal ?? error;
+    } finally {
+      if (!shell.refusal) this.refusals.forget(context.sessionID, id);
     }
   }
 }

@@ -14,7 +14,6 @@ export const OVERRIDE = "bg-setting";
 export const START = "bg-start";
 export const SAID = "bg-said";
 export const REMINDER = "bg-running";
-export const REFUSAL = "bg-refusal";
 
 export interface ToldJob {
   id: string;
@@ -80,13 +79,6 @@ export interface Override {
   value: JsonValue;
 }
 
-/** What the model is shown in place of a call's error. */
-export interface Refusal {
-  format: number;
-  call: string;
-  message: string;
-}
-
 export interface Ledger {
   anchors: Set<string>;
   /** The keys of the jobs whose endings need no notice, or no other, and the `incidentKey` of each incident told. */
@@ -101,8 +93,6 @@ export interface Ledger {
   matchWakes: number;
   /** The jobs that ran at the last compaction, in words. */
   reminder: Redacted | undefined;
-  /** The message of each `Refusal`, by its call. */
-  refusals: Map<string, string>;
 }
 
 /** One of ours, or one of the host's that matters to us. */
@@ -135,7 +125,6 @@ export const emptyLedger = (): Ledger => ({
   ranOut: 0,
   matchWakes: 0,
   reminder: undefined,
-  refusals: new Map(),
 });
 
 export function enter(ledger: Ledger, entries: Entry[]): void {
@@ -148,8 +137,6 @@ export function enter(ledger: Ledger, entries: Entry[]): void {
     if (entry.type === PROMPT) [ledger.ranOut, ledger.matchWakes] = [0, 0];
     if (entry.type === COMPACTION) ledger.reminder = undefined;
     ledger.reminder = dataOf<{ text: Redacted }>(entry, REMINDER)?.text ?? ledger.reminder;
-    const refusal = dataOf<Refusal>(entry, REFUSAL);
-    if (refusal) ledger.refusals.set(refusal.call, refusal.message);
 
     const armed = dataOf<Wait>(entry, WAIT);
     if (armed) {

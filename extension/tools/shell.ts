@@ -20,7 +20,7 @@ export type GateQuestion = Exclude<Question, { kind: "redact" }>;
 export interface Shell {
   /** Otherwise another extension runs its commands, and is given nothing but their text. */
   isOurs: boolean;
-  /** What the model's own commands run in. A host may know that only in a call about another's job. */
+  /** What the model's own commands run in. A host may know that only once it has made a shell. */
   setup(): ShellSetup | undefined;
   /** Why the gates keep that command from running, or an empty text. It runs nothing. */
   objectionTo(question: GateQuestion): Promise<string>;

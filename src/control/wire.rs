@@ -14,7 +14,7 @@ use crate::store::Store;
 use crate::sys::ProcessId;
 
 /// It rises with every change to these messages.
-pub const PROTOCOL: u32 = 9;
+pub const PROTOCOL: u32 = 11;
 
 /// What a keeper waits for. It has no `Debug`, since it holds the environment.
 #[derive(Serialize, Deserialize)]

@@ -149,10 +149,10 @@ pub enum Lifecycle {
         cause: Cause,
         quiet_at: Instant,
         latest: Instant,
+        /// The shell's group has been sent SIGTERM, and what outlasts this wait is a leftover like any other.
+        is_signalled: bool,
         audience: Audience,
     },
-    /// What a failed command has left has until then to obey SIGTERM. The rest are leftovers like any other.
-    Dismissing(Cause, Instant),
     MovingLeftovers(Cause),
     /// With the reason why the leftovers are no job, if they are not.
     Answering(Cause, Option<String>),
@@ -177,7 +177,7 @@ impl Lifecycle {
 
     fn audience(&self) -> Audience {
         match self {
-            Starting(_) | Declined(_) | Moving { .. } | Dismissing(..) | MovingLeftovers(_) => Audience::CALLER,
+            Starting(_) | Declined(_) | Moving { .. } | MovingLeftovers(_) => Audience::CALLER,
             Foreground { refusal, .. } | Answering(_, refusal) => Audience::Caller { refusal: refusal.clone() },
             Queued(_) | Released(_) | Job(_) | Clearing { .. } | Resting(..) => Audience::Job,
             Draining { audience, .. } | Lingering(audience) | Stopping { audience, .. } => audience.clone(),
@@ -221,7 +221,8 @@ impl Lifecycle {
             (Event::Crashed(cause, _), _) => self.handle(Event::ShellExited(cause), now),
             (Event::ShellExited(cause), Foreground { clock, .. } | Moving { clock, .. } | Job(clock)) => {
                 let latest = clock.deadline.map_or(now + DRAIN_LIMIT, |deadline| deadline.min(now + DRAIN_LIMIT));
-                *self = Draining { cause, quiet_at: now + DRAIN_QUIET, latest, audience: self.audience() };
+                let quiet_at = now + DRAIN_QUIET;
+                *self = Draining { cause, quiet_at, latest, is_signalled: false, audience: self.audience() };
             }
             (Event::Output, Draining { quiet_at, .. }) => *quiet_at = now + DRAIN_QUIET,
 
@@ -276,23 +277,18 @@ impl Lifecycle {
                 None
             }
             Moving { reason, .. } => return vec![Effect::HandOff(reason)],
-            Draining { cause, quiet_at, latest, audience } if quiet_at.min(latest) <= now || world.is_deserted() => {
-                let leaves_some = self.is_in_foreground() && world.has_members();
+            Draining { cause, quiet_at, latest, is_signalled, audience }
+                if quiet_at.min(latest) <= now || world.is_deserted() =>
+            {
                 let has_failed = matches!(cause, Cause::Exit(code) if code != 0);
-                if leaves_some && has_failed && world.is_host_gentle() {
-                    *self = Dismissing(cause, now + DRAIN_LIMIT);
+                if has_failed && !is_signalled && world.is_host_gentle() && world.has_members() {
+                    let latest = now + DRAIN_LIMIT;
+                    *self = Draining { cause, quiet_at: latest, latest, is_signalled: true, audience };
                     return vec![Effect::TerminateGroup];
                 }
+                let leaves_some = self.is_in_foreground() && world.has_members();
                 *self = if leaves_some { MovingLeftovers(cause) } else { Lingering(Audience::Nobody) };
                 audience.tell(cause).filter(|_| !leaves_some)
-            }
-            Dismissing(cause, _) if !world.has_members() => {
-                *self = Lingering(Audience::Nobody);
-                Some(Effect::Answer(cause, None))
-            }
-            Dismissing(cause, until) if until <= now => {
-                *self = MovingLeftovers(cause);
-                None
             }
             MovingLeftovers(_) => return vec![Effect::KeepLeftovers],
             Answering(cause, refusal) => {
@@ -313,7 +309,6 @@ impl Lifecycle {
             | Foreground { .. }
             | Job(_)
             | Draining { .. }
-            | Dismissing(..)
             | Lingering(_)
             | Stopping { .. }
             | Clearing { .. }
@@ -340,7 +335,7 @@ impl Lifecycle {
             Job(clock) => clock.deadline,
             Draining { quiet_at, latest, .. } => Some(quiet_at.min(latest)),
             Stopping { kill_at, .. } if now < kill_at => Some(kill_at.min(now + 5 * STOP_RECHECK)),
-            Stopping { .. } | Clearing { .. } | Dismissing(..) => Some(now + STOP_RECHECK),
+            Stopping { .. } | Clearing { .. } => Some(now + STOP_RECHECK),
             Resting(clock, until) => Some(clock.deadline.map_or(until, |deadline| deadline.min(until))),
             Queued(_) | Lingering(_) | Done => None,
         }

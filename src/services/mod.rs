@@ -47,7 +47,7 @@ pub struct Services {
     pub dotenv: DotEnv,
     /// The SHA-256 of that file, if it has any variable.
     pub env_file_hash: Option<String>,
-    /// Where `file` leads, if it is a link.
+    /// Where `file` leads in the end, if it or its folder is a link. It is from the project's directory if it lies there.
     pub link_target: Option<String>,
 }
 
@@ -68,9 +68,7 @@ impl Services {
     }
 
     fn declared_in(project: &Path, file: &'static str, all: Vec<Declaration>) -> Self {
-        let target = std::fs::read_link(project.join(file)).ok();
-        let link_target = target.map(|target| Path::new(file).with_file_name(target).display().to_string());
-        Self { all, file, link_target, ..Self::default() }
+        Self { all, file, link_target: link_target(project, file), ..Self::default() }
     }
 
     /// The names that a model may be told. Any YAML file reads as a Procfile, so a link to another kind of file gives none.
@@ -88,11 +86,11 @@ impl Services {
         check_patterns(&services.all).context(services.file)?;
         if PROCFILES.contains(&services.file) {
             services.dotenv = read_dotenv(&project.join(ENV_FILE)).context(ENV_FILE)?;
-            if !services.dotenv.variables.is_empty() {
-                let bytes = std::fs::read(project.join(ENV_FILE)).context(ENV_FILE)?;
-                services.env_file_hash = Some(sha256(&bytes));
-            }
             procfile::assign_ports(&mut services.all, services.dotenv.variables.get("PORT"));
+        }
+        if !services.dotenv.variables.is_empty() {
+            let bytes = std::fs::read(project.join(ENV_FILE)).context(ENV_FILE)?;
+            services.env_file_hash = Some(sha256(&bytes));
         }
         Ok(services)
     }
@@ -133,6 +131,13 @@ impl Services {
         }
         Ok(self.all.iter().filter(|service| wanted.contains(&&service.name)).collect())
     }
+}
+
+fn link_target(project: &Path, file: &str) -> Option<String> {
+    let project = project.canonicalize().ok()?;
+    let target = project.join(file).canonicalize().ok()?;
+    let target = target.strip_prefix(&project).unwrap_or(&target);
+    (target != Path::new(file)).then(|| target.display().to_string())
 }
 
 /// A folder of that name is a Python environment.

@@ -485,6 +485,8 @@ test("behind a prefix, the model types only into its own terminals", async (t) =
   assert.match(await type("j1"), /Nothing was typed. Your commands run behind a prefix/);
   await pi.tool("bg_run", { command: "sh", tty: true });
   assert.match(await type("j2"), /42/);
+  await world.cli("restart", "j2");
+  assert.match(await type("j3"), /Nothing was typed. Your commands run behind a prefix/);
   await world.cli("kill", "j1");
 });
 
@@ -494,4 +496,16 @@ test("a process whose title is a cut secret is not named beside a redactor", asy
   const { text } = await pi.bash('node -e "$(cat titled.js)" & until [ -e named ]; do sleep 0.05; done');
   assert.match(text, /\(pid \d+\)/);
   assert.doesNotMatch(text, /tok_/);
+});
+
+test("split windows show no password of an address, and leave no row in the log", { skip: lacks("vim") }, async (t) => {
+  const masks = GUARDS.with(1, GUARDS[1].replace("/tok_", "/(?<=app:)\\w+(?=@)|tok_"));
+  const { world, pi } = await start(t, { guards: masks });
+  world.write("keys", `PRODUCTION_READ_REPLICA_DATABASE_URL=postgres://app:hunterhunter@localhost/db\nA=${TOKEN}\n`);
+  world.write("other", "PORT=1\n");
+  const type = (text) => pi.tool("bg_input", { taskId: "j1", text });
+  await pi.tool("bg_run", { command: "vim -n -i NONE -O keys other", tty: true });
+  for (const text of [":vsplit\n", ":set nowrap\n", ":qa!\n"]) await type(text);
+  assert.doesNotMatch((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /~|PORT/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /unter|s3cret/);
 });

@@ -59,6 +59,15 @@ test("what a failed command has left in its group is ended, as in the host's own
   }
 });
 
+test("what a command has left is ended too if it fails as a job", async (t) => {
+  const { world, session, gate } = await start(t);
+  await session.results(shell("sleep 600 >/dev/null 2>&1 & pytest"));
+  const told = session.hears(/j1 failed/);
+  gate.open();
+  await told;
+  await until(() => world.processes(/^sleep 600/).length === 0);
+});
+
 test("what a failed command has left in another group goes on as a job", async (t) => {
   const { world, session } = await start(t);
   const [result] = await session.results(shell("bash -c 'set -m; sleep 600 >/dev/null 2>&1 &'; exit 3"));

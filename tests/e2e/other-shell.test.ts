@@ -247,7 +247,7 @@ test("the model's service takes nothing that an owner may hide: no file and no v
   assert.match(await startWeb(), /^\.env takes HOME from the environment/);
   world.write(".env", "P=passw0rd\n");
   world.write("../.env", "P=dummy\n");
-  assert.match(await startWeb(), /this shell does not see the same \.env/);
+  assert.match(await startWeb(), /this shell does not see the \.env/);
   await pi.command("/bg up");
   await world.ended("j2");
   assert.equal(world.read("../seen"), "passw0rd\n");
@@ -290,7 +290,10 @@ test("a job that the owner has not run is read only through it, and the model do
 });
 
 test("an owner's function holds for a service whose variables need a new shell", async (t) => {
-  const definer = SANDBOX.with(1, SANDBOX[1].replace("export INSIDE=yes", "greet() { printenv UID; }"));
+  const definer = SANDBOX.with(
+    1,
+    SANDBOX[1].replace("export INSIDE=yes", "shopt -s extglob\\ngreet() { case 1 in +(1)) printenv UID;; esac; }"),
+  );
   const { world, pi } = await start(t, (world) => world.extension(...definer));
   world.write("Procfile", "step: greet >seen");
   world.write(".env", "UID=4242\n");

@@ -71,15 +71,50 @@ test("behind a prefix, the model's service starts only if its shell sees the sam
   const pi = await world.pi();
   assert.match((await pi.tool("bg_run", { name: "web" })).text, /web +j1 +done/);
   world.write("boxed", "");
-  assert.match((await pi.tool("bg_run", { name: "web" })).text, /does not see the same \.env/);
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /does not see the \.env/);
   assert.equal(world.read("seen"), "1\n");
 });
 
 test("the keys of a file to which the Procfile links are not told as services", async (t) => {
   const world = await World.for(t);
   world.write("../accounts.yml", "customer_name: 1");
-  await world.run("ln", ["-s", "../accounts.yml", "Procfile"]);
+  await world.run("sh", ["-c", "ln -s ../accounts.yml Procfile.local; ln -s Procfile.local Procfile"]);
   const pi = await world.pi();
   assert.match((await pi.tool("bg_run", { name: "web" })).text, /There is no service "web" in Procfile/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /customer_name/);
+});
+
+const PREFIX = 'before="$PWD $STAGE"; cd /; export STAGE=prefix; PATH=$PATH:/last; unset HIDDEN';
+const PREPENDS = `pi.on("tool_call", ({ input }) => { if (input.command) input.command = '${PREFIX} && ' + input.command; });`;
+
+for (const by of ["the host", "a gate"]) {
+  test(`a prefix of ${by} runs as for any command, and a service's directory and variables hold after it`, async (t) => {
+    const settings = by === "the host" ? { shellCommandPrefix: PREFIX } : {};
+    const world = await World.for(t, { settings, env: { HIDDEN: "s3cret" } });
+    const pi = await world.pi({ args: by === "a gate" ? world.extension("prepends", PREPENDS) : [] });
+    const startWeb = async () => (await pi.tool("bg_run", { name: "web" })).text;
+    world.write("Procfile", `web: echo $PATH >${world.cwd}/path`);
+    world.write(".env", `A=\${HIDDEN}`);
+    assert.match(await startWeb(), /takes HIDDEN from the environment/);
+    world.write(".env", `PATH=/first:\${PATH}`);
+    assert.match(await startWeb(), /web +j1 +done/);
+    assert.match(world.read("path"), /^\/first:.*:\/last\n$/);
+    world.write("web/seen", "");
+    const command = 'echo "$before,$STAGE" $(env | grep -c BG_HANDOFF_VALUE) >seen # why';
+    const services = { web: { command, cwd: "web", env: { STAGE: "it's $own" } } };
+    world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services }));
+    assert.match(await startWeb(), /web +j2 +done/);
+    assert.equal(world.read("web/seen"), `${world.cwd} ,it's $own 0\n`);
+  });
+}
+
+test("a prefix that ends in && keeps a service from running when it fails", async (t) => {
+  const world = await World.for(t, { settings: { shellCommandPrefix: "test -e allowed &&" } });
+  world.write("Procfile", "web: echo ran >>runs");
+  world.write(".env", "A=1");
+  const pi = await world.pi();
+  await pi.tool("bg_run", { name: "web" });
+  world.write("allowed", "");
+  await pi.tool("bg_run", { name: "web" });
+  assert.equal(world.read("runs"), "ran\n");
 });

@@ -36,7 +36,8 @@ export function shellOptions(pi: ExtensionAPI): BashToolOptions {
 
 export function shellSetup(pi: ExtensionAPI): ShellSetup {
   const { commandPrefix, shellPath } = shellOptions(pi);
-  return { program: getShellConfig(shellPath).shell, hasPrefix: Boolean(commandPrefix) };
+  const prefix = commandPrefix ? `${commandPrefix}\n` : "";
+  return { program: getShellConfig(shellPath).shell, prefix, variables: Object.keys(process.env) };
 }
 
 export function runBuiltIn(

@@ -1,37 +1,76 @@
 //! What keeps the model within the bounds of its shell, which a prefix, a script or another extension may set.
 //!
-//! A service's files are read, and its directory and variables are set, outside that shell, and the model can write
-//! those files. Another's terminal runs outside it altogether.
+//! A service's files are read outside that shell, and the model can write them. A terminal may run outside it altogether.
 
 use std::fs::File;
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::engine::protocol::{Run, ShellSetup};
-use crate::engine::services::check_of_env_file;
+use crate::engine::protocol::{Declared, Run, ShellSetup};
+use crate::engine::services::{BehindPrefix, behind_prefix, can_be_exported};
+use crate::job::JobSpec;
+use crate::output::sha256;
 use crate::route::Caller;
-use crate::services::ENV_FILE;
 
 const ADVICE: &str = "This service was not started, so ask the user to start it.";
-/// With these a variable runs code as a shell starts, or picks the programs of the text before the command.
-const EARLY_NAMES: [&str; 7] = ["BASH_ENV", "ZDOTDIR", "HOME", "PATH", "SHELLOPTS", "BASHOPTS", "PS4"];
-const EARLY_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "BASH_FUNC_"];
+/// These hold no secret, so `.env` may take them even if the host or a prefix changes them.
+const PUBLIC_NAMES: [&str; 10] =
+    ["PATH", "HOME", "PWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME"];
 
-pub fn ensure_service_stays_within_shell(run: &Run) -> Result<()> {
+/// The text that the host or a gate has put before a command, and the rest of the script.
+fn split_at_prefix(run: &Run) -> (&str, &str) {
+    let script = run.argv.last().map_or("", String::as_str);
+    let before_written = run.written.as_ref().and_then(|written| script.strip_suffix(written));
+    let of_gate = before_written.filter(|prefix| prefix.ends_with('\n') || prefix.trim_end().ends_with([';', '&']));
+    let prefix = of_gate.unwrap_or(prefix_of_host(run));
+    script.split_at(prefix.len())
+}
+
+fn prefix_of_host(run: &Run) -> &str {
+    run.argv.last().and_then(|script| script.strip_suffix(&run.command)).unwrap_or_default()
+}
+
+/// Such a prefix makes the command a part of its own last one, so no statement can stand between them.
+fn is_unfinished(prefix: &str) -> bool {
+    prefix.trim_end().ends_with(['\\', '|'])
+}
+
+/// Gives `run` the variables of its service, if it is one. Behind a prefix, they and the directory are set after that.
+pub fn set_up_service(run: &mut Run, project: &str) -> Result<()> {
     let Some(declared) = run.declared() else { return Ok(()) };
-    if run.caller == Caller::Person {
-        return Ok(());
+    let by_person = run.caller == Caller::Person;
+    if !by_person {
+        ensure_stays_within_shell(declared, run)?;
     }
+    let (prefix, command) = split_at_prefix(run);
+    let mut own_env = declared.env.clone();
+    let sets_anything = declared.has_setup || !own_env.is_empty();
+    if sets_anything && !prefix.is_empty() && !is_unfinished(prefix) {
+        let BehindPrefix { script, env } = behind_prefix(declared, project, prefix, command, by_person);
+        own_env = env;
+        run.argv.pop();
+        run.argv.push(script);
+    }
+    run.env.retain(|(name, _)| own_env.iter().all(|(own, _)| own != name));
+    run.env.extend(own_env);
+    Ok(())
+}
+
+fn ensure_stays_within_shell(declared: &Declared, run: &Run) -> Result<()> {
     let is_relayed = run.relayed == Some(true);
-    let shell_has = |name: &String| {
-        let variable = (name.clone(), std::env::var(name).unwrap_or_default());
-        !is_relayed && run.env.contains(&variable)
+    let (prefix, _) = split_at_prefix(run);
+    let is_changed = !prefix.is_empty() || run.written.as_ref().is_some_and(|written| *written != run.command);
+    let shell_has = |name: &str| {
+        let Some((_, value)) = run.env.iter().find(|(own, _)| own == name) else { return false };
+        let is_same = !is_changed && std::env::var(name).as_ref() == Ok(value);
+        is_same || PUBLIC_NAMES.contains(&name)
     };
-    if let Some(name) = declared.inherited.iter().find(|name| !shell_has(name)) {
-        bail!(".env takes {name} from the environment, which another extension's shell may hide. {ADVICE}");
+    if let Some(name) = declared.inherited.iter().find(|name| is_relayed || !shell_has(name)) {
+        bail!(".env takes {name} from the environment, which a prefix or another extension may hide. {ADVICE}");
     }
-    let may_hide_files = is_relayed || has_prefix(run);
+    // Its command would show in the job, whatever the shell then refuses.
+    let may_hide_files = is_relayed || !prefix_of_host(run).is_empty();
     ensure!(
         !(may_hide_files && declared.is_linked),
         "Its file is a link, and the shell may hide where that leads. {ADVICE}"
@@ -39,45 +78,46 @@ pub fn ensure_service_stays_within_shell(run: &Run) -> Result<()> {
     if is_relayed {
         return Ok(());
     }
-    if declared.has_setup && run.argv.first().is_some_and(|shell| is_script(shell)) {
-        bail!("The shell here is a script, and the service's .env, cwd or env would hold outside that. {ADVICE}");
-    }
-    if has_prefix(run)
-        && let Some((name, _)) = declared.env.iter().find(|(name, _)| acts_early(name))
+    let is_wrapped = is_unfinished(prefix) || run.argv.first().is_some_and(|shell| is_script(shell));
+    ensure!(
+        !(is_wrapped && declared.has_setup),
+        "The shell here is a script or wraps each command, and the service's .env, cwd or env would hold outside that. {ADVICE}"
+    );
+    if !prefix.is_empty()
+        && let Some((name, _)) = declared.env.iter().find(|(name, _)| acts_as_shell_starts(name))
     {
         bail!("The service's {name} would act before the prefix that each command has here. {ADVICE}");
     }
     Ok(())
 }
 
-/// A prefix may put the rest of its script into a sandbox, so the model's service first looks at `.env` from there.
-pub fn check_env_file_behind_prefix(run: &mut Run) {
-    if run.caller == Caller::Person || run.relayed == Some(true) || !has_prefix(run) {
-        return;
-    }
-    let Some(hash) = run.declared().and_then(|declared| declared.env_file_hash.as_ref()) else { return };
-    let check = check_of_env_file(&format!("{}/{ENV_FILE}", run.cwd), hash);
-    if let Some(script) = run.argv.last_mut()
-        && let Some(prefix) = script.strip_suffix(&run.command)
-    {
-        *script = format!("{prefix}{check}; {}", run.command);
-    }
+/// Such a variable can be set only from the start, and may then run code, as `BASH_ENV` does.
+fn acts_as_shell_starts(name: &str) -> bool {
+    !can_be_exported(name) && (name.starts_with("BASH") || name == "SHELLOPTS")
 }
 
-pub fn ensure_may_type_into_anothers_job(shell: &ShellSetup) -> Result<()> {
+fn mark_of(program: &str, prefix: &str) -> String {
+    sha256(format!("{program}\0{prefix}").as_bytes())[..16].to_owned()
+}
+
+/// It is the same for two terminals only if a host has started both in the same shell and behind the same prefix.
+pub fn shell_mark(run: &Run) -> Option<String> {
+    let has_terminal = run.job.as_ref()?.tty?;
+    let program = run.argv.first()?;
+    has_terminal.then(|| mark_of(program, prefix_of_host(run)))
+}
+
+/// Where the model's own shell has bounds, it types only into a terminal that its host has started within them.
+pub fn ensure_may_type(spec: &JobSpec, is_foreign: bool, shell: &ShellSetup) -> Result<()> {
+    let is_missing = |name: &std::ffi::OsStr| shell.variables.iter().all(|own| name != own.as_str());
+    let hides_variables = std::env::vars_os().any(|(name, _)| is_missing(&name));
+    let has_bounds = !shell.prefix.is_empty() || is_script(&shell.program) || hides_variables;
+    let is_within = !is_foreign && spec.shell_mark == Some(mark_of(&shell.program, &shell.prefix));
     ensure!(
-        !shell.has_prefix && !is_script(&shell.program),
-        "Nothing was typed. Your commands run behind a prefix or in a shell script here, and that terminal may not. Start one of your own."
+        !has_bounds || is_within,
+        "Nothing was typed. Your commands run behind a prefix, in a shell script or without some variables here, and that terminal may not. Start one of your own."
     );
     Ok(())
-}
-
-fn has_prefix(run: &Run) -> bool {
-    run.argv.last() != Some(&run.command)
-}
-
-fn acts_early(name: &str) -> bool {
-    EARLY_NAMES.contains(&name) || EARLY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn is_script(program: &str) -> bool {

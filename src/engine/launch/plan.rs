@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::bounds;
 use crate::config::{Settings, to_ms};
 use crate::control::wire::{Handoff, Launch, PROTOCOL};
 use crate::engine::jobs::{Asker, Entry, Jobs};
@@ -50,8 +51,8 @@ fn condition(jobs: &Jobs, after: &str, asker: Asker) -> Result<(Entry, bool)> {
 }
 
 pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) -> Result<Launch> {
-    super::bounds::ensure_service_stays_within_shell(&run)?;
-    super::bounds::check_env_file_behind_prefix(&mut run);
+    let shell_mark = jobs.agent().and(bounds::shell_mark(&run));
+    bounds::set_up_service(&mut run, &jobs.table.viewer.cwd)?;
     let is_job = run.job.is_some();
     let (config, options) = (jobs.config(), run.job.unwrap_or_default());
     let (tty, by_person, agent) = (options.tty == Some(true), run.caller == Caller::Person, jobs.agent());
@@ -62,7 +63,7 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
     if let Some(Ready::Pattern(source)) = &ready {
         Pattern::new(source)?;
     }
-    let Declared { hash, needs, env: own_env, .. } = declared.unwrap_or_default();
+    let Declared { hash, needs, .. } = declared.unwrap_or_default();
     let service = options.service.map(|_| Service {
         ready,
         restart: restart == Some(true),
@@ -94,8 +95,6 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
         wording::not_when_relayed("be queued after a server, whose port can't be seen")
     );
     let mut env = run.env;
-    env.retain(|(name, _)| own_env.iter().all(|(own, _)| own != name));
-    env.extend(own_env);
     if is_job || endless {
         route::prepare_for_job(&mut env);
     }
@@ -131,6 +130,7 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
             policy: options.policy,
             detached: options.detach == Some(true) || agent.is_none(),
             tty,
+            shell_mark,
             endless,
             only_builds: recognised.only_builds,
             slow: recognised.kind == Kind::Slow && !endless,

@@ -300,9 +300,9 @@ arguments! {
         pub has_setup: bool,
         /// The SHA-256 of `.env`, if some of its variables come from there.
         pub env_file_hash: Option<String>,
-        /// The names whose values that file has taken from the engine's environment.
+        /// The names whose values `.env` has taken from the engine's environment.
         pub inherited: Vec<String>,
-        /// The file that declares it is a link.
+        /// The file that declares it, or that file's folder, is a link.
         pub is_linked: bool,
     }
 
@@ -349,14 +349,16 @@ arguments! {
         /// Their names, apart by spaces.
         pub keys: String,
         pub by_script: bool,
-        /// What the model's own commands run in. It is needed only for another's job.
+        /// What the model's own commands run in, if that is known.
         pub shell: Option<ShellSetup>,
     }
 
     pub struct ShellSetup {
         pub program: String,
-        /// The host puts a text of the user's before each command.
-        pub has_prefix: bool,
+        /// The text that the host puts before each command, with its newline.
+        pub prefix: String,
+        /// The names in its environment.
+        pub variables: Vec<String>,
     }
 
     pub struct Watch {

@@ -41,7 +41,7 @@ pub fn type_for_person(entry: &Entry, text: &str, keys: &str, call: &Call) -> Re
 
 /// Ctrl+C alone runs nothing.
 fn is_only_interrupt(text: &str, keys: &str) -> bool {
-    text.is_empty() && keys.eq_ignore_ascii_case("ctrl+c")
+    (text.is_empty() && keys.eq_ignore_ascii_case("ctrl+c")) || (text == "\x03" && keys.is_empty())
 }
 
 /// Returns whether the last key has ended a line.
@@ -222,10 +222,10 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script, shell }: &Input, c
     let before = call.log_of(&entry.job)?.end();
     ensure!(entry.job.record.spec.tty || entry.job.ending.is_some(), wording::no_terminal(id, call.tools()));
     if let Some(shell) = shell
-        && jobs.table.viewer.foreign(&entry).is_some()
+        && entry.job.ending.is_none()
         && !is_only_interrupt(text, keys)
     {
-        bounds::ensure_may_type_into_anothers_job(shell)?;
+        bounds::ensure_may_type(&entry.job.record.spec, jobs.table.viewer.foreign(&entry).is_some(), shell)?;
     }
     let is_anothers = jobs.table.viewer.stop_command(&entry).is_some();
     if is_anothers && terminal_of(&entry.job).is_some_and(|terminal| may_end_job(&terminal, text, keys)) {

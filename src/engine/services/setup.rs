@@ -13,7 +13,9 @@ const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS B
 const PREFIXES_OF_THE_SHELL: [&str; 5] = ["BASH_", "ZSH_", "TRY_BLOCK_", "dis_", "zsh_"];
 /// It holds a newline, so that no value need have one.
 const NEWLINE: &str = "bg_newline";
-const UNSEEN: &str = "bg-handoff: this shell does not see the same .env, so ask the user to start the service.";
+const UNSEEN: &str = "bg-handoff: this shell does not see the .env that was read for the service. Start it again if that has changed, or else ask the user to start it.";
+/// With a number behind it, it holds a service's value until a prefix has run.
+const WAITING_VALUE: &str = "BG_HANDOFF_VALUE_";
 /// The variable that both marks assign to.
 const MARKS_NAME: &str = "bg_variables";
 
@@ -25,7 +27,7 @@ fn quote_on_one_line(text: &str) -> String {
     text.split('\n').map(quote).collect::<Vec<_>>().join(&format!(r#""${NEWLINE}""#))
 }
 
-fn can_be_exported(name: &str) -> bool {
+pub fn can_be_exported(name: &str) -> bool {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let is_of_the_shell = OF_THE_SHELL.split(' ').any(|own| own == name)
         || PREFIXES_OF_THE_SHELL.iter().any(|prefix| name.starts_with(prefix));
@@ -48,21 +50,75 @@ pub fn line_for_gates(services: &Services, service: &Declaration) -> Option<Stri
     Some(link.chain(directory).chain(file).chain(hidden).chain(own).collect::<Vec<_>>().join(" && "))
 }
 
-/// A statement that ends its shell if that refuses, hides or has replaced the file. The model's service then gets none
-/// of its values.
-pub fn check_of_env_file(path: &str, hash: &str) -> String {
-    let seen = format!("$({{ sha256sum || shasum -a 256; }} 2>/dev/null <{})", quote(path));
-    format!("case {seen} in {hash}*) ;; *) echo '{UNSEEN}'; exit 1;; esac")
+/// A statement that ends its shell if that refuses, hides or has replaced `.env` in that directory. The model's service
+/// then gets none of its values.
+fn check_of_env_file(declared: &Declared, directory: &str) -> Option<String> {
+    let hash = declared.env_file_hash.as_ref()?;
+    let path = quote(&format!("{directory}/{ENV_FILE}"));
+    let seen = format!("$({{ sha256sum || shasum -a 256; }} 2>/dev/null <{path})");
+    Some(format!("case {seen} in {hash}*) ;; *) echo '{UNSEEN}'; exit 1;; esac"))
+}
+
+fn change_to(directory: &str) -> String {
+    format!("cd -- {} || exit", quote(directory))
+}
+
+/// A service whose directory and variables are set only once a prefix has run, as for a command of the model's.
+pub struct BehindPrefix {
+    pub script: String,
+    /// What the shell starts with in place of the service's variables. So no value is among its arguments.
+    pub env: Vec<(String, String)>,
+}
+
+/// The parts of a value that builds on the same variable, as `PATH=./bin:${PATH}` does. A prefix may change that first.
+fn around_own_value<'a>(declared: &Declared, name: &String, value: &'a str) -> Vec<&'a str> {
+    match std::env::var(name) {
+        Ok(own) if !own.is_empty() && declared.inherited.contains(name) => value.split(&own).collect(),
+        _ => vec![value],
+    }
+}
+
+/// The prefix must end with a whole statement or with `&&`. A name that no shell can export is set from the start.
+pub fn behind_prefix(declared: &Declared, project: &str, prefix: &str, command: &str, by_person: bool) -> BehindPrefix {
+    let mut lines = Vec::new();
+    if !by_person {
+        lines.extend(check_of_env_file(declared, project));
+    }
+    lines.extend(declared.cwd.as_deref().map(change_to));
+    let mut env = Vec::new();
+    let mut exports = Vec::new();
+    for (name, value) in &declared.env {
+        if !can_be_exported(name) {
+            env.push((name.clone(), value.clone()));
+            continue;
+        }
+        let mut waiting = Vec::new();
+        for part in around_own_value(declared, name, value) {
+            let variable = format!("{WAITING_VALUE}{}", env.len());
+            env.push((variable.clone(), part.to_owned()));
+            waiting.push(variable);
+        }
+        let parts: Vec<String> = waiting.iter().map(|variable| format!("${variable}")).collect();
+        let joined = parts.join(&format!("${{{name}-}}"));
+        exports.push(format!(r#"export {name}="{joined}"; unset {};"#, waiting.join(" ")));
+    }
+    if !exports.is_empty() {
+        // A trace of the shell goes to `/dev/null`.
+        lines.push(format!("{{ {} }} 2>/dev/null", exports.join(" ")));
+    }
+    lines.push(command.to_owned());
+    let start = if declared.cwd.is_some() { change_to(project) + "\n" } else { String::new() };
+    BehindPrefix { script: format!("{start}{prefix}{{ {}\n}}", lines.join("; ")), env }
 }
 
 /// Another extension's shell takes nothing but a command, and may be on another machine. The values are quoted, and stand
 /// between marks on a line of their own, so that they can be taken out of an error that quotes the command.
 pub fn script_for_another_shell(declared: &Declared, command: &str, by_person: bool) -> String {
-    let mut lines: Vec<String> =
-        declared.written_cwd.iter().map(|cwd| format!("cd -- {} || exit", quote(cwd))).collect();
-    if !by_person && let Some(hash) = &declared.env_file_hash {
-        lines.push(check_of_env_file(ENV_FILE, hash));
+    let mut lines = Vec::new();
+    if !by_person {
+        lines.extend(check_of_env_file(declared, "."));
     }
+    lines.extend(declared.written_cwd.as_deref().map(change_to));
     if declared.env.iter().any(|(_, value)| value.contains('\n')) {
         lines.push(format!("{NEWLINE}='\n'"));
     }
@@ -87,8 +143,11 @@ pub fn script_for_another_shell(declared: &Declared, command: &str, by_person: b
         lines.push(format!("{{ set -- {begin} {} {end}; }} 2>/dev/null", others.join(" ")));
         let shell = format!(r#"env -u {MARKS_NAME} "${{BASH:-${{ZSH_NAME:-sh}}}}""#);
         // The owner may have defined functions before the command, and the new shell is given them again.
-        let functions = r#""$(typeset -f 2>/dev/null)""#;
-        command = format!(r#"exec env -- "$@" {shell} -c {functions}{}"#, quote(&format!("\n{command}")));
+        // They come by a descriptor, since one argument holds only 128 KB, and some can be read only with `extglob`.
+        let functions =
+            "9<<bg_functions\n$(shopt -p extglob 2>/dev/null || :; typeset -f 2>/dev/null || :)\nbg_functions";
+        let script = quote(&format!("eval \"$(cat <&9)\"; exec 9<&-\n{command}"));
+        command = format!(r#"exec env -- "$@" {shell} -c {script} {functions}"#);
     }
     lines.push(command);
     lines.join("\n")

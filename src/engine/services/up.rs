@@ -66,8 +66,8 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
         let declared = Declared {
             has_setup: setup.is_some(),
             env_file_hash: services.env_file_hash.clone(),
-            inherited: services.dotenv.inherited.iter().cloned().collect(),
             is_linked: services.link_target.is_some(),
+            inherited: services.dotenv.inherited.iter().cloned().collect(),
             hash: services.hash_of(service),
             needs: service.after.iter().map(need).collect(),
             cwd: service.cwd.as_ref().map(|_| directory),

@@ -4,6 +4,7 @@
 
 mod asked;
 mod both;
+mod drawings;
 mod failure;
 mod keys;
 mod lines;

@@ -2,11 +2,12 @@
 //!
 //! A stretch is read with a margin on both sides, so that a secret of several lines is seen whole.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::drawings::{Drawing, drawings_around};
 use super::keys::hide_unfinished_key;
 use super::lines::redact_lines;
 use super::secrets::Secrets;
@@ -15,7 +16,7 @@ use super::verdicts::Verdict;
 use crate::log::{Chunk, Filtered, Log, RawLine, count_newlines};
 use crate::output::clean::clean_line;
 use crate::output::cut::without_cut_words;
-use crate::output::fold::{after_full_screen, redraws, takes_full_screen};
+use crate::output::fold::{after_full_screen, redraws};
 use crate::output::{HOST_BYTES, HOST_LINES};
 
 /// A stretch, and each of its margins, ends at whichever of its two limits comes first. Output that Pi would show
@@ -144,9 +145,9 @@ impl<'a> Stretch<'a> {
     pub fn into_verdict(self, may_show_more: impl Fn(&RawLine) -> bool) -> Verdict {
         let is_harmless = |line: &RawLine| !may_show_more(line) && !self.secrets.are_drawn_by(&bytes_of(line));
         let mut verdict = Verdict { lines: self.own.clone(), changed: Default::default() };
-        let drawings = drawings_in(&self.lines);
+        let drawings = drawings_around(self.log, &self.own);
         for ((line, text), left) in self.lines.iter().zip(self.texts).zip(self.left) {
-            let is_full_screen = drawings.iter().any(|drawing| drawing.contains(&line.number));
+            let is_full_screen = drawings.iter().any(|drawing| drawing.lines.contains(&line.number));
             let filtered = match left {
                 _ if !self.own.contains(&line.number) => continue,
                 Some(left) if left == text && is_harmless(line) => continue,
@@ -158,29 +159,15 @@ impl<'a> Stretch<'a> {
             verdict.changed.insert(line.number, filtered);
         }
         // Without the bytes of a changed line, a program's rows would not go with its screen when it leaves.
-        for drawing in drawings.into_iter().filter(|drawing| drawing.end != u64::MAX) {
-            if verdict.changed.range(drawing.start..=drawing.end).next().is_some() {
-                let own = drawing.filter(|number| self.own.contains(number));
+        for Drawing { lines, error_at } in drawings.into_iter().filter(Drawing::has_ended) {
+            let may_be_changed_elsewhere = !self.own.contains(&lines.start) || !self.own.contains(&lines.end);
+            if may_be_changed_elsewhere || verdict.changed.range(lines.start..=lines.end).next().is_some() {
+                let own = (lines.start..error_at.unwrap_or(lines.end)).filter(|number| self.own.contains(number));
                 verdict.changed.extend(own.map(|number| (number, Filtered::Hidden)));
             }
         }
         verdict
     }
-}
-
-/// The lines of each full-screen program, up to the one in which it leaves. Those of one that has not left have no end.
-fn drawings_in(lines: &[RawLine]) -> Vec<Range<u64>> {
-    let mut drawings = Vec::new();
-    let mut start = None;
-    for line in lines {
-        if after_full_screen(&line.head).is_some() {
-            drawings.extend(start.take().map(|start| start..line.number));
-        } else if takes_full_screen(&line.head) {
-            start.get_or_insert(line.number);
-        }
-    }
-    drawings.extend(start.map(|start| start..u64::MAX));
-    drawings
 }
 
 pub fn is_long(line: &RawLine) -> bool {

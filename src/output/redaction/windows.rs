@@ -76,17 +76,43 @@ pub fn tokens_at_edges(rows: &[ScreenRow]) -> Vec<Vec<char>> {
     let ends = borders.iter().copied().chain([WIDTH]);
     let mut tokens = Vec::new();
     for (start, end) in starts.zip(ends) {
-        for pair in cells.windows(2) {
-            let before = pair[0][start..end].rsplit(|&cell| !is_of_a_token(cell)).next().unwrap_or_default();
-            let after = pair[1][start..end].iter().skip_while(|&&cell| cell == ' ');
-            let token: Vec<char> =
-                before.iter().chain(after.take_while(|&&cell| is_of_a_token(cell))).copied().collect();
-            if !before.is_empty() && may_be_secret(&token) {
-                tokens.push(token);
-            }
+        let window: Vec<&[char]> = cells.iter().map(|row| &row[start..end]).collect();
+        tokens.extend(tokens_at_edge_of(&window));
+        tokens.extend(addresses_at_edge_of(&window));
+    }
+    tokens
+}
+
+fn tokens_at_edge_of(window: &[&[char]]) -> Vec<Vec<char>> {
+    let mut tokens = Vec::new();
+    for [row, next] in window.array_windows() {
+        let before = row.rsplit(|&cell| !is_of_a_token(cell)).next().unwrap_or_default();
+        let after = next.iter().skip_while(|&&cell| cell == ' ');
+        let token: Vec<char> = before.iter().chain(after.take_while(|&&cell| is_of_a_token(cell))).copied().collect();
+        if !before.is_empty() && may_be_secret(&token) {
+            tokens.push(token);
         }
     }
     tokens
+}
+
+/// An address may hold a password with any signs, and wrap more than once.
+fn addresses_at_edge_of(window: &[&[char]]) -> Vec<Vec<char>> {
+    let mut addresses = Vec::new();
+    // The word that has reached the edge in the rows so far.
+    let mut word = String::new();
+    for row in window {
+        let text = String::from_iter(*row);
+        let text = text.trim_start();
+        if !word.is_empty() {
+            word += text.split(' ').next().unwrap_or_default();
+            addresses.extend(word.find("://").map(|at| word[at..].chars().collect()));
+        }
+        if word.is_empty() || text.is_empty() || text.contains(' ') {
+            word = text.rsplit(' ').next().unwrap_or_default().to_owned();
+        }
+    }
+    addresses
 }
 
 #[cfg(test)]
