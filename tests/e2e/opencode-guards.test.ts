@@ -506,7 +506,7 @@ test("a redactor knows a value with a carriage return or a byte-order mark in ev
 
 test("a service's variables get past no plugin that wraps the shell's command or changes its environment", async (t) => {
   const wraps = `await ctx.shell.hook("create.before", (event) => {
-    event.env.HOME = "/";
+    event.env.PI_OFFLINE = "changed";
     if (event.command.includes("DENIED")) event.command = "exit 1; " + event.command;
     if (event.command.includes("BOXED")) event.command = "sh -c " + JSON.stringify(event.command);
   });`;
@@ -518,7 +518,7 @@ test("a service's variables get past no plugin that wraps the shell's command or
   world.write("Procfile", "web: true");
   assert.match(await startWith("BOXED=1"), /is not allowed, or a gate changes it/);
   assert.match(await startWith("DENIED=1"), /is not allowed, or a gate changes it/);
-  assert.match(await startWith(`COPY=\${HOME}`), /takes HOME from the environment/);
+  assert.match(await startWith(`COPY=\${PI_OFFLINE}`), /takes PI_OFFLINE from the environment/);
   assert.match(await startWith("PLAIN=1"), /web +j1 +done/);
 });
 

@@ -107,9 +107,10 @@ for (const standalone of [false, true]) {
     const { world, serve, fetched } = await start(t, standalone);
     let connections = 0;
     const hidden = http.createServer((_, response) => response.end("hidden")).on("connection", () => connections++);
-    const inside = await serve(hidden, "127.0.0.2");
     const leading = http.createServer((_, response) => response.writeHead(302, { location: inside }).end());
-    const site = await serve(leading, "127.0.0.1", hidden.address().port);
+    // The system picks the port on the address that other tests use too, since it may be taken there.
+    const site = await serve(leading);
+    const inside = await serve(hidden, "127.0.0.2", leading.address().port);
     const byName = site.replace("127.0.0.1", "localhost");
     Object.assign(world.env, { HTTP_PROXY: inside, http_proxy: inside, NODE_USE_ENV_PROXY: "1" });
     assert.match(await fetched(site), /127\.0\.0\.2 is no public address/);
