@@ -3,6 +3,7 @@
 mod budget;
 mod clean;
 mod colours;
+mod controls;
 mod cut;
 mod dialect;
 mod digest;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memrchr;
 use regex::bytes;
 
-use super::clean::{emulate, is_plain, strip_colours_into};
+use super::controls::{emulate, is_plain, strip_colours_into};
 
 /// What shows for a carriage return that is no redraw. A line with more than a few is taken for a display.
 pub const STRAY_RETURN: &str = "␍";

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use memchr::{memchr, memrchr};
 
-use super::clean::{fold_lines_into, is_plain};
+use super::clean::fold_lines_into;
+use super::controls::is_plain;
 use crate::log::{Filtered, Log, Position, count_newlines};
 
 pub const BLOCK_BYTES: usize = 256 << 10;
