@@ -35,8 +35,9 @@ async function ensurePlaceIsAllowed({ setup, command, job }: Step, shell: Shell)
     (await shell.objectionTo({ kind: "gate", command: setup, typing: null })) ||
     (await shell.objectionTo({ kind: "context", context: `${setup} && `, command, jobCommand: null }));
   // A gate's reason may quote a secret of the project's file.
-  if (objection)
-    throw new Error(`Nothing was started: the .env, cwd or env of ${job.name} is not allowed, or a gate changes it.`);
+  if (!objection) return;
+  const subject = `the command, .env, cwd or env of ${job.name}`;
+  throw new Error(`Nothing was started: ${subject} is not allowed, or a gate changes it.`);
 }
 
 /** Each real command passes the gates, and so does what sets its directory and variables, which can run code too. */

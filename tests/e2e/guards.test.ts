@@ -349,6 +349,7 @@ test("a gate sees each way to end a job that the model has not started", async (
     call("bg_run", { name: "web", restart: true }),
   );
   for (const { text } of otherWays) assert.match(text, /Nothing was stopped.*No\./);
+  assert.match(otherWays[2].text, /^Nothing was typed, since that input could stop the job/);
   const running = (await world.jobs()).filter(({ status }) => status === "running");
   assert.deepEqual(running.map(({ id }) => id).sort(), ["j1", "j3", "j4"]);
 });

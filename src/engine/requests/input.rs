@@ -229,7 +229,8 @@ pub fn input(jobs: &Jobs, Input { job, text, keys, by_script, shell }: &Input, c
     }
     let is_anothers = jobs.table.viewer.stop_command(&entry).is_some();
     if is_anothers && terminal_of(&entry.job).is_some_and(|terminal| may_end_job(&terminal, text, keys)) {
-        jobs.ensure_may_stop(&entry, call)?;
+        let explain = |refusal| anyhow!("Nothing was typed, since that input could stop the job. {refusal}");
+        jobs.ensure_may_stop(&entry, call).map_err(explain)?;
     }
     jobs.note_typing(&entry)?;
     let is_half_a_line = !type_into(&entry, text, keys, call)?;
