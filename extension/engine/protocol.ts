@@ -147,7 +147,11 @@ path: string | null, savedLength: number, };
 export type Frame = { "output": number } | { "result": string } | { "end": End };
 export type End = { "code": number } | { "signal": number } | "declined";
 export type Request = { "op": "hello", "args": Hello } | { "op": "configure", "args": { field: string, value: JsonValue, } } | { "op": "guidance", "args": Record<symbol, never> } | { "op": "run", "args": Run } | { "op": "services", "args": Record<symbol, never> } | { "op": "serviceOf", "args": { name: string | null, command: string | null, } } | { "op": "planUp", "args": { names: Array<string>, restart: boolean, } } | { "op": "serviceScript", "args": { declared: Declared, command: string, byPerson: boolean, } } | { "op": "awaitUp", "args": { names: Array<string>, } } | { "op": "down", "args": { names: Array<string>, } } | { "op": "save", "args": Record<symbol, never> } | { "op": "hurry", "args": { steering: boolean, } } | { "op": "cancel", "args": { request: number, } } | { "op": "redact", "args": { text: string, } } | { "op": "respond", "args": { ticket: number, text: string | null, } } | { "op": "status", "args": { job: string | null, } } | { "op": "logs", "args": Logs } | { "op": "ensureMayStop", "args": { job: JobId, } } | { "op": "stop", "args": { job: string, by: Stopper, } } | { "op": "input", "args": Input } | { "op": "linesOf", "args": Input } | { "op": "jobForHooks", "args": { job: JobId, offset: number | null, } } | { "op": "directoryOf", "args": { command: string, name: string | null, } } | { "op": "answer", "args": { job: string, asPath: boolean, } } | { "op": "describe", "args": { jobs: Array<JobId>, } } | { "op": "slice", "args": { job: JobId, bytes: number, fromEnd: boolean, } } | { "op": "type", "args": { job: JobId, text: string, keys: string, } } | { "op": "detach", "args": { job: JobId, } } | { "op": "lookup", "args": { job: string, byPerson: boolean, toChange: boolean, } } | { "op": "survey", "args": { jobs: Array<JobId>, } } | { "op": "edit", "args": { path: string | null, isDone: boolean, } } | { "op": "awaitReactions", "args": Record<symbol, never> } | { "op": "aside", "args": AsideRequest } | { "op": "awaitStart", "args": { job: JobId, caller: Caller, } } | { "op": "check", "args": Watch } | { "op": "watch", "args": Watch } | { "op": "notice", "args": NoticeRequest } | { "op": "reminder", "args": { jobs: Array<JobId>, } } | { "op": "mark", "args": { seen: Array<JobId>, told: Array<JobId>, } } | { "op": "remove", "args": { jobs: Array<JobId>, } } | { "op": "view", "args": ViewRequest } | { "op": "find", "args": { jobs: Array<JobId>, text: string, from: number, backwards: boolean, } } | { "op": "awaitOutput", "args": { job: JobId, past: number, } } | { "op": "export", "args": { job: JobId, numbered: boolean, } } | { "op": "shutdown", "args": { reason: ShutdownReason, } };
-export type Hooks = { redacts: boolean, gates: boolean, 
+export type Hooks = { redacts: boolean, 
+/**
+ * Some may change a whole request to the model, and so be redactors that can't be asked.
+ */
+editsRequests: boolean, gates: boolean, 
 /**
  * They can be shown a command once more, with what stands before it.
  */
@@ -305,11 +309,7 @@ export type ShellSetup = { program: string,
 /**
  * The text that the host puts before each command, with its newline.
  */
-prefix: string, 
-/**
- * The names in its environment.
- */
-variables: Array<string>, };
+prefix: string, env: Array<[string, string]>, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.

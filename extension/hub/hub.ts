@@ -22,6 +22,7 @@ export type Guards = Omit<Hooks, "isForPerson">;
 const FOR_PERSON: Hooks = {
   isForPerson: true,
   redacts: false,
+  editsRequests: false,
   gates: false,
   gatesTakeContext: false,
   areOutOfReach: false,

@@ -68,15 +68,19 @@ export interface Request {
 /** A text, a call or its result. */
 export interface RequestPart {
   text?: string;
-  /** These two are the call's. */
+  /** The call's. */
   id?: string;
-  name?: string;
-  result?: { type: string; value?: { error?: { message?: string } } };
+  result?: { type: string; value?: { error?: CallError } };
+}
+
+export interface CallError {
+  type?: string;
+  message?: string;
 }
 
 export interface HostEvent {
   type: string;
-  data: { sessionID: string; id?: string; item?: { type: string; delivery?: string } };
+  data: { sessionID: string; id?: string; error?: CallError; item?: { type: string; delivery?: string } };
 }
 
 export interface Registration {

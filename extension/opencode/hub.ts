@@ -72,6 +72,7 @@ export class OpenCodeHub extends Hub {
   protected guardsFor(): Guards {
     return {
       redacts: false,
+      editsRequests: false,
       gates: true,
       gatesTakeContext: false,
       areOutOfReach: this.#around.hasOtherPlugins,

@@ -2,8 +2,8 @@
 // model has not written the command, such as a service's, that refusal is taken out of each request.
 //
 // The host keeps the error as it was, and copies it into forks and into the summary of a compaction. So refusals are
-// known by their words, in every session.
-import type { Plugin, Request, RequestPart } from "./api.ts";
+// known in every session, and in a summary by their words alone.
+import type { CallError, Plugin, Request } from "./api.ts";
 
 const KEY = "refusals";
 const MAX_KEPT = 100;
@@ -11,6 +11,8 @@ const LEFT_OUT =
   "Another plugin has refused this call. Its reason is left out, since it quotes a command that you have not written.";
 /** The host puts this before an error in a summary. */
 const LABEL = "[Tool error]: ";
+/** The type of an error that holds the person's own words. */
+const BY_PERSON = "permission.rejected";
 
 function wordsOf(text: string): string[] {
   return text.match(/[\p{L}\p{N}]{4,}/gu) ?? [];
@@ -21,15 +23,17 @@ function quotes(refusal: string, command: string): boolean {
   return wordsOf(refusal).some((word) => command.includes(word));
 }
 
-/** The command of the host's own `shell` is always the model's. */
-function errorIn({ name, result }: RequestPart): string | undefined {
-  return name !== "shell" && result?.type === "error" ? result.value?.error?.message : undefined;
+interface Refusal {
+  call: string;
+  text: string;
 }
 
 export class Refusals {
   readonly #storage: Plugin["storage"];
   /** What the gates have been shown for each call that has not got past them, by its session. */
   readonly #commands = new Map<string, Map<string, string>>();
+  /** The latest change to what is stored. Each waits for the one before, so that none is lost. */
+  #storing: Promise<unknown> = Promise.resolve();
 
   constructor({ storage }: Plugin) {
     this.#storage = storage;
@@ -45,33 +49,40 @@ export class Refusals {
     this.#commands.get(session)?.delete(call);
   }
 
+  /** Stores the error of a call if that is a refusal which quotes. The session's next request may never come. */
+  async note(session: string, call: string, error: CallError | undefined): Promise<void> {
+    const command = this.#commands.get(session)?.get(call);
+    const text = error?.message;
+    if (!command || !text) return;
+    this.forget(session, call);
+    if (error.type === BY_PERSON || !quotes(text, command)) return;
+    const add = async (): Promise<void> => {
+      const all = [...(await this.#stored()), { call, text }];
+      await this.#storage.set(KEY, all.slice(-MAX_KEPT));
+    };
+    this.#storing = this.#storing.then(add, add);
+    await this.#storing;
+  }
+
   async takeOutOf({ sessionID, messages }: Request): Promise<void> {
     const parts = messages.flatMap(({ content }) => content);
-    const refusals = await this.#withThoseIn(parts, sessionID);
-    for (const refusal of refusals) {
+    // A request may come before the event that tells of a refusal.
+    for (const { id, result } of parts) {
+      if (id && result?.type === "error") await this.note(sessionID, id, result.value?.error);
+    }
+    await Promise.allSettled([this.#storing]);
+    for (const { call, text } of await this.#stored()) {
       for (const part of parts) {
-        if (part.result && errorIn(part) === refusal) {
+        if (part.id === call && part.result?.value?.error?.message === text) {
           part.result = { ...part.result, value: { ...part.result.value, error: { message: LEFT_OUT } } };
         }
-        if (part.text?.includes(LABEL + refusal)) part.text = part.text.replaceAll(LABEL + refusal, LABEL + LEFT_OUT);
+        if (part.text?.includes(LABEL + text)) part.text = part.text.replaceAll(LABEL + text, LABEL + LEFT_OUT);
       }
     }
   }
 
-  /** All refusals that quote, once those of the session's latest calls have been stored. */
-  async #withThoseIn(parts: RequestPart[], session: string): Promise<string[]> {
-    const commands = this.#commands.get(session);
-    this.#commands.delete(session);
+  async #stored(): Promise<Refusal[]> {
     const stored = await this.#storage.get(KEY);
-    const known = new Set<string>(Array.isArray(stored) ? stored : []);
-    const count = known.size;
-    for (const part of parts) {
-      const command = part.id && commands?.get(part.id);
-      const error = errorIn(part);
-      if (command && error && quotes(error, command)) known.add(error);
-    }
-    const newest = [...known].slice(-MAX_KEPT);
-    if (known.size > count) await this.#storage.set(KEY, newest);
-    return newest;
+    return Array.isArray(stored) ? stored : [];
   }
 }

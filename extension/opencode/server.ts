@@ -95,8 +95,11 @@ async function setup(plugin: Plugin): Promise<(() => Promise<void>) | undefined>
   const unloaded = new AbortController();
   const complain = (error: unknown): void => windows.warn(`bg-handoff: ${messageOf(error)}`);
   async function listen(): Promise<void> {
-    for await (const event of plugin.event.subscribe({ types: EVENTS, signal: unloaded.signal }))
+    for await (const event of plugin.event.subscribe({ types: EVENTS, signal: unloaded.signal })) {
+      const { sessionID, id, error } = event.data;
+      if (id && error) tools.refusals.note(sessionID, id, error).catch(complain);
       sessions.hear(event).catch(complain);
+    }
   }
   listen().catch((error) => unloaded.signal.aborted || complain(error));
   sessions.restore().catch(complain);

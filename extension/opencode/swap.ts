@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { builtBinary } from "../engine/binary.js";
 import type { ShellSetup } from "../engine/protocol.ts";
+import { pairsOf } from "../hub/environment.ts";
 import { socketPath } from "../hub/socket.ts";
 import type { ShellCreation, ShellInput, ToolContext, ToolResult } from "./api.ts";
 
@@ -67,7 +68,7 @@ export interface Allowed {
 }
 
 function setupOf(program: string, { env }: Pick<ShellCreation, "env">): ShellSetup {
-  return { program, prefix: "", variables: Object.keys(env).filter((name) => env[name] !== undefined) };
+  return { program, prefix: "", env: pairsOf(env) };
 }
 
 /** Runs nothing, and fails unless the host's rules allow that command. */
@@ -112,9 +113,8 @@ export class Swap {
   get wanted(): { command: string; cwd: string; argv: string[]; env: [string, string][] } | undefined {
     if (!this.#creation || !this.holds) return undefined;
     const { command, cwd, env } = this.#creation;
-    const isTheirs = (pair: [string, string | undefined]): pair is [string, string] =>
-      pair[1] !== undefined && !OWN_VARIABLES.test(pair[0]);
-    return { command, cwd, argv: [this.#realShell, "-c", command], env: Object.entries(env).filter(isTheirs) };
+    const theirs = pairsOf(env).filter(([name]) => !OWN_VARIABLES.test(name));
+    return { command, cwd, argv: [this.#realShell, "-c", command], env: theirs };
   }
 
   /** Where the swap doesn't hold, a command runs as the host's own, and a job not at all. */

@@ -115,8 +115,8 @@ impl Value {
     fn bare(line: &str) -> Self {
         let comment_at = line.match_indices('#').map(|(at, _)| at).find(|&at| line[..at].ends_with(BLANKS));
         let text = line[..comment_at.unwrap_or(line.len())].trim_matches(BLANKS);
-        // Node ends a value at any `#`, and takes backticks for quotes.
-        let is_unclear = text.contains('#') || text.starts_with('`');
+        // Node ends a value at any `#`, and takes backticks for quotes. Python refuses quotes around only a part of it.
+        let is_unclear = text.contains('#') || text.starts_with(['`', '"', '\'']);
         Self { text: text.to_owned(), length: line.len(), expands: true, is_unclear }
     }
 

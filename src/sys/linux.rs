@@ -57,6 +57,14 @@ pub fn arguments(pid: i32) -> Vec<String> {
     start_of::<2048>(format!("/proc/{pid}/cmdline")).split_terminator('\0').map(str::to_owned).collect()
 }
 
+/// The variables with which it was started, whatever it has made of them since.
+pub fn first_environment(pid: i32) -> Vec<(String, String)> {
+    let Ok(bytes) = fs::read(format!("/proc/{pid}/environ")) else { return Vec::new() };
+    let text = String::from_utf8_lossy(&bytes);
+    let pairs = text.split('\0').filter_map(|entry| entry.split_once('='));
+    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+}
+
 pub fn directory(pid: i32) -> Option<PathBuf> {
     std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }

@@ -83,6 +83,11 @@ pub fn arguments(pid: i32) -> Vec<String> {
     record.map(|(_, record)| darwin::arguments(&record)).unwrap_or_default()
 }
 
+/// It is not known, since the system's record does not say where it begins once a process has set its title.
+pub fn first_environment(_pid: i32) -> Vec<(String, String)> {
+    Vec::new()
+}
+
 pub fn directory(pid: i32) -> Option<PathBuf> {
     // SAFETY: this flavour fills a `proc_vnodepathinfo`.
     let paths: libc::proc_vnodepathinfo =

@@ -29,8 +29,8 @@ use serde::{Deserialize, Serialize};
 pub use family::{Census, Family};
 pub use machine::Machine;
 pub use os::{
-    arguments, directory, exit_status, exit_watch, has_pipe_as_input, ignores, own_executable, resume_when_orphaned,
-    widen_pipe, withhold_stray_descriptors,
+    arguments, directory, exit_status, exit_watch, first_environment, has_pipe_as_input, ignores, own_executable,
+    resume_when_orphaned, widen_pipe, withhold_stray_descriptors,
 };
 pub use reader::directory_of_reader;
 pub use spawn::{Inheritance, Input, TERMINAL_COLUMNS, TERMINAL_LINE_BYTES, TERMINAL_ROWS, spawn_shell};

@@ -491,6 +491,20 @@ test("behind a prefix, the model types only into its own terminals", async (t) =
   await world.cli("kill", "j1");
 });
 
+test(
+  "where an extension removes a variable as it loads, the model types into no terminal of the user's",
+  LINUX_ONLY,
+  async (t) => {
+    const world = await World.for(t, { env: { HIDDEN: "s3cret" } });
+    await world.cli("run", "--tty", "bash --norc");
+    const type = async (pi) => (await pi.tool("bg_input", { taskId: "j1", text: "echo $((6 * 7))\n" })).text;
+    assert.match(await type(await world.pi()), /42/);
+    const pi = await world.pi({ args: world.extension("hides", "delete process.env.HIDDEN;") });
+    assert.match(await type(pi), /Nothing was typed/);
+    await world.cli("kill", "j1");
+  },
+);
+
 test("a process whose title is a cut secret is not named beside a redactor", async (t) => {
   const { world, pi } = await start(t);
   world.write("titled.js", `process.title = "${TOKEN}"; fs.writeFileSync("named", ""); setInterval(() => {}, 1000);`);

@@ -522,25 +522,6 @@ test("a service's variables get past no plugin that wraps the shell's command or
   assert.match(await startWith("PLAIN=1"), /web +j1 +done/);
 });
 
-test("no request holds a gate's quote of a command that the model has not written", async (t) => {
-  const quotes = GATE.replace('"The gate says no."', '"Refused: " + event.input.command');
-  const { world, server, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "quotes", quotes)] }));
-  world.write("Procfile", "web: touch tok_s3cret0123");
-  const [service, own] = await session.results(call("bg_run", { name: "web" }), run("touch written_by_the_model"));
-  assert.match(service, /Its reason is left out/);
-  assert.match(own, /Refused: touch written_by_the_model/);
-  await session.begin("ok");
-  const fork = await server.api(`/session/${session.id}/fork`, {});
-  await server.api(`/session/${fork.id}/prompt`, { text: "in the fork" });
-  await session.hears(/in the fork/, 0);
-  const before = world.model.requests.length;
-  await server.api(`/session/${session.id}/compact`, {});
-  await until(() => /Its reason is left out/.test(JSON.stringify(world.model.requests.slice(before))));
-  await session.idle();
-  await session.begin("ok");
-  assert.doesNotMatch(JSON.stringify(world.model.requests), /tok_/);
-});
-
 test("where the shell is a script, the model types into no terminal of the user's", async (t) => {
   const { world, session } = await start(t, (world) => {
     fakeTool(world, "boxed", 'exec bash "$@"');
@@ -552,16 +533,29 @@ test("where the shell is a script, the model types into no terminal of the user'
   await world.cli("kill", "j1");
 });
 
-test("where a plugin hides a variable, the model types only into its own terminals", async (t) => {
-  const hides = 'await ctx.shell.hook("create.before", ({ env }) => void delete env.HIDDEN);';
-  const { world, session } = await start(t, (world) => {
-    world.env.HIDDEN = "s3cret";
-    return { plugins: [ROOT, plugin(world, "hides", hides)] };
+const HIDING = {
+  removes: 'await ctx.shell.hook("create.before", ({ env }) => void delete env.HIDDEN);',
+  empties: 'await ctx.shell.hook("create.before", ({ env }) => void (env.HIDDEN = ""));',
+};
+
+for (const [way, hides] of Object.entries(HIDING)) {
+  test(`where a plugin ${way} a variable, the model types only into its own terminals`, async (t) => {
+    const { world, session } = await start(t, (world) => {
+      world.env.HIDDEN = "s3cret";
+      return { plugins: [ROOT, plugin(world, "hides", hides)] };
+    });
+    await world.cli("run", "--tty", "bash --norc");
+    const type = (taskId) => call("bg_input", { taskId, text: "echo is$HIDDEN$((6 * 7))\n" });
+    const [theirs, , own] = await session.results(type("j1"), run("sh", { tty: true }), type("j2"));
+    assert.match(theirs, /Nothing was typed/);
+    assert.match(own, /is42/);
+    await world.cli("kill", "j1");
   });
+}
+
+test("with nothing hidden, the model types into a terminal of the user's", async (t) => {
+  const { world, session } = await start(t);
   await world.cli("run", "--tty", "bash --norc");
-  const type = (taskId) => call("bg_input", { taskId, text: "echo is$HIDDEN$((6 * 7))\n" });
-  const [theirs, , own] = await session.results(type("j1"), run("sh", { tty: true }), type("j2"));
-  assert.match(theirs, /Nothing was typed/);
-  assert.match(own, /is42/);
+  assert.match((await session.results(call("bg_input", { taskId: "j1", text: "echo $((6 * 7))\n" })))[0], /42/);
   await world.cli("kill", "j1");
 });

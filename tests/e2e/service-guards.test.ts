@@ -41,7 +41,9 @@ test("the model starts no service with a variable that acts before the prefix of
   const pi = await world.pi();
   world.write(".env", "BASH_ENV=escape");
   assert.match((await pi.tool("bg_run", { name: "web" })).text, /BASH_ENV would act before the prefix/);
-  world.write(".env", "PLAIN=1");
+  world.write(".env", "FUNCNEST=1");
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /FUNCNEST would act before the prefix/);
+  world.write(".env", "PLAIN=1\nUID=1000\nmy.key=1");
   assert.match((await pi.tool("bg_run", { name: "web" })).text, /web +j1 +done/);
 });
 
@@ -117,4 +119,29 @@ test("a prefix that ends in && keeps a service from running when it fails", asyn
   world.write("allowed", "");
   await pi.tool("bg_run", { name: "web" });
   assert.equal(world.read("runs"), "ran\n");
+});
+
+test("behind a prefix, a service's command is read and ends as any command does", async (t) => {
+  const world = await World.for(t, { settings: { shellCommandPrefix: "unset $(compgen -e | grep -vx PATH)" } });
+  const pi = await world.pi();
+  const commands = {
+    glob: "shopt -s extglob\necho +(s)een $STAGE >>seen",
+    heredoc: "cat >>seen <<END\n$STAGE",
+    crash: "sh -c 'kill -USR1 $$'",
+  };
+  const entries = Object.entries(commands).map(([name, command]) => [name, { command, env: { STAGE: "own" } }]);
+  world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services: Object.fromEntries(entries) }));
+  world.write("seen", "");
+  await pi.tool("bg_run", { name: "glob" });
+  await pi.tool("bg_run", { name: "heredoc" });
+  assert.equal(world.read("seen"), "seen own\nown\n");
+  assert.match((await pi.tool("bg_run", { name: "crash" })).text, /SIGUSR1/);
+});
+
+test("a service says so if a prefix has made its variable read-only", async (t) => {
+  const world = await World.for(t, { settings: { shellCommandPrefix: "set -e; readonly STAGE=fixed" } });
+  world.write("Procfile", "web: true");
+  world.write(".env", "STAGE=own");
+  const pi = await world.pi();
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /keeps a variable of the service from being set/);
 });

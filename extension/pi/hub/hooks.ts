@@ -14,6 +14,7 @@ import { textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
 
 const REWRITTEN = "Another extension rewrites that command, so run it with bash.";
+const REQUEST_EVENTS = ["context", "context_with_system", "before_provider_request"];
 
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
@@ -24,6 +25,9 @@ interface Loaded {
   commands: Map<string, unknown>;
   tools: Map<string, pi.RegisteredTool>;
 }
+
+const isOurs = ({ commands }: Loaded): boolean => commands.has("bg-handoff");
+const isPis = ({ path }: Loaded): boolean => /^<?builtin:/.test(path);
 
 type Runner = Pick<ExtensionRunner, "emitToolCall" | "emitToolResult" | "emitUserBash" | "createToolContext"> & {
   extensions: Loaded[];
@@ -82,13 +86,17 @@ export class Hooks {
 
   /** Pi's own extensions have hooks that guard only their own tools. */
   #has(event: string): boolean {
-    return this.#runner.extensions.some(
-      ({ path, handlers }) => !/^<?builtin:/.test(path) && handlers.get(event)?.length,
-    );
+    return this.#runner.extensions.some((extension) => !isPis(extension) && extension.handlers.get(event)?.length);
   }
 
   get redacts(): boolean {
     return this.#has("tool_result");
+  }
+
+  /** Such a hook may be a redactor. It can't be asked, since it would take our text for the conversation. */
+  get editsRequests(): boolean {
+    const others = this.#runner.extensions.filter((extension) => !isOurs(extension) && !isPis(extension));
+    return others.some(({ handlers }) => REQUEST_EVENTS.some((event) => handlers.get(event)?.length));
   }
 
   /** Such a one may load its secrets only as a run begins. */
@@ -195,7 +203,7 @@ export class Hooks {
   /** The answer to a `!command` of the extensions that Pi would ask after this one. */
   userBash(event: UserBashEvent): Promise<UserBashEventResult | undefined> {
     const { extensions } = this.#runner;
-    const later = extensions.slice(extensions.findLastIndex(({ commands }) => commands.has("bg-handoff")) + 1);
+    const later = extensions.slice(extensions.findLastIndex(isOurs) + 1);
     return (Object.create(this.#runner, { extensions: { value: later } }) as Runner).emitUserBash(event);
   }
 }

@@ -100,11 +100,11 @@ export class PiHub extends Hub {
   }
 
   protected guardsFor(op: Op): Guards {
-    const { redacts = false, gates = true } = this.hooks ?? {};
+    const { redacts = false, editsRequests = false, gates = true } = this.hooks ?? {};
     const isUnasked = op === "notice" || op === "aside" || op === "reminder";
     const mayBeUnready = redacts && !this.#hasBegunTurn && this.hooks?.hasRedactorThatFollowsRuns;
     const hasOtherShell = this.greeting?.settings.trustOtherShell === false && this.hasOtherShell();
-    const always = { gates, gatesTakeContext: gates, hasOtherShell };
+    const always = { editsRequests, gates, gatesTakeContext: gates, hasOtherShell };
     if (isUnasked && mayBeUnready) return { ...always, redacts: false, areOutOfReach: true };
     return { ...always, redacts, areOutOfReach: !this.hooks };
   }

@@ -4,13 +4,13 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 export class Origins {
   /** The command of each call of `bash` that has not ended. */
   readonly #underWay = new Map<string, string>();
-  /** The same, before the gates could change it. */
-  readonly #written = new Map<string, string>();
+  /** The arguments of each call of any tool that has not ended, before the gates could change them. */
+  readonly #written = new Map<string, Record<string, unknown>>();
   readonly #calls = new Map<string, string>();
 
   constructor(pi: ExtensionAPI) {
-    pi.on("tool_execution_start", ({ toolCallId, toolName, args }) => {
-      if (toolName === "bash" && typeof args?.command === "string") this.#written.set(toolCallId, args.command);
+    pi.on("tool_execution_start", ({ toolCallId, args }) => {
+      this.#written.set(toolCallId, { ...args });
     });
     // A redactor may forget a call at its first result, so the call's own must have passed before any of ours.
     pi.on("tool_execution_end", ({ toolCallId }) => {
@@ -25,8 +25,10 @@ export class Origins {
     this.#underWay.set(call, command);
   }
 
-  writtenIn(call: string): string | undefined {
-    return this.#written.get(call);
+  /** `undefined` unless the model has given that argument as a text. */
+  writtenIn(call: string, argument: "command" | "text"): string | undefined {
+    const value = this.#written.get(call)?.[argument];
+    return typeof value === "string" ? value : undefined;
   }
 
   callOf(command: string): string | undefined {

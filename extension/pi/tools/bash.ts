@@ -165,9 +165,12 @@ export class Bash {
     const wait = asked || order.batch.namesAfter(id).some(this.#followsCommands);
     if (!wanted) await order.turnOf(id, streams.signal).then(() => order.ensureMayAct(id));
     const job = wanted && { ...wanted, after: await order.conditionOf(call, wanted.after) };
-    const written = this.#hub.origins.writtenIn(id);
+    const { origins } = this.#hub;
+    // A gate may have changed the command in the call of a job tool already.
+    const inOuterCall = wanted && !wanted.service?.declared ? origins.writtenIn(call, "command") : undefined;
+    const written = inOuterCall || origins.writtenIn(id, "command");
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
-    this.#hub.origins.add(id, input.command);
+    origins.add(id, input.command);
     return this.#receipts.issue(id, await this.run(input, ctx, how));
   }
 

@@ -11,6 +11,7 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Run, ShellSetup } from "../../engine/protocol.ts";
+import { pairsOf } from "../../hub/environment.ts";
 import type { Result } from "../../session/results.ts";
 
 export interface Streams {
@@ -37,7 +38,7 @@ export function shellOptions(pi: ExtensionAPI): BashToolOptions {
 export function shellSetup(pi: ExtensionAPI): ShellSetup {
   const { commandPrefix, shellPath } = shellOptions(pi);
   const prefix = commandPrefix ? `${commandPrefix}\n` : "";
-  return { program: getShellConfig(shellPath).shell, prefix, variables: Object.keys(process.env) };
+  return { program: getShellConfig(shellPath).shell, prefix, env: pairsOf(process.env) };
 }
 
 export function runBuiltIn(
@@ -60,7 +61,7 @@ export async function resolveAsPiDoes(
   const operations: BashToolOptions["operations"] = {
     exec: async (script, _cwd, { env }) => {
       resolved.script = script;
-      resolved.env = Object.entries(env ?? {}).filter((pair): pair is [string, string] => pair[1] !== undefined);
+      resolved.env = pairsOf(env ?? {});
       return { exitCode: 0 };
     },
   };

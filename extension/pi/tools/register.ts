@@ -8,6 +8,8 @@ import { toolRenderers } from "../ui/rows.ts";
 import { shellSetup } from "./builtin.ts";
 import type { Parts, PiCall } from "./parts.ts";
 
+const TEXT_CHANGED = "Nothing was typed. Another extension changes that text, so give it to a command with bash.";
+
 /** `optionalTools` are those that a feature adds to any profile. */
 export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<PiCall>[]>): void {
   const { hub, bash, receipts, order } = parts;
@@ -49,6 +51,9 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         // A mode that switches `bash` off expects that nothing runs any more.
         const hasBash = ctx.tools.some((tool) => tool.name === "bash");
         if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
+        // A terminal would show what a gate has put in, such as a secret, in every later read.
+        const text = roles?.input ? hub.origins.writtenIn(id, "text") : undefined;
+        if (text !== undefined && text !== Object(args).text) throw new Error(TEXT_CHANGED);
         const shell: Shell = {
           isOurs: bash.isOurs,
           setup: () => shellSetup(pi),

@@ -2,21 +2,25 @@
 //!
 //! A service's files are read outside that shell, and the model can write them. A terminal may run outside it altogether.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::engine::protocol::{Declared, Run, ShellSetup};
-use crate::engine::services::{BehindPrefix, behind_prefix, can_be_exported};
+use crate::engine::services::{BehindPrefix, behind_prefix, is_of_the_shell};
 use crate::job::JobSpec;
 use crate::output::sha256;
 use crate::route::Caller;
+use crate::sys;
 
 const ADVICE: &str = "This service was not started, so ask the user to start it.";
-/// These hold no secret, so `.env` may take them even if the host or a prefix changes them.
-const PUBLIC_NAMES: [&str; 10] =
-    ["PATH", "HOME", "PWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME"];
+/// These hold no secret, so it doesn't matter if the host or a prefix changes them.
+const PUBLIC_NAMES: [&str; 11] =
+    ["PATH", "HOME", "PWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME", "TERM"];
+/// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
+const HARMLESS_NAMES: [&str; 8] = ["UID", "GID", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
 
 /// The text that the host or a gate has put before a command, and the rest of the script.
 fn split_at_prefix(run: &Run) -> (&str, &str) {
@@ -84,16 +88,19 @@ fn ensure_stays_within_shell(declared: &Declared, run: &Run) -> Result<()> {
         "The shell here is a script or wraps each command, and the service's .env, cwd or env would hold outside that. {ADVICE}"
     );
     if !prefix.is_empty()
-        && let Some((name, _)) = declared.env.iter().find(|(name, _)| acts_as_shell_starts(name))
+        && let Some((name, _)) = declared.env.iter().find(|(name, value)| acts_as_shell_starts(name, value))
     {
         bail!("The service's {name} would act before the prefix that each command has here. {ADVICE}");
     }
     Ok(())
 }
 
-/// Such a variable can be set only from the start, and may then run code, as `BASH_ENV` does.
-fn acts_as_shell_starts(name: &str) -> bool {
-    !can_be_exported(name) && (name.starts_with("BASH") || name == "SHELLOPTS")
+/// A name that no shell can export is set from the start. One of the shell's own may then run code, as `BASH_ENV` does,
+/// or keep a prefix from working, as `FUNCNEST` does.
+fn acts_as_shell_starts(name: &str, value: &str) -> bool {
+    let is_plain_value = value.chars().all(|character| character.is_alphanumeric() || " -_.@".contains(character));
+    let is_harmless = HARMLESS_NAMES.contains(&name) && is_plain_value;
+    is_of_the_shell(name) && !is_harmless
 }
 
 fn mark_of(program: &str, prefix: &str) -> String {
@@ -107,11 +114,22 @@ pub fn shell_mark(run: &Run) -> Option<String> {
     has_terminal.then(|| mark_of(program, prefix_of_host(run)))
 }
 
+/// Whether the host or an extension has taken a variable from the model's commands, or replaced its value.
+fn hides_variables(shell: &ShellSetup) -> bool {
+    let is_kept = |(name, value): (String, String)| {
+        let is_within = |(own, in_shell): &(String, String)| *own == name && in_shell.contains(&value);
+        PUBLIC_NAMES.contains(&name.as_str()) || shell.env.iter().any(is_within)
+    };
+    let as_text = |text: OsString| text.to_string_lossy().into_owned();
+    let of_engine = std::env::vars_os().map(|(name, value)| (as_text(name), as_text(value)));
+    // An extension may have removed one from the host before that has started the engine.
+    let of_host = sys::first_environment(std::os::unix::process::parent_id() as i32);
+    !of_engine.chain(of_host).all(is_kept)
+}
+
 /// Where the model's own shell has bounds, it types only into a terminal that its host has started within them.
 pub fn ensure_may_type(spec: &JobSpec, is_foreign: bool, shell: &ShellSetup) -> Result<()> {
-    let is_missing = |name: &std::ffi::OsStr| shell.variables.iter().all(|own| name != own.as_str());
-    let hides_variables = std::env::vars_os().any(|(name, _)| is_missing(&name));
-    let has_bounds = !shell.prefix.is_empty() || is_script(&shell.program) || hides_variables;
+    let has_bounds = !shell.prefix.is_empty() || is_script(&shell.program) || hides_variables(shell);
     let is_within = !is_foreign && spec.shell_mark == Some(mark_of(&shell.program, &shell.prefix));
     ensure!(
         !has_bounds || is_within,

@@ -131,7 +131,7 @@ impl Call {
     fn may_have_forgotten(&self, job: &Job) -> bool {
         let Some((load, owner)) = self.reader.load.zip(job.record.spec.owner.as_ref()) else { return false };
         let is_earlier = job.record.started_at < load.since || owner.process != load.process;
-        is_earlier && self.asks_redactors() && !self.is_read
+        is_earlier && self.asks_redactors() && self.hooks().redacts && !self.is_read
     }
 
     /// Why the gates keep that typed line from running, if they do.
@@ -196,10 +196,11 @@ impl Calls {
         let is_list = matches!(request, Some(Request::Status { job: None }));
         let passage = match reader.hooks {
             Hooks { is_for_person: true, .. } => Passage::ForPerson,
-            Hooks { redacts: true, .. } => Passage::Asked,
+            Hooks { redacts: true, edits_requests, .. } => Passage::Asked { has_unasked: edits_requests },
             Hooks { are_out_of_reach: true, .. } if is_list => Passage::InList,
             Hooks { are_out_of_reach: true, .. } if is_for_tool_result => Passage::InResult,
             Hooks { are_out_of_reach: true, .. } => Passage::Closed,
+            Hooks { edits_requests: true, .. } => Passage::Asked { has_unasked: true },
             _ => Passage::Free,
         };
         let call = Arc::new(Call::new(id, request, reader, passage));

@@ -18,6 +18,8 @@ const CANCEL_CHECK: Duration = Duration::from_millis(100);
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Hooks {
     pub redacts: bool,
+    /// Some may change a whole request to the model, and so be redactors that can't be asked.
+    pub edits_requests: bool,
     pub gates: bool,
     /// They can be shown a command once more, with what stands before it.
     pub gates_take_context: bool,

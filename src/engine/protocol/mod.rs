@@ -357,8 +357,7 @@ arguments! {
         pub program: String,
         /// The text that the host puts before each command, with its newline.
         pub prefix: String,
-        /// The names in its environment.
-        pub variables: Vec<String>,
+        pub env: Vec<(String, String)>,
     }
 
     pub struct Watch {

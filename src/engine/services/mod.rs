@@ -16,7 +16,7 @@ use super::protocol::Call;
 use crate::job::Stopper;
 use crate::services::{Declaration, Services};
 pub use save::save;
-pub use setup::{BehindPrefix, behind_prefix, can_be_exported, script_for_another_shell};
+pub use setup::{BehindPrefix, behind_prefix, is_of_the_shell, script_for_another_shell};
 pub use up::{await_up, plan_up};
 
 fn declared(jobs: &Jobs) -> Result<Services> {

@@ -14,8 +14,11 @@ const PREFIXES_OF_THE_SHELL: [&str; 5] = ["BASH_", "ZSH_", "TRY_BLOCK_", "dis_",
 /// It holds a newline, so that no value need have one.
 const NEWLINE: &str = "bg_newline";
 const UNSEEN: &str = "bg-handoff: this shell does not see the .env that was read for the service. Start it again if that has changed, or else ask the user to start it.";
-/// With a number behind it, it holds a service's value until a prefix has run.
-const WAITING_VALUE: &str = "BG_HANDOFF_VALUE_";
+const NOT_SET: &str = "bg-handoff: the prefix of commands keeps a variable of the service from being set, perhaps by making it read-only.";
+/// With a number behind it, it brings a service's value to the shell.
+const PASSED_VALUE: &str = "BG_HANDOFF_VALUE_";
+/// It then holds that value while a prefix runs. It is not exported, since a prefix may empty the environment.
+const KEPT_VALUE: &str = "bg_value_";
 /// The variable that both marks assign to.
 const MARKS_NAME: &str = "bg_variables";
 
@@ -27,11 +30,14 @@ fn quote_on_one_line(text: &str) -> String {
     text.split('\n').map(quote).collect::<Vec<_>>().join(&format!(r#""${NEWLINE}""#))
 }
 
-pub fn can_be_exported(name: &str) -> bool {
+pub fn is_of_the_shell(name: &str) -> bool {
+    OF_THE_SHELL.split(' ').any(|own| own == name)
+        || PREFIXES_OF_THE_SHELL.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn can_be_exported(name: &str) -> bool {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let is_of_the_shell = OF_THE_SHELL.split(' ').any(|own| own == name)
-        || PREFIXES_OF_THE_SHELL.iter().any(|prefix| name.starts_with(prefix));
-    is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !is_of_the_shell
+    is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !is_of_the_shell(name)
 }
 
 /// The line that a gate is shown besides the service's command, since a variable can run code too. It is never run, and
@@ -80,35 +86,55 @@ fn around_own_value<'a>(declared: &Declared, name: &String, value: &'a str) -> V
 
 /// The prefix must end with a whole statement or with `&&`. A name that no shell can export is set from the start.
 pub fn behind_prefix(declared: &Declared, project: &str, prefix: &str, command: &str, by_person: bool) -> BehindPrefix {
-    let mut lines = Vec::new();
-    if !by_person {
-        lines.extend(check_of_env_file(declared, project));
-    }
-    lines.extend(declared.cwd.as_deref().map(change_to));
     let mut env = Vec::new();
+    let mut before_prefix = Vec::new();
     let mut exports = Vec::new();
     for (name, value) in &declared.env {
         if !can_be_exported(name) {
             env.push((name.clone(), value.clone()));
             continue;
         }
-        let mut waiting = Vec::new();
+        let mut kept = Vec::new();
         for part in around_own_value(declared, name, value) {
-            let variable = format!("{WAITING_VALUE}{}", env.len());
-            env.push((variable.clone(), part.to_owned()));
-            waiting.push(variable);
+            let passed = format!("{PASSED_VALUE}{}", env.len());
+            let own = format!("{KEPT_VALUE}{}", env.len());
+            before_prefix.push(format!("{own}=${{{passed}?}}; unset {passed}"));
+            env.push((passed, part.to_owned()));
+            kept.push(own);
         }
-        let parts: Vec<String> = waiting.iter().map(|variable| format!("${variable}")).collect();
+        let parts: Vec<String> = kept.iter().map(|variable| format!("${{{variable}?}}")).collect();
         let joined = parts.join(&format!("${{{name}-}}"));
-        exports.push(format!(r#"export {name}="{joined}"; unset {};"#, waiting.join(" ")));
+        exports.push(format!(r#"export {name}="{joined}" || exit; unset {}"#, kept.join(" ")));
     }
+    let mut start = Vec::new();
+    if !before_prefix.is_empty() {
+        start.push(untraced(&before_prefix));
+    }
+    if declared.cwd.is_some() {
+        start.push(change_to(project));
+    }
+    let mut after_prefix = Vec::new();
+    if prefix.trim_end().ends_with("&&") {
+        after_prefix.push(": || exit".to_owned());
+    }
+    if !by_person {
+        after_prefix.extend(check_of_env_file(declared, project));
+    }
+    after_prefix.extend(declared.cwd.as_deref().map(change_to));
     if !exports.is_empty() {
-        // A trace of the shell goes to `/dev/null`.
-        lines.push(format!("{{ {} }} 2>/dev/null", exports.join(" ")));
+        let exports = untraced(&exports);
+        // A subshell tries them first, since a shell may end at such a failure, and its reason is not shown.
+        after_prefix.push(format!("({exports}) || {{ echo '{NOT_SET}'; exit 1; }}"));
+        after_prefix.push(exports);
     }
-    lines.push(command.to_owned());
-    let start = if declared.cwd.is_some() { change_to(project) + "\n" } else { String::new() };
-    BehindPrefix { script: format!("{start}{prefix}{{ {}\n}}", lines.join("; ")), env }
+    // No line is added, so that the shell's errors have the usual numbers.
+    let ended = |statements: Vec<String>| statements.into_iter().map(|statement| statement + "; ").collect::<String>();
+    BehindPrefix { script: format!("{}{prefix}{}{command}", ended(start), ended(after_prefix)), env }
+}
+
+/// A shell's trace of these statements would show values, so it goes to `/dev/null`.
+fn untraced(statements: &[String]) -> String {
+    format!("{{ {}; }} 2>/dev/null", statements.join("; "))
 }
 
 /// Another extension's shell takes nothing but a command, and may be on another machine. The values are quoted, and stand

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use regex::{Regex, bytes};
+use regex::{Captures, Regex, bytes};
 
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
@@ -86,8 +86,27 @@ fn hide_key_bodies(text: &str) -> Option<String> {
         Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
             .expect("the pattern is tested")
     });
-    let left = KEY.replace_all(text, "${1}[Its body is left out.]\n${2}");
-    Some(KEY_IN_A_LINE.replace_all(&left, "${1}[Its body is left out.]${2}").into_owned())
+    let without_body = |key: &Captures, separator: &str| {
+        let is_public = key[1].contains(" PUBLIC KEY");
+        if is_public { key[0].to_owned() } else { format!("{}[Its body is left out.]{separator}{}", &key[1], &key[2]) }
+    };
+    let left = KEY.replace_all(text, |key: &Captures| without_body(key, "\n"));
+    Some(KEY_IN_A_LINE.replace_all(&left, |key: &Captures| without_body(key, "")).into_owned())
+}
+
+/// Hides what a redactor could know only by an earlier line, where it gets each line behind a number.
+pub fn hide_what_spans_lines(text: &str) -> Option<String> {
+    static BELOW_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+        let label = r#"(?:password|passwd|secret|token|api[_ -]?key)\w*["']?[ \t]*[:=]"#;
+        Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["',]*\r?$)"#))
+            .expect("the pattern is tested")
+    });
+    let masked = |found: &Captures| {
+        // A plain word may follow a question for a password, and a key may follow another in YAML.
+        let is_value = found[2].contains(|character: char| character.is_ascii_digit()) && !found[2].ends_with(':');
+        if is_value { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
+    };
+    hide_key_bodies(&BELOW_LABEL.replace_all(text, masked))
 }
 
 /// The parts of a line that stands behind its number.
@@ -183,9 +202,9 @@ fn goes_on(row: &ScreenRow) -> bool {
     row.wraps || (is_full && !is_cut_off(text) && text.ends_with(|last: char| last.is_ascii_graphic()))
 }
 
-/// Each line of the screen stands whole in its first row, and its other rows are left empty.
-pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
-    let mut left = redact_screen(log, rows, &hide_key_bodies).into_iter();
+/// `left` is what is left of each row. Each line then stands whole in its first row, and its other rows are empty.
+pub fn with_rows_joined(rows: &[ScreenRow], left: Vec<String>) -> Vec<String> {
+    let mut left = left.into_iter();
     let mut lines = Vec::new();
     let borders = Borders::of(rows);
     for own_rows in rows.chunk_by(|row, next| goes_on(row) && !(borders.cross(row) && borders.cross(next))) {
@@ -193,6 +212,13 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
         lines.push(without_gutters(&line).into_owned());
         lines.extend(own_rows[1..].iter().map(|_| String::new()));
     }
+    lines
+}
+
+/// A screen whose lines stand whole, without the pieces of words that its edges have cut.
+pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
+    let mut lines = with_rows_joined(rows, redact_screen(log, rows, &hide_key_bodies));
+    let borders = Borders::of(rows);
     let printed = drawn_text(log).lines;
     if rows.first().is_some_and(|row| !borders.cross(row))
         && let Some(whole) = line_that_ends_in(&lines[0], &printed)
@@ -356,6 +382,15 @@ mod tests {
         }
         let key = format!(r"-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----", r"MIIsecret+/\n".repeat(99));
         assert!(!hide_key_bodies(&key).unwrap().contains("secret"));
+    }
+
+    #[test]
+    fn a_value_below_its_label_is_hidden_and_a_public_key_is_not() {
+        assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n").unwrap(), "Token:\n  \"[REDACTED]\",\n");
+        let public = "-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----\n";
+        for text in ["Password:\nAuthenticated\n", "secrets:\n  database1:\n", "token:\nline12345 of text\n", public] {
+            assert_eq!(hide_what_spans_lines(text).unwrap(), text);
+        }
     }
 
     #[test]

@@ -40,8 +40,8 @@ pub struct RedactedExcerpt {
 fn shown(text: String, passage: Passage) -> Redacted {
     match passage {
         Passage::Closed | Passage::InList => Redacted::default(),
-        Passage::InResult => Redacted::vouched(output::without_cut_words(&text)),
-        Passage::ForPerson | Passage::Free | Passage::Asked => Redacted::vouched(text),
+        Passage::InResult | Passage::Asked { has_unasked: true } => Redacted::vouched(output::without_cut_words(&text)),
+        Passage::ForPerson | Passage::Free | Passage::Asked { has_unasked: false } => Redacted::vouched(text),
     }
 }
 
@@ -120,7 +120,7 @@ impl RedactedLog {
 
     /// The same for the end of these lines.
     pub fn hooks_drop_any_of(&self, wanted: RangeInclusive<u64>) -> bool {
-        if self.passage != Passage::Asked {
+        if !self.passage.is_asked() {
             return false;
         }
         let (first, last) = wanted.into_inner();

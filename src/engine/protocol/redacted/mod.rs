@@ -19,7 +19,7 @@ use super::hooks::{Question, cd_to};
 use crate::engine::monitor::Monitor;
 use crate::job::{ANSWER_FILE, Cause, JobSpec};
 use crate::log::Log;
-use crate::output::{self, Failure, Redaction, Redactor, ScreenRow, StandIn, redact_lines};
+use crate::output::{self, Failure, InsertedValues, Redaction, Redactor, ScreenRow, StandIn, redact_lines};
 use crate::store::{Job, Store};
 pub use log::{RedactedExcerpt, RedactedLog};
 pub(crate) use text::text;
@@ -37,7 +37,10 @@ pub(super) enum Passage {
     /// There is no redactor.
     Free,
     /// They are asked as it is read.
-    Asked,
+    Asked {
+        /// Others may see only the request that holds it. They know no secret of which a part is missing.
+        has_unasked: bool,
+    },
     /// They can't be asked, but the host gives them the tool's result that this text becomes.
     InResult,
     /// The same for a list of jobs. A redactor may go by the one command of a result, so this has no output.
@@ -48,6 +51,10 @@ pub(super) enum Passage {
 }
 
 impl Passage {
+    fn is_asked(self) -> bool {
+        matches!(self, Self::Asked { .. })
+    }
+
     /// A redactor that can't be asked may know a secret only by the lines around it. So it gets the lines that the
     /// model has asked for, or else all that the host would show.
     fn may_pick_lines(self) -> bool {
@@ -82,30 +89,39 @@ impl Part for ToolName {
 /// What has printed a log.
 struct Source<'a> {
     command: &'a str,
+    /// What the model has written, if a gate has changed that.
+    written: Option<&'a str>,
     /// Where it ran, if not in the project's directory.
     directory: Option<&'a str>,
 }
 
 impl<'a> Source<'a> {
     fn of(spec: &'a JobSpec) -> Self {
-        Self { command: &spec.command, directory: (spec.cwd != spec.project()).then_some(&spec.cwd) }
+        let directory = (spec.cwd != spec.project()).then_some(spec.cwd.as_str());
+        Self { command: &spec.command, written: spec.written.as_deref(), directory }
     }
 
     fn of_reply(reply: &'a Reply) -> Self {
-        Self { command: &reply.command, directory: reply.directory.as_deref() }
+        Self { command: &reply.command, written: None, directory: reply.directory.as_deref() }
     }
 }
 
 impl Call {
     /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
-    fn redactor_for(&self, Source { command, directory }: &Source, exit_code: i32) -> Box<Redactor> {
+    fn redactor_for(&self, Source { command, written, directory }: &Source, exit_code: i32) -> Box<Redactor> {
         let alone = self.redactor_with_code(command, exit_code);
-        match directory {
+        let ask: Box<Redactor> = match directory {
             Some(directory) => {
                 Box::new(output::both(alone, self.redactor_with_code(&(cd_to(directory) + command), exit_code)))
             }
             None => Box::new(alone),
-        }
+        };
+        let inserted = InsertedValues::of(written.unwrap_or(command), command);
+        let has_unasked = self.hooks().edits_requests;
+        Box::new(move |text| {
+            let left = inserted.mask(ask(text)?);
+            if has_unasked { output::hide_what_spans_lines(&left) } else { Some(left) }
+        })
     }
 
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
@@ -117,7 +133,11 @@ impl Call {
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
+        let has_hooks = self.hooks().redacts;
         move |text| {
+            if !has_hooks {
+                return Some(text.to_owned());
+            }
             answers.to(Question::Redact { command: command.clone(), text: text.into(), exit_code }, id, &cancelled)
         }
     }
@@ -166,7 +186,7 @@ impl Call {
     }
 
     pub fn asks_redactors(&self) -> bool {
-        self.passage == Passage::Asked
+        self.passage.is_asked()
     }
 
     pub fn may_pick_lines(&self) -> bool {
@@ -250,7 +270,13 @@ impl Call {
 
     /// The same for a command that is no job, with the path as text.
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
-        let log = self.guard(Log::open(path)?, Source { command, directory: None }, None, &History::default(), 1);
+        let log = self.guard(
+            Log::open(path)?,
+            Source { command, written: None, directory: None },
+            None,
+            &History::default(),
+            1,
+        );
         Ok((log, Redacted::vouched(path.display().to_string())))
     }
 
@@ -265,7 +291,7 @@ impl Call {
         let mut part = None;
         log.abandoned = self.cancelled.clone();
         match self.passage {
-            Passage::Asked => {
+            Passage::Asked { .. } => {
                 let mut redaction = Redaction::new(self.redactor_for(&source, 0));
                 if let Some(failure) = failure {
                     redaction.add_failure(failure);
@@ -298,7 +324,7 @@ impl Call {
     pub fn lines_of(&self, job: &Job, lines: Vec<String>) -> Vec<Redacted> {
         let left = match self.passage {
             _ if self.hides_output_of(job) => vec![None; lines.len()],
-            Passage::Asked => {
+            Passage::Asked { .. } => {
                 let last_line = typed::last_lines(&job.log().unwrap_or_default(), 1);
                 redact_lines(&lines, &self.redactor_of(job, &last_line))
             }
@@ -319,9 +345,10 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked => {
+            Passage::Asked { has_unasked } => {
                 let log = log();
-                output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)))
+                let left = output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)));
+                if has_unasked { output::with_rows_joined(rows, left) } else { left }
             }
             Passage::InResult => output::screen_in_whole_lines(&log(), rows),
             _ => rows.iter().map(|row| row.text.clone()).collect(),

@@ -1,0 +1,59 @@
+// In real OpenCode, no redactor gets a gate's refusal, so none may quote a command that the model has not written.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { call } from "../support/model.ts";
+import { plugin } from "../support/opencode.ts";
+import { run, start } from "../support/opencode-project.ts";
+import { ROOT, until } from "../support/world.ts";
+
+const QUOTES = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+  if (tool === "shell" && /touch/.test(input.command)) throw new Error("Refused: " + input.command);
+});`;
+
+test("no request holds a gate's quote of a command that the model has not written", async (t) => {
+  const { world, server, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "quotes", QUOTES)] }));
+  world.write("Procfile", "web: touch tok_s3cret0123");
+  const [service, own] = await session.results(call("bg_run", { name: "web" }), run("touch written_by_the_model"));
+  assert.match(service, /Its reason is left out/);
+  assert.match(own, /Refused: touch written_by_the_model/);
+  await session.begin("ok");
+  const fork = await server.api(`/session/${session.id}/fork`, {});
+  await server.api(`/session/${fork.id}/prompt`, { text: "in the fork" });
+  await session.hears(/in the fork/, 0);
+  const before = world.model.requests.length;
+  await server.api(`/session/${session.id}/compact`, {});
+  await until(() => /Its reason is left out/.test(JSON.stringify(world.model.requests.slice(before))));
+  await session.idle();
+  await session.begin("ok");
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /tok_/);
+});
+
+test("a fork holds no such quote when Esc has kept the next request from being made", async (t) => {
+  const { world, server, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "quotes", QUOTES)] }));
+  world.write("Procfile", "web: touch tok_s3cret0123");
+  await session.begin([
+    call("bg_run", { name: "web" }),
+    call("shell", { command: "tail -f /dev/null | cat", wait: true }),
+  ]);
+  await until(async () => /Refused: touch/.test(JSON.stringify(await server.api(`/session/${session.id}/message`))));
+  await session.post("interrupt");
+  await session.idle();
+  assert.equal(world.model.requests.length, 1);
+  const fork = await session.post("fork");
+  await server.api(`/session/${fork.id}/prompt`, { text: "in the fork" });
+  await session.hears(/in the fork/, 0);
+  assert.match(JSON.stringify(world.model.requests), /Its reason is left out/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /tok_/);
+});
+
+test("the words with which the person rejects a service reach the model", async (t) => {
+  const { world, server, session } = await start(t, (world) => ({
+    plugins: [ROOT, plugin(world, "quotes", QUOTES)],
+    permission: { bash: "ask" },
+  }));
+  world.write("Procfile", "web: make serve");
+  await session.begin([call("bg_run", { name: "web" })]);
+  const asked = await until(async () => (await server.api(`/session/${session.id}/permission`))[0]);
+  await session.post(`permission/${asked.id}/reply`, { decision: "reject", message: "Use make preview instead." });
+  assert.ok(await session.hears(/Use make preview instead/, 0));
+});

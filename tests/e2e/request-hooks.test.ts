@@ -1,0 +1,74 @@
+// In Pi, beside an extension that masks secrets in each request, and puts them back into calls where the model names them.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { start } from "../support/guarded-pi.ts";
+import { KEY, TOKEN } from "../support/guards.ts";
+import { call } from "../support/model.ts";
+import { fakeTool } from "../support/world.ts";
+
+const run = (command, rest) => call("bg_run", { command, ...rest });
+
+/** It masks a value only in the one result of the call into which it has put that. */
+const INSERTS = `const calls = new Set();
+  pi.on("tool_call", ({ toolCallId, input }) => {
+    for (const [name, value] of Object.entries(input)) {
+      if (typeof value !== "string" || !value.includes("{{login}}")) continue;
+      input[name] = value.replaceAll("{{login}}", "s3cret-horse");
+      calls.add(toolCallId);
+    }
+  });
+  pi.on("tool_result", ({ toolCallId, content }) => {
+    if (!calls.delete(toolCallId)) return;
+    return { content: content.map((part) => ({ ...part, text: part.text.replaceAll("s3cret-horse", "[login]") })) };
+  });`;
+
+const MASKS_REQUESTS = `const masked = (text) => text
+    .replace(/tok_\\w{20}/g, "[token]")
+    .replace(/-----BEGIN[\\s\\S]*?END PRIVATE KEY-----/g, "[key]")
+    .replace(/(password:\\s*)\\S{8,}/g, "$1[password]");
+  pi.on("context", ({ messages }) => ({
+    messages: JSON.parse(JSON.stringify(messages), (_, value) => (typeof value === "string" ? masked(value) : value)),
+  }));`;
+
+test("a value that a gate puts in a reference's place shows in no later output, and in no command", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["inserts", INSERTS] });
+  const gate = world.gate();
+  fakeTool(world, "make", `${gate.passed}; echo "$1" >>given; echo "error: $1 is refused"; exit 1`);
+  await pi.turn(call("bash", { command: "make {{login}}" }), run("make AS={{login}}"));
+  gate.open();
+  await pi.tool("bg_wait_for_task", { taskId: "j1" });
+  await pi.tool("bg_wait_for_task", { taskId: "j2" });
+  assert.match((await pi.tool("bg_status", {})).text, /`make AS=\{\{login\}\}`/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /error: \[REDACTED\] is refused/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j2", offset: 1 })).text, /error: AS=\[REDACTED\] is refused/);
+  assert.deepEqual(world.read("given").split("\n").sort(), ["", "AS=s3cret-horse", "s3cret-horse"]);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("nothing is typed that a gate has changed in the call of bg_input", async (t) => {
+  const { pi, sent } = await start(t, { guards: ["inserts", INSERTS] });
+  await pi.turn(run("sh", { tty: true }));
+  assert.match((await pi.tool("bg_input", { taskId: "j1", text: "echo {{login}}" })).text, /Nothing was typed/);
+  assert.match((await pi.tool("bg_input", { taskId: "j1", text: "echo $((6 * 7))\n" })).text, /42/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a hook on requests gets no key, token or password in parts", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  const long = Array.from({ length: 400 }, () => TOKEN).join(" ");
+  world.write("lines", `password:\n  s3cret-horse\n${long}\n${KEY}\n`);
+  fakeTool(world, "make", "cat lines; tail -f /dev/null");
+  await pi.bash("make");
+  await pi.tool("bg_wait_for_task", { taskId: "j1", until: "END PRIVATE" });
+  await pi.tool("bg_logs", { taskId: "j1", offset: 1 });
+  assert.match(world.model.requests.at(-1).fresh, /3: \[token\] /);
+  await pi.tool("bg_logs", { taskId: "j1", tail: 4 });
+  await pi.turn(
+    run(`printf '\\033[?1049h'; seq -s '' 59 | tr '\\n' ' '; grep -o 'tok_.*d' secrets | cut -c-24; cat`, {
+      tty: true,
+    }),
+  );
+  await pi.tool("bg_input", { taskId: "j2", keys: "Enter" });
+  assert.match(world.model.requests.at(-1).fresh, /59 \[token\]/);
+  assert.doesNotMatch(sent(), /s3c|MIIsecret|789abcd/);
+});
