@@ -93,8 +93,10 @@ impl Processes {
 
     /// All of them ignore SIGHUP, as after `nohup`.
     pub fn are_deaf_to_hangups(&mut self) -> bool {
-        let mut living = self.census().living().peekable();
-        living.peek().is_some() && living.all(|process| sys::ignores(process.pid, libc::SIGHUP))
+        let is_deaf = |process: &&Process| sys::ignores(process.pid, libc::SIGHUP);
+        let (deaf, others): (Vec<&Process>, Vec<&Process>) = self.census().living().partition(is_deaf);
+        // A short step of a script may have ended since the count, and then seems to ignore nothing.
+        !deaf.is_empty() && others.iter().all(|process| process.id().find().is_none())
     }
 
     /// `None` if no more can come.

@@ -258,7 +258,8 @@ test(
     const world = await World.for(t);
     const gate = world.gate();
     const pi = await world.pi();
-    world.write("wait.sh", gate.passed);
+    // Its children come and go while they are counted.
+    world.write("wait.sh", gate.passed.replace("0.05", "0"));
     world.write("start.sh", `nohup node -e 'child_process.execSync("sh wait.sh")' >log 2>&1 &`);
     world.write("hook.js", `require("child_process").execSync("nohup sh wait.sh >log 2>&1 &")`);
     const results = await pi.turn(bash("sh start.sh"), bash("node hook.js"), bash("sh wait.sh &"));
