@@ -29,6 +29,7 @@ isForProgram: boolean,
  */
 directory: string | null, };
 export type Slice = { text: Redacted, bytesRead: number, truncated: boolean, };
+export type Piece = { "text": string } | { "begin": string } | "end";
 export type Policy = "wake" | "notify" | "silent";
 export type Status = "queued" | "running" | "completed" | "failed" | "killed";
 export type Stopper = "agent" | "user" | "pi" | "session" | "system";
@@ -266,6 +267,10 @@ needs: Array<string>, cwd?: string,
  */
 writtenCwd?: string, env: Array<[string, string]>, 
 /**
+ * How a shell makes those values of `env` anew that refer to the environment.
+ */
+templates: Array<[string, Array<Piece>]>, 
+/**
  * It has a directory, or other variables than its port.
  */
 hasSetup: boolean, 
@@ -309,7 +314,11 @@ export type ShellSetup = { program: string,
 /**
  * The text that the host puts before each command, with its newline.
  */
-prefix: string, env: Array<[string, string]>, };
+prefix: string, 
+/**
+ * It is absent where there is no extension that could have changed it.
+ */
+env?: Array<[string, string]>, };
 export type Watch = { job: string, 
 /**
  * `"ready"`, or a regular expression.

@@ -74,7 +74,6 @@ export interface RequestPart {
 }
 
 export interface CallError {
-  type?: string;
   message?: string;
 }
 

@@ -47,8 +47,16 @@ export class CallShell implements Shell {
     this.#workdir = workdir;
   }
 
+  /** The host reports the person's rejection and a plugin's with the same type, so only the error itself tells. */
+  get isRefusedByOthers(): boolean {
+    const errors = [this.refusal, Object(this.refusal).error];
+    return Boolean(this.refusal) && errors.every((error) => Object(error)._tag !== "Permission.CorrectedError");
+  }
+
   setup(): ShellSetup | undefined {
-    return this.#session.shellSetup;
+    const setup = this.#session.shellSetup;
+    // Each window of a shared server has an environment of its own, which hides nothing on purpose.
+    return setup && !this.#session.hub.hasOtherPlugins ? { ...setup, env: undefined } : setup;
   }
 
   async objectionTo(question: GateQuestion): Promise<string> {

@@ -69,6 +69,10 @@ export class OpenCodeHub extends Hub {
     return this.#entries.length;
   }
 
+  get hasOtherPlugins(): boolean {
+    return this.#around.hasOtherPlugins;
+  }
+
   protected guardsFor(): Guards {
     return {
       redacts: false,

@@ -8,11 +8,9 @@ import type { CallError, Plugin, Request } from "./api.ts";
 const KEY = "refusals";
 const MAX_KEPT = 100;
 const LEFT_OUT =
-  "Another plugin has refused this call. Its reason is left out, since it quotes a command that you have not written.";
+  "Another plugin has refused this call. Its reason is left out, since it may quote a command that you have not written.";
 /** The host puts this before an error in a summary. */
 const LABEL = "[Tool error]: ";
-/** The type of an error that holds the person's own words. */
-const BY_PERSON = "permission.rejected";
 
 function wordsOf(text: string): string[] {
   return text.match(/[\p{L}\p{N}]{4,}/gu) ?? [];
@@ -55,7 +53,7 @@ export class Refusals {
     const text = error?.message;
     if (!command || !text) return;
     this.forget(session, call);
-    if (error.type === BY_PERSON || !quotes(text, command)) return;
+    if (!quotes(text, command)) return;
     const add = async (): Promise<void> => {
       const all = [...(await this.#stored()), { call, text }];
       await this.#storage.set(KEY, all.slice(-MAX_KEPT));

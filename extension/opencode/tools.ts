@@ -198,7 +198,7 @@ export class Tools {
     } catch (error) {
       throw shell.refusal ?? error;
     } finally {
-      if (!shell.refusal) this.refusals.forget(context.sessionID, id);
+      if (!shell.isRefusedByOthers) this.refusals.forget(context.sessionID, id);
     }
   }
 }

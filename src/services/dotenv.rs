@@ -3,12 +3,13 @@
 //! A value is what python-dotenv and Node's `--env-file` both make of it. Where they differ it stays as it was written,
 //! with two exceptions that Node lacks: `${NAME}` expands, and a backslash may escape the value's own quote.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use regex::Regex;
+
+use super::template::Template;
 
 /// All names and values together, after expansion. Linux takes no more than this for one variable.
 const MAX_BYTES: usize = 128 << 10;
@@ -38,18 +39,15 @@ pub struct DotEnv {
     pub unclear_lines: Vec<usize>,
     /// The names whose values it has taken from the environment.
     pub inherited: BTreeSet<String>,
+    /// Those of `variables` that refer to the environment.
+    pub templates: BTreeMap<String, Template>,
 }
 
 /// `inherited` gives the variables of the environment, which `${NAME}` means unless the file has set that name.
 pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<DotEnv> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut file = DotEnv::default();
-    let taken = RefCell::new(BTreeSet::new());
-    let inherit = |name: &str| {
-        let value = inherited(name)?;
-        taken.borrow_mut().insert(name.to_owned());
-        Some(value)
-    };
+    let mut templates: BTreeMap<String, Template> = BTreeMap::new();
     let mut room = MAX_BYTES;
     let mut number = 1;
     let mut rest = text.as_str();
@@ -59,23 +57,37 @@ pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<D
         if let Some((name, value_at)) = name_in(line) {
             let value = Value::at_start_of(&rest[value_at..]);
             length = value_at + value.length;
-            let look_up = |name: &str| file.variables.get(name).cloned().or_else(|| inherit(name));
-            let text = if value.expands { expand(&value.text, &look_up) } else { value.text };
+            let mut template = Template::default();
+            if value.expands {
+                template.add_expanded(&value.text, &|name| templates.get(name), room);
+            } else {
+                template = Template::of_text(&value.text);
+            }
+            let inherit = |name: &str| {
+                let value = inherited(name)?;
+                file.inherited.insert(name.to_owned());
+                Some(value)
+            };
+            let text = template.value(inherit, room);
             ensure!(!name.contains('\0') && !text.contains('\0'), "line {number} holds a zero byte");
-            let bytes = name.len() + text.len() + "=\0".len();
+            let bytes = name.len() + text.len().max(template.bytes) + "=\0".len();
             ensure!(bytes <= room, "line {number}: the variables take more than {} KB", MAX_BYTES >> 10);
             room -= bytes;
-            if value.is_unclear || (value.expands && text.contains("${")) {
+            let is_set = |name: &str| templates.contains_key(name) || inherited(name).is_some();
+            let keeps_reference = value.expands && (text.contains("${") || has_bare_reference(&value.text, is_set));
+            if value.is_unclear || keeps_reference {
                 file.unclear_lines.push(number);
             }
             file.variables.insert(name.to_owned(), text);
+            templates.insert(name.to_owned(), template);
         } else if !is_blank_or_comment(line) {
             file.skipped_lines.push(number);
         }
         number += rest[..length].matches('\n').count() + 1;
         rest = rest.get(length + 1..).unwrap_or_default();
     }
-    Ok(DotEnv { inherited: taken.into_inner(), ..file })
+    templates.retain(|_, template| template.refers_to_environment());
+    Ok(DotEnv { templates, ..file })
 }
 
 fn first_line(text: &str) -> &str {
@@ -166,26 +178,10 @@ fn unescape(written: &str, quote: char) -> Option<String> {
     (by_python == by_node || written.contains(quote)).then_some(by_python)
 }
 
-/// Replaces `${NAME}` and `${NAME:-default}`. One that has neither a value nor a default stays, and so does one behind a
-/// backslash. It stops early once the text is past the limit.
-fn expand(text: &str, look_up: &impl Fn(&str) -> Option<String>) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(\\)?\$\{([A-Za-z0-9_.-]+)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}";
-        Regex::new(pattern).expect("the pattern is tested")
-    });
-    let mut expanded = String::new();
-    let mut copied_to = 0;
-    for reference in REFERENCE.captures_iter(text).filter(|reference| reference.get(1).is_none()) {
-        let default = || Some(expand(reference.get(3)?.as_str(), look_up));
-        let Some(value) = look_up(&reference[2]).or_else(default) else { continue };
-        let place = reference.get_match();
-        expanded.extend([&text[copied_to..place.start()], &value]);
-        copied_to = place.end();
-        if expanded.len() > MAX_BYTES {
-            break;
-        }
-    }
-    expanded + &text[copied_to..]
+/// Some libraries and every shell would expand such a name without braces, as in `PATH=./bin:$PATH`.
+fn has_bare_reference(text: &str, is_set: impl Fn(&str) -> bool) -> bool {
+    static BARE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([A-Za-z_]\w*)").expect("the pattern is tested"));
+    BARE.captures_iter(text).any(|found| is_set(&found[1]))
 }
 
 #[cfg(test)]
@@ -277,17 +273,18 @@ mod tests {
 
     #[test]
     fn a_value_on_which_the_libraries_differ_is_counted() {
-        let unclear = ["8080#web", "`a`", r#""\\d""#, "${UNSET}"];
-        let clear = ["8080 # web", "'a#b'", r#""\d\n""#, "${USER}", "${UNSET:-a}"];
+        let unclear = ["8080#web", "`a`", r#""\\d""#, "${UNSET}", "a:$USER"];
+        let clear = ["8080 # web", "'a#b'", r#""\d\n""#, "${USER}", "${UNSET:-a}", "pa$word"];
         let is_counted = |value: &str| read(&format!("A={value}")).unwrap().unclear_lines == [1];
-        assert_eq!((unclear.map(is_counted), clear.map(is_counted)), ([true; 4], [false; 5]));
+        assert_eq!((unclear.map(is_counted), clear.map(is_counted)), ([true; 5], [false; 6]));
     }
 
     #[test]
     fn variables_past_the_limit_are_refused() {
         let doubling = format!("A=x\n{}", "A=${A}${A}\n".repeat(40));
         let wide = format!("A={}\nB={}", "x".repeat(60_000), "${A}".repeat(200_000));
-        for (text, line) in [(doubling, 17), (wide, 2)] {
+        let empty_now = format!("A=${{B:-}}\n{}", "A=${A}${A}\n".repeat(40));
+        for (text, line) in [(doubling, 17), (wide, 2), (empty_now, 17)] {
             let error = read(&text).unwrap_err().to_string();
             assert_eq!(error, format!("line {line}: the variables take more than 128 KB"));
         }

@@ -1,9 +1,10 @@
 //! The services that a project declares, in its settings or a Procfile. Reading them runs nothing.
 
-mod dotenv;
+pub mod dotenv;
 mod json;
 mod procfile;
 mod save;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use dotenv::DotEnv;
 #[cfg(test)]
 pub use json::schema;
 pub use save::save;
+pub use template::Piece;
 
 const MAX_SERVICES: usize = 200;
 const PROCFILES: [&str; 2] = ["Procfile.dev", "Procfile"];

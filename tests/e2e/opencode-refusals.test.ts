@@ -1,4 +1,4 @@
-// In real OpenCode, no redactor gets a gate's refusal, so none may quote a command that the model has not written.
+// In real OpenCode, no refusal and no later result shows the model a part of a command that it has not written.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { call } from "../support/model.ts";
@@ -56,4 +56,27 @@ test("the words with which the person rejects a service reach the model", async 
   const asked = await until(async () => (await server.api(`/session/${session.id}/permission`))[0]);
   await session.post(`permission/${asked.id}/reply`, { decision: "reject", message: "Use make preview instead." });
   assert.ok(await session.hears(/Use make preview instead/, 0));
+});
+
+test("a quote by a plugin's permission hook is not taken for the person's words", async (t) => {
+  const denies = `await ctx.permission.hook("evaluate", (event) => {
+    if (/touch/.test(event.resources.join())) Object.assign(event, { effect: "deny", message: event.resources.join() });
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "denies", denies)] }));
+  world.write("Procfile", "web: touch tok_s3cret0123");
+  const [refusal] = await session.results(call("bg_run", { name: "web" }));
+  assert.match(refusal, /Its reason is left out/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /tok_/);
+});
+
+test("the reply to a typed line has no value that a plugin has put into the job's command", async (t) => {
+  const inserts = `await ctx.tool.hook("execute.before", ({ input }) => {
+    if (input.command) input.command = input.command.replace("{{login}}", "s3cret-horse");
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "inserts", inserts)] }));
+  world.write("login.sh", 'printf "Go on? [y/N] "; read answer; echo "connected as $1"');
+  await session.results(run("sh login.sh {{login}}", { tty: true }));
+  const [reply] = await session.results(call("bg_input", { taskId: "j1", text: "y\n" }));
+  assert.match(reply, /connected as \[REDACTED\]/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });

@@ -45,10 +45,11 @@ test("a value that a gate puts in a reference's place shows in no later output, 
   assert.doesNotMatch(sent(), /s3cret/);
 });
 
-test("nothing is typed that a gate has changed in the call of bg_input", async (t) => {
+test("nothing is typed or watched for that a gate has changed in the call of a job tool", async (t) => {
   const { pi, sent } = await start(t, { guards: ["inserts", INSERTS] });
   await pi.turn(run("sh", { tty: true }));
   assert.match((await pi.tool("bg_input", { taskId: "j1", text: "echo {{login}}" })).text, /Nothing was typed/);
+  assert.match((await pi.tool("bg_run", { command: "true", watch: "{{login}}" })).text, /changes the watch argument/);
   assert.match((await pi.tool("bg_input", { taskId: "j1", text: "echo $((6 * 7))\n" })).text, /42/);
   assert.doesNotMatch(sent(), /s3cret/);
 });

@@ -145,3 +145,22 @@ test("a service says so if a prefix has made its variable read-only", async (t) 
   const pi = await world.pi();
   assert.match((await pi.tool("bg_run", { name: "web" })).text, /keeps a variable of the service from being set/);
 });
+
+for (const [by, options] of Object.entries({
+  "a prefix": { settings: { shellCommandPrefix: "export DB_HOST=inner" } },
+  "a prefix that starts the shell again": {
+    settings: { shellCommandPrefix: '[ -n "$DB_HOST" ] || DB_HOST=inner exec bash -c "$BASH_EXECUTION_STRING"' },
+  },
+  "the shell's start file": { env: { BASH_ENV: "./start.sh" } },
+})) {
+  test(`.env refers to a variable that is set by ${by}`, async (t) => {
+    const world = await World.for(t, options);
+    world.write("start.sh", "export DB_HOST=inner");
+    world.write("Procfile", "web: echo $URL $WATCH $V999 >seen; env | grep -ci bg_value >>seen; true");
+    const many = Array.from({ length: 1000 }, (_, number) => `V${number}=${number}`);
+    world.write(".env", [`URL=pg://\${DB_HOST:-localhost}/app`, "WATCH=src/", ...many].join("\n"));
+    const pi = await world.pi();
+    assert.match((await pi.tool("bg_run", { name: "web" })).text, /web +j1 +done/);
+    assert.equal(world.read("seen"), "pg://inner/app src/ 999\n0\n");
+  });
+}

@@ -26,7 +26,7 @@ export class Origins {
   }
 
   /** `undefined` unless the model has given that argument as a text. */
-  writtenIn(call: string, argument: "command" | "text"): string | undefined {
+  writtenIn(call: string, argument: string): string | undefined {
     const value = this.#written.get(call)?.[argument];
     return typeof value === "string" ? value : undefined;
   }

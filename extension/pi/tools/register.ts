@@ -4,11 +4,22 @@ import { packageRoot } from "../../engine/binary.js";
 import { PROFILES, type Tool } from "../../tools/profiles.ts";
 import type { Shell } from "../../tools/shell.ts";
 import { say } from "../hub/hub.ts";
+import type { Origins } from "../hub/origins.ts";
 import { toolRenderers } from "../ui/rows.ts";
 import { shellSetup } from "./builtin.ts";
 import type { Parts, PiCall } from "./parts.ts";
 
-const TEXT_CHANGED = "Nothing was typed. Another extension changes that text, so give it to a command with bash.";
+/** Later reads and notices show these. A gate that puts a secret into one may mask it only in that call's result. */
+const LASTING_ARGUMENTS = ["text", "watch", "until", "name", "description"];
+
+function ensureUnchanged(call: string, args: Record<string, unknown>, origins: Origins): void {
+  for (const name of LASTING_ARGUMENTS) {
+    const written = origins.writtenIn(call, name);
+    if (written === undefined || typeof args[name] !== "string" || args[name] === written) continue;
+    const outcome = name === "text" ? "Nothing was typed." : "Nothing was done.";
+    throw new Error(`${outcome} Another extension changes the ${name} argument, so give that to a command with bash.`);
+  }
+}
 
 /** `optionalTools` are those that a feature adds to any profile. */
 export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<PiCall>[]>): void {
@@ -51,9 +62,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         // A mode that switches `bash` off expects that nothing runs any more.
         const hasBash = ctx.tools.some((tool) => tool.name === "bash");
         if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
-        // A terminal would show what a gate has put in, such as a secret, in every later read.
-        const text = roles?.input ? hub.origins.writtenIn(id, "text") : undefined;
-        if (text !== undefined && text !== Object(args).text) throw new Error(TEXT_CHANGED);
+        ensureUnchanged(id, Object(args), hub.origins);
         const shell: Shell = {
           isOurs: bash.isOurs,
           setup: () => shellSetup(pi),

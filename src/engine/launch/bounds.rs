@@ -17,10 +17,12 @@ use crate::sys;
 
 const ADVICE: &str = "This service was not started, so ask the user to start it.";
 /// These hold no secret, so it doesn't matter if the host or a prefix changes them.
-const PUBLIC_NAMES: [&str; 11] =
-    ["PATH", "HOME", "PWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME", "TERM"];
+const PUBLIC_NAMES: [&str; 12] =
+    ["PATH", "HOME", "PWD", "OLDPWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME", "TERM"];
+/// A shorter value is a setting or a number, such as a host or a terminal replaces by itself.
+const SHORTEST_SECRET: usize = 8;
 /// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
-const HARMLESS_NAMES: [&str; 8] = ["UID", "GID", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
+const HARMLESS_NAMES: [&str; 9] = ["UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
 
 /// The text that the host or a gate has put before a command, and the rest of the script.
 fn split_at_prefix(run: &Run) -> (&str, &str) {
@@ -40,6 +42,16 @@ fn is_unfinished(prefix: &str) -> bool {
     prefix.trim_end().ends_with(['\\', '|'])
 }
 
+/// Such a file may export what `.env` refers to, as a prefix may.
+fn reads_start_file(run: &Run) -> bool {
+    match run.argv.first().and_then(|shell| shell.rsplit('/').next()) {
+        _ if run.relayed == Some(true) => false,
+        Some("zsh") => true,
+        Some("bash") => run.env.iter().any(|(name, _)| name == "BASH_ENV"),
+        _ => false,
+    }
+}
+
 /// Gives `run` the variables of its service, if it is one. Behind a prefix, they and the directory are set after that.
 pub fn set_up_service(run: &mut Run, project: &str) -> Result<()> {
     let Some(declared) = run.declared() else { return Ok(()) };
@@ -50,8 +62,11 @@ pub fn set_up_service(run: &mut Run, project: &str) -> Result<()> {
     let (prefix, command) = split_at_prefix(run);
     let mut own_env = declared.env.clone();
     let sets_anything = declared.has_setup || !own_env.is_empty();
-    if sets_anything && !prefix.is_empty() && !is_unfinished(prefix) {
-        let BehindPrefix { script, env } = behind_prefix(declared, project, prefix, command, by_person);
+    let follows_prefix = sets_anything && !prefix.is_empty() && !is_unfinished(prefix);
+    let follows_start_file = prefix.is_empty() && !declared.templates.is_empty() && reads_start_file(run);
+    if follows_prefix || follows_start_file {
+        let checks_file = follows_prefix && !by_person;
+        let BehindPrefix { script, env } = behind_prefix(declared, project, prefix, command, checks_file);
         own_env = env;
         run.argv.pop();
         run.argv.push(script);
@@ -98,7 +113,7 @@ fn ensure_stays_within_shell(declared: &Declared, run: &Run) -> Result<()> {
 /// A name that no shell can export is set from the start. One of the shell's own may then run code, as `BASH_ENV` does,
 /// or keep a prefix from working, as `FUNCNEST` does.
 fn acts_as_shell_starts(name: &str, value: &str) -> bool {
-    let is_plain_value = value.chars().all(|character| character.is_alphanumeric() || " -_.@".contains(character));
+    let is_plain_value = value.chars().all(|character| character.is_alphanumeric() || " -_.@+/,:".contains(character));
     let is_harmless = HARMLESS_NAMES.contains(&name) && is_plain_value;
     is_of_the_shell(name) && !is_harmless
 }
@@ -116,9 +131,12 @@ pub fn shell_mark(run: &Run) -> Option<String> {
 
 /// Whether the host or an extension has taken a variable from the model's commands, or replaced its value.
 fn hides_variables(shell: &ShellSetup) -> bool {
+    let Some(env) = &shell.env else { return false };
     let is_kept = |(name, value): (String, String)| {
-        let is_within = |(own, in_shell): &(String, String)| *own == name && in_shell.contains(&value);
-        PUBLIC_NAMES.contains(&name.as_str()) || shell.env.iter().any(is_within)
+        let is_within = |(own, in_shell): &(String, String)| {
+            *own == name && (value.len() < SHORTEST_SECRET || in_shell.contains(&value))
+        };
+        PUBLIC_NAMES.contains(&name.as_str()) || env.iter().any(is_within)
     };
     let as_text = |text: OsString| text.to_string_lossy().into_owned();
     let of_engine = std::env::vars_os().map(|(name, value)| (as_text(name), as_text(value)));

@@ -21,6 +21,7 @@ use crate::config::Settings;
 use crate::control::encode;
 use crate::job::{Delivery, JobId, Policy, Stopper};
 use crate::route::Caller;
+use crate::services::Piece;
 pub use answers::*;
 pub use call::{Call, Calls, Load, Reader};
 use hooks::Hooks;
@@ -296,6 +297,8 @@ arguments! {
         /// The same as the file gives it, from the project's directory.
         pub written_cwd: Option<String>,
         pub env: Vec<(String, String)>,
+        /// How a shell makes those values of `env` anew that refer to the environment.
+        pub templates: Vec<(String, Vec<Piece>)>,
         /// It has a directory, or other variables than its port.
         pub has_setup: bool,
         /// The SHA-256 of `.env`, if some of its variables come from there.
@@ -357,7 +360,8 @@ arguments! {
         pub program: String,
         /// The text that the host puts before each command, with its newline.
         pub prefix: String,
-        pub env: Vec<(String, String)>,
+        /// It is absent where there is no extension that could have changed it.
+        pub env: Option<Vec<(String, String)>>,
     }
 
     pub struct Watch {

@@ -16,6 +16,7 @@ use crate::engine::monitor::{Audience, Incident};
 use crate::job::{Delivery, JobId, Policy, Status, Stopper};
 use crate::relay::{End, Frame};
 use crate::route::Caller;
+use crate::services::Piece;
 use crate::testing::assert_generated;
 
 const HEADER: &str = "// Generated from the Rust types by `npm run generate`.\n";
@@ -27,7 +28,7 @@ fn the_types_are_current() {
         ($($type:ty)*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
     }
     let types = declare! {
-        Value Redacted ToolName JobId Delivery Description JobForHooks CompletedLines Typing Slice Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
+        Value Redacted ToolName JobId Delivery Description JobForHooks CompletedLines Typing Slice Piece Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
         Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input ShellSetup Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Met Greeting Audience Incident ToldIncident Attention JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Answer Waiting

@@ -63,7 +63,10 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             running.map_or(name.clone(), |entry| entry.job.id().to_string())
         };
         let setup = line_for_gates(&services, service);
+        let mut templates = services.dotenv.templates.clone();
+        templates.retain(|name, _| service.env.iter().all(|(own, _)| own != name));
         let declared = Declared {
+            templates: templates.into_iter().map(|(name, template)| (name, template.pieces)).collect(),
             has_setup: setup.is_some(),
             env_file_hash: services.env_file_hash.clone(),
             is_linked: services.link_target.is_some(),

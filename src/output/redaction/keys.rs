@@ -1,11 +1,64 @@
 //! A private key takes many lines, and a redactor knows it only whole. This hides one of which a part is missing.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+const LEFT_OUT: &str = "[Its body is left out.]";
 /// A full line of a key has 64 characters or more, and an ordinary word far fewer.
 const LONG_RUN: usize = 40;
+/// A hash or a path of that length has fewer.
+const MANY_CAPITALS: usize = 6;
 
 /// `mark` is `-----BEGIN ` or `-----END `.
 fn is_edge_of_key(line: &str, mark: &str) -> bool {
     line.split_once(mark).is_some_and(|(_, kind)| kind.contains("KEY"))
+}
+
+fn is_of_base64(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "+/=".contains(character)
+}
+
+/// For redactors that can't be asked. An excerpt or a screen may hold a private key's body without its first and last line.
+pub fn without_key_bodies(text: &str) -> String {
+    // JSON holds a key in one line, of which only a part may be shown.
+    static KEY_IN_A_LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
+            .expect("the pattern is tested")
+    });
+    let mut left: Vec<&str> = Vec::new();
+    let mut body_begins = None;
+    for line in text.split('\n') {
+        if let Some(first) = body_begins.take_if(|_| line.contains("-----END "))
+            && holds_a_body(&left[first..])
+        {
+            left.truncate(first);
+            left.push(LEFT_OUT);
+        }
+        left.push(line);
+        if begins_private_key(line) {
+            body_begins = Some(left.len());
+        }
+    }
+    let without_body = |key: &Captures| match begins_private_key(&key[1]) {
+        true => format!("{}{LEFT_OUT}{}", &key[1], &key[2]),
+        false => key[0].to_owned(),
+    };
+    KEY_IN_A_LINE.replace_all(&left.join("\n"), without_body).into_owned()
+}
+
+fn begins_private_key(line: &str) -> bool {
+    let Some((_, rest)) = line.rsplit_once("-----BEGIN ") else { return false };
+    let Some((kind, _)) = rest.split_once("-----") else { return false };
+    kind.contains("KEY") && !kind.contains("PUBLIC") && !rest.contains("-----END ")
+}
+
+/// Code that handles keys may print both marks, with other lines between them.
+fn holds_a_body(lines: &[&str]) -> bool {
+    let is_of_a_key = |run: &str| run.len() >= LONG_RUN && run.matches(char::is_uppercase).count() >= MANY_CAPITALS;
+    let has_long_run = |line: &&str| line.split(|sign| !is_of_base64(sign)).any(is_of_a_key);
+    let is_one_run = |line: &&str| line.trim().chars().all(is_of_base64);
+    lines.iter().any(has_long_run) || (!lines.is_empty() && lines.iter().all(is_one_run))
 }
 
 /// For each line, whether it is of a key, from its first line to its last.
@@ -37,7 +90,6 @@ pub fn hide_part_of_key(lines: &mut [Option<String>]) {
 
 /// Hides each line that could be of a key's body.
 fn hide_bodies_of_keys(lines: &mut [Option<String>]) {
-    let is_of_base64 = |character: char| character.is_ascii_alphanumeric() || "+/=".contains(character);
     let has_inner_capital = |text: &str| text.chars().skip(1).any(|character| character.is_ascii_uppercase());
     let is_of_a_body = |line: &String| {
         // A line's number may stand before it, and any label before a full one.

@@ -9,9 +9,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex, bytes};
 
+use super::inserted::InsertedValues;
+use super::keys::without_key_bodies;
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
-use super::stretch::{LINE_BYTES, Stretch, may_overwrite, transcript_of, whole_long_line};
+use super::stretch::{LINE_BYTES, Redactor, Stretch, may_overwrite, transcript_of, whole_long_line};
 use super::transcript::without_gutters;
 use super::verdicts::{Verdict, Verdicts};
 use super::windows::{Borders, columns_of, is_cut_off};
@@ -23,12 +25,13 @@ use crate::output::{ScreenRow, WIDTH};
 pub struct StandIn {
     /// All other lines are hidden.
     shown: RangeInclusive<u64>,
+    hide: Box<Redactor>,
     verdicts: Verdicts,
 }
 
 impl StandIn {
-    pub fn showing(lines: RangeInclusive<u64>) -> Self {
-        Self { shown: lines, verdicts: Verdicts::default() }
+    pub fn showing(lines: RangeInclusive<u64>, inserted: InsertedValues) -> Self {
+        Self { shown: lines, hide: stand_in_for(inserted), verdicts: Verdicts::default() }
     }
 }
 
@@ -37,7 +40,7 @@ impl LineFilter for StandIn {
         if !self.shown.contains(&line) {
             return Filtered::Hidden;
         }
-        self.verdicts.on(log, line, || judge_stretch(log, line))
+        self.verdicts.on(log, line, || judge_stretch(log, line, &self.hide))
     }
 
     fn longest_whole_line(&self) -> usize {
@@ -45,14 +48,14 @@ impl LineFilter for StandIn {
     }
 
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
-        hide_key_bodies(&whole_long_line(log, number, left, line)?)
+        (self.hide)(&whole_long_line(log, number, left, line)?)
     }
 }
 
-fn judge_stretch(log: &Log, line: u64) -> Verdict {
-    let mut stretch = Stretch::redacted(log, line, &(1..=u64::MAX), &hide_key_bodies);
+fn judge_stretch(log: &Log, line: u64, hide: &Redactor) -> Verdict {
+    let mut stretch = Stretch::redacted(log, line, &(1..=u64::MAX), hide);
     if let Some(printed) = stretch.printed() {
-        stretch.learn_secrets(&printed, &hide_key_bodies);
+        stretch.learn_secrets(&printed, hide);
         stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
         let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !redraws_paste(line));
         drop_leftovers(output.filter_map(|(_, text)| text.as_mut()), &printed.lines);
@@ -76,37 +79,24 @@ fn redraws_paste(line: &RawLine) -> bool {
     GOES_UP.is_match(&line.head)
 }
 
-/// An excerpt or a screen may hold a key's body without its first and last line.
-fn hide_key_bodies(text: &str) -> Option<String> {
-    static KEY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----.*\n)(?:.*\n)+?(.*-----END )").expect("the pattern is tested")
-    });
-    // JSON holds a key in one line, of which only a part may be shown.
-    static KEY_IN_A_LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(-----BEGIN [A-Z0-9 ]*KEY[A-Z ]*-----)[A-Za-z0-9+/=\\ ]{40,}(-----END )")
-            .expect("the pattern is tested")
-    });
-    let without_body = |key: &Captures, separator: &str| {
-        let is_public = key[1].contains(" PUBLIC KEY");
-        if is_public { key[0].to_owned() } else { format!("{}[Its body is left out.]{separator}{}", &key[1], &key[2]) }
-    };
-    let left = KEY.replace_all(text, |key: &Captures| without_body(key, "\n"));
-    Some(KEY_IN_A_LINE.replace_all(&left, |key: &Captures| without_body(key, "")).into_owned())
+/// Hides what no redactor could know in the result of a later call, or in a part of the output.
+fn stand_in_for(inserted: InsertedValues) -> Box<Redactor> {
+    Box::new(move |text| Some(without_key_bodies(&inserted.mask(text.to_owned()))))
 }
 
 /// Hides what a redactor could know only by an earlier line, where it gets each line behind a number.
-pub fn hide_what_spans_lines(text: &str) -> Option<String> {
+pub fn hide_what_spans_lines(text: &str) -> String {
     static BELOW_LABEL: LazyLock<Regex> = LazyLock::new(|| {
-        let label = r#"(?:password|passwd|secret|token|api[_ -]?key)\w*["']?[ \t]*[:=]"#;
+        let label = r#"(?:password|passwd|secret|token|api[_ -]?key)(?:_\w+)?["']?[ \t]*[:=]"#;
         Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["',]*\r?$)"#))
             .expect("the pattern is tested")
     });
     let masked = |found: &Captures| {
-        // A plain word may follow a question for a password, and a key may follow another in YAML.
-        let is_value = found[2].contains(|character: char| character.is_ascii_digit()) && !found[2].ends_with(':');
+        // A plain word may follow a question for a password. A colon marks a key of YAML, or a place in a file.
+        let is_value = found[2].contains(|character: char| character.is_ascii_digit()) && !found[2].contains(':');
         if is_value { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
     };
-    hide_key_bodies(&BELOW_LABEL.replace_all(text, masked))
+    without_key_bodies(&BELOW_LABEL.replace_all(text, masked))
 }
 
 /// The parts of a line that stands behind its number.
@@ -216,8 +206,8 @@ pub fn with_rows_joined(rows: &[ScreenRow], left: Vec<String>) -> Vec<String> {
 }
 
 /// A screen whose lines stand whole, without the pieces of words that its edges have cut.
-pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow]) -> Vec<String> {
-    let mut lines = with_rows_joined(rows, redact_screen(log, rows, &hide_key_bodies));
+pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow], inserted: InsertedValues) -> Vec<String> {
+    let mut lines = with_rows_joined(rows, redact_screen(log, rows, &stand_in_for(inserted)));
     let borders = Borders::of(rows);
     let printed = drawn_text(log).lines;
     if rows.first().is_some_and(|row| !borders.cross(row))
@@ -243,8 +233,9 @@ mod tests {
         emulator.feed(output.as_bytes());
         let mut log = log_of(output.as_bytes());
         log.is_terminal = true;
-        let screen = screen_in_whole_lines(&log, &emulator.rows().collect::<Vec<_>>()).join("\n");
-        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX)));
+        let screen =
+            screen_in_whole_lines(&log, &emulator.rows().collect::<Vec<_>>(), InsertedValues::default()).join("\n");
+        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX, InsertedValues::default())));
         (screen, output::tail(&log, 1, 999, 1 << 20).plain())
     }
 
@@ -381,23 +372,40 @@ mod tests {
             assert!(output::without_cut_words(shown).ends_with(&shown[shown.len() - 9..]), "{shown}");
         }
         let key = format!(r"-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----", r"MIIsecret+/\n".repeat(99));
-        assert!(!hide_key_bodies(&key).unwrap().contains("secret"));
+        assert!(!without_key_bodies(&key).contains("secret"));
     }
 
     #[test]
     fn a_value_below_its_label_is_hidden_and_a_public_key_is_not() {
-        assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n").unwrap(), "Token:\n  \"[REDACTED]\",\n");
+        assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n"), "Token:\n  \"[REDACTED]\",\n");
         let public = "-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----\n";
-        for text in ["Password:\nAuthenticated\n", "secrets:\n  database1:\n", "token:\nline12345 of text\n", public] {
-            assert_eq!(hide_what_spans_lines(text).unwrap(), text);
+        let others = [
+            "Password:\nAuthenticated\n",
+            "secret:\n  database1:\n",
+            "token:\nline12345 of text\n",
+            "Unexpected token:\n  src/parser.ts:12:3\n",
+            "max_tokens:\n  10000000\n",
+            "head = '-----BEGIN PRIVATE KEY-----'\nerror: the real cause\ntail = '-----END PRIVATE KEY-----'\n",
+            public,
+        ];
+        for text in others {
+            assert_eq!(hide_what_spans_lines(text), text);
         }
+    }
+
+    #[test]
+    fn a_key_loses_its_body_behind_a_label_and_after_a_public_key_in_one_line() {
+        let public = r"PUBLIC='-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----'";
+        let body = format!("web | {}\nweb | SECRET==\nweb | =CRET\n", "SECRET+/".repeat(8));
+        let text = format!("{public}\nweb | -----BEGIN PRIVATE KEY-----\n{body}web | -----END PRIVATE KEY-----\n");
+        assert_eq!(without_key_bodies(&text), text.replace(&body, "[Its body is left out.]\n"));
     }
 
     #[test]
     fn no_excerpt_holds_the_body_of_a_key() {
         let mut log =
             log_of(format!("a\n-----BEGIN KEY-----\n{}-----END KEY-----\nb\n", "body\n".repeat(9)).as_bytes());
-        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX)));
+        log.filter = Some(Box::new(StandIn::showing(1..=u64::MAX, InsertedValues::default())));
         let whole = "a\n-----BEGIN KEY-----\n[Its body is left out.]\n-----END KEY-----\nb";
         assert_eq!(output::tail(&log, 1, 99, 999).plain(), whole);
         assert_eq!(output::range(&log, 5, 2, 999).plain(), "");

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Passage, Redacted};
 use crate::engine::monitor::{Match, Matches, Monitor};
 use crate::log::{Chunk, Filtered, Log};
-use crate::output::{self, Excerpt, HOST_BYTES, HOST_LINES, Keep, Pattern, Row, StandIn, Verdict};
+use crate::output::{self, Excerpt, HOST_BYTES, HOST_LINES, InsertedValues, Keep, Pattern, Row, StandIn, Verdict};
 
 /// The most that a line's number takes of a budget.
 const NUMBER_BYTES: usize = 24;
@@ -71,7 +71,7 @@ impl RedactedLog {
     /// No search or watch matches any more, since a match would tell what a line holds.
     pub(super) fn hide_all_lines(&mut self) {
         // No line has the number 0.
-        self.log.filter = Some(Box::new(StandIn::showing(0..=0)));
+        self.log.filter = Some(Box::new(StandIn::showing(0..=0, InsertedValues::default())));
     }
 
     pub fn into_log(self) -> Log {

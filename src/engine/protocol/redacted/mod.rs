@@ -101,6 +101,10 @@ impl<'a> Source<'a> {
         Self { command: &spec.command, written: spec.written.as_deref(), directory }
     }
 
+    fn inserted_values(&self) -> InsertedValues {
+        InsertedValues::of(self.written.unwrap_or(self.command), self.command)
+    }
+
     fn of_reply(reply: &'a Reply) -> Self {
         Self { command: &reply.command, written: None, directory: reply.directory.as_deref() }
     }
@@ -108,7 +112,8 @@ impl<'a> Source<'a> {
 
 impl Call {
     /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
-    fn redactor_for(&self, Source { command, written, directory }: &Source, exit_code: i32) -> Box<Redactor> {
+    fn redactor_for(&self, source: &Source, exit_code: i32) -> Box<Redactor> {
+        let Source { command, directory, .. } = source;
         let alone = self.redactor_with_code(command, exit_code);
         let ask: Box<Redactor> = match directory {
             Some(directory) => {
@@ -116,11 +121,11 @@ impl Call {
             }
             None => Box::new(alone),
         };
-        let inserted = InsertedValues::of(written.unwrap_or(command), command);
+        let inserted = source.inserted_values();
         let has_unasked = self.hooks().edits_requests;
         Box::new(move |text| {
             let left = inserted.mask(ask(text)?);
-            if has_unasked { output::hide_what_spans_lines(&left) } else { Some(left) }
+            Some(if has_unasked { output::hide_what_spans_lines(&left) } else { left })
         })
     }
 
@@ -304,7 +309,7 @@ impl Call {
             }
             Passage::InResult => {
                 let shown = history.part_around(line);
-                log.filter = Some(Box::new(StandIn::showing(shown.clone())));
+                log.filter = Some(Box::new(StandIn::showing(shown.clone(), source.inserted_values())));
                 part = Some(shown).filter(|shown| *shown != (1..=u64::MAX));
             }
             Passage::ForPerson | Passage::Free | Passage::InList | Passage::Closed => {}
@@ -328,6 +333,10 @@ impl Call {
                 let last_line = typed::last_lines(&job.log().unwrap_or_default(), 1);
                 redact_lines(&lines, &self.redactor_of(job, &last_line))
             }
+            Passage::InResult => {
+                let inserted = Source::of(&job.record.spec).inserted_values();
+                lines.into_iter().map(|line| Some(inserted.mask(line))).collect()
+            }
             _ => lines.into_iter().map(Some).collect(),
         };
         left.into_iter().map(|line| Redacted::vouched(line.unwrap_or_default())).collect()
@@ -350,7 +359,10 @@ impl Call {
                 let left = output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)));
                 if has_unasked { output::with_rows_joined(rows, left) } else { left }
             }
-            Passage::InResult => output::screen_in_whole_lines(&log(), rows),
+            Passage::InResult => {
+                let inserted = Source::of(&job.record.spec).inserted_values();
+                output::screen_in_whole_lines(&log(), rows, inserted)
+            }
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };
         let cleaned = left.iter().map(|row| output::clean(row.trim_end().as_bytes()));
