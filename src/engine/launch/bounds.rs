@@ -19,8 +19,8 @@ const ADVICE: &str = "This service was not started, so ask the user to start it.
 /// These hold no secret, so it doesn't matter if the host or a prefix changes them.
 const PUBLIC_NAMES: [&str; 12] =
     ["PATH", "HOME", "PWD", "OLDPWD", "USER", "LOGNAME", "UID", "SHELL", "TMPDIR", "LANG", "HOSTNAME", "TERM"];
-/// A shorter value is a setting or a number, such as a host or a terminal replaces by itself.
-const SHORTEST_SECRET: usize = 8;
+/// A host or a terminal sets these by itself.
+const NAMES_OF_HOSTS: [&str; 5] = ["AI_AGENT", "PI_OFFLINE", "SHLVL", "TMUX_PANE", "_"];
 /// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
 const HARMLESS_NAMES: [&str; 9] = ["UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
 
@@ -133,10 +133,9 @@ pub fn shell_mark(run: &Run) -> Option<String> {
 fn hides_variables(shell: &ShellSetup) -> bool {
     let Some(env) = &shell.env else { return false };
     let is_kept = |(name, value): (String, String)| {
-        let is_within = |(own, in_shell): &(String, String)| {
-            *own == name && (value.len() < SHORTEST_SECRET || in_shell.contains(&value))
-        };
-        PUBLIC_NAMES.contains(&name.as_str()) || env.iter().any(is_within)
+        let is_within = |(own, in_shell): &(String, String)| *own == name && in_shell.contains(&value);
+        let is_public = PUBLIC_NAMES.iter().chain(&NAMES_OF_HOSTS).any(|public| *public == name);
+        is_public || env.iter().any(is_within)
     };
     let as_text = |text: OsString| text.to_string_lossy().into_owned();
     let of_engine = std::env::vars_os().map(|(name, value)| (as_text(name), as_text(value)));
