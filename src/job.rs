@@ -198,6 +198,11 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    /// The command before a gate could put a secret into it.
+    pub fn as_written(&self) -> &str {
+        self.written.as_deref().unwrap_or(&self.command)
+    }
+
     pub fn host(&self) -> &str {
         self.owner.as_ref().and_then(|owner| owner.host.as_deref()).unwrap_or("Pi")
     }

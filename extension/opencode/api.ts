@@ -79,7 +79,13 @@ export interface CallError {
 
 export interface HostEvent {
   type: string;
-  data: { sessionID: string; id?: string; error?: CallError; item?: { type: string; delivery?: string } };
+  data: {
+    sessionID: string;
+    id?: string;
+    text?: string;
+    error?: CallError;
+    item?: { type: string; delivery?: string };
+  };
 }
 
 export interface Registration {

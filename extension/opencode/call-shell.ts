@@ -16,6 +16,9 @@ const NO_SHELL_SYNTAX =
 const STOP_NOT_SHOWN =
   "Another plugin must check that stop, and has changed it or has not been shown it. If a stop by its id alone is refused too, ask the user.";
 
+/** The host's errors for the person's rejection, with words and without. */
+const BY_PERSON = ["Permission.CorrectedError", "Permission.DeclinedError"];
+
 /** What other plugins' gates have let through. */
 export interface Passed {
   /** The call may run only these commands. */
@@ -50,7 +53,7 @@ export class CallShell implements Shell {
   /** The host reports the person's rejection and a plugin's with the same type, so only the error itself tells. */
   get isRefusedByOthers(): boolean {
     const errors = [this.refusal, Object(this.refusal).error];
-    return Boolean(this.refusal) && errors.every((error) => Object(error)._tag !== "Permission.CorrectedError");
+    return Boolean(this.refusal) && errors.every((error) => !BY_PERSON.includes(Object(error)._tag));
   }
 
   setup(): ShellSetup | undefined {

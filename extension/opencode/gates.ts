@@ -33,7 +33,7 @@ export interface Showing {
   forRedactors?(): Promise<string>;
 }
 
-/** What the model is shown of a command that an earlier plugin may have changed. */
+/** What the model is shown of a command that an earlier plugin may have changed, if what it wrote is unknown. */
 export const HIDDEN_COMMAND = "…";
 export const NOT_SHOWN = "Another plugin must check each command, and has changed this one or has not been shown it.";
 const ONE_LINE =

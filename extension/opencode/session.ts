@@ -45,6 +45,8 @@ export class Session {
   readonly #edits: Edits;
   /** The calls of this step that are not over, each with our result once it has one. */
   readonly #calls = new Map<string, Result | undefined>();
+  /** The arguments of this step's calls, as the JSON that the model has sent. */
+  readonly #arguments = new Map<string, string>();
   /** What to do for each call that has not begun to act, if it never does. */
   readonly #afterRefusal = new Map<string, (() => unknown)[]>();
   /** The host does not wait for what is undone after a refusal, such as a typed line. */
@@ -124,8 +126,23 @@ export class Session {
     [this.isActive, this.#hasMessages, this.hub.isSteered] = [true, false, false];
     this.#step = { endsInWait: false, hasNews: false };
     this.#dropCalls();
+    this.#arguments.clear();
     this.order.begin([]);
     return this.courier.dispatch({ type: "turnStarted" });
+  }
+
+  noteArguments(id: string, json: string): void {
+    this.#arguments.set(id, json);
+  }
+
+  /** The command of that call before any plugin's hook. It is unknown if the host has not told it yet, or has repaired it. */
+  writtenIn(id: string): string | undefined {
+    try {
+      const { command } = JSON.parse(this.#arguments.get(id) ?? "{}");
+      return typeof command === "string" ? command : undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   /** OpenCode runs each call as it arrives, so a step may go on after all its calls so far are over. */

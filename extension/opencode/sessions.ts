@@ -14,6 +14,7 @@ export const EVENTS = [
   "session.execution.failed",
   "session.execution.interrupted",
   "session.inbox.enqueued",
+  "session.tool.input.ended",
   "session.tool.failed",
   "session.compaction.ended",
   "session.deleted",
@@ -113,6 +114,8 @@ export class Sessions {
       if (data.item?.type === "user") session?.afterPrompt(data.item.delivery !== "queue");
     } else if (type === "session.compaction.ended") {
       await session?.remind();
+    } else if (type === "session.tool.input.ended") {
+      if (data.id && data.text) session?.noteArguments(data.id, data.text);
     } else if (type === "session.tool.failed") {
       // A call that a plugin or the person has refused reaches no hook after it.
       void session?.hub.safely(() => session.afterCall(data.id ?? "", undefined));

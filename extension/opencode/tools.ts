@@ -132,7 +132,8 @@ export class Tools {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (event.tool === "shell" && typeof input.command === "string") {
       // An earlier plugin may have put a secret into it already.
-      this.#written.set(event.id, this.#around.hasEarlierPlugin ? HIDDEN_COMMAND : input.command);
+      const written = this.#around.hasEarlierPlugin ? session.writtenIn(event.id) : input.command;
+      this.#written.set(event.id, written ?? HIDDEN_COMMAND);
       session.ifRefused(event.id, () => this.forget(event.id));
     }
     if (!tool) return;

@@ -13,6 +13,8 @@ use super::template::Template;
 
 /// All names and values together, after expansion. Linux takes no more than this for one variable.
 const MAX_BYTES: usize = 128 << 10;
+/// A service's shell looks up each. One that a value takes over from another counts again.
+const MAX_REFERENCES: usize = 500;
 const BLANKS: [char; 2] = [' ', '\t'];
 
 /// The escapes of python-dotenv within double quotes. Node has only `\n`.
@@ -49,6 +51,7 @@ pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<D
     let mut file = DotEnv::default();
     let mut templates: BTreeMap<String, Template> = BTreeMap::new();
     let mut room = MAX_BYTES;
+    let mut references = 0;
     let mut number = 1;
     let mut rest = text.as_str();
     while !rest.is_empty() {
@@ -73,6 +76,11 @@ pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<D
             let bytes = name.len() + text.len().max(template.bytes) + "=\0".len();
             ensure!(bytes <= room, "line {number}: the variables take more than {} KB", MAX_BYTES >> 10);
             room -= bytes;
+            references += template.references();
+            ensure!(
+                references <= MAX_REFERENCES,
+                "line {number}: the values refer to the environment more than {MAX_REFERENCES} times"
+            );
             let is_set = |name: &str| templates.contains_key(name) || inherited(name).is_some();
             let keeps_reference = value.expands && (text.contains("${") || has_bare_reference(&value.text, is_set));
             if value.is_unclear || keeps_reference {
@@ -86,7 +94,7 @@ pub fn parse(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Result<D
         number += rest[..length].matches('\n').count() + 1;
         rest = rest.get(length + 1..).unwrap_or_default();
     }
-    templates.retain(|_, template| template.refers_to_environment());
+    templates.retain(|_, template| template.references() > 0);
     Ok(DotEnv { templates, ..file })
 }
 
@@ -284,7 +292,9 @@ mod tests {
         let doubling = format!("A=x\n{}", "A=${A}${A}\n".repeat(40));
         let wide = format!("A={}\nB={}", "x".repeat(60_000), "${A}".repeat(200_000));
         let empty_now = format!("A=${{B:-}}\n{}", "A=${A}${A}\n".repeat(40));
-        for (text, line) in [(doubling, 17), (wide, 2), (empty_now, 17)] {
+        let error = read(&empty_now).unwrap_err().to_string();
+        assert_eq!(error, "line 9: the values refer to the environment more than 500 times");
+        for (text, line) in [(doubling, 17), (wide, 2)] {
             let error = read(&text).unwrap_err().to_string();
             assert_eq!(error, format!("line {line}: the variables take more than 128 KB"));
         }

@@ -17,6 +17,12 @@ pub enum Piece {
     End,
 }
 
+impl Piece {
+    pub fn name(&self) -> Option<&String> {
+        if let Self::Begin(name) = self { Some(name) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
     pub pieces: Vec<Piece>,
@@ -35,7 +41,7 @@ impl Template {
     /// default. `earlier` gives the file's own variables. It stops early once it is past `limit` bytes.
     pub fn add_expanded<'a>(&mut self, text: &str, earlier: &impl Fn(&str) -> Option<&'a Self>, limit: usize) {
         static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r"(\\)?\$\{([A-Za-z0-9_.-]+)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}";
+            let pattern = r"(\\)?\$\{([A-Za-z0-9_][A-Za-z0-9_.-]*)(?::-((?:[^{}]|\$\{[^{}]*\})*))?\}";
             Regex::new(pattern).expect("the pattern is tested")
         });
         let mut copied_to = 0;
@@ -78,8 +84,9 @@ impl Template {
         }
     }
 
-    pub fn refers_to_environment(&self) -> bool {
-        self.pieces.contains(&Piece::End)
+    /// How often it refers to the environment.
+    pub fn references(&self) -> usize {
+        self.pieces.iter().filter_map(Piece::name).count()
     }
 
     /// It stops early once the value is past `limit` bytes.

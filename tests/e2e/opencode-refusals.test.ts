@@ -4,10 +4,14 @@ import { test } from "node:test";
 import { call } from "../support/model.ts";
 import { plugin } from "../support/opencode.ts";
 import { run, start } from "../support/opencode-project.ts";
-import { ROOT, until } from "../support/world.ts";
+import { fakeTool, ROOT, until } from "../support/world.ts";
 
 const QUOTES = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
   if (tool === "shell" && /touch/.test(input.command)) throw new Error("Refused: " + input.command);
+});`;
+
+const INSERTS = `await ctx.tool.hook("execute.before", ({ input }) => {
+  if (input.command) input.command = input.command.replace("{{login}}", "s3cret-horse");
 });`;
 
 test("no request holds a gate's quote of a command that the model has not written", async (t) => {
@@ -70,13 +74,37 @@ test("a quote by a plugin's permission hook is not taken for the person's words"
 });
 
 test("the reply to a typed line has no value that a plugin has put into the job's command", async (t) => {
-  const inserts = `await ctx.tool.hook("execute.before", ({ input }) => {
-    if (input.command) input.command = input.command.replace("{{login}}", "s3cret-horse");
-  });`;
-  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "inserts", inserts)] }));
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "inserts", INSERTS)] }));
   world.write("login.sh", 'printf "Go on? [y/N] "; read answer; echo "connected as $1"');
   await session.results(run("sh login.sh {{login}}", { tty: true }));
   const [reply] = await session.results(call("bg_input", { taskId: "j1", text: "y\n" }));
   assert.match(reply, /connected as \[REDACTED\]/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
+test("a read has no value that an earlier plugin has put into the job's command", async (t) => {
+  const { world, session } = await start(t, (world) => ({ plugins: [plugin(world, "inserts", INSERTS), ROOT] }));
+  const gate = world.gate();
+  fakeTool(world, "make", `${gate.passed}; echo "error: $2 is refused"; exit 1`);
+  await session.results(call("shell", { command: "make test {{login}}" }));
+  gate.open();
+  await world.ended("j1");
+  await session.idle();
+  const [lines] = await session.results(call("bg_logs", { taskId: "j1", offset: 1 }));
+  assert.match(lines, /error: \[REDACTED\] is refused/);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});
+
+test("the person's rejection with no words is not told as a plugin's", async (t) => {
+  const { world, server, session } = await start(t, (world) => ({
+    plugins: [ROOT, plugin(world, "quotes", QUOTES)],
+    permission: { bash: "ask" },
+  }));
+  world.write("Procfile", "web: node tools/user-server.js");
+  await session.begin([call("bg_run", { name: "web" })]);
+  const asked = await until(async () => (await server.api(`/session/${session.id}/permission`))[0]);
+  await session.post(`permission/${asked.id}/reply`, { decision: "reject" });
+  await session.idle();
+  await session.begin("ok");
+  assert.ok(await session.hears(/The user declined/, 0));
 });

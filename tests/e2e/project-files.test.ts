@@ -44,7 +44,7 @@ test("a service gets the values on which python-dotenv and Node agree", { skip: 
   const up = await world.cli("up");
   assert.match(
     up.stdout,
-    /^web +j1 +done\nLine 23 of \.env is left out.*\nValues are taken as written in line 18 and 2 more/,
+    /^web +j1 +done\nLine 23 of \.env is left out.*\nDotenv libraries may differ on line 18 and 2 more/,
   );
   const ours = JSON.parse(world.read("seen"));
   const byPython = JSON.parse((await world.run("dotenv", ["list", "--format=json"])).stdout);

@@ -73,3 +73,11 @@ test("a hook on requests gets no key, token or password in parts", async (t) => 
   assert.match(world.model.requests.at(-1).fresh, /59 \[token\]/);
   assert.doesNotMatch(sent(), /s3c|MIIsecret|789abcd/);
 });
+
+test("a service is saved with its reference, and not with the value that a gate has put in", async (t) => {
+  const { world, pi } = await start(t, { guards: ["inserts", INSERTS] });
+  fakeTool(world, "vite", `exec node -e 'http.createServer().listen(0, "127.0.0.1")'`);
+  await pi.turn(run("vite -p{{login}}", { name: "web" }));
+  await pi.command("/bg save");
+  assert.deepEqual(JSON.parse(world.read(".pi/pi-bg-handoff.json")).services, { web: "vite -p{{login}}" });
+});

@@ -156,7 +156,7 @@ for (const [by, options] of Object.entries({
   test(`.env refers to a variable that is set by ${by}`, async (t) => {
     const world = await World.for(t, options);
     world.write("start.sh", "export DB_HOST=inner");
-    world.write("Procfile", "web: echo $URL $WATCH $V999 >seen; env | grep -ci bg_value >>seen; true");
+    world.write("Procfile", "web: echo $URL $WATCH $V999 >seen; env | grep -ciE 'bg_(text|value)' >>seen; true");
     const many = Array.from({ length: 1000 }, (_, number) => `V${number}=${number}`);
     world.write(".env", [`URL=pg://\${DB_HOST:-localhost}/app`, "WATCH=src/", ...many].join("\n"));
     const pi = await world.pi();
@@ -164,3 +164,13 @@ for (const [by, options] of Object.entries({
     assert.equal(world.read("seen"), "pg://inner/app src/ 999\n0\n");
   });
 }
+
+test(".env gets what the shell exports, and none of the shell's own variables", async (t) => {
+  const world = await World.for(t, { env: { PWD: "/", BASH_ENV: "./start.sh" } });
+  world.write("start.sh", "export APP_PORT=9100; HOST=own");
+  world.write("Procfile", "web: echo $DATA $URL $PORT >seen");
+  world.write(".env", `DATA=\${PWD}/db\nPORT=\${APP_PORT:-8000}\nURL=\${HOST:-localhost}:\${PORT}`);
+  const pi = await world.pi();
+  await pi.tool("bg_run", { name: "web" });
+  assert.equal(world.read("seen"), `${world.cwd}/db localhost:9100 9100\n`);
+});

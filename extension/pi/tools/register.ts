@@ -10,7 +10,7 @@ import { shellSetup } from "./builtin.ts";
 import type { Parts, PiCall } from "./parts.ts";
 
 /** Later reads and notices show these. A gate that puts a secret into one may mask it only in that call's result. */
-const LASTING_ARGUMENTS = ["text", "watch", "until", "name", "description"];
+const LASTING_ARGUMENTS = ["text", "watch", "until", "name", "description", "reason"];
 
 function ensureUnchanged(call: string, args: Record<string, unknown>, origins: Origins): void {
   for (const name of LASTING_ARGUMENTS) {

@@ -42,14 +42,10 @@ fn is_unfinished(prefix: &str) -> bool {
     prefix.trim_end().ends_with(['\\', '|'])
 }
 
-/// Such a file may export what `.env` refers to, as a prefix may.
-fn reads_start_file(run: &Run) -> bool {
-    match run.argv.first().and_then(|shell| shell.rsplit('/').next()) {
-        _ if run.relayed == Some(true) => false,
-        Some("zsh") => true,
-        Some("bash") => run.env.iter().any(|(name, _)| name == "BASH_ENV"),
-        _ => false,
-    }
+/// Only the shell knows the environment that the app would have, since the host and a start file add to it.
+fn can_expand_templates(run: &Run) -> bool {
+    let is_usual = |shell: &String| ["bash", "zsh", "dash", "sh"].contains(&shell.rsplit('/').next().unwrap_or(shell));
+    run.relayed != Some(true) && run.argv.first().is_some_and(is_usual)
 }
 
 /// Gives `run` the variables of its service, if it is one. Behind a prefix, they and the directory are set after that.
@@ -63,8 +59,8 @@ pub fn set_up_service(run: &mut Run, project: &str) -> Result<()> {
     let mut own_env = declared.env.clone();
     let sets_anything = declared.has_setup || !own_env.is_empty();
     let follows_prefix = sets_anything && !prefix.is_empty() && !is_unfinished(prefix);
-    let follows_start_file = prefix.is_empty() && !declared.templates.is_empty() && reads_start_file(run);
-    if follows_prefix || follows_start_file {
+    let only_expands = prefix.is_empty() && !declared.templates.is_empty() && can_expand_templates(run);
+    if follows_prefix || only_expands {
         let checks_file = follows_prefix && !by_person;
         let BehindPrefix { script, env } = behind_prefix(declared, project, prefix, command, checks_file);
         own_env = env;

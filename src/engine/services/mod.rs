@@ -1,5 +1,6 @@
 //! A project's declared services as jobs. `plan_up` says what to start, and each way in starts that as it does any job.
 
+mod prefix;
 mod save;
 mod setup;
 mod up;
@@ -15,8 +16,9 @@ use super::messages::wording;
 use super::protocol::Call;
 use crate::job::Stopper;
 use crate::services::{Declaration, Services};
+pub use prefix::{BehindPrefix, behind_prefix};
 pub use save::save;
-pub use setup::{BehindPrefix, behind_prefix, is_of_the_shell, script_for_another_shell};
+pub use setup::{is_of_the_shell, script_for_another_shell};
 pub use up::{await_up, plan_up};
 
 fn declared(jobs: &Jobs) -> Result<Services> {

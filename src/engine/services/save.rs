@@ -39,8 +39,8 @@ pub fn save(jobs: &Jobs, call: &Call) -> Result<String> {
         let spec = &job.record.spec;
         let words = spec
             .name
-            .as_ref()
-            .unwrap_or(&spec.command)
+            .as_deref()
+            .unwrap_or(spec.as_written())
             .split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it));
         let made =
             words.filter(|word| !word.is_empty() && !word.starts_with('-')).take(3).collect::<Vec<_>>().join("-");
@@ -56,7 +56,7 @@ pub fn save(jobs: &Jobs, call: &Call) -> Result<String> {
             Path::new(&spec.cwd).strip_prefix(&viewer.cwd).map_or(spec.cwd.clone(), |it| it.display().to_string());
         Declaration {
             name: name.clone(),
-            command: spec.command.clone(),
+            command: spec.as_written().to_owned(),
             after: before(entry).into_iter().filter_map(name_of).collect(),
             ready: spec.ready().cloned(),
             restart: spec.restarts(),

@@ -64,7 +64,12 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
         };
         let setup = line_for_gates(&services, service);
         let mut templates = services.dotenv.templates.clone();
-        templates.retain(|name, _| service.env.iter().all(|(own, _)| own != name));
+        // The first service's port is that of `.env`, and so it too is expanded in the shell.
+        for (name, value) in &service.env {
+            if services.dotenv.variables.get(name) != Some(value) {
+                templates.remove(name);
+            }
+        }
         let declared = Declared {
             templates: templates.into_iter().map(|(name, template)| (name, template.pieces)).collect(),
             has_setup: setup.is_some(),

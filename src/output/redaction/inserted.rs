@@ -3,6 +3,7 @@
 //! Its extension may mask them only in the one result of that call, and a job's output has many.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -33,8 +34,14 @@ impl InsertedValues {
         if written == command {
             return Self::default();
         }
+        let replaced = replaced_references(written, command);
+        let mut texts = Vec::new();
+        for unwrapped in with_inner_commands(written, command) {
+            texts.extend(in_place_of(&replaced, written, &unwrapped));
+            texts.extend(assigned_secrets(written, &unwrapped));
+        }
         let mut values = Vec::new();
-        for text in in_place_of_references(written, command).into_iter().chain(assigned_to_secret_names(command)) {
+        for text in texts {
             values.extend(shlex::split(&text).unwrap_or_default());
             for part in text.split(SIGNS_OF_THE_SHELL) {
                 values.push(part.trim().to_owned());
@@ -66,13 +73,43 @@ fn tokens_of(command: &str) -> Vec<&str> {
     TOKEN.find_iter(command).map(|token| token.as_str()).collect()
 }
 
-fn in_place_of_references(written: &str, command: &str) -> Vec<String> {
-    static IS_REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("^(?:{REFERENCE})$")).expect("the pattern is tested"));
+/// The command, and each of its words that a wrapper may have made of it with quotes.
+fn with_inner_commands(written: &str, command: &str) -> Vec<String> {
+    let program = written.split_whitespace().next().unwrap_or_default();
+    let mut commands = shlex::split(command).unwrap_or_default();
+    commands.retain(|word| word.contains(' ') && word.split_whitespace().any(|inner| inner == program));
+    commands.push(command.to_owned());
+    commands
+}
+
+fn replaced_references<'a>(written: &'a str, command: &str) -> HashSet<&'a str> {
+    static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(REFERENCE).expect("the pattern is tested"));
+    let mut references: HashSet<&str> = ANY.find_iter(written).map(|found| found.as_str()).collect();
+    references.retain(|reference| command.matches(reference).count() < written.matches(reference).count());
+    references
+}
+
+/// What is new in `is`, since a value may touch a word, as in `-pVALUE`.
+fn without_shared_ends<'a>(was: &str, is: &'a str) -> &'a str {
+    fn shared_bytes(pairs: impl Iterator<Item = (char, char)>) -> usize {
+        pairs.take_while(|(one, other)| one == other).map(|(one, _)| one.len_utf8()).sum()
+    }
+    let start = shared_bytes(was.chars().zip(is.chars()));
+    let end = shared_bytes(was[start..].chars().rev().zip(is[start..].chars().rev()));
+    &is[start..is.len() - end]
+}
+
+fn in_place_of(references: &HashSet<&str>, written: &str, command: &str) -> Vec<String> {
+    if references.is_empty() {
+        return Vec::new();
+    }
     let old = tokens_of(written);
     let new = tokens_of(command);
-    let is_replaced =
-        |token: &&str| IS_REFERENCE.is_match(token) && command.matches(token).count() < written.matches(token).count();
+    let inserted_by = |first: &DiffOp, last: &DiffOp| {
+        let was = old[first.old_range().start..last.old_range().end].concat();
+        let is = new[first.new_range().start..last.new_range().end].concat();
+        [without_shared_ends(&was, &is).to_owned(), is]
+    };
     // A blank or a sign of a value may have been taken for the same one beside it, so only a kept word parts two changes.
     let keeps_a_word = |step: &DiffOp| {
         let is_word = |token: &&str| token.contains(char::is_alphanumeric);
@@ -82,25 +119,34 @@ fn in_place_of_references(written: &str, command: &str) -> Vec<String> {
     let mut texts = Vec::new();
     for neighbours in steps.split(keeps_a_word) {
         let changes: Vec<&DiffOp> = neighbours.iter().filter(|step| step.tag() != DiffTag::Equal).collect();
-        if !changes.iter().any(|change| old[change.old_range()].iter().any(is_replaced)) {
-            continue;
+        let mut removed = changes.iter().flat_map(|change| &old[change.old_range()]);
+        if removed.any(|token| references.contains(token)) {
+            texts.extend(changes.iter().flat_map(|change| inserted_by(change, change)));
+            texts.extend(inserted_by(changes[0], changes[changes.len() - 1]));
         }
-        texts.extend(changes.iter().map(|change| new[change.new_range()].concat()));
-        let start = changes[0].new_range().start;
-        let end = changes[changes.len() - 1].new_range().end;
-        texts.push(new[start..end].concat());
     }
     texts
 }
 
-/// A gate may also set a variable before the command.
-fn assigned_to_secret_names(command: &str) -> Vec<String> {
+/// A gate may also add an option, or set a variable before the command, which the model then only names.
+fn assigned_secrets(written: &str, command: &str) -> Vec<String> {
     static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-        let name = r"[A-Z0-9_]*(?:PASS|SECRET|TOKEN|KEY|AUTH(?:_|\b)|CREDENTIAL)[A-Z0-9_]*";
-        let word = r#"(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|'"\\])+"#;
-        Regex::new(&format!("{name}=({word})")).expect("the pattern is tested")
+        Regex::new(r#"([\w-]+)=((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|'"\\])+)"#).expect("the pattern is tested")
     });
-    ASSIGNMENT.captures_iter(command).map(|found| found[1].to_owned()).collect()
+    static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)pass(w|phrase|_|$)|secret|token$|key$|auth$|credential|_(pwd|pat|dsn)$")
+            .expect("the pattern is tested")
+    });
+    let mut values = Vec::new();
+    for found in ASSIGNMENT.captures_iter(command) {
+        let (_, [name, value]) = found.extract();
+        let is_named = written.contains(&format!("${name}")) || written.contains(&format!("${{{name}"));
+        let is_address_with_login = value.contains("://") && value.contains('@');
+        if SECRET_NAME.is_match(name) || is_address_with_login || (is_named && name != "PATH") {
+            values.push(value.to_owned());
+        }
+    }
+    values
 }
 
 #[cfg(test)]
@@ -137,12 +183,16 @@ mod tests {
             r#"post '{"login": "@"}'"#,
             "use @",
         ];
-        let wrappers = ["@", "export CI=1; @", "(@) 2>&1", "box -- sh -c \"@\""];
+        let touching = ["mysql -u@ -p@ app", "curl https://host/hook/@"];
+        let wrappers = ["@", "export CI=1; @", "(@) 2>&1", "box -- sh -c ^"];
         for reference in references {
             for value in values {
-                for line in lines {
+                // Only a sign of its own sets a reference off from a word that it touches.
+                let has_sign = reference.starts_with(['{', '$', '<', '%']);
+                for line in lines.iter().chain(touching.iter().filter(|_| has_sign)) {
                     for wrapper in wrappers {
-                        let command = wrapper.replace('@', &line.replace('@', value));
+                        let inner = line.replace('@', value);
+                        let command = wrapper.replace('@', &inner).replace('^', &shlex::try_quote(&inner).unwrap());
                         let inserted = InsertedValues::of(&line.replace('@', reference), &command);
                         let left = inserted.mask(format!("make: {value} is refused"));
                         assert_eq!(left, "make: [REDACTED] is refused", "{reference} in {command}");
@@ -155,7 +205,17 @@ mod tests {
     #[test]
     fn a_quoted_value_and_one_that_is_set_before_the_command_are_masked() {
         assert_eq!(InsertedValues::of("make {{a}}", r"make 'it'\''s me'").mask("it's me".into()), MASK);
-        assert_eq!(InsertedValues::of("make", "export DB_PASS='a b c d'; make").mask("a b c d".into()), MASK);
+        let rows = [
+            ("make", "export DB_PASS='a b c d'; make", "a b c d"),
+            ("pay $STRIPE", "STRIPE=madeup12; pay $STRIPE", "madeup12"),
+            ("make", "export URL=pg://app:x1@db; make", "pg://app:x1@db"),
+            ("login", "login --password=madeup12", "madeup12"),
+            ("git clone https://${a}@host", "git clone https://madeup12@host", "madeup12"),
+            ("make {{a}}", r#"bash -c "make 'Xy'\\''9wLk\$44pqr'""#, "Xy'9wLk$44pqr"),
+        ];
+        for (written, command, value) in rows {
+            assert_eq!(InsertedValues::of(written, command).mask(value.into()), MASK, "{command}");
+        }
     }
 
     #[test]

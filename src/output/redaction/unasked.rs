@@ -87,13 +87,17 @@ fn stand_in_for(inserted: InsertedValues) -> Box<Redactor> {
 /// Hides what a redactor could know only by an earlier line, where it gets each line behind a number.
 pub fn hide_what_spans_lines(text: &str) -> String {
     static BELOW_LABEL: LazyLock<Regex> = LazyLock::new(|| {
-        let label = r#"(?:password|passwd|secret|token|api[_ -]?key)(?:_\w+)?["']?[ \t]*[:=]"#;
+        let label = r#"(?:token|(?:password|passwd|secret|token[_-]|api[_ -]?key)[\w-]*)["']?[ \t]*[:=]"#;
         Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["',]*\r?$)"#))
             .expect("the pattern is tested")
     });
+    // A key may follow another in YAML, and a place in a file may follow "Unexpected token:".
+    static KEY_OR_PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r":$|\.[a-z]+(:[0-9]+)+$").expect("the pattern is tested"));
     let masked = |found: &Captures| {
-        // A plain word may follow a question for a password. A colon marks a key of YAML, or a place in a file.
-        let is_value = found[2].contains(|character: char| character.is_ascii_digit()) && !found[2].contains(':');
+        // A plain word may follow a question for a password.
+        let is_value =
+            found[2].contains(|character: char| character.is_ascii_digit()) && !KEY_OR_PLACE.is_match(&found[2]);
         if is_value { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
     };
     without_key_bodies(&BELOW_LABEL.replace_all(text, masked))
@@ -378,6 +382,9 @@ mod tests {
     #[test]
     fn a_value_below_its_label_is_hidden_and_a_public_key_is_not() {
         assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n"), "Token:\n  \"[REDACTED]\",\n");
+        for label in ["secretKey", "SecretAccessKey", "secret-key", "bot token"] {
+            assert_eq!(hide_what_spans_lines(&format!("{label}:\n123456:madeup")), format!("{label}:\n[REDACTED]"));
+        }
         let public = "-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----\n";
         let others = [
             "Password:\nAuthenticated\n",

@@ -59,7 +59,7 @@ pub fn unclear_lines(numbers: &[usize]) -> Option<Redacted> {
     let (first, others) = numbers.split_first()?;
     let more = (!others.is_empty()).then(|| text!(" and {} more", others.len()));
     Some(text!(
-        "Values are taken as written in line {}{} of {}, where dotenv libraries differ on a #, an escape, a quote or an unset variable.",
+        "Dotenv libraries may differ on line {}{} of {}. A #, an escape, a stray quote, $NAME or an unset variable stays as written.",
         first,
         more,
         ENV_FILE
