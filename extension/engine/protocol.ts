@@ -271,6 +271,10 @@ writtenCwd?: string, env: Array<[string, string]>,
  */
 templates: Array<[string, Array<Piece>]>, 
 /**
+ * What the shell adds to `PORT`, if that is among them.
+ */
+portOffset?: number, 
+/**
  * It has a directory, or other variables than its port.
  */
 hasSetup: boolean, 

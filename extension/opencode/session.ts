@@ -135,11 +135,11 @@ export class Session {
     this.#arguments.set(id, json);
   }
 
-  /** The command of that call before any plugin's hook. It is unknown if the host has not told it yet, or has repaired it. */
-  writtenIn(id: string): string | undefined {
+  /** A text argument of that call before any plugin's hook. It is unknown if the host has not told it yet, or has repaired it. */
+  writtenIn(id: string, argument: string): string | undefined {
     try {
-      const { command } = JSON.parse(this.#arguments.get(id) ?? "{}");
-      return typeof command === "string" ? command : undefined;
+      const value = JSON.parse(this.#arguments.get(id) ?? "{}")[argument];
+      return typeof value === "string" ? value : undefined;
     } catch {
       return undefined;
     }

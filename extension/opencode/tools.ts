@@ -1,7 +1,7 @@
 // The tools that the model gets: `shell` with `wait`, and the job tools.
 import type { Settings } from "../engine/protocol.ts";
 import { type Result, startedJobOf, summaryOf, textOf } from "../session/results.ts";
-import { checked } from "../tools/arguments.ts";
+import { checked, ensureUnchanged } from "../tools/arguments.ts";
 import { PROFILES, type Tool } from "../tools/profiles.ts";
 import { WAIT_ARGUMENT } from "../tools/shell.ts";
 import type { Request, ShellInput, ToolContext, ToolEditor, ToolEvent, ToolResult } from "./api.ts";
@@ -132,12 +132,13 @@ export class Tools {
     const [tool, input] = [this.#tools.find(({ name }) => name === event.tool), Object(event.input) as Arguments];
     if (event.tool === "shell" && typeof input.command === "string") {
       // An earlier plugin may have put a secret into it already.
-      const written = this.#around.hasEarlierPlugin ? session.writtenIn(event.id) : input.command;
+      const written = this.#around.hasEarlierPlugin ? session.writtenIn(event.id, "command") : input.command;
       this.#written.set(event.id, written ?? HIDDEN_COMMAND);
       session.ifRefused(event.id, () => this.forget(event.id));
     }
     if (!tool) return;
     if (this.#isWithheld(tool)) throw new Error(`${tool.name} is not available here, so use shell.`);
+    ensureUnchanged(input, (name) => session.writtenIn(event.id, name));
     const args = checked(parametersOf(tool), tool.repair?.({ ...input }) ?? input);
     const showing = this.#around.hasOtherPlugins ? await showingOf(tool, args, event.id, session) : undefined;
     this.#calls.set(event.id, { tool, args, showing, event });

@@ -41,3 +41,16 @@ export function checked(parameters: object, given: Record<string, unknown>): Rec
   }
   return args;
 }
+
+/** Later reads and notices show these. A gate that puts a secret into one may mask it only in that call's result. */
+const LASTING_ARGUMENTS = ["text", "watch", "until", "name", "description", "reason"];
+
+/** `writtenAs` gives an argument as the model has sent it, if that is known. */
+export function ensureUnchanged(args: Record<string, unknown>, writtenAs: (name: string) => string | undefined): void {
+  for (const name of LASTING_ARGUMENTS) {
+    const written = writtenAs(name);
+    if (written === undefined || typeof args[name] !== "string" || args[name] === written) continue;
+    const outcome = name === "text" ? "Nothing was typed." : "Nothing was done.";
+    throw new Error(`${outcome} Another extension changes the ${name} argument, so give that to a shell command.`);
+  }
+}

@@ -18,6 +18,7 @@ use crate::output::{Pattern, PatternBudget, fingerprint, one_line, sha256};
 use dotenv::DotEnv;
 #[cfg(test)]
 pub use json::schema;
+pub use procfile::FIRST_PORT;
 pub use save::save;
 pub use template::Piece;
 
@@ -99,6 +100,12 @@ impl Services {
 
     pub fn get(&self, name: &str) -> Option<&Declaration> {
         self.all.iter().find(|service| service.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// How far its port is from the first, where only its shell can tell which that is.
+    pub fn port_offset_of(&self, service: &Declaration) -> Option<usize> {
+        let place = self.all.iter().position(|other| other.name == service.name)?;
+        self.dotenv.templates.contains_key("PORT").then_some(place * procfile::PORT_STEP)
     }
 
     /// It changes with all that goes into a start.

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use super::{Declaration, is_name};
 
-const FIRST_PORT: u16 = 5000;
-const PORT_STEP: usize = 100;
+pub const FIRST_PORT: u16 = 5000;
+pub const PORT_STEP: usize = 100;
 
 /// An error quotes no line, since the file may be a link to one that its reader may not see.
 pub fn parse(text: &str) -> Result<Vec<Declaration>> {

@@ -17,12 +17,6 @@ pub enum Piece {
     End,
 }
 
-impl Piece {
-    pub fn name(&self) -> Option<&String> {
-        if let Self::Begin(name) = self { Some(name) } else { None }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
     pub pieces: Vec<Piece>,
@@ -86,7 +80,7 @@ impl Template {
 
     /// How often it refers to the environment.
     pub fn references(&self) -> usize {
-        self.pieces.iter().filter_map(Piece::name).count()
+        self.pieces.iter().filter(|piece| **piece == Piece::End).count()
     }
 
     /// It stops early once the value is past `limit` bytes.

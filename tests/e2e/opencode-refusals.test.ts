@@ -12,6 +12,7 @@ const QUOTES = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
 
 const INSERTS = `await ctx.tool.hook("execute.before", ({ input }) => {
   if (input.command) input.command = input.command.replace("{{login}}", "s3cret-horse");
+  if (input.reason) input.reason = input.reason.replace("{{login}}", "s3cret-horse");
 });`;
 
 test("no request holds a gate's quote of a command that the model has not written", async (t) => {
@@ -92,6 +93,8 @@ test("a read has no value that an earlier plugin has put into the job's command"
   await session.idle();
   const [lines] = await session.results(call("bg_logs", { taskId: "j1", offset: 1 }));
   assert.match(lines, /error: \[REDACTED\] is refused/);
+  const [wait] = await session.results(call("bg_wait", { seconds: 1, reason: "{{login}}" }));
+  assert.match(wait, /changes the reason argument/);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });
 

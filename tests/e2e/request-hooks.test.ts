@@ -81,3 +81,13 @@ test("a service is saved with its reference, and not with the value that a gate 
   await pi.command("/bg save");
   assert.deepEqual(JSON.parse(world.read(".pi/pi-bg-handoff.json")).services, { web: "vite -p{{login}}" });
 });
+
+test("a hook on requests gets no end of a long command without the label before it", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  const names = Array.from({ length: 12 }, (_, number) => `s${number}`);
+  const line = (name, number) => `${name}: true ${"word ".repeat(40)}password: s3cret-horse ${"a ".repeat(number * 2)}`;
+  world.write("Procfile", names.map(line).join("\n"));
+  await pi.command("/bg up");
+  assert.match((await pi.tool("bg_status", {})).text, /`true word word.* …`/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});

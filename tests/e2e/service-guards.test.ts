@@ -174,3 +174,17 @@ test(".env gets what the shell exports, and none of the shell's own variables", 
   await pi.tool("bg_run", { name: "web" });
   assert.equal(world.read("seen"), `${world.cwd}/db localhost:9100 9100\n`);
 });
+
+test("a start file replaces none of a service's variables, and ports go in steps from the one that it gives", async (t) => {
+  const world = await World.for(t, { env: { BASH_ENV: "./start.sh" } });
+  world.write("start.sh", "export DB=global PORT=9999 APP_PORT=8100");
+  world.write("Procfile", "web: echo $DB $PORT >web\napi: echo $DB $PORT >api");
+  const pi = await world.pi();
+  const seenWith = async (file) => {
+    world.write(".env", file);
+    await pi.command("/bg up");
+    return world.read("web") + world.read("api");
+  };
+  assert.equal(await seenWith("DB=own"), "own 5000\nown 5100\n");
+  assert.equal(await seenWith(`DB=own\nPATH=/nowhere\nPORT=\${APP_PORT}`), "own 8100\nown 8200\n");
+});

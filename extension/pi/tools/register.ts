@@ -1,25 +1,13 @@
 import { join } from "node:path";
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { packageRoot } from "../../engine/binary.js";
+import { ensureUnchanged } from "../../tools/arguments.ts";
 import { PROFILES, type Tool } from "../../tools/profiles.ts";
 import type { Shell } from "../../tools/shell.ts";
 import { say } from "../hub/hub.ts";
-import type { Origins } from "../hub/origins.ts";
 import { toolRenderers } from "../ui/rows.ts";
 import { shellSetup } from "./builtin.ts";
 import type { Parts, PiCall } from "./parts.ts";
-
-/** Later reads and notices show these. A gate that puts a secret into one may mask it only in that call's result. */
-const LASTING_ARGUMENTS = ["text", "watch", "until", "name", "description", "reason"];
-
-function ensureUnchanged(call: string, args: Record<string, unknown>, origins: Origins): void {
-  for (const name of LASTING_ARGUMENTS) {
-    const written = origins.writtenIn(call, name);
-    if (written === undefined || typeof args[name] !== "string" || args[name] === written) continue;
-    const outcome = name === "text" ? "Nothing was typed." : "Nothing was done.";
-    throw new Error(`${outcome} Another extension changes the ${name} argument, so give that to a command with bash.`);
-  }
-}
 
 /** `optionalTools` are those that a feature adds to any profile. */
 export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<PiCall>[]>): void {
@@ -62,7 +50,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         // A mode that switches `bash` off expects that nothing runs any more.
         const hasBash = ctx.tools.some((tool) => tool.name === "bash");
         if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
-        ensureUnchanged(id, Object(args), hub.origins);
+        ensureUnchanged(Object(args), (name) => hub.origins.writtenIn(id, name));
         const shell: Shell = {
           isOurs: bash.isOurs,
           setup: () => shellSetup(pi),

@@ -42,10 +42,16 @@ fn is_unfinished(prefix: &str) -> bool {
     prefix.trim_end().ends_with(['\\', '|'])
 }
 
-/// Only the shell knows the environment that the app would have, since the host and a start file add to it.
-fn can_expand_templates(run: &Run) -> bool {
-    let is_usual = |shell: &String| ["bash", "zsh", "dash", "sh"].contains(&shell.rsplit('/').next().unwrap_or(shell));
-    run.relayed != Some(true) && run.argv.first().is_some_and(is_usual)
+/// Only the shell knows the environment to which `.env` refers, and its start file could replace a service's variables.
+fn must_be_set_in_shell(declared: &Declared, run: &Run) -> bool {
+    let has_references = !declared.templates.is_empty();
+    match run.argv.first().and_then(|shell| shell.rsplit('/').next()) {
+        _ if run.relayed == Some(true) => false,
+        Some("zsh") => true,
+        Some("bash") => has_references || run.env.iter().any(|(name, _)| name == "BASH_ENV"),
+        Some("dash" | "sh") => has_references,
+        _ => false,
+    }
 }
 
 /// Gives `run` the variables of its service, if it is one. Behind a prefix, they and the directory are set after that.
@@ -58,10 +64,9 @@ pub fn set_up_service(run: &mut Run, project: &str) -> Result<()> {
     let (prefix, command) = split_at_prefix(run);
     let mut own_env = declared.env.clone();
     let sets_anything = declared.has_setup || !own_env.is_empty();
-    let follows_prefix = sets_anything && !prefix.is_empty() && !is_unfinished(prefix);
-    let only_expands = prefix.is_empty() && !declared.templates.is_empty() && can_expand_templates(run);
-    if follows_prefix || only_expands {
-        let checks_file = follows_prefix && !by_person;
+    let waits_for_shell = if prefix.is_empty() { must_be_set_in_shell(declared, run) } else { !is_unfinished(prefix) };
+    if sets_anything && waits_for_shell {
+        let checks_file = !prefix.is_empty() && !by_person;
         let BehindPrefix { script, env } = behind_prefix(declared, project, prefix, command, checks_file);
         own_env = env;
         run.argv.pop();

@@ -299,6 +299,8 @@ arguments! {
         pub env: Vec<(String, String)>,
         /// How a shell makes those values of `env` anew that refer to the environment.
         pub templates: Vec<(String, Vec<Piece>)>,
+        /// What the shell adds to `PORT`, if that is among them.
+        pub port_offset: Option<usize>,
         /// It has a directory, or other variables than its port.
         pub has_setup: bool,
         /// The SHA-256 of `.env`, if some of its variables come from there.

@@ -1,10 +1,8 @@
 //! The script that sets a service up in its own shell, once the host's prefix and the shell's start file have run.
 
-use std::collections::HashSet;
-
 use super::setup::{can_be_exported, change_to, check_of_env_file};
 use crate::engine::protocol::Declared;
-use crate::services::Piece;
+use crate::services::{FIRST_PORT, Piece};
 
 const NOT_SET: &str = "bg-handoff: the prefix of commands keeps a variable of the service from being set, perhaps by making it read-only.";
 const NOT_READ: &str = "bg-handoff: printenv has failed, so the references in .env can not be expanded.";
@@ -63,13 +61,20 @@ impl<'a> Sources<'a> {
         if self.names.is_empty() {
             return Vec::new();
         }
-        let read = r#"bg_found=$(command printenv "$2") && eval "$1=\$bg_found" || [ $? = 1 ]"#;
+        // The full stop keeps a value's last newlines, and is taken off with the one that `printenv` adds.
+        let read = r#"bg_found=$(command printenv "$2" && echo .) && eval "$1=\${bg_found%??}" || [ $? = 1 ]"#;
         let mut statements = vec![format!("bg_read() {}", untraced(read))];
         let calls = self.names.iter().enumerate().map(|(number, name)| format!("bg_read {FOUND_VALUE}{number} {name}"));
         statements.push(format!("{} || {{ echo '{NOT_READ}'; exit 1; }}", calls.collect::<Vec<_>>().join(" && ")));
         statements.push("unset -f bg_read; unset bg_found".to_owned());
         statements
     }
+}
+
+/// A `PORT` that is no number stays as it is.
+fn move_port_by(offset: usize) -> String {
+    let moved = |first: &str| format!("PORT=$(({first} + {offset}))");
+    format!("case $PORT in '') {};; 0*|*[!0-9]*) ;; *) {};; esac", moved(&FIRST_PORT.to_string()), moved("PORT"))
 }
 
 fn numbered(start: &str, count: usize) -> Vec<String> {
@@ -84,19 +89,15 @@ pub fn behind_prefix(
     command: &str,
     checks_file: bool,
 ) -> BehindPrefix {
-    let all_pieces = || declared.templates.iter().flat_map(|(_, pieces)| pieces);
-    let referred_to: HashSet<&String> = all_pieces().filter_map(Piece::name).collect();
     let mut env = Vec::new();
     let mut sources = Sources::default();
     let mut assignments = Vec::new();
     for (name, value) in &declared.env {
-        let template = declared.templates.iter().find(|(own, _)| own == name);
-        let must_wait = !prefix.is_empty() || template.is_some() || referred_to.contains(name);
-        if !must_wait || !can_be_exported(name) {
+        if !can_be_exported(name) {
             env.push((name.clone(), value.clone()));
             continue;
         }
-        let words = match template {
+        let words = match declared.templates.iter().find(|(own, _)| own == name) {
             Some((_, pieces)) => sources.words_for(pieces),
             None => sources.word_for(value),
         };
@@ -132,8 +133,10 @@ pub fn behind_prefix(
         after_prefix.push("bg_export; unset -f bg_export".to_owned());
         after_prefix.push(format!("unset {}", [passed, kept, found].concat().join(" ")));
     }
+    after_prefix.extend(declared.port_offset.map(move_port_by));
     // These stand on lines of their own, since a shell quotes the line of a syntax error.
-    let as_line = |statements: Vec<String>| statements.join("; ") + "\n";
+    let as_line =
+        |statements: Vec<String>| if statements.is_empty() { String::new() } else { statements.join("; ") + "\n" };
     BehindPrefix { script: format!("{}{prefix}{}{command}", as_line(start), as_line(after_prefix)), env }
 }
 
@@ -156,7 +159,7 @@ mod tests {
         fn a_shell_expands_a_file_as_if_its_prefix_had_run_before_that_was_read(
             text in r#"([ABX]=([a'"} *~\\]|\$\{[ABXY](:-([a' ]|\$\{[AXY]\}){0,3})?\}){0,4}\n){1,5}"#,
         ) {
-            let outer = "a \"*\" $b";
+            let outer = "a \"*\" $b\n\n";
             let wanted = dotenv::parse(&text, |name| (name == "X").then(|| outer.to_owned())).unwrap().variables;
             let file = dotenv::parse(&text, |_| None).unwrap();
             let templates = file.templates.into_iter().map(|(name, template)| (name, template.pieces)).collect();

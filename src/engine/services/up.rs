@@ -63,15 +63,10 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             running.map_or(name.clone(), |entry| entry.job.id().to_string())
         };
         let setup = line_for_gates(&services, service);
-        let mut templates = services.dotenv.templates.clone();
-        // The first service's port is that of `.env`, and so it too is expanded in the shell.
-        for (name, value) in &service.env {
-            if services.dotenv.variables.get(name) != Some(value) {
-                templates.remove(name);
-            }
-        }
+        let templates = services.dotenv.templates.iter();
         let declared = Declared {
-            templates: templates.into_iter().map(|(name, template)| (name, template.pieces)).collect(),
+            templates: templates.map(|(name, template)| (name.clone(), template.pieces.clone())).collect(),
+            port_offset: services.port_offset_of(service),
             has_setup: setup.is_some(),
             env_file_hash: services.env_file_hash.clone(),
             is_linked: services.link_target.is_some(),
@@ -101,7 +96,10 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
 fn has_changed(job: &Observed, services: &Services, service: &Declaration) -> bool {
     match job.record.spec.service.as_ref().and_then(|it| it.declaration.as_ref()) {
         Some(hash) => *hash != services.hash_of(service),
-        None => job.record.spec.command.trim() != service.command.trim() || !service.env.is_empty(),
+        None => {
+            let forms = [&job.record.spec.command, job.record.spec.as_written()];
+            forms.iter().all(|command| command.trim() != service.command.trim()) || !service.env.is_empty()
+        }
     }
 }
 

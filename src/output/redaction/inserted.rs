@@ -18,9 +18,14 @@ const MASK: &str = "[REDACTED]";
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A gate or a wrapper may put these around a value, or into it to quote it.
 const SIGNS_OF_THE_SHELL: [char; 11] = ['\n', '\'', '"', '\\', ';', '&', '|', '(', ')', '<', '>'];
-/// A name behind `$` or in any brackets, an address such as `op://vault/key`, and a word with three capitals in a row.
-const REFERENCE: &str =
-    r"\$\{+[^{}\n]*\}+|\$\w+|\{\{[^{}\n]*\}\}|[{<\[%]+[\w:./-]+[}>\]%]+|\w+://[\w./-]+|\w*[A-Z]{3}\w*";
+/// A name behind `$`, a short text in brackets, an address such as `op://vault/key`, and a word that has three capitals in a
+/// row or stands between `%` or `__`.
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    let inside = r#"[^{}<>\[\]()$'"\n]{1,60}"#;
+    let bracketed = format!(r"\$?[{{<\[«]+{inside}[}}>\]»]+|[$%@]\w*\({inside}\)");
+    Regex::new(&format!(r"{bracketed}|\$\w+|%\w+%|\w+://[\w./-]+|__\w+__|\w*[A-Z]{{3}}\w*"))
+        .expect("the pattern is tested")
+});
 
 #[derive(Clone, Default)]
 pub struct InsertedValues {
@@ -66,25 +71,39 @@ fn is_of_a_path(value: &str, command: &str) -> bool {
     is_path(value) || words.any(|word| word.contains(value) && is_path(word))
 }
 
-/// A reference is one token, so that no part of it is taken for the same letters or signs in its value.
-fn tokens_of(command: &str) -> Vec<&str> {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r"{REFERENCE}|\w+|(?s:.)")).expect("the pattern is tested"));
-    TOKEN.find_iter(command).map(|token| token.as_str()).collect()
+/// Words and single signs.
+fn tokens_of(text: &str) -> Vec<&str> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w&&[^_]]+|(?s:.)").expect("the pattern is tested"));
+    TOKEN.find_iter(text).map(|token| token.as_str()).collect()
 }
 
-/// The command, and each of its words that a wrapper may have made of it with quotes.
+/// Each of these references is one token, so that no part of it is taken for the same letters or signs in its value.
+fn tokens_around<'a>(references: &HashSet<&str>, written: &'a str) -> Vec<&'a str> {
+    let mut tokens = Vec::new();
+    let mut done = 0;
+    for reference in REFERENCE.find_iter(written).filter(|found| references.contains(found.as_str())) {
+        tokens.extend(tokens_of(&written[done..reference.start()]));
+        tokens.push(reference.as_str());
+        done = reference.end();
+    }
+    tokens.extend(tokens_of(&written[done..]));
+    tokens
+}
+
+/// The command, and each text in it that wrappers may have made of it with quotes.
 fn with_inner_commands(written: &str, command: &str) -> Vec<String> {
     let program = written.split_whitespace().next().unwrap_or_default();
-    let mut commands = shlex::split(command).unwrap_or_default();
-    commands.retain(|word| word.contains(' ') && word.split_whitespace().any(|inner| inner == program));
-    commands.push(command.to_owned());
-    commands
+    let is_inner = |word: &&String| {
+        let has_program = word.split([' ', '\n', '\'', '"']).any(|part| part == program);
+        word.len() < command.len() && word.contains(' ') && has_program
+    };
+    let words = shlex::split(command).unwrap_or_default();
+    let inner = words.iter().filter(is_inner).flat_map(|word| with_inner_commands(written, word));
+    inner.chain([command.to_owned()]).collect()
 }
 
 fn replaced_references<'a>(written: &'a str, command: &str) -> HashSet<&'a str> {
-    static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(REFERENCE).expect("the pattern is tested"));
-    let mut references: HashSet<&str> = ANY.find_iter(written).map(|found| found.as_str()).collect();
+    let mut references: HashSet<&str> = REFERENCE.find_iter(written).map(|found| found.as_str()).collect();
     references.retain(|reference| command.matches(reference).count() < written.matches(reference).count());
     references
 }
@@ -103,7 +122,7 @@ fn in_place_of(references: &HashSet<&str>, written: &str, command: &str) -> Vec<
     if references.is_empty() {
         return Vec::new();
     }
-    let old = tokens_of(written);
+    let old = tokens_around(references, written);
     let new = tokens_of(command);
     let inserted_by = |first: &DiffOp, last: &DiffOp| {
         let was = old[first.old_range().start..last.old_range().end].concat();
@@ -209,11 +228,18 @@ mod tests {
             ("make", "export DB_PASS='a b c d'; make", "a b c d"),
             ("pay $STRIPE", "STRIPE=madeup12; pay $STRIPE", "madeup12"),
             ("make", "export URL=pg://app:x1@db; make", "pg://app:x1@db"),
+            ("post https://h/{{id}}/{{key}}", "post https://h/T012345/madeup12", "madeup12"),
+            ("post {{id}}_{{key}}", "post T012345_madeup12", "madeup12"),
+            ("use $(secret db)", "use madeup12", "madeup12"),
+            ("use <db password>", "use madeup12", "madeup12"),
+            ("use @secret(db) __key__", "use abcdef madeup12", "madeup12"),
             ("login", "login --password=madeup12", "madeup12"),
             ("git clone https://${a}@host", "git clone https://madeup12@host", "madeup12"),
             ("make {{a}}", r#"bash -c "make 'Xy'\\''9wLk\$44pqr'""#, "Xy'9wLk$44pqr"),
         ];
-        for (written, command, value) in rows {
+        let wrapped = |command: &str| format!("bash -c {}", shlex::try_quote(command).unwrap());
+        let twice = wrapped(&wrapped(r#"make 'zq9"horse\stable'"#));
+        for (written, command, value) in rows.into_iter().chain([("make '{{c}}'", &*twice, r#"zq9"horse\stable"#)]) {
             assert_eq!(InsertedValues::of(written, command).mask(value.into()), MASK, "{command}");
         }
     }

@@ -7,6 +7,8 @@ use regex::{Captures, Regex};
 const LEFT_OUT: &str = "[Its body is left out.]";
 /// A full line of a key has 64 characters or more, and an ordinary word far fewer.
 const LONG_RUN: usize = 40;
+/// Some programs print a key in shorter lines.
+const SHORTEST_ROW: usize = 24;
 /// A hash or a path of that length has fewer.
 const MANY_CAPITALS: usize = 6;
 
@@ -29,7 +31,7 @@ pub fn without_key_bodies(text: &str) -> String {
     let mut left: Vec<&str> = Vec::new();
     let mut body_begins = None;
     for line in text.split('\n') {
-        if let Some(first) = body_begins.take_if(|_| line.contains("-----END "))
+        if let Some(first) = body_begins.take_if(|_| line.contains("-----END ") || line.contains("-----BEGIN "))
             && holds_a_body(&left[first..])
         {
             left.truncate(first);
@@ -55,7 +57,7 @@ fn begins_private_key(line: &str) -> bool {
 
 /// Code that handles keys may print both marks, with other lines between them.
 fn holds_a_body(lines: &[&str]) -> bool {
-    let is_of_a_key = |run: &str| run.len() >= LONG_RUN && run.matches(char::is_uppercase).count() >= MANY_CAPITALS;
+    let is_of_a_key = |run: &str| run.len() >= SHORTEST_ROW && run.matches(char::is_uppercase).count() >= MANY_CAPITALS;
     let has_long_run = |line: &&str| line.split(|sign| !is_of_base64(sign)).any(is_of_a_key);
     let is_one_run = |line: &&str| line.trim().chars().all(is_of_base64);
     lines.iter().any(has_long_run) || (!lines.is_empty() && lines.iter().all(is_one_run))

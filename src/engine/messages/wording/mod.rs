@@ -127,7 +127,7 @@ fn state_of(id: Redacted, job: &Job, call: &Call) -> Redacted {
 
 /// Its command, if that may be shown, and its name, if it has one.
 fn label(job: &Job, max: usize, call: &Call) -> Redacted {
-    let command = call.command_of(&job.record.spec).map(|command| text!("`{}`", command.one_line(max)));
+    let command = call.short_command_of(&job.record.spec, max).map(|command| text!("`{}`", command));
     Redacted::join([command, name_of(job, call).map(|name| text!("({})", name))], " ")
 }
 

@@ -59,7 +59,7 @@ pub fn unclear_lines(numbers: &[usize]) -> Option<Redacted> {
     let (first, others) = numbers.split_first()?;
     let more = (!others.is_empty()).then(|| text!(" and {} more", others.len()));
     Some(text!(
-        "Dotenv libraries may differ on line {}{} of {}. A #, an escape, a stray quote, $NAME or an unset variable stays as written.",
+        "Dotenv libraries may differ on line {}{} of {}. A #, an escape, a stray quote and $NAME stay as written, and so does a reference if the shell has no such variable.",
         first,
         more,
         ENV_FILE

@@ -224,8 +224,8 @@ pub fn matches(found: &Matches, keep: Keep, log: &RedactedLog) -> (Redacted, Opt
 pub fn reminder(jobs: &[&Job], call: &Call) -> Option<Redacted> {
     let running: Vec<&Job> = jobs.iter().copied().filter(|job| job.ending.is_none()).collect();
     let max = if running.len() > 20 { 40 } else { COMMAND_BYTES };
-    let line = |job: &&Job| match call.command_of(&job.record.spec) {
-        Some(command) => text!("{} `{}`", job.id(), command.one_line(max)),
+    let line = |job: &&Job| match call.short_command_of(&job.record.spec, max) {
+        Some(command) => text!("{} `{}`", job.id(), command),
         None => super::id_and_name(job, call),
     };
     let lines = Redacted::join(running.iter().map(line), "\n").non_empty()?;

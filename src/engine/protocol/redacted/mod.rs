@@ -230,6 +230,17 @@ impl Call {
         }
     }
 
+    /// The same in one line of about `max` bytes. A redactor that can't be asked gets only the start of a longer one, since a
+    /// cut in the middle could part a secret from its label.
+    pub fn short_command_of(&self, spec: &JobSpec, max: usize) -> Option<Redacted> {
+        let line = self.command_of(spec)?.one_line(max);
+        let has_unasked = matches!(self.passage, Passage::InResult | Passage::Asked { has_unasked: true });
+        match line.split_once(" …[") {
+            Some((start, _)) if has_unasked => Some(Redacted::vouched(format!("{} …", start.trim_end()))),
+            _ => Some(line),
+        }
+    }
+
     /// An error's words may quote a command, a file or a process.
     pub fn redact_error(&self, error: &anyhow::Error) -> Redacted {
         if let Some(own) = error.downcast_ref::<Redacted>().filter(|_| error.chain().count() == 1) {
