@@ -218,7 +218,8 @@ async function tryLogsAndWaitsOfOpenCode({ session }) {
     call("bg_status", { taskId: "j1" }),
     call("bg_logs", { taskId: "nobody" }),
   );
-  assert.match(whole + middle, /\[token\][\s\S]*\[key\][\s\S]*real cause[\s\S]*lines are withheld/);
+  // The plugin has put that token into the job's command, so it is masked before the plugin gets it.
+  assert.match(whole + middle, /token \[REDACTED\] refused[\s\S]*\[key\][\s\S]*real cause[\s\S]*lines are withheld/);
   for (const wait of [
     call("bg_wait_for_task", { taskId: "j3", until: "never", timeoutSeconds: 1 }),
     call("bg_wait", { seconds: 1 }),

@@ -134,10 +134,15 @@ pub fn behind_prefix(
         after_prefix.push(format!("unset {}", [passed, kept, found].concat().join(" ")));
     }
     after_prefix.extend(declared.port_offset.map(move_port_by));
-    // These stand on lines of their own, since a shell quotes the line of a syntax error.
-    let as_line =
-        |statements: Vec<String>| if statements.is_empty() { String::new() } else { statements.join("; ") + "\n" };
-    BehindPrefix { script: format!("{}{prefix}{}{command}", as_line(start), as_line(after_prefix)), env }
+    BehindPrefix { script: format!("{}{prefix}{}{command}", as_line(&start), as_line(&after_prefix)), env }
+}
+
+/// They get a line of their own, since a shell quotes the whole line of a syntax error in the command.
+fn as_line(statements: &[String]) -> String {
+    if statements.is_empty() {
+        return String::new();
+    }
+    statements.join("; ") + "\n"
 }
 
 /// A shell's trace of this statement would show values, so it goes to `/dev/null`.

@@ -34,7 +34,7 @@ pub struct InsertedValues {
 }
 
 impl InsertedValues {
-    /// There are none where gates have only added options, wrapped the command or put one program in another's place.
+    /// There are none where gates have only wrapped the command, or put one program in another's place.
     pub fn of(written: &str, command: &str) -> Self {
         if written == command {
             return Self::default();
