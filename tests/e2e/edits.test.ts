@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bash, call } from "../support/model.ts";
-import { fakeTool, ROOT, until, World } from "../support/world.ts";
+import { fakeTool, ROOT, World } from "../support/world.ts";
 
 const write = (path, content) => call("write", { path, content });
 const [GOOD, BAD] = ["export const a: number = 1;\n", 'export const a: number = "one";\n'];
@@ -19,7 +19,7 @@ async function start(t, config = {}) {
     await pi.turn(...(calls.length > 0 ? [calls] : []), "ok");
     return world.model.requests.at(-1).fresh;
   };
-  const logs = (text) => until(async () => (await world.cli("logs", "j1")).stdout.includes(text));
+  const logs = (text) => world.logged("j1", text);
   return { world, pi, after, logs };
 }
 
@@ -130,6 +130,7 @@ test("the person's message and Esc end the wait for a build", async (t) => {
 test("with alerts off, an edit is left alone", async (t) => {
   const { pi, after, logs } = await start(t, { alerts: false });
   assert.doesNotMatch((await pi.tool("bg_run", { command: TSC })).text, /no word/);
+  await logs("Found 0 errors");
   await after(write("a.ts", BAD));
   await logs("TS2322");
   assert.equal(await after(), "go");

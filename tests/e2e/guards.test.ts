@@ -336,7 +336,7 @@ test("a gate sees each way to end a job that the model has not started", async (
   assert.match(theirs.text, /Nothing was stopped.*No\./);
   assert.match(own.text, /j2 killed/);
   await world.cli("run", "--tty", "--", "stty raw; echo keys; head -c 1");
-  await until(async () => (await world.cli("logs", "j3")).stdout.includes("keys"));
+  await world.logged("j3", "keys");
   world.cleanups.push(() => world.cli("kill", "j3"));
   world.write("Procfile", "web: exec tail -f Procfile\n");
   await world.cli("up");

@@ -138,6 +138,8 @@ test("an edit comes back with its verdict, and a detached job's ending wakes an 
   world.write("a.ts", "export {};\n");
   await session.results(shell("tsc --watch"));
   await session.idle();
+  // The compiler never notices a change that is made during its first build.
+  await world.logged("j1", "Found 0 errors");
   await session.begin(call("write", { path: "a.ts", content: 'export const a: number = "";' }), "ok");
   assert.match(world.model.requests.at(-1).fresh, /j1 reports errors after your edit[\s\S]*TS2322/);
   await session.idle();

@@ -160,6 +160,11 @@ export class World {
     return (await this.jobs()).find((job) => job.id === id);
   }
 
+  /** Resolves once the job's log holds that text. */
+  logged(id, text) {
+    return until(async () => (await this.cli("logs", id)).stdout.includes(text));
+  }
+
   record(id) {
     return JSON.parse(readFileSync(join(this.store, "jobs", id, "job.json"), "utf8"));
   }
