@@ -37,7 +37,7 @@ pub fn cut(text: &str, max: usize) -> Cow<'_, str> {
 ///
 /// A value whose label is cut goes with that label, since a redactor may know it by nothing else.
 pub fn without_cut_words(text: &str) -> Cow<'_, str> {
-    const WORD: &str = "[A-Za-z0-9_+=/.:@%~-]*";
+    const WORD: &str = "[A-Za-z0-9_+=/.:@%~!#$*?^-]*";
     static CUT: LazyLock<Regex> = LazyLock::new(|| {
         let value = r#"(?:"[^"\n]*"|'[^'\n]*'|(?:Bearer |Basic )?[!-~&&[^,;&]]{0,100})"#;
         // The cut may have taken the label, the sign behind it, and the opening quote too.

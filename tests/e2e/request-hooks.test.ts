@@ -91,3 +91,13 @@ test("a hook on requests gets no end of a long command without the label before 
   assert.match((await pi.tool("bg_status", {})).text, /`true word word.* …`/);
   assert.doesNotMatch(sent(), /s3cret/);
 });
+
+test("the start of a long command does not end within a password", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  const line = (_, number) => `s${number}: true ${"a ".repeat(number * 4)}pg://app:s3cret.horse!x9Zq7Lm2`;
+  const lines = Array.from({ length: 12 }, line).map((start) => `${start}${"x".repeat(200)}@db/app`);
+  world.write("Procfile", lines.join("\n"));
+  await pi.command("/bg up");
+  assert.match((await pi.tool("bg_status", {})).text, /`true a a.* …`/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});

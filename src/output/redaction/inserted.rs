@@ -3,12 +3,12 @@
 //! Its extension may mask them only in the one result of that call, and a job's output has many.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use regex::Regex;
+use regex::{Match, Regex};
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
 
 /// A shorter value would be found in much ordinary output.
@@ -18,13 +18,19 @@ const MASK: &str = "[REDACTED]";
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A gate or a wrapper may put these around a value, or into it to quote it.
 const SIGNS_OF_THE_SHELL: [char; 11] = ['\n', '\'', '"', '\\', ';', '&', '|', '(', ')', '<', '>'];
-/// A name behind `$`, a short text in brackets, an address such as `op://vault/key`, and a word that has three capitals in a
-/// row or stands between `%` or `__`.
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    let inside = r#"[^{}<>\[\]()$'"\n]{1,60}"#;
-    let bracketed = format!(r"\$?[{{<\[«]+{inside}[}}>\]»]+|[$%@]\w*\({inside}\)");
-    Regex::new(&format!(r"{bracketed}|\$\w+|%\w+%|\w+://[\w./-]+|__\w+__|\w*[A-Z]{{3}}\w*"))
-        .expect("the pattern is tested")
+/// A name behind `$`, an address such as `op://vault/key`, and a word that has three capitals in a row or stands between `%`
+/// or `__`.
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\w+|%\w+%|\w+://[\w./-]+|__\w+__|\w*[A-Z]{3}\w*").expect("the pattern is tested"));
+/// Its one group is the sign that opens it.
+static IN_BRACKETS: LazyLock<Regex> = LazyLock::new(|| {
+    let plain = r#"[^{}<>\[\]()$'"\n]+"#;
+    let forms = [
+        r"(\$?\{\{|\$\{)[^{}\n]+\}+".to_owned(),
+        format!(r"([{{<\[«]+){plain}[}}>\]»]+"),
+        format!(r"([$%@]\w*\(){plain}\)"),
+    ];
+    Regex::new(&forms.join("|")).expect("the pattern is tested")
 });
 
 #[derive(Clone, Default)]
@@ -39,10 +45,13 @@ impl InsertedValues {
         if written == command {
             return Self::default();
         }
-        let replaced = replaced_references(written, command);
+        // Each kind is sought by itself, since brackets may be the shell's own and have names between them.
+        let names = replaced(NAME.find_iter(written), written, command);
+        let in_brackets = replaced(opened_only_in(written, command), written, command);
         let mut texts = Vec::new();
         for unwrapped in with_inner_commands(written, command) {
-            texts.extend(in_place_of(&replaced, written, &unwrapped));
+            texts.extend(in_place_of(&names, written, &unwrapped));
+            texts.extend(in_place_of(&in_brackets, written, &unwrapped));
             texts.extend(assigned_secrets(written, &unwrapped));
         }
         let mut values = Vec::new();
@@ -78,10 +87,10 @@ fn tokens_of(text: &str) -> Vec<&str> {
 }
 
 /// Each of these references is one token, so that no part of it is taken for the same letters or signs in its value.
-fn tokens_around<'a>(references: &HashSet<&str>, written: &'a str) -> Vec<&'a str> {
+fn tokens_around<'a>(references: &[Match<'a>], written: &'a str) -> Vec<&'a str> {
     let mut tokens = Vec::new();
     let mut done = 0;
-    for reference in REFERENCE.find_iter(written).filter(|found| references.contains(found.as_str())) {
+    for reference in references {
         tokens.extend(tokens_of(&written[done..reference.start()]));
         tokens.push(reference.as_str());
         done = reference.end();
@@ -102,10 +111,32 @@ fn with_inner_commands(written: &str, command: &str) -> Vec<String> {
     inner.chain([command.to_owned()]).collect()
 }
 
-fn replaced_references<'a>(written: &'a str, command: &str) -> HashSet<&'a str> {
-    let mut references: HashSet<&str> = REFERENCE.find_iter(written).map(|found| found.as_str()).collect();
-    references.retain(|reference| command.matches(reference).count() < written.matches(reference).count());
-    references
+/// Whether the command has that text less often than it was written.
+fn is_gone(text: &str, written: &str, command: &str) -> bool {
+    command.matches(text).count() < written.matches(text).count()
+}
+
+fn replaced<'a>(references: impl IntoIterator<Item = Match<'a>>, written: &str, command: &str) -> Vec<Match<'a>> {
+    let references: Vec<Match> = references.into_iter().collect();
+    let mut gone: HashSet<&str> = references.iter().map(Match::as_str).collect();
+    gone.retain(|reference| is_gone(reference, written, command));
+    references.into_iter().filter(|reference| gone.contains(reference.as_str())).collect()
+}
+
+/// The texts in brackets whose opening sign no longer follows the word before it. One that stays is the shell's own.
+fn opened_only_in<'a>(written: &'a str, command: &str) -> Vec<Match<'a>> {
+    let mut answers = HashMap::new();
+    let mut texts = Vec::new();
+    for found in IN_BRACKETS.captures_iter(written) {
+        let whole = found.get_match();
+        let sign = found.iter().skip(1).flatten().next().unwrap_or(whole);
+        let word_start = written[..whole.start()].trim_end().rfind([' ', '\n']).unwrap_or(0);
+        let opening = written[word_start..sign.end()].trim_start();
+        if *answers.entry(opening).or_insert_with(|| is_gone(opening, written, command)) {
+            texts.push(whole);
+        }
+    }
+    texts
 }
 
 /// What is new in `is`, since a value may touch a word, as in `-pVALUE`.
@@ -118,12 +149,13 @@ fn without_shared_ends<'a>(was: &str, is: &'a str) -> &'a str {
     &is[start..is.len() - end]
 }
 
-fn in_place_of(references: &HashSet<&str>, written: &str, command: &str) -> Vec<String> {
+fn in_place_of(references: &[Match], written: &str, command: &str) -> Vec<String> {
     if references.is_empty() {
         return Vec::new();
     }
     let old = tokens_around(references, written);
     let new = tokens_of(command);
+    let references: HashSet<&str> = references.iter().map(Match::as_str).collect();
     let inserted_by = |first: &DiffOp, last: &DiffOp| {
         let was = old[first.old_range().start..last.old_range().end].concat();
         let is = new[first.new_range().start..last.new_range().end].concat();
@@ -233,6 +265,17 @@ mod tests {
             ("use $(secret db)", "use madeup12", "madeup12"),
             ("use <db password>", "use madeup12", "madeup12"),
             ("use @secret(db) __key__", "use abcdef madeup12", "madeup12"),
+            (r#"use {{ secret "db" }} x"#, "use madeup12 x", "madeup12"),
+            ("use ${{ secrets['db'] }}", "use madeup12", "madeup12"),
+            (
+                "use ${secret:projects/a-company-in-production/secrets/database-password/latest}",
+                "use madeup12",
+                "madeup12",
+            ),
+            ("echo ${HOME}; echo ${secret:a}", "echo ${HOME}; echo madeup12", "madeup12"),
+            ("{ make -u USER_REF:PASS_REF; }", "{ make -u someone:madeup12; }", "madeup12"),
+            ("echo $(make -u USER_REF:PASS_REF)", "echo $(make -u someone:madeup12)", "madeup12"),
+            ("make </dev/null USER_REF:PASS_REF 2>&1", "make </dev/null someone:madeup12 2>&1", "madeup12"),
             ("login", "login --password=madeup12", "madeup12"),
             ("git clone https://${a}@host", "git clone https://madeup12@host", "madeup12"),
             ("make {{a}}", r#"bash -c "make 'Xy'\\''9wLk\$44pqr'""#, "Xy'9wLk$44pqr"),
@@ -250,6 +293,8 @@ mod tests {
             ("echo 'a $HOME'", r"sandbox-exec -c 'echo '\''a $HOME'\'''"),
             ("CI=1 npm run build", "export HISTORY=/tmp/history.db; CI=1 pnpm run typecheck"),
             ("python $SCRIPT", ".venv/bin/python $SCRIPT"),
+            ("{ python app.py; }", "{ python3 app.py; }"),
+            ("echo $(python app.py)", "echo $(python3 app.py)"),
             ("ls $PROGRAMS/env", "ls /usr/bin/env"),
             ("API_KEY=written make", "GIT_AUTHOR_NAME=someone API_KEY=written make"),
         ];

@@ -57,10 +57,20 @@ fn begins_private_key(line: &str) -> bool {
 
 /// Code that handles keys may print both marks, with other lines between them.
 fn holds_a_body(lines: &[&str]) -> bool {
-    let is_of_a_key = |run: &str| run.len() >= SHORTEST_ROW && run.matches(char::is_uppercase).count() >= MANY_CAPITALS;
-    let has_long_run = |line: &&str| line.split(|sign| !is_of_base64(sign)).any(is_of_a_key);
+    let rows: Vec<&str> = lines.iter().map(|line| longest_run_of_a_key(line)).collect();
+    // A long name in camel case looks like one short row, but a key has several of one width.
+    let are_short_rows =
+        |pair: &[&str]| pair[0].len() >= SHORTEST_ROW && pair[0].len() == pair[1].len() && pair[0] != pair[1];
     let is_one_run = |line: &&str| line.trim().chars().all(is_of_base64);
-    lines.iter().any(has_long_run) || (!lines.is_empty() && lines.iter().all(is_one_run))
+    rows.iter().any(|row| row.len() >= LONG_RUN)
+        || rows.windows(2).any(are_short_rows)
+        || (!lines.is_empty() && lines.iter().all(is_one_run))
+}
+
+fn longest_run_of_a_key(line: &str) -> &str {
+    let runs = line.split(|sign| !is_of_base64(sign));
+    let with_capitals = runs.filter(|run| run.matches(char::is_uppercase).count() >= MANY_CAPITALS);
+    with_capitals.max_by_key(|run| run.len()).unwrap_or_default()
 }
 
 /// For each line, whether it is of a key, from its first line to its last.

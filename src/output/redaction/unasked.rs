@@ -406,8 +406,18 @@ mod tests {
         let body = format!("web | {}\nweb | SECRET==\nweb | =CRET\n", "SECRET+/".repeat(8));
         let text = format!("{public}\nweb | -----BEGIN PRIVATE KEY-----\n{body}web | -----END PRIVATE KEY-----\n");
         assert_eq!(without_key_bodies(&text), text.replace(&body, "[Its body is left out.]\n"));
-        let begun = format!("-----BEGIN KEY-----\nweb | {}\n", "SECRET+/".repeat(4));
+        let begun = format!("-----BEGIN KEY-----\nweb | {0}a\nweb | {0}b\n", "SECRET+/".repeat(3));
         assert!(!without_key_bodies(&format!("{begun}{begun}-----END KEY-----")).contains("CRET"));
+    }
+
+    #[test]
+    fn a_long_name_between_two_marks_is_no_key() {
+        let name = "TestParsePKCS8PrivateKeyFromPEM";
+        let between = format!("=== RUN {name}\n--- FAIL: {name}\nsum_test.go:9: got 3, want 4");
+        for second in ["-----BEGIN EC PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"] {
+            let text = format!("want -----BEGIN RSA PRIVATE KEY-----\n{between}\nwant {second}");
+            assert_eq!(without_key_bodies(&text), text);
+        }
     }
 
     #[test]

@@ -236,7 +236,10 @@ impl Call {
         let line = self.command_of(spec)?.one_line(max);
         let has_unasked = matches!(self.passage, Passage::InResult | Passage::Asked { has_unasked: true });
         match line.split_once(" …[") {
-            Some((start, _)) if has_unasked => Some(Redacted::vouched(format!("{} …", start.trim_end()))),
+            Some((start, _)) if has_unasked => {
+                let (whole_words, _) = start.rsplit_once(' ').unwrap_or_default();
+                Some(Redacted::vouched(format!("{} …", whole_words.trim_end())))
+            }
             _ => Some(line),
         }
     }
