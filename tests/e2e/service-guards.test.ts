@@ -188,3 +188,15 @@ test("a start file replaces none of a service's variables, and ports go in steps
   assert.equal(await seenWith("DB=own"), "own 5000\nown 5100\n");
   assert.equal(await seenWith(`DB=own\nPATH=/nowhere\nPORT=\${APP_PORT}`), "own 8100\nown 8200\n");
 });
+
+test("a start file's own cd does not move a service, and its IFS does not change how its command is split", async (t) => {
+  const world = await World.for(t, { env: { BASH_ENV: "./start.sh" } });
+  world.write("sub/start.sh", "touch sourced; cd() { false; }; shopt -s expand_aliases; alias cd=z");
+  const services = {
+    web: { command: "test -e sourced && echo $PWD $WORDS >../seen", cwd: "sub", env: { IFS: ",", WORDS: "a,b" } },
+  };
+  world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services }));
+  const pi = await world.pi();
+  assert.match((await pi.tool("bg_run", { name: "web" })).text, /web +j1 +done/);
+  assert.equal(world.read("seen"), `${world.cwd}/sub a,b\n`);
+});

@@ -275,3 +275,26 @@ test("the person's job has the person's environment, and its ending wakes only a
   gate.open();
   await until(() => world.model.timesSent("j2 completed") === 1);
 });
+
+test("a server that asks something while it listens gives the next service its turn", async (t) => {
+  const asks = `node -e 'http.createServer().listen(0, "127.0.0.1"); process.stdout.write("Share usage data [y/n]? ")'`;
+  const { world } = await start(t, { web: asks, seed: { command: "true", after: "web" } });
+  const pi = await world.pi();
+  await pi.tool("bg_run", { name: "web" });
+  await until(async () => (await pi.tool("bg_status", { taskId: "j1" })).data.jobs[0].state === "asking");
+  assert.match((await pi.tool("bg_run", { name: "seed" })).text, /seed +j2 +done/);
+});
+
+test("a restart with a name and a new command replaces that job, but no declared service", async (t) => {
+  const { world } = await start(t, { web: LISTENER });
+  const pi = await world.pi();
+  const restart = (name) => pi.tool("bg_run", { name, command: "sleep 602", restart: true });
+  await pi.turn(call("bg_run", { name: "web" }), call("bg_run", { name: "nap", command: "sleep 601" }));
+  assert.match((await restart("web")).text, /Nothing was stopped or started: j1 is a declared service/);
+  assert.match((await restart("nap")).text, /^j2 \(nap\) killed/);
+  const running = (await world.jobs()).filter(({ status }) => status === "running");
+  assert.deepEqual(
+    running.map(({ id }) => id),
+    ["j3", "j1"],
+  );
+});

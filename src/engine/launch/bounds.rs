@@ -22,7 +22,8 @@ const PUBLIC_NAMES: [&str; 12] =
 /// A host or a terminal sets these by itself.
 const NAMES_OF_HOSTS: [&str; 5] = ["AI_AGENT", "PI_OFFLINE", "SHLVL", "TMUX_PANE", "_"];
 /// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
-const HARMLESS_NAMES: [&str; 9] = ["UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
+const HARMLESS_NAMES: [&str; 11] =
+    ["IFS", "PWD", "UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
 
 /// The text that the host or a gate has put before a command, and the rest of the script.
 fn split_at_prefix(run: &Run) -> (&str, &str) {

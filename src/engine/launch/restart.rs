@@ -19,7 +19,7 @@ use crate::route::Caller;
 pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     let replaced = match run.job.as_ref().map(|job| (job.replaces, job.restart)) {
         Some((Some(id), _)) => vec![jobs.attach(id)?],
-        Some((_, Some(true))) => twins::of(jobs, run, |twin| jobs.table.viewer.owns(&twin.job)),
+        Some((_, Some(true))) => meant_by(jobs, run),
         _ => Vec::new(),
     };
     let Some((old, new)) = replaced.first().zip(run.job.as_mut()) else { return Ok(replaced) };
@@ -36,10 +36,7 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     (new.policy, new.is_agent) = (new.policy.or(spec.policy), new.is_agent.or(Some(spec.is_agent)));
     if let (None, Some(Service { ready, restart, declaration })) = (&new.service, spec.service) {
         // Its variables are stored nowhere.
-        ensure!(
-            declaration.is_none(),
-            wording::not_restarted(&format!("{} is a service, so restart it by its name, in its project", record.id))
-        );
+        ensure!(declaration.is_none(), wording::is_declared(record.id));
         let ready = ready.map(|ready| ready.to_string());
         new.service = Some(ServiceOptions { ready, restart: Some(restart), declared: None });
     }
@@ -47,6 +44,23 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     run.timeout_seconds = run.timeout_seconds.or(own_limit.map(|ms| ms as f64 / 1000.0));
     run.hidden = Some(spec.hidden || run.hidden == Some(true));
     Ok(replaced)
+}
+
+/// The caller's jobs of that command. A name stands in for a command that has changed.
+fn meant_by(jobs: &Jobs, run: &Run) -> Vec<Entry> {
+    let viewer = &jobs.table.viewer;
+    let twins = twins::of(jobs, run, |twin| viewer.owns(&twin.job));
+    let Some(name) = run.name() else { return twins };
+    if !twins.is_empty() || run.declared().is_some() {
+        return twins;
+    }
+    let mut named = jobs.table.select(|Entry { job, .. }| {
+        let spec = &job.record.spec;
+        let is_within_reach = viewer.owns(job) || (spec.is_declared() && viewer.is_near(job));
+        is_within_reach && job.is_named(name) && job.ending.is_none() && !spec.hidden
+    });
+    named.truncate(1);
+    named
 }
 
 /// The model's restart stops a job of the person's only if the gates let it. They have been asked about a job that

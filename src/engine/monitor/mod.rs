@@ -200,8 +200,7 @@ impl Monitor {
         let hint = can_tell.then(|| self.words.hint(tty, self.stirred.1)).flatten();
         let has_stopped = |for_ms: u64| quiet >= for_ms && !self.is_busy();
         let proof = if awaited == Awaited::Anything { Proof::Port } else { Proof::Declared };
-        let serves = self.meets_ready()
-            || (proof == Proof::Port && kind != Kind::Run && kind != Kind::Watcher && self.has_port());
+        let serves = self.has_proof();
         // A reloader keeps its port while its program fails to load.
         let may_be_down = !serves || self.errors.build == Build::Again;
         let is_silent = |limit: u64| self.looked_at.saturating_sub(self.progressed_at) >= limit;
@@ -248,6 +247,13 @@ impl Monitor {
 
     fn is_to_start(&self) -> bool {
         matches!(self.state, State::Queued | State::Broken(Breakage::Restarting))
+    }
+
+    /// It has done what it was to do to be ready, or else listens as a server does.
+    fn has_proof(&self) -> bool {
+        let Traits { kind, awaited, .. } = self.traits;
+        let any_port_serves = awaited == Awaited::Anything && kind != Kind::Run && kind != Kind::Watcher;
+        self.meets_ready() || (any_port_serves && self.has_port())
     }
 
     fn meets_ready(&self) -> bool {

@@ -131,7 +131,10 @@ impl Monitor {
 
     /// For one who has said that the job is a server, and so takes the port of a known run too.
     pub fn is_ready_as_server(&self) -> bool {
+        // A server may ask something, such as whether to send usage data, while it serves.
+        let asks_aside = self.state == State::Asking(Question::Prompt) && self.has_proof();
         matches!(self.state, State::Ready(_))
+            || asks_aside
             || (self.traits.kind == Kind::Run && !self.traits.is_service && self.has_port())
     }
 

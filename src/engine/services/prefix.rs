@@ -1,6 +1,6 @@
 //! The script that sets a service up in its own shell, once the host's prefix and the shell's start file have run.
 
-use super::setup::{can_be_exported, change_to, check_of_env_file};
+use super::setup::{can_be_exported, check_of_env_file, quote};
 use crate::engine::protocol::Declared;
 use crate::services::{FIRST_PORT, Piece};
 
@@ -71,6 +71,12 @@ impl<'a> Sources<'a> {
     }
 }
 
+/// A prefix or a start file may have made `cd` a function or an alias. Dash has no `builtin`, and zsh's `command` runs a program.
+fn enter(directory: &str) -> String {
+    let change = format!("cd -- {}", quote(directory));
+    format!("if builtin : 2>/dev/null; then builtin {change}; else command {change}; fi || exit")
+}
+
 /// A `PORT` that is no number stays as it is.
 fn move_port_by(offset: usize) -> String {
     let moved = |first: &str| format!("PORT=$(({first} + {offset}))");
@@ -114,8 +120,8 @@ pub fn behind_prefix(
         let copies: Vec<String> = kept.iter().zip(&passed).map(|(to, from)| format!("{to}=${from}")).collect();
         start.push(untraced(&copies.join(" ")));
     }
-    if declared.cwd.is_some() {
-        start.push(change_to(project));
+    if declared.cwd.is_some() && !prefix.is_empty() {
+        start.push(enter(project));
     }
     let mut after_prefix = Vec::new();
     if prefix.trim_end().ends_with("&&") {
@@ -124,7 +130,7 @@ pub fn behind_prefix(
     if checks_file {
         after_prefix.extend(check_of_env_file(declared, project));
     }
-    after_prefix.extend(declared.cwd.as_deref().map(change_to));
+    after_prefix.extend(declared.cwd.as_deref().map(enter));
     after_prefix.extend(sources.statements_that_read_names());
     if !assignments.is_empty() {
         after_prefix.push(format!("bg_export() {}", untraced(&format!("export {}", assignments.join(" ")))));
@@ -154,7 +160,6 @@ fn untraced(statement: &str) -> String {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::setup::quote;
     use super::*;
     use crate::services::dotenv;
 

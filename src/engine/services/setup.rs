@@ -3,14 +3,16 @@
 use crate::engine::protocol::{Declared, VARIABLES_MARKS};
 use crate::services::{Declaration, ENV_FILE, Services};
 
-/// Bash or zsh refuses to assign to these, drops the value, or evaluates it. A `.env` that serves Docker often has the first two.
-const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME \
+/// Bash or zsh refuses to assign to these, drops the value, evaluates it, or reads it only as it starts. A `.env` that serves
+/// Docker often has the first two.
+const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME ERRNO IFS PWD \
+    ZDOTDIR \
     EPOCHSECONDS FUNCNAME FUNCNEST GROUPS HISTCHARS HISTCMD HISTSIZE KEYBOARD_HACK KEYTIMEOUT LINENO LINES LISTMAX LOGCHECK \
     MAILCHECK OPTIND RANDOM SAVEHIST SECONDS SHLVL SRANDOM TTYIDLE WATCH _ aliases argv builtins cdpath commands dirstack \
     fignore fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases histchars history \
     historywords jobdirs jobstates jobtexts keymaps mailpath manpath module_path modules nameddirs options parameters patchars \
     path pipestatus psvar reswords saliases signals status termcap terminfo userdirs usergroups watch widgets";
-const PREFIXES_OF_THE_SHELL: [&str; 5] = ["BASH_", "ZSH_", "TRY_BLOCK_", "dis_", "zsh_"];
+const PREFIXES_OF_THE_SHELL: [&str; 6] = ["BASH_", "ZSH_", "ZLE_", "TRY_BLOCK_", "dis_", "zsh_"];
 /// It holds a newline, so that no value need have one.
 const NEWLINE: &str = "bg_newline";
 const UNSEEN: &str = "bg-handoff: this shell does not see the .env that was read for the service. Start it again if that has changed, or else ask the user to start it.";
@@ -60,7 +62,7 @@ pub(super) fn check_of_env_file(declared: &Declared, directory: &str) -> Option<
     Some(format!("case {seen} in {hash}*) ;; *) echo '{UNSEEN}'; exit 1;; esac"))
 }
 
-pub(super) fn change_to(directory: &str) -> String {
+fn change_to(directory: &str) -> String {
     format!("cd -- {} || exit", quote(directory))
 }
 

@@ -13,12 +13,14 @@ use crate::engine::monitor::{Observed, State, Turn};
 use crate::engine::protocol::redacted::{Part, text};
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Redacted, Reply, ServiceOptions, Step, Telling};
-use crate::job::Ready;
+use crate::job::{JobId, Ready};
 use crate::output::{self, Pattern, one_line};
 use crate::services::{Declaration, Services};
 
 /// For a queued job to learn that it is skipped.
 const SKIP_PATIENCE: Duration = Duration::from_secs(2);
+/// How often a wait for a queued service asks whether that can still get its turn.
+const QUEUE_LOOK: Duration = Duration::from_secs(1);
 
 /// A step that has succeeded stays done, unless it has changed, what it needs has started since, or none of the project's services runs.
 pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Result<Vec<Step>> {
@@ -135,10 +137,14 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         let (entry, must_be_ready) = (jobs.attach(id)?, must_be_ready(service));
         let is_held = entry.job.record.queued && service.after.iter().any(|name| down.contains(&name));
         let is_doomed = jobs.table.queue_before(&entry).iter().any(|&(_, turn)| turn == Turn::Never);
-        let deadline = is_held.then(|| Instant::now() + if is_doomed { SKIP_PATIENCE } else { Duration::ZERO });
         let is_worth_waiting =
             must_be_ready && !(entry.job.record.spec.is_declared() && has_changed(&entry.job, &services, service));
-        let entry = jobs.await_state(id, deadline, call, |entry| entry.job.monitor.is_start_over(is_worth_waiting))?;
+        let entry = if is_held {
+            let patience = if is_doomed { SKIP_PATIENCE } else { Duration::ZERO };
+            jobs.await_state(id, Some(Instant::now() + patience), call, |entry| !entry.job.record.queued)?
+        } else {
+            await_start(jobs, id, is_worth_waiting, call)?
+        };
         down.extend((!is_up(&entry, must_be_ready)).then_some(&service.name));
         ids.push(id);
     }
@@ -173,6 +179,19 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         _ => text!("not up: {}", Redacted::join(&failed, ", ")),
     };
     Ok(Reply::new(told, data, summary).news_if(!failed.is_empty()))
+}
+
+/// What it needs may have been up at our look and down again at its own, so the wait also ends when it is held in the queue.
+fn await_start(jobs: &Jobs, id: JobId, must_be_ready: bool, call: &Call) -> Result<Entry> {
+    let is_over = |entry: &Entry| entry.job.monitor.is_start_over(must_be_ready);
+    loop {
+        let next_look = Instant::now() + QUEUE_LOOK;
+        let entry = jobs.await_state(id, Some(next_look), call, is_over)?;
+        let has_returned_early = Instant::now() < next_look;
+        if has_returned_early || jobs.table.holder_of(&entry).is_some() {
+            return Ok(entry);
+        }
+    }
 }
 
 fn is_up(Entry { job, .. }: &Entry, must_be_ready: bool) -> bool {

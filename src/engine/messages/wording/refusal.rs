@@ -88,6 +88,12 @@ pub fn not_restarted(problem: &str) -> String {
     format!("Nothing was stopped or started: {problem}.")
 }
 
+pub fn is_declared(id: JobId) -> String {
+    let problem =
+        not_restarted(&format!("{id} is a declared service, so restart it by its name alone, in its project"));
+    format!("{problem} To run it with another command, first change that in its file.")
+}
+
 pub fn waits_for_itself(id: JobId, before: &Job) -> String {
     not_restarted(&format!("{id} would wait for {}, which waits for it", plain_name(before)))
 }
