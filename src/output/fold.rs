@@ -15,7 +15,7 @@ use super::cut::cut;
 use super::row::Row;
 use super::screen::{Emulator, ScreenRow};
 use super::signs::CAUSE;
-use crate::log::{Chunk, Log, RawLine};
+use crate::log::{Chunk, Filtered, Log, RawLine};
 use crate::sys::{TERMINAL_COLUMNS, TERMINAL_ROWS};
 
 const HEIGHT: usize = TERMINAL_ROWS as usize;
@@ -59,7 +59,7 @@ pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl It
     // A program on a terminal may redraw only a part of what it drew before.
     let from = if log.is_terminal { start_of_drawing(log, first) } else { first };
     let mut chunks = log.read_from(from).take_while(within).peekable();
-    let mut fold = Fold { log, line_bytes, held: VecDeque::new(), display: None, ready: VecDeque::new() };
+    let mut fold = Fold { log, line_bytes, last_line: 0, held: VecDeque::new(), display: None, ready: VecDeque::new() };
     let rows = std::iter::from_fn(move || {
         while fold.ready.is_empty() {
             let other = match chunks.next() {
@@ -90,6 +90,7 @@ pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl It
 struct Fold<'a> {
     log: &'a Log,
     line_bytes: usize,
+    last_line: u64,
     held: VecDeque<RawLine>,
     display: Option<Display>,
     ready: VecDeque<Row>,
@@ -128,7 +129,13 @@ impl Fold<'_> {
             let has_settled = display.since_redraw > HEIGHT || clears_screen(&line.head);
             (has_settled && !display.emulator.is_full_screen()) || line.number - display.first >= COLOURS
         };
-        if self.display.as_ref().map_or(moves && clears_screen(&line.head), is_over) {
+        // The rows of hidden lines are missing, so a move of the cursor past them would land on other text.
+        let follows_hidden = self.log.is_terminal && line.number > self.last_line + 1;
+        let is_full_screen = self.display.as_ref().is_some_and(|display| display.emulator.is_full_screen());
+        self.last_line = line.number;
+        if (follows_hidden && !is_full_screen)
+            || self.display.as_ref().map_or(moves && clears_screen(&line.head), is_over)
+        {
             self.flush();
         }
         self.held.push_back(line);
@@ -144,9 +151,10 @@ impl Fold<'_> {
             self.display.get_or_insert_with(new).since_redraw = 0;
         }
         let Some(display) = &mut self.display else { return self.release(HEIGHT) };
-        // A terminal's output has its own carriage returns.
-        let newline: &[u8] = if self.log.is_terminal { b"\n" } else { b"\r\n" };
         for line in self.held.drain(..) {
+            // A terminal's output has its own carriage returns, unless a redactor has put a text in its place.
+            let has_return = self.log.is_terminal && self.log.filtered(line.number) == Filtered::Same;
+            let newline: &[u8] = if has_return { b"\n" } else { b"\r\n" };
             display.feed(&line, if line.number <= self.log.end().newlines { newline } else { b"" });
             for row in display.emulator.take_scrolled() {
                 display.emit(row, &mut self.ready);

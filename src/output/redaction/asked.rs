@@ -171,6 +171,16 @@ mod tests {
     }
 
     #[test]
+    fn a_paste_is_drawn_over_no_other_line_after_a_masked_line_or_a_hidden_pager() {
+        let paste = "$ cat <<EOF\r\n\rEOF\x1b[A\r$ cat <<EOF\r\n\rEOF\r\n";
+        for pager in ["", "\x1b[?1049hsk-12345678\r\n(END)\r\x1b[K\x1b[?1049l"] {
+            let mut log = redacted(&format!("a long first line\r\nkey=sk-12345678\r\n{pager}{paste}"));
+            log.is_terminal = true;
+            assert_eq!(output::tail(&log, 1, 99, 999).plain(), "a long first line\nkey=[masked]\n$ cat <<EOF\nEOF");
+        }
+    }
+
+    #[test]
     fn a_search_finds_only_what_is_left() {
         let log = redacted("a\nerror: sk-12\x1b[1m345678 is bad\n");
         let count = |source| output::search(&log, 1, &Pattern::new(source).unwrap(), Keep::First(0), 0, 99).count;

@@ -47,7 +47,7 @@ impl InsertedValues {
         }
         // Each kind is sought by itself, since brackets may be the shell's own and have names between them.
         let names = replaced(NAME.find_iter(written), written, command);
-        let in_brackets = replaced(opened_only_in(written, command), written, command);
+        let in_brackets = replaced(texts_in_brackets(written, command), written, command);
         let mut texts = Vec::new();
         for unwrapped in with_inner_commands(written, command) {
             texts.extend(in_place_of(&names, written, &unwrapped));
@@ -123,17 +123,24 @@ fn replaced<'a>(references: impl IntoIterator<Item = Match<'a>>, written: &str, 
     references.into_iter().filter(|reference| gone.contains(reference.as_str())).collect()
 }
 
-/// The texts in brackets whose opening sign no longer follows the word before it. One that stays is the shell's own.
-fn opened_only_in<'a>(written: &'a str, command: &str) -> Vec<Match<'a>> {
+/// Brackets are the shell's own if the command has kept one of their words, and their opening sign behind the word before it.
+/// Those are left out, and what they hold is searched in their place.
+fn texts_in_brackets<'a>(written: &'a str, command: &str) -> Vec<Match<'a>> {
     let mut answers = HashMap::new();
+    let mut is_kept = |text| *answers.entry(text).or_insert_with(|| !is_gone(text, written, command));
     let mut texts = Vec::new();
-    for found in IN_BRACKETS.captures_iter(written) {
+    let mut at = 0;
+    while let Some(found) = IN_BRACKETS.captures_at(written, at) {
         let whole = found.get_match();
         let sign = found.iter().skip(1).flatten().next().unwrap_or(whole);
         let word_start = written[..whole.start()].trim_end().rfind([' ', '\n']).unwrap_or(0);
         let opening = written[word_start..sign.end()].trim_start();
-        if *answers.entry(opening).or_insert_with(|| is_gone(opening, written, command)) {
+        let mut words = whole.as_str().split(|character: char| !character.is_alphanumeric());
+        if is_kept(opening) && words.any(|word| !word.is_empty() && is_kept(word)) {
+            at = sign.end();
+        } else {
             texts.push(whole);
+            at = whole.end();
         }
     }
     texts
@@ -276,6 +283,11 @@ mod tests {
             ("{ make -u USER_REF:PASS_REF; }", "{ make -u someone:madeup12; }", "madeup12"),
             ("echo $(make -u USER_REF:PASS_REF)", "echo $(make -u someone:madeup12)", "madeup12"),
             ("make </dev/null USER_REF:PASS_REF 2>&1", "make </dev/null someone:madeup12 2>&1", "madeup12"),
+            (r#"make "${db_login:-<login>}""#, r#"make "${db_login:-madeup12}""#, "madeup12"),
+            ("{ make «login»; }", "{ make madeup12; }", "madeup12"),
+            ("out=$(make «login»); echo $out", "out=$(make madeup12); echo $out", "madeup12"),
+            ("make </dev/null «login» 2>&1", "make </dev/null madeup12 2>&1", "madeup12"),
+            ("make '{creds}'", r#"make '{"pw":"madeup12"}'"#, "madeup12"),
             ("login", "login --password=madeup12", "madeup12"),
             ("git clone https://${a}@host", "git clone https://madeup12@host", "madeup12"),
             ("make {{a}}", r#"bash -c "make 'Xy'\\''9wLk\$44pqr'""#, "Xy'9wLk$44pqr"),

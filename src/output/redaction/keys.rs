@@ -57,10 +57,11 @@ fn begins_private_key(line: &str) -> bool {
 
 /// Code that handles keys may print both marks, with other lines between them.
 fn holds_a_body(lines: &[&str]) -> bool {
-    let rows: Vec<&str> = lines.iter().map(|line| longest_run_of_a_key(line)).collect();
+    let mut rows: Vec<&str> = lines.iter().map(|line| longest_run_of_a_key(line)).collect();
+    // Another program's lines may stand between them.
+    rows.retain(|row| row.len() >= SHORTEST_ROW);
     // A long name in camel case looks like one short row, but a key has several of one width.
-    let are_short_rows =
-        |pair: &[&str]| pair[0].len() >= SHORTEST_ROW && pair[0].len() == pair[1].len() && pair[0] != pair[1];
+    let are_short_rows = |pair: &[&str]| pair[0].len() == pair[1].len() && pair[0] != pair[1];
     let is_one_run = |line: &&str| line.trim().chars().all(is_of_base64);
     rows.iter().any(|row| row.len() >= LONG_RUN)
         || rows.windows(2).any(are_short_rows)

@@ -27,7 +27,10 @@ pub fn left_in_answer(lines: &[String], answer: Option<&str>) -> Vec<Option<Stri
     if redacted.contains(&old.join("\n")) {
         return lines.iter().cloned().map(Some).collect();
     }
-    let new: Vec<&str> = redacted.lines().collect();
+    let mut new: Vec<&str> = redacted.lines().collect();
+    // A blank line that is added at the end could be taken for an earlier one, and push out the lines between.
+    let added_blanks = blanks_at_end(&new).saturating_sub(blanks_at_end(&old));
+    new.truncate(new.len() - added_blanks);
     let mut added = Vec::new();
     for (tag, was, is) in capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|change| change.as_tag_tuple()) {
         if tag == DiffTag::Insert {
@@ -42,6 +45,10 @@ pub fn left_in_answer(lines: &[String], answer: Option<&str>) -> Vec<Option<Stri
         *last_dropped = Some(added.join(" "));
     }
     left
+}
+
+fn blanks_at_end(lines: &[&str]) -> usize {
+    lines.iter().rev().take_while(|line| line.trim().is_empty()).count()
 }
 
 /// For each old line, the new one that takes its place, if any does.
@@ -188,6 +195,14 @@ mod tests {
         let left = redact_lines(&lines, &|text: &str| Some(format!("{}\n[cut]", &text[..18])));
         let texts: Vec<String> = left.into_iter().map(Option::unwrap_or_default).collect();
         assert_eq!(texts, ["test a passed", "test", "", "[cut]"]);
+    }
+
+    #[test]
+    fn blank_lines_that_a_hook_adds_at_the_end_push_out_no_line() {
+        let lines = ["building", "error: one", "detail", "", "error: two"].map(String::from);
+        let left = redact_lines(&lines, &|_: &str| Some("2 errors\nerror: one\nerror: two\n\n\n".to_owned()));
+        let texts: Vec<String> = left.into_iter().map(Option::unwrap_or_default).collect();
+        assert_eq!(texts, ["2 errors", "error: one", "", "", "error: two"]);
     }
 
     #[test]

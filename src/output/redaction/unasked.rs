@@ -406,7 +406,7 @@ mod tests {
         let body = format!("web | {}\nweb | SECRET==\nweb | =CRET\n", "SECRET+/".repeat(8));
         let text = format!("{public}\nweb | -----BEGIN PRIVATE KEY-----\n{body}web | -----END PRIVATE KEY-----\n");
         assert_eq!(without_key_bodies(&text), text.replace(&body, "[Its body is left out.]\n"));
-        let begun = format!("-----BEGIN KEY-----\nweb | {0}a\nweb | {0}b\n", "SECRET+/".repeat(3));
+        let begun = format!("-----BEGIN KEY-----\nweb | {0}a\ndb | ready\nweb | {0}b\n", "SECRET+/".repeat(3));
         assert!(!without_key_bodies(&format!("{begun}{begun}-----END KEY-----")).contains("CRET"));
     }
 
