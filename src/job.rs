@@ -156,6 +156,9 @@ pub struct JobSpec {
     pub policy: Option<Policy>,
     pub detached: bool,
     pub tty: bool,
+    /// The program that runs the command, unless another extension does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell_program: Option<String>,
     /// A hash of the shell and the prefix with which a host has started this terminal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shell_mark: Option<String>,

@@ -292,9 +292,37 @@ test("a restart with a name and a new command replaces that job, but no declared
   await pi.turn(call("bg_run", { name: "web" }), call("bg_run", { name: "nap", command: "sleep 601" }));
   assert.match((await restart("web")).text, /Nothing was stopped or started: j1 is a declared service/);
   assert.match((await restart("nap")).text, /^j2 \(nap\) killed/);
+  assert.match((await restart("web")).text, /that name is j1's, but that command is j3's/);
   const running = (await world.jobs()).filter(({ status }) => status === "running");
   assert.deepEqual(
     running.map(({ id }) => id),
     ["j3", "j1"],
   );
+});
+
+test("the model's restart of a service tells the stop in its result, and no notice follows", async (t) => {
+  const { world } = await start(t, { web: LISTENER });
+  const pi = await world.pi();
+  await pi.tool("bg_run", { name: "web" });
+  assert.match((await pi.tool("bg_run", { name: "web", restart: true })).text, /j1 was stopped for j2/);
+  await pi.turn("ok");
+  assert.deepEqual(await pi.notices(), []);
+});
+
+test("a step that handles its own failure behind a pipe is done", async (t) => {
+  const { world } = await start(t, {
+    seed: "sh -c 'exit 1' | tee log || true",
+    api: { command: "true", after: "seed" },
+  });
+  assert.match((await world.cli("up")).stdout, /seed +j1 +done\napi +j2 +done/);
+});
+
+test("the command line restarts a job in the shell that has run it", async (t) => {
+  const world = await World.for(t, { settings: { shellPath: "/bin/sh" } });
+  const pi = await world.pi();
+  await pi.tool("bg_run", { command: "echo $0 >>shells" });
+  await world.ended("j1");
+  await world.cli("restart", "j1");
+  await world.ended("j2");
+  assert.equal(world.read("shells"), "/bin/sh\n/bin/sh\n");
 });

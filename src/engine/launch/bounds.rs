@@ -22,8 +22,10 @@ const PUBLIC_NAMES: [&str; 12] =
 /// A host or a terminal sets these by itself.
 const NAMES_OF_HOSTS: [&str; 5] = ["AI_AGENT", "PI_OFFLINE", "SHLVL", "TMUX_PANE", "_"];
 /// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
-const HARMLESS_NAMES: [&str; 11] =
-    ["IFS", "PWD", "UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
+const HARMLESS_NAMES: [&str; 10] =
+    ["ERRNO", "UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
+/// A shell replaces these as it starts, whatever they hold. `PWD` is also a usual name for a password.
+const REPLACED_NAMES: [&str; 2] = ["IFS", "PWD"];
 
 /// The text that the host or a gate has put before a command, and the rest of the script.
 fn split_at_prefix(run: &Run) -> (&str, &str) {
@@ -116,7 +118,7 @@ fn ensure_stays_within_shell(declared: &Declared, run: &Run) -> Result<()> {
 /// or keep a prefix from working, as `FUNCNEST` does.
 fn acts_as_shell_starts(name: &str, value: &str) -> bool {
     let is_plain_value = value.chars().all(|character| character.is_alphanumeric() || " -_.@+/,:".contains(character));
-    let is_harmless = HARMLESS_NAMES.contains(&name) && is_plain_value;
+    let is_harmless = REPLACED_NAMES.contains(&name) || (HARMLESS_NAMES.contains(&name) && is_plain_value);
     is_of_the_shell(name) && !is_harmless
 }
 

@@ -107,7 +107,13 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
     let steering = (run.steered && !is_plain).then(|| early_handoff(&config.settings, true));
     let invocation =
         Invocation { argv: &run.argv, line: &run.command, cwd: run.cwd.as_ref(), env: &env, has_terminal: tty };
-    let may_tap = !is_plain && !relayed && restart != Some(true);
+    // The author of such a service has said what a failure means, and a hidden one would hold back all that needs it.
+    let handles_failure = is_declared && run.command.contains("||");
+    let may_tap = !is_plain && !relayed && restart != Some(true) && !handles_failure;
+    let shell_program = match &run.argv[..] {
+        [program, flag, _script] if flag == "-c" && !relayed => Some(program.clone()),
+        _ => None,
+    };
     let taps = if may_tap { route::plan_taps(&invocation, recognised, &jobs.temp_dir) } else { None };
     Ok(Launch {
         protocol: PROTOCOL,
@@ -130,6 +136,7 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
             policy: options.policy,
             detached: options.detach == Some(true) || agent.is_none(),
             tty,
+            shell_program,
             shell_mark,
             endless,
             only_builds: recognised.only_builds,

@@ -19,7 +19,7 @@ use crate::route::Caller;
 pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     let replaced = match run.job.as_ref().map(|job| (job.replaces, job.restart)) {
         Some((Some(id), _)) => vec![jobs.attach(id)?],
-        Some((_, Some(true))) => meant_by(jobs, run),
+        Some((_, Some(true))) => meant_by(jobs, run)?,
         _ => Vec::new(),
     };
     let Some((old, new)) = replaced.first().zip(run.job.as_mut()) else { return Ok(replaced) };
@@ -47,20 +47,24 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
 }
 
 /// The caller's jobs of that command. A name stands in for a command that has changed.
-fn meant_by(jobs: &Jobs, run: &Run) -> Vec<Entry> {
+fn meant_by(jobs: &Jobs, run: &Run) -> Result<Vec<Entry>> {
     let viewer = &jobs.table.viewer;
     let twins = twins::of(jobs, run, |twin| viewer.owns(&twin.job));
-    let Some(name) = run.name() else { return twins };
-    if !twins.is_empty() || run.declared().is_some() {
-        return twins;
+    let Some(name) = run.name() else { return Ok(twins) };
+    let runs_by_name = |Entry { job, .. }: &Entry| job.is_named(name) && job.ending.is_none();
+    if run.declared().is_some() || twins.iter().any(runs_by_name) {
+        return Ok(twins);
     }
-    let mut named = jobs.table.select(|Entry { job, .. }| {
+    let is_within_reach = |Entry { job, .. }: &Entry| {
         let spec = &job.record.spec;
-        let is_within_reach = viewer.owns(job) || (spec.is_declared() && viewer.is_near(job));
-        is_within_reach && job.is_named(name) && job.ending.is_none() && !spec.hidden
-    });
-    named.truncate(1);
-    named
+        !spec.hidden && (viewer.owns(job) || (spec.is_declared() && viewer.is_near(job)))
+    };
+    let named = jobs.table.select(|entry| runs_by_name(entry) && is_within_reach(entry));
+    let Some(named) = named.into_iter().next() else { return Ok(twins) };
+    if let Some(twin) = twins.first() {
+        bail!(wording::means_two_jobs(named.job.id(), twin.job.id()));
+    }
+    Ok(vec![named])
 }
 
 /// The model's restart stops a job of the person's only if the gates let it. They have been asked about a job that

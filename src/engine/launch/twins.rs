@@ -57,6 +57,10 @@ pub fn directory_of(jobs: &Jobs, command: &str, name: Option<&str>) -> Result<Op
         key(&spec.cwd, &spec.command) == key(&spec.cwd, command)
     };
     let mut found = jobs.table.select(|entry| viewer.owns(&entry.job) && !entry.job.record.spec.is_declared());
+    let runs_by_name = |entry: &Entry| is_named(entry) && entry.job.ending.is_none();
+    if found.iter().any(runs_by_name) {
+        found.retain(runs_by_name);
+    }
     if found.iter().any(is_twin) {
         found.retain(is_twin);
         if found.iter().any(is_named) {

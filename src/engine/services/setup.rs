@@ -6,7 +6,7 @@ use crate::services::{Declaration, ENV_FILE, Services};
 /// Bash or zsh refuses to assign to these, drops the value, evaluates it, or reads it only as it starts. A `.env` that serves
 /// Docker often has the first two.
 const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME ERRNO IFS PWD \
-    ZDOTDIR \
+    \
     EPOCHSECONDS FUNCNAME FUNCNEST GROUPS HISTCHARS HISTCMD HISTSIZE KEYBOARD_HACK KEYTIMEOUT LINENO LINES LISTMAX LOGCHECK \
     MAILCHECK OPTIND RANDOM SAVEHIST SECONDS SHLVL SRANDOM TTYIDLE WATCH _ aliases argv builtins cdpath commands dirstack \
     fignore fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases histchars history \

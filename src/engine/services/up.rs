@@ -13,7 +13,7 @@ use crate::engine::monitor::{Observed, State, Turn};
 use crate::engine::protocol::redacted::{Part, text};
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Redacted, Reply, ServiceOptions, Step, Telling};
-use crate::job::{JobId, Ready};
+use crate::job::{Cause, JobId, Ready, Stopper};
 use crate::output::{self, Pattern, one_line};
 use crate::services::{Declaration, Services};
 
@@ -167,7 +167,7 @@ pub fn await_up(jobs: &Jobs, names: &[String], call: &Call) -> Result<Reply> {
         let line = text!("{}  {}  {}", name.padded(name_width), id.text().padded(id_width), state);
         // A step's success needs no notice of its own.
         let receipt = (is_up && job.ending.is_some()).then(|| Receipt::for_lines(job, []).with_ending());
-        told = told.then(Telling::new(line, receipt)).then(output);
+        told = told.then(Telling::new(line, receipt)).then(output).then(stop_of_replaced(jobs, job, call));
         failed.extend((!is_up).then_some(name));
         let JobReport { id, pid, log_path, urls, .. } = JobReport::of(job, call);
         data = Some(Started { job_id: id, running: true, pid, log_path, output: Redacted::default(), urls });
@@ -191,6 +191,18 @@ fn await_start(jobs: &Jobs, id: JobId, must_be_ready: bool, call: &Call) -> Resu
         if has_returned_early || jobs.table.holder_of(&entry).is_some() {
             return Ok(entry);
         }
+    }
+}
+
+/// The model's restart has stopped that job, so its result says so in place of a notice.
+fn stop_of_replaced(jobs: &Jobs, new: &Observed, call: &Call) -> Telling {
+    let is_untold = |old: &Entry| old.job.cause() == Some(Cause::Stopped(Stopper::Agent)) && !call.has_ending(&old.job);
+    let replaced = new.record.spec.replaces.and_then(|id| jobs.table.get(id).ok());
+    match replaced.filter(|old| jobs.table.viewer.owns(&old.job) && is_untold(old)) {
+        Some(Entry { job, .. }) if !call.hooks().is_for_person => {
+            Telling::new(wording::was_replaced(&job, new), [Receipt::for_lines(&job, []).with_ending()])
+        }
+        _ => Telling::default(),
     }
 }
 

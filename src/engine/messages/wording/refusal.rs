@@ -94,6 +94,10 @@ pub fn is_declared(id: JobId) -> String {
     format!("{problem} To run it with another command, first change that in its file.")
 }
 
+pub fn means_two_jobs(named: JobId, twin: JobId) -> String {
+    not_restarted(&format!("that name is {named}'s, but that command is {twin}'s"))
+}
+
 pub fn waits_for_itself(id: JobId, before: &Job) -> String {
     not_restarted(&format!("{id} would wait for {}, which waits for it", plain_name(before)))
 }

@@ -38,6 +38,10 @@ pub fn service_state(job: &Observed, is_up: bool, call: &Call) -> Redacted {
     Redacted::join([state].into_iter().chain(urls), "  ")
 }
 
+pub fn was_replaced(old: &Job, new: &Job) -> Redacted {
+    text!("{} was stopped for {}.", old.id(), new.id())
+}
+
 pub const CHANGED: &str = "it was not started as it is now declared; restart it for that";
 
 /// For the lines of `.env` that are no assignment.
