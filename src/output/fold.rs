@@ -129,13 +129,12 @@ impl Fold<'_> {
             let has_settled = display.since_redraw > HEIGHT || clears_screen(&line.head);
             (has_settled && !display.emulator.is_full_screen()) || line.number - display.first >= COLOURS
         };
-        // The rows of hidden lines are missing, so a move of the cursor past them would land on other text.
-        let follows_hidden = self.log.is_terminal && line.number > self.last_line + 1;
+        // A full-screen program puts the cursor back as it leaves. If its start is hidden, that would be on other text.
+        let follows_hidden = line.number > self.last_line + 1;
         let is_full_screen = self.display.as_ref().is_some_and(|display| display.emulator.is_full_screen());
+        let leaves_unseen = follows_hidden && !is_full_screen && after_full_screen(&line.head).is_some();
         self.last_line = line.number;
-        if (follows_hidden && !is_full_screen)
-            || self.display.as_ref().map_or(moves && clears_screen(&line.head), is_over)
-        {
+        if leaves_unseen || self.display.as_ref().map_or(moves && clears_screen(&line.head), is_over) {
             self.flush();
         }
         self.held.push_back(line);

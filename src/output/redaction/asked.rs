@@ -181,6 +181,14 @@ mod tests {
     }
 
     #[test]
+    fn a_move_past_a_dropped_line_leaves_the_line_after_it() {
+        let output = b"pulling\r\ndebug\r\nerror: full\r\n\x1b[3A\x1b[2Kpulled\x1b[3B\r";
+        let mut log = replacing(output, Regex::new("debug\r?\n").unwrap(), "");
+        log.is_terminal = true;
+        assert!(output::tail(&log, 1, 99, 999).plain().contains("error: full"));
+    }
+
+    #[test]
     fn a_search_finds_only_what_is_left() {
         let log = redacted("a\nerror: sk-12\x1b[1m345678 is bad\n");
         let count = |source| output::search(&log, 1, &Pattern::new(source).unwrap(), Keep::First(0), 0, 99).count;

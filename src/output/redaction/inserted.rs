@@ -25,11 +25,18 @@ static NAME: LazyLock<Regex> =
 /// Its one group is the sign that opens it.
 static IN_BRACKETS: LazyLock<Regex> = LazyLock::new(|| {
     let plain = r#"[^{}<>\[\]()$'"\n]+"#;
-    let forms = [
-        r"(\$?\{\{|\$\{)[^{}\n]+\}+".to_owned(),
-        format!(r"([{{<\[«]+){plain}[}}>\]»]+"),
-        format!(r"([$%@]\w*\(){plain}\)"),
+    let mut forms = vec![r"(\$?\{\{)[^{}\n]+\}\}".to_owned(), r"(\$\{)[^{}\n]+\}".to_owned()];
+    // Each takes only its own closing sign, since one of the shell's may follow.
+    let pairs = [
+        (r"\{", r"\}"),
+        ("<<", ">>"),
+        ("<", ">"),
+        (r"\[\[", r"\]\]"),
+        (r"\[", r"\]"),
+        ("«", "»"),
+        (r"[$%@]\w*\(", r"\)"),
     ];
+    forms.extend(pairs.map(|(open, close)| format!("({open}){plain}{close}")));
     Regex::new(&forms.join("|")).expect("the pattern is tested")
 });
 
@@ -288,6 +295,10 @@ mod tests {
             ("out=$(make «login»); echo $out", "out=$(make madeup12); echo $out", "madeup12"),
             ("make </dev/null «login» 2>&1", "make </dev/null madeup12 2>&1", "madeup12"),
             ("make '{creds}'", r#"make '{"pw":"madeup12"}'"#, "madeup12"),
+            ("echo ${PW:-{{login}}}", "(echo ${PW:-madeup12}) 2>&1", "madeup12"),
+            ("echo ${PW:-<login>}", "(echo ${PW:-madeup12}) 2>&1", "madeup12"),
+            ("echo ${PW:-${secret:a1}}", "(echo ${PW:-madeup12}) 2>&1", "madeup12"),
+            ("use {{{login}}} {[key]}", "use abcdef madeup12", "madeup12"),
             ("login", "login --password=madeup12", "madeup12"),
             ("git clone https://${a}@host", "git clone https://madeup12@host", "madeup12"),
             ("make {{a}}", r#"bash -c "make 'Xy'\\''9wLk\$44pqr'""#, "Xy'9wLk$44pqr"),

@@ -39,6 +39,11 @@ pub fn left_in_answer(lines: &[String], answer: Option<&str>) -> Vec<Option<Stri
             left[was.clone()].clone_from_slice(&matched(&old[was], &new[is]));
         }
     }
+    let dropped_at_end = left.iter().rev().take_while(|line| line.is_none()).count();
+    if dropped_at_end <= added_blanks {
+        // The hook has only emptied them.
+        left[lines.len() - dropped_at_end..].fill(Some(String::new()));
+    }
     if !added.is_empty()
         && let Some(last_dropped) = left.iter_mut().rfind(|line| line.is_none())
     {
@@ -215,6 +220,7 @@ mod tests {
         assert_eq!(left(Some("a\nb\nC\nnote")), [some("a"), some("b"), some("C")]);
         assert_eq!(left(Some("a!\n[key]")), [some("a!"), None, some("[key]")]);
         assert_eq!(left(Some("[1 masked]\na!\nb\nc")), [some("a!"), some("b"), some("c")]);
+        assert_eq!(left(Some("a\nb\n\n")), [some("a"), some("b"), some("")]);
         assert_eq!(left(None), [None, None, None]);
     }
 }
