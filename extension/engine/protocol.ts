@@ -299,7 +299,11 @@ export type JobOptions = { service?: ServiceOptions, name?: string, restart?: bo
 /**
  * The job to restart, whose options stand in for those that are absent.
  */
-replaces?: JobId, answer?: Delivery, isAgent?: boolean, };
+replaces?: JobId, 
+/**
+ * A restart runs in the shell of the job that it replaces, since the caller has none that the user has chosen.
+ */
+keepsShell?: boolean, answer?: Delivery, isAgent?: boolean, };
 export type Logs = { job: string, tail?: number, offset?: number, limit?: number, grep?: string, context?: number, maxBytes?: number, 
 /**
  * What a script reads may never reach the model, so it has a place of its own in the log.

@@ -86,8 +86,8 @@ export class Windows {
 
   async startForPerson(env: Run["env"], command: string, job: JobOptions, cwd?: string): Promise<Result> {
     const argv = [existsSync("/bin/bash") ? "/bin/bash" : "sh", "-c", command];
-    const run = { command, argv, env, job, cwd: cwd ?? this.#hub.directory, caller: "person", steered: false } as const;
-    const outcome = await this.#hub.request("run", run, { forPerson: true });
+    const run = { command, argv, env, cwd: cwd ?? this.#hub.directory, caller: "person", steered: false } as const;
+    const outcome = await this.#hub.request("run", { ...run, job: { ...job, keepsShell: true } }, { forPerson: true });
     if (outcome.kind !== "job") throw new Error("It has ended without becoming a job.");
     return resultOf(outcome.reply, outcome.id);
   }

@@ -35,7 +35,7 @@ pub fn run(jobs: &Jobs, options: Options, command: String, out: &mut impl Write)
     prune(jobs);
     let service = (service || ready.is_some()).then(|| ServiceOptions { ready, ..ServiceOptions::default() });
     let options = JobOptions { name, tty: Some(tty), after, service, ..JobOptions::default() };
-    Ok(writeln!(out, "{}", start(jobs, own_shell(), command, super::current_dir()?, options)?)?)
+    Ok(writeln!(out, "{}", start(jobs, command, super::current_dir()?, options)?)?)
 }
 
 /// A declared service starts as its project now declares it, with what it needs.
@@ -43,13 +43,12 @@ pub fn restart(asked: &str, open: impl Fn() -> Result<Arc<Jobs>>, out: &mut impl
     let jobs = open()?;
     let job = super::jobs::find(&jobs, asked, true)?.job;
     let (spec, options) = (&job.record.spec, JobOptions { replaces: Some(job.id()), ..JobOptions::default() });
-    let shell = spec.shell_program.as_deref().unwrap_or(own_shell());
     let id = match spec.name.clone().filter(|_| spec.is_declared()) {
         Some(name) => {
             std::env::set_current_dir(spec.project())?;
-            start_services(&*open()?, shell, &[name], true)?
+            start_services(&*open()?, &[name], true)?
         }
-        None => Some(start(&jobs, shell, spec.command.clone(), spec.cwd.clone(), options)?),
+        None => Some(start(&jobs, spec.command.clone(), spec.cwd.clone(), options)?),
     };
     Ok(id.iter().try_for_each(|id| writeln!(out, "{id}"))?)
 }
@@ -57,18 +56,18 @@ pub fn restart(asked: &str, open: impl Fn() -> Result<Arc<Jobs>>, out: &mut impl
 /// Fails if a service does not come up.
 pub fn up(jobs: &Jobs, names: &[String], out: &mut impl Write) -> Result<u8> {
     prune(jobs);
-    start_services(jobs, own_shell(), names, false)?;
+    start_services(jobs, names, false)?;
     let reply = services::await_up(jobs, names, &super::call())?;
     writeln!(out, "{}", reply.telling.text())?;
     Ok(reply.is_news.into())
 }
 
 /// Returns the last that it has started.
-fn start_services(jobs: &Jobs, shell: &str, names: &[String], restart: bool) -> Result<Option<JobId>> {
+fn start_services(jobs: &Jobs, names: &[String], restart: bool) -> Result<Option<JobId>> {
     let project = super::current_dir()?;
     // Or two at once could each run a quick step.
     let _alone = jobs.store.lock_start(&project, "", || false);
-    let start = |_, Step { command, job, .. }| start(jobs, shell, command, project.clone(), job).map(Some);
+    let start = |_, Step { command, job, .. }| start(jobs, command, project.clone(), job).map(Some);
     services::plan_up(jobs, names, restart, &super::call())?.into_iter().try_fold(None, start)
 }
 
@@ -77,11 +76,9 @@ fn prune(jobs: &Jobs) {
     jobs.store.prune(&jobs.store.load_all().0, jobs.config().settings.keep_jobs.into());
 }
 
-fn own_shell() -> &'static str {
-    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" }
-}
-
-fn start(jobs: &Jobs, shell: &str, command: String, cwd: String, options: JobOptions) -> Result<JobId> {
+fn start(jobs: &Jobs, command: String, cwd: String, options: JobOptions) -> Result<JobId> {
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "sh" };
+    let options = JobOptions { keeps_shell: Some(true), ..options };
     match launch::run(jobs, Run { job: Some(options), ..Run::in_shell(shell, command, cwd) }, &super::call())? {
         RunOutcome::Job { id, .. } => Ok(id),
         RunOutcome::Finished { .. } => bail!("The command has ended without becoming a job."),

@@ -64,6 +64,8 @@ pub struct Invocation<'a> {
     pub cwd: &'a Path,
     pub env: &'a [(String, String)],
     pub has_terminal: bool,
+    /// It is a project's service, whose author may have said with `||` that a failure is to hold nothing back.
+    pub is_declared: bool,
 }
 
 /// `None` if the line is to run as it was written.
@@ -88,6 +90,9 @@ pub fn plan_taps(invocation: &Invocation, found: &Recognised, temp_dir: &Path) -
     }
     for (&(start, end), &writer) in &found.stages {
         let Some(stage) = line.safe_stage(start..end) else { continue };
+        if invocation.is_declared && line.gets_over_failure_of(&stage) {
+            continue;
+        }
         let report = report_of(&invocation.line[stage.at.clone()], &stage, writer, &plan.codes)?;
         insertions.extend(around_stage(&stage, shell.dialect, &report)?);
     }
@@ -172,7 +177,8 @@ mod tests {
         let found = recognise(line, temp_dir, &Config::default());
         let env = [("PATH".to_owned(), std::env::var("PATH").unwrap())];
         let argv = [shell, "-c", line].map(String::from);
-        let invocation = Invocation { argv: &argv, line, cwd: Path::new("/"), env: &env, has_terminal: false };
+        let invocation =
+            Invocation { argv: &argv, line, cwd: Path::new("/"), env: &env, has_terminal: false, is_declared: false };
         plan_taps(&invocation, &found, temp_dir).unwrap_or_default()
     }
 

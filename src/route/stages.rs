@@ -37,6 +37,7 @@ static REQUIRES_VARIABLES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bset\b[^;&|\n]* -[a-zA-Z]*u|nounset|\$\{\w+:?\?").expect("the pattern is tested"));
 static LEAVES_LOOP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(break|continue|return)\b").expect("the pattern is tested"));
+static GIVES_UP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(exit|false)\b").expect("the pattern is tested"));
 /// From the end of a stage to the start of the next.
 static TO_NEXT_STAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:[^|;&\n()]|>&|&>|\\\n)*\|(?:&|(\|))?(?:\s|\\\n)*").expect("the pattern is tested")
@@ -144,6 +145,14 @@ impl<'a> Line<'a> {
             return None;
         }
         Some(Stage { at: start..at.end, command_end, is_in_parentheses: body.kind() == "subshell", readers })
+    }
+
+    /// Whether `||` follows that stage's pipeline, and nothing after it gives up.
+    pub fn gets_over_failure_of(&self, stage: &Stage) -> bool {
+        let pipeline_end = stage.readers.last().map_or(stage.at.end, |last| last.end);
+        let rest = &self.text[pipeline_end..];
+        let has_alternative = TO_NEXT_STAGE.captures(rest).is_some_and(|gap| gap.get(1).is_some());
+        has_alternative && !GIVES_UP.is_match(rest)
     }
 
     /// Bash quotes a whole pipeline when a signal ends its last stage, and a whole subshell for its last command.

@@ -25,7 +25,10 @@ pub fn parse(text: &str) -> Result<Vec<Declaration>> {
 pub fn assign_ports(services: &mut [Declaration], given: Option<&String>) {
     let given = given.cloned().or_else(|| std::env::var("PORT").ok()).filter(|port| !port.trim().is_empty());
     let Ok(first) = given.map_or(Ok(FIRST_PORT), |port| port.trim().parse()) else { return };
-    for (service, port) in services.iter_mut().zip((usize::from(first)..).step_by(PORT_STEP)) {
+    // Zero asks for any free port, and so serves them all.
+    let step = if first == 0 { 0 } else { PORT_STEP };
+    for (place, service) in services.iter_mut().enumerate() {
+        let port = usize::from(first) + place * step;
         service.env = vec![("PORT".into(), port.to_string())];
     }
 }

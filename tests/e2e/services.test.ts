@@ -290,7 +290,7 @@ test("a restart with a name and a new command replaces that job, but no declared
   const pi = await world.pi();
   const restart = (name) => pi.tool("bg_run", { name, command: "sleep 602", restart: true });
   await pi.turn(call("bg_run", { name: "web" }), call("bg_run", { name: "nap", command: "sleep 601" }));
-  assert.match((await restart("web")).text, /Nothing was stopped or started: j1 is a declared service/);
+  assert.match((await restart("web")).text, /Nothing was stopped or started: j1 \(web\) is a declared service/);
   assert.match((await restart("nap")).text, /^j2 \(nap\) killed/);
   assert.match((await restart("web")).text, /that name is j1's, but that command is j3's/);
   const running = (await world.jobs()).filter(({ status }) => status === "running");
@@ -307,6 +307,35 @@ test("the model's restart of a service tells the stop in its result, and no noti
   assert.match((await pi.tool("bg_run", { name: "web", restart: true })).text, /j1 was stopped for j2/);
   await pi.turn("ok");
   assert.deepEqual(await pi.notices(), []);
+  await pi.send({ type: "new_session" });
+  assert.doesNotMatch((await pi.tool("bg_run", { name: "web" })).text, /was stopped/);
+});
+
+test("a step fails behind a pipe if its || is for something else, or gives up", async (t) => {
+  const fails = "sh -c 'exit 1' | tee log";
+  const { world } = await start(t, { one: `cd . || exit; ${fails}`, two: `${fails} || exit 1` });
+  assert.match((await world.cli("up")).stdout, /one +j1 +failed[\s\S]*two +j2 +failed/);
+});
+
+test("a PORT of 0 holds for each service", async (t) => {
+  const { world, order } = await start(t);
+  world.write("Procfile", "web: echo $PORT >>order\napi: echo $PORT >>order");
+  world.write(".env", "PORT=0");
+  await world.cli("up");
+  assert.equal(order(), "0 0");
+});
+
+test("a restart stops nothing if its job's shell is gone", async (t) => {
+  const { world } = await start(t);
+  const shellPath = `${world.cwd}/bash`;
+  await world.run("ln", ["-s", "/bin/bash", shellPath]);
+  const settings = JSON.parse(world.read("../agent/settings.json"));
+  world.write("../agent/settings.json", JSON.stringify({ ...settings, shellPath }));
+  const pi = await world.pi();
+  await pi.tool("bg_run", { command: "sleep 600" });
+  await world.run("rm", [shellPath]);
+  assert.match((await world.cli("restart", "j1")).stderr, /Nothing was stopped or started: the shell of j1 is gone/);
+  assert.equal((await world.jobs())[0].status, "running");
 });
 
 test("a step that handles its own failure behind a pipe is done", async (t) => {

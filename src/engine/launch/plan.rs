@@ -105,11 +105,15 @@ pub fn launch(jobs: &Jobs, mut run: Run, route: Route, recognised: &Recognised) 
     // `!command` behaves as Pi's own until it is handed off.
     let is_plain = route.reason == Reason::Person;
     let steering = (run.steered && !is_plain).then(|| early_handoff(&config.settings, true));
-    let invocation =
-        Invocation { argv: &run.argv, line: &run.command, cwd: run.cwd.as_ref(), env: &env, has_terminal: tty };
-    // The author of such a service has said what a failure means, and a hidden one would hold back all that needs it.
-    let handles_failure = is_declared && run.command.contains("||");
-    let may_tap = !is_plain && !relayed && restart != Some(true) && !handles_failure;
+    let invocation = Invocation {
+        argv: &run.argv,
+        line: &run.command,
+        cwd: run.cwd.as_ref(),
+        env: &env,
+        has_terminal: tty,
+        is_declared,
+    };
+    let may_tap = !is_plain && !relayed && restart != Some(true);
     let shell_program = match &run.argv[..] {
         [program, flag, _script] if flag == "-c" && !relayed => Some(program.clone()),
         _ => None,

@@ -31,12 +31,19 @@ pub fn replaced_by(jobs: &Jobs, run: &mut Run) -> Result<Vec<Entry>> {
     let is_new_start = old.job.is_over() && new.service.as_ref().is_some_and(|service| service.declared.is_some());
     ensure!(is_new_start || !spec.relayed || run.relayed == Some(true), wording::not_restarted(elsewhere));
     ensure!(Path::new(&run.cwd).is_dir(), wording::not_restarted(&format!("the directory of {} is gone", record.id)));
+    // `up` also takes the place of a service's last run, but as no restart.
+    let keeps_shell = new.keeps_shell == Some(true) && new.restart != Some(false);
+    if keeps_shell && let Some((program, old_program)) = run.argv.first_mut().zip(spec.shell_program) {
+        let is_gone = old_program.starts_with('/') && !Path::new(&old_program).exists();
+        ensure!(!is_gone, wording::not_restarted(&format!("the shell of {} is gone, so start it anew", record.id)));
+        *program = old_program;
+    }
     (new.name, new.watch) = (new.name.take().or(spec.name), new.watch.take().or(spec.watch));
     (new.tty, new.detach) = (new.tty.or(Some(spec.tty)), new.detach.or(Some(spec.detached)));
     (new.policy, new.is_agent) = (new.policy.or(spec.policy), new.is_agent.or(Some(spec.is_agent)));
     if let (None, Some(Service { ready, restart, declaration })) = (&new.service, spec.service) {
         // Its variables are stored nowhere.
-        ensure!(declaration.is_none(), wording::is_declared(record.id));
+        ensure!(declaration.is_none(), wording::is_declared(&old.job));
         let ready = ready.map(|ready| ready.to_string());
         new.service = Some(ServiceOptions { ready, restart: Some(restart), declared: None });
     }

@@ -198,7 +198,7 @@ fn await_start(jobs: &Jobs, id: JobId, must_be_ready: bool, call: &Call) -> Resu
 fn stop_of_replaced(jobs: &Jobs, new: &Observed, call: &Call) -> Telling {
     let is_untold = |old: &Entry| old.job.cause() == Some(Cause::Stopped(Stopper::Agent)) && !call.has_ending(&old.job);
     let replaced = new.record.spec.replaces.and_then(|id| jobs.table.get(id).ok());
-    match replaced.filter(|old| jobs.table.viewer.owns(&old.job) && is_untold(old)) {
+    match replaced.filter(|old| old.in_session && is_untold(old)) {
         Some(Entry { job, .. }) if !call.hooks().is_for_person => {
             Telling::new(wording::was_replaced(&job, new), [Receipt::for_lines(&job, []).with_ending()])
         }

@@ -88,9 +88,10 @@ pub fn not_restarted(problem: &str) -> String {
     format!("Nothing was stopped or started: {problem}.")
 }
 
-pub fn is_declared(id: JobId) -> String {
+pub fn is_declared(job: &Job) -> String {
+    let name = plain_name(job);
     let problem =
-        not_restarted(&format!("{id} is a declared service, so restart it by its name alone, in its project"));
+        not_restarted(&format!("{name} is a declared service, so restart it by its name alone, in its project"));
     format!("{problem} To run it with another command, first change that in its file.")
 }
 
