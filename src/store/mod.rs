@@ -317,6 +317,11 @@ impl Job {
         self.ending.as_ref().is_some_and(|ending| ending.remains.running.count > 0)
     }
 
+    /// It has that name, and has not ended.
+    pub fn runs_as(&self, name: &str) -> bool {
+        self.is_named(name) && self.ending.is_none()
+    }
+
     /// Nothing of it runs any more.
     pub fn is_over(&self) -> bool {
         self.ending.is_some() && !(self.left_processes() && self.may_have_keeper())

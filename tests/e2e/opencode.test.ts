@@ -277,7 +277,7 @@ test("a server's error joins the next request, and a watched line wakes the mode
   await session.results(run("uvicorn app", { watch: "deployed" }));
   await session.idle();
   gate.open();
-  await until(async () => /TypeError/.test((await world.cli("logs", "j1")).stdout));
+  await world.logged("j1", "TypeError");
   await session.results(shell("true"));
   await session.idle();
   assert.equal(world.model.timesSent("TypeError: no cart"), 1);

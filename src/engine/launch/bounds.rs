@@ -24,7 +24,7 @@ const NAMES_OF_HOSTS: [&str; 5] = ["AI_AGENT", "PI_OFFLINE", "SHLVL", "TMUX_PANE
 /// A `.env` often has these names of the shell's own, and no shell acts on them in a script.
 const HARMLESS_NAMES: [&str; 10] =
     ["ERRNO", "UID", "GID", "GROUPS", "EUID", "EGID", "USERNAME", "COLUMNS", "LINES", "WATCH"];
-/// A shell replaces these as it starts, whatever they hold. `PWD` is also a usual name for a password.
+/// A shell resets `IFS` as it starts, and `PWD` unless that names its directory. The latter may well hold a password.
 const REPLACED_NAMES: [&str; 2] = ["IFS", "PWD"];
 
 /// The text that the host or a gate has put before a command, and the rest of the script.

@@ -58,15 +58,14 @@ fn meant_by(jobs: &Jobs, run: &Run) -> Result<Vec<Entry>> {
     let viewer = &jobs.table.viewer;
     let twins = twins::of(jobs, run, |twin| viewer.owns(&twin.job));
     let Some(name) = run.name() else { return Ok(twins) };
-    let runs_by_name = |Entry { job, .. }: &Entry| job.is_named(name) && job.ending.is_none();
-    if run.declared().is_some() || twins.iter().any(runs_by_name) {
+    if run.declared().is_some() || twins.iter().any(|twin| twin.job.runs_as(name)) {
         return Ok(twins);
     }
     let is_within_reach = |Entry { job, .. }: &Entry| {
         let spec = &job.record.spec;
         !spec.hidden && (viewer.owns(job) || (spec.is_declared() && viewer.is_near(job)))
     };
-    let named = jobs.table.select(|entry| runs_by_name(entry) && is_within_reach(entry));
+    let named = jobs.table.select(|entry| entry.job.runs_as(name) && is_within_reach(entry));
     let Some(named) = named.into_iter().next() else { return Ok(twins) };
     if let Some(twin) = twins.first() {
         bail!(wording::means_two_jobs(named.job.id(), twin.job.id()));

@@ -57,7 +57,7 @@ pub fn directory_of(jobs: &Jobs, command: &str, name: Option<&str>) -> Result<Op
         key(&spec.cwd, &spec.command) == key(&spec.cwd, command)
     };
     let mut found = jobs.table.select(|entry| viewer.owns(&entry.job) && !entry.job.record.spec.is_declared());
-    let runs_by_name = |entry: &Entry| is_named(entry) && entry.job.ending.is_none();
+    let runs_by_name = |entry: &Entry| name.is_some_and(|name| entry.job.runs_as(name));
     if found.iter().any(runs_by_name) {
         found.retain(runs_by_name);
     }

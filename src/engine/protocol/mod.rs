@@ -323,8 +323,8 @@ arguments! {
         pub after: Option<String>,
         /// The job to restart, whose options stand in for those that are absent.
         pub replaces: Option<JobId>,
-    /// A restart runs in the shell of the job that it replaces, since the caller has none that the user has chosen.
-    pub keeps_shell: Option<bool>,
+        /// A restart runs in the shell of the job that it replaces, since the caller has none that the user has chosen.
+        pub keeps_shell: Option<bool>,
         pub answer: Option<Delivery>,
         pub is_agent: Option<bool>,
     }

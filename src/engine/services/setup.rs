@@ -5,13 +5,13 @@ use crate::services::{Declaration, ENV_FILE, Services};
 
 /// Bash or zsh refuses to assign to these, drops the value, evaluates it, or reads it only as it starts. A `.env` that serves
 /// Docker often has the first two.
-const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME ERRNO IFS PWD \
-    \
-    EPOCHSECONDS FUNCNAME FUNCNEST GROUPS HISTCHARS HISTCMD HISTSIZE KEYBOARD_HACK KEYTIMEOUT LINENO LINES LISTMAX LOGCHECK \
-    MAILCHECK OPTIND RANDOM SAVEHIST SECONDS SHLVL SRANDOM TTYIDLE WATCH _ aliases argv builtins cdpath commands dirstack \
-    fignore fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases histchars history \
-    historywords jobdirs jobstates jobtexts keymaps mailpath manpath module_path modules nameddirs options parameters patchars \
-    path pipestatus psvar reswords saliases signals status termcap terminfo userdirs usergroups watch widgets";
+const OF_THE_SHELL: &str = "UID GID EUID EGID USERNAME PPID SHELLOPTS BASHOPTS BASHPID ARGC COLUMNS DIRSTACK EPOCHREALTIME \
+    ERRNO IFS PWD EPOCHSECONDS FUNCNAME FUNCNEST GROUPS HISTCHARS HISTCMD HISTSIZE KEYBOARD_HACK KEYTIMEOUT LINENO LINES \
+    LISTMAX LOGCHECK MAILCHECK OPTIND RANDOM SAVEHIST SECONDS SHLVL SRANDOM TTYIDLE WATCH _ aliases argv builtins cdpath \
+    commands dirstack fignore fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases \
+    histchars history historywords jobdirs jobstates jobtexts keymaps mailpath manpath module_path modules nameddirs options \
+    parameters patchars path pipestatus psvar reswords saliases signals status termcap terminfo userdirs usergroups watch \
+    widgets";
 const PREFIXES_OF_THE_SHELL: [&str; 6] = ["BASH_", "ZSH_", "ZLE_", "TRY_BLOCK_", "dis_", "zsh_"];
 /// It holds a newline, so that no value need have one.
 const NEWLINE: &str = "bg_newline";

@@ -196,14 +196,12 @@ fn await_start(jobs: &Jobs, id: JobId, must_be_ready: bool, call: &Call) -> Resu
 
 /// The model's restart has stopped that job, so its result says so in place of a notice.
 fn stop_of_replaced(jobs: &Jobs, new: &Observed, call: &Call) -> Telling {
-    let is_untold = |old: &Entry| old.job.cause() == Some(Cause::Stopped(Stopper::Agent)) && !call.has_ending(&old.job);
-    let replaced = new.record.spec.replaces.and_then(|id| jobs.table.get(id).ok());
-    match replaced.filter(|old| old.in_session && is_untold(old)) {
-        Some(Entry { job, .. }) if !call.hooks().is_for_person => {
-            Telling::new(wording::was_replaced(&job, new), [Receipt::for_lines(&job, []).with_ending()])
-        }
-        _ => Telling::default(),
+    let Some(old) = new.record.spec.replaces.and_then(|id| jobs.table.get(id).ok()) else { return Telling::default() };
+    let is_stopped_by_model = old.in_session && old.job.cause() == Some(Cause::Stopped(Stopper::Agent));
+    if !is_stopped_by_model || call.has_ending(&old.job) || call.hooks().is_for_person {
+        return Telling::default();
     }
+    Telling::new(wording::was_replaced(&old.job, new), [Receipt::for_lines(&old.job, []).with_ending()])
 }
 
 fn is_up(Entry { job, .. }: &Entry, must_be_ready: bool) -> bool {

@@ -22,7 +22,7 @@ const SIGNS_OF_THE_SHELL: [char; 11] = ['\n', '\'', '"', '\\', ';', '&', '|', '(
 /// or `__`.
 static NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\w+|%\w+%|\w+://[\w./-]+|__\w+__|\w*[A-Z]{3}\w*").expect("the pattern is tested"));
-/// Its one group is the sign that opens it.
+/// Of its groups, the one that has matched is the opening sign.
 static IN_BRACKETS: LazyLock<Regex> = LazyLock::new(|| {
     let plain = r#"[^{}<>\[\]()$'"\n]+"#;
     let mut forms = vec![r"(\$?\{\{)[^{}\n]+\}\}".to_owned(), r"(\$\{)[^{}\n]+\}".to_owned()];
@@ -53,7 +53,7 @@ impl InsertedValues {
             return Self::default();
         }
         // Each kind is sought by itself, since brackets may be the shell's own and have names between them.
-        let names = replaced(NAME.find_iter(written), written, command);
+        let names = replaced(NAME.find_iter(written).collect(), written, command);
         let in_brackets = replaced(texts_in_brackets(written, command), written, command);
         let mut texts = Vec::new();
         for unwrapped in with_inner_commands(written, command) {
@@ -123,8 +123,7 @@ fn is_gone(text: &str, written: &str, command: &str) -> bool {
     command.matches(text).count() < written.matches(text).count()
 }
 
-fn replaced<'a>(references: impl IntoIterator<Item = Match<'a>>, written: &str, command: &str) -> Vec<Match<'a>> {
-    let references: Vec<Match> = references.into_iter().collect();
+fn replaced<'a>(references: Vec<Match<'a>>, written: &str, command: &str) -> Vec<Match<'a>> {
     let mut gone: HashSet<&str> = references.iter().map(Match::as_str).collect();
     gone.retain(|reference| is_gone(reference, written, command));
     references.into_iter().filter(|reference| gone.contains(reference.as_str())).collect()
