@@ -170,7 +170,7 @@ hasOtherShell: boolean,
  * Only the person reads the answer, so no hook applies to it.
  */
 isForPerson: boolean, };
-export type Question = { "kind": "redact", command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, command: string, jobCommand: string | null, } | { "kind": "stop", command: string, };
+export type Question = { "kind": "redact", cd: string, command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, cd: string, command: string, jobCommand: string | null, } | { "kind": "stop", command: string, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -294,7 +294,11 @@ export type Step = { command: string,
 /**
  * For gates, a shell line that stands for its directory and its variables.
  */
-setup: string | null, job: JobOptions, };
+setup: string | null, 
+/**
+ * What stands before its command when redactors get its output. It is empty for the project's directory.
+ */
+cd: string, job: JobOptions, };
 export type JobOptions = { service?: ServiceOptions, name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.

@@ -118,11 +118,13 @@ export function registerBus({ hub, bash }: Parts): void {
     if (refusal || !hub.ctx) throw new Error(refusal);
     const policy = rest.notifyOnCompletion ? (rest.triggerOnCompletion ? "wake" : "notify") : "silent";
     const input = { command: String(command), timeout: timeLimit("timeoutSeconds", rest.timeoutSeconds as number) };
-    const blocked = hub.hooks ? await hub.hooks.gate("bash", input) : "Other extensions' gates can't be asked.";
-    if (blocked || !hub.ctx) throw new Error(blocked ?? "No session is open.");
-    hub.pi.appendEntry(START, { format: FORMAT });
     const job = { name: String(name), isAgent: Boolean(isAgent), policy } as const;
-    const { details } = await bash.run(input, hub.ctx, { job, by: "script" });
+    const { details } = await hub.withGates(async (gates) => {
+      const blocked = hub.hooks ? await gates.objectionToRun(input) : "Other extensions' gates can't be asked.";
+      if (blocked || !hub.ctx) throw new Error(blocked ?? "No session is open.");
+      hub.pi.appendEntry(START, { format: FORMAT });
+      return bash.run(input, hub.ctx, { job, by: "script" });
+    });
     return taskOf(await named((details as ResultDetails).job));
   }
 

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { packageRoot } from "../../engine/binary.js";
 import { socketPath, tickets } from "../../hub/socket.ts";
 import { quoted } from "../../text.ts";
-import type { Hooks } from "../hub/hooks.ts";
+import { ABORTED, type Hooks } from "../hub/hooks.ts";
 import type { PiHub } from "../hub/hub.ts";
 import type { Parts } from "../tools/parts.ts";
 import type { Question, Verdict } from "./forward.ts";
@@ -22,6 +22,8 @@ const SEARCHES: Record<string, (input: Question["input"], path: string) => unkno
   find: ({ pattern }, path) => ["find", path, String(pattern).includes("/") ? "-path" : "-name", pattern],
   ls: (_input, path) => ["ls", "-A", path],
 };
+
+const REWRITTEN = "Another extension rewrites this search. Use read instead.";
 
 const ticketOf = (hub: PiHub): string => `hooks-of-${hub.agentId ?? "main"}`;
 export const refusal = (why: string): Error => new Error(`Nothing was started: ${why}`);
@@ -45,23 +47,17 @@ export function toolsFor({ hub, bash }: Parts, wanted: string[]): string[] {
   return tools;
 }
 
-/** Why the gates keep work from being done that stands for this command. Such work can't follow a rewrite. */
-async function objectionTo(
-  hooks: Hooks | undefined,
-  command: string,
-  ifRewritten: string,
-): Promise<string | undefined> {
-  const call = { command };
-  return (await hooks?.gate("bash", call)) ?? (call.command === command ? undefined : ifRewritten);
-}
-
 /** Pages are fetched from this machine, so only if the model could fetch them with `bash` here. */
 export async function ensureMayFetch({ hub, bash }: Parts, urls: string[]): Promise<void> {
   if (!bash.isOurs || !hub.pi.getActiveTools().includes("bash"))
     throw refusal("Pages are fetched only while Pi's own bash is on, since they would go around a sandbox.");
   const command = ["curl", "-L", ...urls].map(quoted).join(" ");
-  const objection = await objectionTo(hub.hooks, command, "Another extension rewrites a curl of these pages.");
-  if (objection) throw refusal(objection);
+  await hub.withGates(async (gates) => {
+    const call = { command };
+    const reason = await gates.ask(call);
+    if (reason) throw refusal(reason);
+    if (call.command !== command) throw refusal("Another extension rewrites a curl of these pages.");
+  });
 }
 
 /** Pi's arguments for a child that has tools. There are none if there is no hook. */
@@ -78,41 +74,59 @@ function searchedPath(input: Question["input"]): string {
   return path.startsWith("file://") ? fileURLToPath(path) : path;
 }
 
+/** The id under which the hooks see a search as a command. */
+const idOfCommand = (id: string): string => `${id}/1`;
+
+async function endCall(hooks: Hooks, id: string, refusal?: string): Promise<void> {
+  await hooks.end(idOfCommand(id), refusal);
+  await hooks.end(id, refusal);
+}
+
 /** Many hooks know only `bash` and `read`, so a search is put to them as a command too. */
-async function judge(hooks: Hooks, { toolName, input, content }: Question): Promise<Verdict> {
+async function judge(hooks: Hooks, { id, toolName, input, content }: Question): Promise<Verdict> {
   const asCommand = (): string | undefined =>
     SEARCHES[toolName]?.(input, searchedPath(input))
       .map((word) => quoted(String(word)))
       .join(" ");
   if (content) {
-    const left = await hooks.redact(toolName, input, content);
+    const leftOfTool = await hooks.redact(toolName, input, content, id);
     const command = asCommand();
-    return { toolName, input, content: command ? await hooks.redact("bash", { command }, left) : left };
+    const left = command ? await hooks.redact("bash", { command }, leftOfTool, idOfCommand(id)) : leftOfTool;
+    await endCall(hooks, id);
+    return { input, content: left };
   }
-  const [reason, command] = [await hooks.gate(toolName, input), asCommand()];
-  if (reason || !command) return { toolName, input, reason };
-  const ifRewritten = "Another extension rewrites this search. Use read instead.";
-  const objection = await objectionTo(hooks, command, ifRewritten);
+  const [reason, command] = [await hooks.begin(toolName, input, id), asCommand()];
+  if (reason || !command) return { input, reason };
+  const call = { command };
+  const reasonForCommand = await hooks.begin("bash", call, idOfCommand(id));
+  const objection = reasonForCommand ?? (call.command === command ? undefined : REWRITTEN);
+  if (objection) await endCall(hooks, id, objection);
   // Some versions of Pi drop a leading `@`, and would then search another path than the gates have seen.
   if (String(input.path).startsWith("@")) input.path = `./${input.path}`;
-  return { toolName, input, reason: objection };
+  return { input, reason: objection };
 }
 
 /** Answers this agent's children, those of its earlier loads too, until this load ends. */
 export function answerChildren(hub: PiHub): void {
   const [{ hooks }, ticket, asking] = [hub, ticketOf(hub), new Set<Socket>()];
   if (!hooks || hub.hasEnded) return;
-  tickets.set(ticket, async (socket, question) => {
+  tickets.set(ticket, async (socket, line) => {
     asking.add(socket);
+    const closed = new Promise((resolve) => socket.once("close", resolve));
+    let question: Question | undefined;
     try {
-      const verdict = await judge(hooks, JSON.parse(question));
+      question = JSON.parse(line) as Question;
+      const verdict = await judge(hooks, question);
       // Once its session is gone a redactor may throw, which Pi takes for no change.
       hub.endIfDisposed();
       if (!hub.hasEnded) socket.end(JSON.stringify(verdict));
     } catch {
       socket.destroy();
     }
+    // A child keeps its side open for as long as the call lasts, so one that is killed ends its calls too.
+    await closed;
     asking.delete(socket);
+    await hub.safely(() => question && endCall(hooks, question.id, ABORTED));
   });
   hub.onEnd(() => {
     tickets.delete(ticket);

@@ -9,15 +9,36 @@ import type {
   UserBashEventResult,
 } from "@earendil-works/pi-coding-agent";
 import * as pi from "@earendil-works/pi-coding-agent";
-import { hasOnlyUsualPrefix, isAlike, isOnlyWrapped, withPartReplaced } from "../../hub/typing.ts";
 import { textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
 
-const REWRITTEN = "Another extension rewrites that command, so run it with bash.";
+/** What Pi's `bash` says of a command that has printed nothing. */
+const NO_OUTPUT = "(no output)";
+/** What it says of one that was cut short. */
+export const ABORTED = "Command aborted";
 const REQUEST_EVENTS = ["context", "context_with_system", "before_provider_request"];
 
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
+
+/** A result's text, before and after the hooks. */
+export interface Passed {
+  text: string;
+  left: string;
+  exitCode: number;
+}
+
+interface Outcome {
+  content: Content;
+  isError: boolean;
+}
+
+interface OpenCall {
+  toolName: string;
+  input: Input;
+  /** Its first result, as the hooks have left it. */
+  outcome?: Outcome;
+}
 
 interface Loaded {
   path: string;
@@ -29,7 +50,10 @@ interface Loaded {
 const isOurs = ({ commands }: Loaded): boolean => commands.has("bg-handoff");
 const isPis = ({ path }: Loaded): boolean => /^<?builtin:/.test(path);
 
-type Runner = Pick<ExtensionRunner, "emitToolCall" | "emitToolResult" | "emitUserBash" | "createToolContext"> & {
+type Runner = Pick<
+  ExtensionRunner,
+  "emit" | "emitToolCall" | "emitToolResult" | "emitUserBash" | "createToolContext"
+> & {
   extensions: Loaded[];
 };
 
@@ -47,6 +71,8 @@ function runnerOf(ctx: ExtensionContext): Runner | undefined {
     prototype.assertActive = assertActive;
   }
 }
+
+const asContent = (text: string): Content => [{ type: "text", text }];
 
 /** The last line of a result of Pi's `bash` for a command that has failed. */
 export const exitStatus = (exitCode: number): string => `Command exited with code ${exitCode}`;
@@ -67,6 +93,8 @@ function withoutLastLine(text: string, line: string): string {
 
 export class Hooks {
   readonly #runner: Runner;
+  /** The calls of `begin` that have not ended, by their id. */
+  readonly #open = new Map<string, OpenCall>();
 
   private constructor(runner: Runner) {
     this.#runner = runner;
@@ -76,7 +104,7 @@ export class Hooks {
   static of(ctx: ExtensionContext): Hooks | undefined {
     try {
       const runner = runnerOf(ctx);
-      const methods = [runner?.emitToolCall, runner?.emitToolResult, runner?.emitUserBash];
+      const methods = [runner?.emit, runner?.emitToolCall, runner?.emitToolResult, runner?.emitUserBash];
       const isAsKnown = runner?.extensions.some(({ handlers }) => handlers.has("user_bash"));
       return runner && isAsKnown && methods.every((it) => typeof it === "function") ? new Hooks(runner) : undefined;
     } catch {
@@ -111,62 +139,60 @@ export class Hooks {
     return this.#has("tool_call");
   }
 
-  /** Why that call is blocked, if it is. A gate may change `input`. */
-  async gate(toolName: string, input: Input): Promise<string | undefined> {
-    const event = { type: "tool_call", toolName, toolCallId: randomUUID(), input } as ToolCallEvent;
+  /**
+   * Begins a call that Pi doesn't make, with the events of one that it does. Returns why it is blocked, if it is, and then
+   * it has ended. Any other needs its `end`. A gate may change `input`.
+   */
+  async begin(toolName: string, input: Input, toolCallId: string): Promise<string | undefined> {
+    await this.#tellOthers({ type: "tool_execution_start", toolName, toolCallId, args: { ...input } });
+    const event = { type: "tool_call", toolName, toolCallId, input } as ToolCallEvent;
     const verdict = await this.#runner
       .emitToolCall(event)
       .catch((error) => ({ block: true, reason: messageOf(error) }));
-    return verdict?.block ? verdict.reason || "Tool execution was blocked" : undefined;
+    if (!verdict?.block) {
+      this.#open.set(toolCallId, { toolName, input });
+      return undefined;
+    }
+    const reason = verdict.reason || "Tool execution was blocked";
+    await this.#tellOfEnd(toolName, toolCallId, { content: asContent(reason), isError: true });
+    return reason;
   }
 
   /**
-   * Why a command may not run that can't be changed, or an empty text. A gate may refuse it by putting another in its
-   * place, so only a wrapper is let pass that is also around `wrapped`, or else around a harmless command.
+   * Ends such a call, so that the hooks undo what they have set up for it. If it has had no result, it gets an empty
+   * success, or an error with the `refusal` that has kept it from running. Returns that text and what is left of it.
    */
-  async objectionTo(command: string, wrapped?: string): Promise<string> {
-    const input = { command };
-    const reason = await this.gate("bash", input);
-    if (reason || input.command === command) return reason ?? "";
-    const other = { command: wrapped ?? "true" };
-    if (wrapped === undefined) await this.gate("bash", other);
-    if (isOnlyWrapped(command, input.command, other.command)) return "";
-    return wrapped === undefined ? "Another extension rewrites that command, so ask the user." : REWRITTEN;
+  async end(toolCallId: string, refusal?: string): Promise<Passed | undefined> {
+    const call = this.#open.get(toolCallId);
+    if (!call) return undefined;
+    this.#open.delete(toolCallId);
+    const { toolName, input, outcome } = call;
+    if (outcome) {
+      await this.#tellOfEnd(toolName, toolCallId, outcome);
+      return undefined;
+    }
+    const text = refusal || NO_OUTPUT;
+    const isError = Boolean(refusal);
+    const structuredContent = toolName === "bash" ? structuredOutput(refusal ?? "", Number(isError)) : undefined;
+    const result = { toolName, toolCallId, input, content: asContent(text), structuredContent, isError };
+    const content = await this.#left(result);
+    await this.#tellOfEnd(toolName, toolCallId, { content, isError });
+    return { text, left: textOf({ content }), exitCode: Number(isError) };
   }
 
-  /**
-   * The same for a line that never runs, and only shows gates where and with which variables a command does. Those would
-   * hold outside any wrapper, such as a sandbox, so a gate may only put statements before it.
-   */
-  async objectionToSetting(line: string): Promise<string> {
-    const input = { command: line };
-    const reason = await this.gate("bash", input);
-    if (reason || input.command === line) return reason ?? "";
-    const changeOf = async (command: string): Promise<string | undefined> => {
-      const other = { command };
-      const isBlocked = await this.gate("bash", other);
-      return isBlocked ? undefined : other.command;
-    };
-    return (await hasOnlyUsualPrefix(line, input.command, changeOf)) ? "" : REWRITTEN;
+  #tellOfEnd(toolName: string, toolCallId: string, { content, isError }: Outcome): Promise<void> {
+    const result = { content, details: {} };
+    return this.#tellOthers({ type: "tool_execution_end", toolName, toolCallId, result, isError });
   }
 
-  /** The same for a command that stands behind a context only for the gates. It may be typed into a job. */
-  async objectionInContext(context: string, command: string, jobCommand: string | null): Promise<string> {
-    const whole = context + command;
-    const input = { command: whole };
-    const reason = await this.gate("bash", input);
-    if (reason || isOnlyWrapped(whole, input.command, jobCommand ?? "")) return reason ?? "";
-    // They have changed it. That passes only if they make the same of the command by itself.
-    const alone = { command };
-    const reasonAlone = await this.gate("bash", alone);
-    if (reasonAlone) return reasonAlone;
-    return isAlike(withPartReplaced(input.command, context, ""), alone.command, command) ? "" : REWRITTEN;
+  async #tellOthers(event: pi.ToolExecutionStartEvent | pi.ToolExecutionEndEvent): Promise<void> {
+    await this.#runnerFor(this.#runner.extensions.filter((extension) => !isOurs(extension))).emit(event);
   }
 
   /** What is left of that call's result. It is never an error, since some redactors skip those. */
-  redact(toolName: string, input: Input, content: Content): Promise<Content> {
+  redact(toolName: string, input: Input, content: Content, toolCallId: string): Promise<Content> {
     const structuredContent = toolName === "bash" ? structuredOutput(textOf({ content }), 0) : undefined;
-    return this.#left({ toolName, toolCallId: randomUUID(), input, content, structuredContent, isError: false });
+    return this.#left({ toolName, toolCallId, input, content, structuredContent, isError: false });
   }
 
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
@@ -176,7 +202,7 @@ export class Hooks {
       toolName: "bash",
       toolCallId: call ?? randomUUID(),
       input: { command },
-      content: [{ type: "text", text: exitCode === 0 ? output : `${output}\n\n${status}` }],
+      content: asContent(exitCode === 0 ? output : `${output}\n\n${status}`),
       structuredContent: structuredOutput(output, exitCode),
       isError: exitCode !== 0,
     });
@@ -186,7 +212,10 @@ export class Hooks {
 
   async #left(result: Omit<ToolResultEvent, "type" | "details">): Promise<Content> {
     const event = { type: "tool_result", ...result } as ToolResultEvent;
-    return (await this.#runner.emitToolResult(event))?.content ?? result.content;
+    const content = (await this.#runner.emitToolResult(event))?.content ?? result.content;
+    const call = this.#open.get(result.toolCallId);
+    if (call) call.outcome ??= { content, isError: result.isError };
+    return content;
   }
 
   /** A `bash` that another extension has registered after ours. Pi passes it over, since ours is loaded first. */
@@ -204,7 +233,12 @@ export class Hooks {
   userBash(event: UserBashEvent): Promise<UserBashEventResult | undefined> {
     const { extensions } = this.#runner;
     const later = extensions.slice(extensions.findLastIndex(isOurs) + 1);
-    return (Object.create(this.#runner, { extensions: { value: later } }) as Runner).emitUserBash(event);
+    return this.#runnerFor(later).emitUserBash(event);
+  }
+
+  /** The runner as if only these were loaded. */
+  #runnerFor(extensions: Loaded[]): Runner {
+    return Object.create(this.#runner, { extensions: { value: extensions } });
   }
 }
 

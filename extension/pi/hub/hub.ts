@@ -10,9 +10,10 @@ import type { Op } from "../../engine/client.ts";
 import type { Hello, Question } from "../../engine/protocol.ts";
 import { type Guards, Hub } from "../../hub/hub.ts";
 import type { Ledger } from "../../session/ledger.ts";
-import { printable } from "../../text.ts";
+import { messageOf, printable } from "../../text.ts";
 import { type Agent, Agents } from "./agents.ts";
 import { anchorOf, LedgerReader, overridesIn } from "./branch.ts";
+import { Gates } from "./gates.ts";
 import { Hooks } from "./hooks.ts";
 import { Origins } from "./origins.ts";
 
@@ -204,14 +205,28 @@ export class PiHub extends Hub {
   }
 
   async ask(question: Question): Promise<string> {
-    const [{ hooks }, { command }] = [this, question];
-    if (!hooks || !this.ctx) throw new Error(OUT_OF_REACH);
-    if (question.kind === "redact") {
-      return hooks.redactOutput(command, question.text, question.exitCode, this.origins.callOf(command));
+    if (question.kind !== "redact") return this.withGates((gates) => gates.objectionTo(question));
+    const { cd, command, text, exitCode } = question;
+    return this.origins.of(cd, command).redact(this.#hooksInReach(), cd + command, text, exitCode);
+  }
+
+  /** Does work that may have questions for the gates, and then ends its last call. */
+  async withGates<T>(work: (gates: Gates) => Promise<T>): Promise<T> {
+    const gates = new Gates(() => this.#hooksInReach(), this.origins);
+    let failure: string | undefined;
+    try {
+      return await work(gates);
+    } catch (error) {
+      failure = messageOf(error);
+      throw error;
+    } finally {
+      await this.safely(() => gates.close(failure));
     }
-    if (question.kind === "context") return hooks.objectionInContext(question.context, command, question.jobCommand);
-    if (question.kind === "stop") return hooks.objectionTo(command);
-    return question.typing ? hooks.objectionTo(command, question.typing.jobCommand) : hooks.objectionToSetting(command);
+  }
+
+  #hooksInReach(): Hooks {
+    if (!this.hooks || !this.ctx) throw new Error(OUT_OF_REACH);
+    return this.hooks;
   }
 }
 

@@ -170,8 +170,8 @@ export class Bash {
     const inOuterCall = wanted && !wanted.service?.declared ? origins.writtenIn(call, "command") : undefined;
     const written = inOuterCall || origins.writtenIn(id, "command");
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
-    origins.add(id, input.command);
-    return this.#receipts.issue(id, await this.run(input, ctx, how));
+    const result = await origins.follow(id, input.command, () => this.run(input, ctx, how));
+    return this.#receipts.issue(id, result);
   }
 
   #owner(): { source: string; path: string } | undefined {

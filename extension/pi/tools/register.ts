@@ -51,13 +51,19 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
         const hasBash = ctx.tools.some((tool) => tool.name === "bash");
         if (roles?.input && !hasBash) throw new Error("Nothing was typed, since bash is switched off.");
         ensureUnchanged(Object(args), (name) => hub.origins.writtenIn(id, name));
-        const shell: Shell = {
-          isOurs: bash.isOurs,
-          setup: () => shellSetup(pi),
-          objectionTo: async (question) => (hasBash ? hub.ask(question) : "bash is switched off."),
-          startJob: (input, job) => bash.startJob(id, input, job, ctx),
-        };
-        return receipts.issue(id, await act({ ...parts, shell, id, ctx, signal }, args as never));
+        const result = await hub.withGates(async (gates) => {
+          const shell: Shell = {
+            isOurs: bash.isOurs,
+            setup: () => shellSetup(pi),
+            objectionTo: async (question) => (hasBash ? gates.objectionTo(question) : "bash is switched off."),
+            startJob: async (input, job) => {
+              await gates.end();
+              return bash.startJob(id, input, job, ctx);
+            },
+          };
+          return act({ ...parts, shell, id, ctx, signal }, args as never);
+        });
+        return receipts.issue(id, result);
       },
     });
   }

@@ -152,6 +152,8 @@ answers! {
         pub command: String,
         /// For gates, a shell line that stands for its directory and its variables.
         pub setup: Option<String>,
+        /// What stands before its command when redactors get its output. It is empty for the project's directory.
+        pub cd: String,
         pub job: JobOptions,
     }
 

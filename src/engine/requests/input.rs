@@ -174,7 +174,7 @@ fn refusal_in_context(job: &Job, lines: &[Option<String>], typed: &Typed, call: 
     let (last, others) = lines.split_last()?;
     let cd = typed.directory.as_deref().map(cd_to).unwrap_or_default();
     if !cd.is_empty()
-        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(&cd, line, job))
+        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(&cd, "", line, job))
     {
         return Some(reason);
     }
@@ -183,7 +183,7 @@ fn refusal_in_context(job: &Job, lines: &[Option<String>], typed: &Typed, call: 
     if earlier.is_empty() && command == *last {
         return None;
     }
-    let reason = call.blocks_behind(&(cd + &earlier), &command, job)?;
+    let reason = call.blocks_behind(&cd, &earlier, &command, job)?;
     // The reason may quote what a gate has put into the job's command.
     let may_hold_secret = spec.written.is_some() && earlier.starts_with(&spec.command);
     Some(if may_hold_secret { NOT_FOR_THIS_JOB.into() } else { reason })

@@ -114,10 +114,10 @@ impl Call {
     /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
     fn redactor_for(&self, source: &Source, exit_code: i32) -> Box<Redactor> {
         let Source { command, directory, .. } = source;
-        let alone = self.redactor_with_code(command, exit_code);
+        let alone = self.redactor_with_code("", command, exit_code);
         let ask: Box<Redactor> = match directory {
             Some(directory) => {
-                Box::new(output::both(alone, self.redactor_with_code(&(cd_to(directory) + command), exit_code)))
+                Box::new(output::both(alone, self.redactor_with_code(&cd_to(directory), command, exit_code)))
             }
             None => Box::new(alone),
         };
@@ -130,11 +130,12 @@ impl Call {
     }
 
     fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        self.redactor_with_code(command, 0)
+        self.redactor_with_code("", command, 0)
     }
 
-    fn redactor_with_code(&self, command: &str, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
+    fn redactor_with_code(&self, cd: &str, command: &str, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
         let id = self.id;
+        let cd = cd.to_owned();
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
@@ -143,7 +144,8 @@ impl Call {
             if !has_hooks {
                 return Some(text.to_owned());
             }
-            answers.to(Question::Redact { command: command.clone(), text: text.into(), exit_code }, id, &cancelled)
+            let question = Question::Redact { cd: cd.clone(), command: command.clone(), text: text.into(), exit_code };
+            answers.to(question, id, &cancelled)
         }
     }
 

@@ -1,0 +1,146 @@
+// Hooks that pair a call with its result by their id. A call that only they see must end as one of Pi's own does.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { delegate, start as startWithChildren } from "../support/agents.ts";
+import { start } from "../support/guarded-pi.ts";
+import { bash, call } from "../support/model.ts";
+import { signal } from "../support/process.ts";
+import { fakeTool, until } from "../support/world.ts";
+
+const FS = 'import { appendFileSync, existsSync, rmSync, writeFileSync } from "node:fs";';
+const SHELL = call("bg_run", { command: "bash --norc", tty: true });
+const type = (text) => call("bg_input", { taskId: "j1", text });
+const declare = (world, services) => world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services }));
+
+const TRACES = `for (const name of ["tool_execution_start", "tool_call", "tool_result", "tool_execution_end"]) {
+    pi.on(name, ({ toolCallId, input, isError }) => {
+      appendFileSync("trace", JSON.stringify([toolCallId, name, input?.command ?? input?.path, isError]) + "\\n");
+      if (name === "tool_call" && input.command === "forbidden") return { block: true, reason: "No." };
+      if (name === "tool_call" && input.command === "swapped") input.command = "other";
+    });
+  }`;
+
+/** The events of each call that has begun, up to its end, by its command. */
+function livesIn(world) {
+  const events = world.read("trace").trimEnd().split("\n").map(JSON.parse);
+  const begun = events.filter(([, name]) => name === "tool_call");
+  return begun.map(([id, , command]) => {
+    const own = events.filter(([other]) => other === id);
+    const last = own.findIndex(([, name]) => name === "tool_execution_end");
+    const names = new Set(own.slice(0, last + 1).map(([, name]) => name));
+    return { command, life: [...names].join(" "), isError: own[last]?.[3] };
+  });
+}
+
+test("each call that only hooks see has the events of a real one", async (t) => {
+  const { world, pi } = await start(t, { guards: ["traces", TRACES, FS] });
+  world.write("sub/file", "");
+  declare(world, { step: { command: "echo step", cwd: "sub", env: { MODE: "a" } } });
+  await pi.turn(bash("echo real"), bash("forbidden"));
+  const [allowed, blocked] = livesIn(world);
+  assert.notEqual(allowed.life, blocked.life);
+  await pi.turn(SHELL, type("cd sub\n"), type("echo a\necho b\n"), type("forbidden\n"), type("swapped\n"));
+  await pi.turn(call("bg_run", { name: "step" }));
+  const lives = livesIn(world).filter(({ command }) => command);
+  assert.ok(lives.some(({ command }) => /^cd .* && echo a\necho b$/.test(command)));
+  assert.ok(lives.some(({ command }) => command === "cd sub && export MODE=a"));
+  for (const { command, life, isError } of lives) {
+    assert.equal(life, command === "forbidden" ? blocked.life : allowed.life, command);
+    assert.equal(isError, ["forbidden", "swapped"].includes(command), command);
+  }
+});
+
+test("a gate that allows one command at a time allows typed lines, services and what follows them", async (t) => {
+  const locks = `const open = new Set();
+    pi.on("tool_call", ({ toolName, toolCallId }) => {
+      if (toolName !== "bash") return;
+      if (open.size > 0) return { block: true, reason: "One at a time." };
+      open.add(toolCallId);
+    });
+    pi.on("tool_execution_end", ({ toolCallId }) => void open.delete(toolCallId));`;
+  const { world, pi, sent } = await start(t, { guards: ["locks", locks] });
+  world.write("sub/file", "");
+  declare(world, { step: { command: "echo step", cwd: "sub" } });
+  await pi.turn(SHELL, type("cd sub\n"), type("echo a\necho $((6 * 7))\n"), call("bg_run", { name: "step" }));
+  assert.equal((await pi.bash("echo free")).text, "free\n");
+  assert.match(sent(), /: 42/);
+  assert.doesNotMatch(sent(), /One at a time/);
+});
+
+test("what a gate lends to a typed line is there while that runs, and gone after it", async (t) => {
+  const lends = `const lent = new Set();
+    pi.on("tool_call", ({ toolCallId, input }) => {
+      if (input.command !== "deploy") return;
+      writeFileSync("login", "s3cret");
+      lent.add(toolCallId);
+    });
+    pi.on("tool_result", ({ toolCallId }) => void (lent.delete(toolCallId) && rmSync("login")));`;
+  const { world, pi } = await start(t, { guards: ["lends", lends, FS] });
+  fakeTool(world, "deploy", "test -s login && echo deployed");
+  const [, reply] = await pi.turn(SHELL, type("deploy\n"));
+  assert.match(reply.text, /deployed/);
+  assert.equal(existsSync(join(world.cwd, "login")), false);
+});
+
+for (const [memory, method] of Object.entries({ keeps: "has", forgets: "delete" })) {
+  const withholds = `const marked = new Set();
+    pi.on("tool_call", ({ toolName, toolCallId, input }) => {
+      if (toolName !== "bash" && toolName !== "read") return;
+      if (/secrets|vault/.test(input.command ?? input.path)) marked.add(toolCallId);
+    });
+    pi.on("tool_result", ({ toolCallId }) => {
+      if (marked.${method}(toolCallId)) return { content: [{ type: "text", text: "[withheld]" }] };
+    });`;
+
+  test(`a redactor that ${memory} the id of a call withholds all of its output, and no other`, async (t) => {
+    const { world, pi, sent } = await start(t, { guards: ["withholds", withholds] });
+    const gate = world.gate();
+    world.write("vault/key", "s3cret\n");
+    world.write("open/key", "harmless\n");
+    declare(world, { closed: { command: "cat key", cwd: "vault" }, open: { command: "cat key", cwd: "open" } });
+    await pi.turn(SHELL, type("cat secrets\n"), type("cd vault\n"), type("cat key\n"), type("cd ..\n"));
+    assert.match((await pi.turn(type("echo $((6 * 7))\n")))[0].text, /: 42/);
+    await pi.turn(call("bg_run", { command: `${gate.passed}; cat secrets; exit 1` }));
+    gate.open();
+    await pi.told();
+    await pi.turn(call("bg_run", { name: "closed" }), call("bg_run", { name: "open" }));
+    await world.ended("j4");
+    const reads = await pi.turn(
+      ...["j1", "j2", "closed", "open"].map((taskId) => call("bg_logs", { taskId, offset: 1 })),
+    );
+    assert.match(reads[3].text, /1: harmless/);
+    assert.doesNotMatch(sent(), /s3cret/);
+  });
+
+  test(`such a redactor holds for a child, if it ${memory} the id`, async (t) => {
+    const steps = [call("read", { path: "secrets" }), call("grep", { pattern: "s", path: "secrets" }), "done"];
+    const [world, pi] = await startWithChildren(t, () => steps.shift(), {
+      args: (world) => world.extension("withholds", withholds),
+    });
+    world.write("secrets", "s3cret\n");
+    await pi.turn(delegate());
+    await pi.told();
+    const results = world.model.childRequests.slice(1).map(({ fresh }) => fresh);
+    assert.deepEqual(results, ["[withheld]", "[withheld]"]);
+  });
+}
+
+test("a child's call lasts until its result, or until the child is killed", async (t) => {
+  const steps = [call("read", { path: "file" }), call("read", { path: "pipe" })];
+  const [world, pi] = await startWithChildren(t, () => steps.shift(), {
+    args: (world) => world.extension("traces", TRACES, FS),
+  });
+  world.write("file", "text\n");
+  await world.run("mkfifo", ["pipe"]);
+  const lifeOf = (path) => livesIn(world).find(({ command }) => command === path);
+  const [started] = await pi.turn(delegate());
+  await until(() => lifeOf("pipe"));
+  assert.equal(lifeOf("file").isError, false);
+  assert.equal(lifeOf("pipe").life, "");
+  const child = world.processes().find(({ parent }) => parent === started.data.pid);
+  signal(child.pid, "SIGKILL");
+  await until(() => lifeOf("pipe").isError);
+  assert.equal(lifeOf("pipe").life, lifeOf("file").life);
+});
