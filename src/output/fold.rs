@@ -87,6 +87,9 @@ pub fn rows_from(log: &Log, first: u64, last: u64, line_bytes: usize) -> impl It
     rows.filter(move |row| from == first || row.last_line() >= first)
 }
 
+/// Stands in the row of a hidden line, and is never shown. It is a character for private use.
+const HIDDEN_ROW: &str = "\u{10fffd}";
+
 struct Fold<'a> {
     log: &'a Log,
     line_bytes: usize,
@@ -107,6 +110,7 @@ struct Display {
     partial: (String, Option<u32>),
     line_bytes: usize,
     first: u64,
+    last_fed: Option<u64>,
     reached: u64,
     since_redraw: usize,
 }
@@ -154,6 +158,7 @@ impl Fold<'_> {
             // A terminal's output has its own carriage returns, unless a redactor has put a text in its place.
             let has_return = self.log.is_terminal && self.log.filtered(line.number) == Filtered::Same;
             let newline: &[u8] = if has_return { b"\n" } else { b"\r\n" };
+            display.make_room_before(line.number);
             display.feed(&line, if line.number <= self.log.end().newlines { newline } else { b"" });
             for row in display.emulator.take_scrolled() {
                 display.emit(row, &mut self.ready);
@@ -182,6 +187,16 @@ impl Fold<'_> {
 }
 
 impl Display {
+    /// Gives each hidden line before this one a row, so that a move of the cursor past them lands where it did.
+    fn make_room_before(&mut self, number: u64) {
+        let hidden = self.last_fed.map_or(0, |last| number.saturating_sub(last + 1));
+        self.last_fed = Some(number);
+        if !self.emulator.is_full_screen() {
+            let rows = format!("\x18\r\x1b[2K{HIDDEN_ROW}\r\n").repeat(hidden.min(HEIGHT as u64) as usize);
+            self.emulator.feed(rows.as_bytes());
+        }
+    }
+
     fn feed(&mut self, line: &RawLine, newline: &[u8]) {
         static SETS_COLOUR: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?-u)\x1b(?:\[[\d;:]*m|\[\?1049[hl]|\[u|[8c])").expect("the pattern is tested")
@@ -224,7 +239,10 @@ impl Display {
 
     /// Nothing comes of a row that goes on in the next.
     fn emit(&mut self, row: ScreenRow, ready: &mut VecDeque<Row>) {
-        self.partial.0 += &row.text;
+        if row.text.trim_end() == HIDDEN_ROW {
+            return;
+        }
+        self.partial.0 += &row.text.replacen(HIDDEN_ROW, " ", 1);
         self.partial.1 = self.partial.1.max(row.ink);
         if row.wraps && self.partial.0.len() < 64 << 10 {
             return;

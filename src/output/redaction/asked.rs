@@ -181,11 +181,11 @@ mod tests {
     }
 
     #[test]
-    fn a_move_past_a_dropped_line_leaves_the_line_after_it() {
-        let output = b"pulling\r\ndebug\r\nerror: full\r\n\x1b[3A\x1b[2Kpulled\x1b[3B\r";
+    fn a_move_past_a_dropped_line_leaves_the_lines_around_it() {
+        let output = b"first\r\npulling\r\ndebug\r\nerror: full\r\n\x1b[3A\x1b[2Kpulled\x1b[3B\r";
         let mut log = replacing(output, Regex::new("debug\r?\n").unwrap(), "");
         log.is_terminal = true;
-        assert!(output::tail(&log, 1, 99, 999).plain().contains("error: full"));
+        assert_eq!(output::tail(&log, 1, 99, 999).plain(), "first\npulled\nerror: full");
     }
 
     #[test]

@@ -88,7 +88,8 @@ fn stand_in_for(inserted: InsertedValues) -> Box<Redactor> {
 pub fn hide_what_spans_lines(text: &str) -> String {
     static BELOW_LABEL: LazyLock<Regex> = LazyLock::new(|| {
         let label = r#"(?:token|(?:password|passwd|secret|token[_-]|api[_ -]?key)[\w-]*)["']?[ \t]*[:=]"#;
-        Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["',]*\r?$)"#))
+        let end = r",?[ \t]*(?:[ \t](?:#|//).*)?\r?$";
+        Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["']|{end})"#))
             .expect("the pattern is tested")
     });
     // A key may follow another in YAML, and a place in a file may follow "Unexpected token:".
@@ -96,8 +97,10 @@ pub fn hide_what_spans_lines(text: &str) -> String {
         LazyLock::new(|| Regex::new(r":$|\.[a-z]+(:[0-9]+)+$").expect("the pattern is tested"));
     let masked = |found: &Captures| {
         // A plain word may follow a question for a password.
-        let is_value =
-            found[2].contains(|character: char| character.is_ascii_digit()) && !KEY_OR_PLACE.is_match(&found[2]);
+        let is_quoted = found[1].ends_with(['"', '\'']);
+        let has_digit = found[2].contains(|character: char| character.is_ascii_digit());
+        let is_key = KEY_OR_PLACE.is_match(&found[2]) || text[found.get_match().end()..].starts_with(':');
+        let is_value = (is_quoted || has_digit) && !is_key;
         if is_value { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
     };
     without_key_bodies(&BELOW_LABEL.replace_all(text, masked))
@@ -382,6 +385,13 @@ mod tests {
     #[test]
     fn a_value_below_its_label_is_hidden_and_a_public_key_is_not() {
         assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n"), "Token:\n  \"[REDACTED]\",\n");
+        for form in ["{'password':\n 'VALUE'}", "const DB_PASSWORD =\n  \"VALUE\";", "password:\n  VALUE # live"] {
+            assert_eq!(
+                hide_what_spans_lines(&form.replace("VALUE", "madeup12345")),
+                form.replace("VALUE", "[REDACTED]")
+            );
+        }
+        assert_eq!(hide_what_spans_lines("password:\n 'nodigitshere',"), "password:\n '[REDACTED]',");
         for label in ["secretKey", "SecretAccessKey", "secret-key", "bot token"] {
             assert_eq!(hide_what_spans_lines(&format!("{label}:\n123456:madeup")), format!("{label}:\n[REDACTED]"));
         }
@@ -389,6 +399,7 @@ mod tests {
         let others = [
             "Password:\nAuthenticated\n",
             "secret:\n  database1:\n",
+            "secret:\n  'database': main\n",
             "token:\nline12345 of text\n",
             "Unexpected token:\n  src/parser.ts:12:3\n",
             "max_tokens:\n  10000000\n",
