@@ -37,7 +37,9 @@ static REQUIRES_VARIABLES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bset\b[^;&|\n]* -[a-zA-Z]*u|nounset|\$\{\w+:?\?").expect("the pattern is tested"));
 static LEAVES_LOOP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(break|continue|return)\b").expect("the pattern is tested"));
-static GIVES_UP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(exit|false)\b").expect("the pattern is tested"));
+/// From the end of a pipeline's last command, past the ends of groups around it, to `||`.
+static TO_ALTERNATIVE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(?:[^|;&\n(]|>&|&>|\\\n|[;\n]\s*[)}])*\|\|").expect("the pattern is tested"));
 /// From the end of a stage to the start of the next.
 static TO_NEXT_STAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:[^|;&\n()]|>&|&>|\\\n)*\|(?:&|(\|))?(?:\s|\\\n)*").expect("the pattern is tested")
@@ -150,9 +152,22 @@ impl<'a> Line<'a> {
     /// Whether `||` follows that stage's pipeline, and nothing after it gives up.
     pub fn gets_over_failure_of(&self, stage: &Stage) -> bool {
         let pipeline_end = stage.readers.last().map_or(stage.at.end, |last| last.end);
-        let rest = &self.text[pipeline_end..];
-        let has_alternative = TO_NEXT_STAGE.captures(rest).is_some_and(|gap| gap.get(1).is_some());
-        has_alternative && !GIVES_UP.is_match(rest)
+        TO_ALTERNATIVE.is_match(&self.text[pipeline_end..]) && !self.gives_up_after(pipeline_end)
+    }
+
+    /// Whether `false`, or an `exit` with no code of 0, stands there or later.
+    fn gives_up_after(&self, start: usize) -> bool {
+        let mut pending = vec![self.tree.root_node()];
+        while let Some(node) = pending.pop() {
+            if node.kind() == "command" && node.start_byte() >= start {
+                let field = |name| node.child_by_field_name(name).map_or("", |word| self.text_of(word));
+                if field("name") == "false" || (field("name") == "exit" && field("argument") != "0") {
+                    return true;
+                }
+            }
+            pending.extend(node.children(&mut node.walk()));
+        }
+        false
     }
 
     /// Bash quotes a whole pipeline when a signal ends its last stage, and a whole subshell for its last command.

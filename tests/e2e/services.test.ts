@@ -341,9 +341,11 @@ test("a restart stops nothing if its job's shell is gone", async (t) => {
 test("a step that handles its own failure behind a pipe is done", async (t) => {
   const { world } = await start(t, {
     seed: "sh -c 'exit 1' | tee log || true",
-    api: { command: "true", after: "seed" },
+    grouped: { command: "(sh -c 'exit 1' | tail -1) || exit 0", after: "seed" },
+    worded: { command: "sh -c 'exit 1' | tail -1 || echo 'exit code' --open=false", after: "grouped" },
+    api: { command: "true", after: "worded" },
   });
-  assert.match((await world.cli("up")).stdout, /seed +j1 +done\napi +j2 +done/);
+  assert.match((await world.cli("up")).stdout, /seed +j1 +done\ngrouped +j2 +done\nworded +j3 +done\napi +j4 +done/);
 });
 
 test("the command line restarts a job in the shell that has run it", async (t) => {
