@@ -11,9 +11,9 @@ export type JobForHooks = { command: string,
  */
 written: string | null, cwd: string, 
 /**
- * All that has printed what the read shows, as one command.
+ * The typed lines that have printed what the read shows. They stand before and after the job's command.
  */
-printedBy: string, exitCode: number, };
+typedBefore: Array<string>, typedAfter: Array<string>, exitCode: number, };
 export type CompletedLines = { lines: Array<string>, jobCommand: string, 
 /**
  * Where the program is that would get them.
@@ -170,7 +170,7 @@ hasOtherShell: boolean,
  * Only the person reads the answer, so no hook applies to it.
  */
 isForPerson: boolean, };
-export type Question = { "kind": "redact", cd: string, command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, cd: string, command: string, jobCommand: string | null, } | { "kind": "stop", command: string, };
+export type Question = { "kind": "redact", origin: string | null, command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, origin: string, command: string, jobCommand: string | null, } | { "kind": "stop", command: string, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -296,9 +296,9 @@ export type Step = { command: string,
  */
 setup: string | null, 
 /**
- * What stands before its command when redactors get its output. It is empty for the project's directory.
+ * The `origin` with which redactors will be asked about its output.
  */
-cd: string, job: JobOptions, };
+origin: string, job: JobOptions, };
 export type JobOptions = { service?: ServiceOptions, name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.

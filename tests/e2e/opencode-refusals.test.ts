@@ -111,3 +111,17 @@ test("the person's rejection with no words is not told as a plugin's", async (t)
   await session.begin("ok");
   assert.ok(await session.hears(/The user declined/, 0));
 });
+
+test("a plugin that withholds a typed line's reply by the call's id withholds a read of it too", async (t) => {
+  const withholds = `const marked = new Set();
+    await ctx.tool.hook("execute.before", ({ id, input }) => void (/^cat /m.test(input.command) && marked.add(id)));
+    await ctx.tool.hook("execute.after", (event) => {
+      if (marked.has(event.id)) event.result = { content: [{ type: "text", text: "[withheld]" }] };
+    });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "withholds", withholds)] }));
+  world.write("key", "s3cret\n");
+  await session.results(run("bash --norc", { tty: true }));
+  await session.results(call("bg_input", { taskId: "j1", text: "cat key\n" }));
+  assert.deepEqual(await session.results(call("bg_logs", { taskId: "j1", tail: 9 })), ["[withheld]"]);
+  assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
+});

@@ -84,17 +84,25 @@ test("what a gate lends to a typed line is there while that runs, and gone after
   assert.equal(existsSync(join(world.cwd, "login")), false);
 });
 
-for (const [memory, method] of Object.entries({ keeps: "has", forgets: "delete" })) {
+const TIMES = {
+  "its result": "tool_result",
+  "its end": "tool_execution_end",
+  "the run's end": "agent_end",
+  "Pi's end": "session_shutdown",
+};
+
+for (const [time, event] of Object.entries(TIMES)) {
   const withholds = `const marked = new Set();
     pi.on("tool_call", ({ toolName, toolCallId, input }) => {
       if (toolName !== "bash" && toolName !== "read") return;
-      if (/secrets|vault/.test(input.command ?? input.path)) marked.add(toolCallId);
+      if (/secrets|vault|^ps$/.test(input.command ?? input.path)) marked.add(toolCallId);
     });
     pi.on("tool_result", ({ toolCallId }) => {
-      if (marked.${method}(toolCallId)) return { content: [{ type: "text", text: "[withheld]" }] };
-    });`;
+      if (marked.has(toolCallId)) return { content: [{ type: "text", text: "[withheld]" }] };
+    });
+    pi.on("${event}", ({ toolCallId }) => void (toolCallId ? marked.delete(toolCallId) : marked.clear()));`;
 
-  test(`a redactor that ${memory} the id of a call withholds all of its output, and no other`, async (t) => {
+  test(`a redactor that knows a call by its id until ${time} withholds all of its output, and no other`, async (t) => {
     const { world, pi, sent } = await start(t, { guards: ["withholds", withholds] });
     const gate = world.gate();
     world.write("vault/key", "s3cret\n");
@@ -111,10 +119,18 @@ for (const [memory, method] of Object.entries({ keeps: "has", forgets: "delete" 
       ...["j1", "j2", "closed", "open"].map((taskId) => call("bg_logs", { taskId, offset: 1 })),
     );
     assert.match(reads[3].text, /1: harmless/);
+    // A start that is refused must not take the place of the first, nor `ps` that of a list.
+    const lasting = call("bg_run", { command: "cat secrets; sleep 600" });
+    await pi.turn(lasting, lasting, call("bg_logs", { taskId: "j5", offset: 1 }), bash("ps"));
+    assert.match((await pi.tool("bg_status", {})).text, /`cat secrets; sleep 600`/);
+    declare(world, { byVariable: { command: "cat $FILE", env: { FILE: "secrets" } } });
+    await pi.turn(call("bg_run", { name: "byVariable" }));
+    await world.ended("j6");
+    await pi.tool("bg_logs", { taskId: "j6", offset: 1 });
     assert.doesNotMatch(sent(), /s3cret/);
   });
 
-  test(`such a redactor holds for a child, if it ${memory} the id`, async (t) => {
+  test(`such a redactor holds for a child, if it forgets a call at ${time}`, async (t) => {
     const steps = [call("read", { path: "secrets" }), call("grep", { pattern: "s", path: "secrets" }), "done"];
     const [world, pi] = await startWithChildren(t, () => steps.shift(), {
       args: (world) => world.extension("withholds", withholds),
@@ -126,6 +142,22 @@ for (const [memory, method] of Object.entries({ keeps: "has", forgets: "delete" 
     assert.deepEqual(results, ["[withheld]", "[withheld]"]);
   });
 }
+
+test("a hook that acts once for each id hides later output only if it takes something out", async (t) => {
+  const once = `const calls = new Set();
+    pi.on("tool_call", ({ toolName, toolCallId }) => void (toolName === "bash" && calls.add(toolCallId)));
+    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+      if (!calls.delete(toolCallId)) return;
+      return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[token]") + " (took 20 ms)" }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["once", once] });
+  world.write("sub/file", "");
+  const [, , reply] = await pi.turn(SHELL, type("cd sub\n"), type("echo $((6 * 7))\n"));
+  assert.match(reply.text, /: 42/);
+  await pi.turn(type("cd ..\n"), type("head -1 secrets\n"), type("head -1 secrets\n"));
+  await pi.tool("bg_logs", { taskId: "j1", offset: 1 });
+  assert.doesNotMatch(sent(), /s3cret/);
+});
 
 test("a child's call lasts until its result, or until the child is killed", async (t) => {
   const steps = [call("read", { path: "file" }), call("read", { path: "pipe" })];

@@ -13,6 +13,7 @@ export interface Question {
   input: Record<string, unknown>;
   /** Present for a result. */
   content?: ToolResultEvent["content"];
+  isError?: boolean;
 }
 
 /** What the hooks have left of the question, and why the call is blocked, if it is. */
@@ -54,8 +55,8 @@ export default function forward(pi: ExtensionAPI): void {
     return undefined;
   });
 
-  pi.on("tool_result", async ({ toolCallId, toolName, input, content }) => {
-    const left = (await ask({ id: idOf(toolCallId), toolName, input, content }))?.content;
+  pi.on("tool_result", async ({ toolCallId, toolName, input, content, isError }) => {
+    const left = (await ask({ id: idOf(toolCallId), toolName, input, content, isError }))?.content;
     // The details repeat the output. Pi itself drops the structured content of a result whose content is replaced.
     return { content: left ?? [{ type: "text", text: `The result is withheld: ${UNREACHABLE}` }], details: {} };
   });

@@ -83,7 +83,7 @@ async function endCall(hooks: Hooks, id: string, refusal?: string): Promise<void
 }
 
 /** Many hooks know only `bash` and `read`, so a search is put to them as a command too. */
-async function judge(hooks: Hooks, { id, toolName, input, content }: Question): Promise<Verdict> {
+async function judge(hooks: Hooks, { id, toolName, input, content, isError }: Question): Promise<Verdict> {
   const asCommand = (): string | undefined =>
     SEARCHES[toolName]?.(input, searchedPath(input))
       .map((word) => quoted(String(word)))
@@ -92,7 +92,7 @@ async function judge(hooks: Hooks, { id, toolName, input, content }: Question): 
     const leftOfTool = await hooks.redact(toolName, input, content, id);
     const command = asCommand();
     const left = command ? await hooks.redact("bash", { command }, leftOfTool, idOfCommand(id)) : leftOfTool;
-    await endCall(hooks, id);
+    await endCall(hooks, id, isError ? "It has failed." : undefined);
     return { input, content: left };
   }
   const [reason, command] = [await hooks.begin(toolName, input, id), asCommand()];

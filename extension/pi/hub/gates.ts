@@ -35,7 +35,7 @@ export class Gates {
   /** Why that `bash` call is blocked, if it is. A gate may change `input`, and its output is that of the changed command. */
   async objectionToRun(input: { command: string }): Promise<string | undefined> {
     const reason = await this.ask(input);
-    this.#standsFor("", input.command);
+    this.#standsFor(input.command);
     return reason;
   }
 
@@ -66,9 +66,9 @@ export class Gates {
     if (passed) open.noteResult(passed);
   }
 
-  /** From now on, that command's output is the result of the call that is open. */
-  #standsFor(cd: string, command: string): void {
-    if (this.#open) this.#origins.set(cd, command, this.#open);
+  /** From now on, the output that has this key is the result of the call that is open. */
+  #standsFor(key: string): void {
+    if (this.#open) this.#origins.set(key, this.#open);
   }
 
   #answer(question: Exclude<Question, { kind: "redact" }>): Promise<string> {
@@ -87,7 +87,7 @@ export class Gates {
     const reason = await this.ask(input);
     if (reason) return reason;
     if (!isOnlyWrapped(command, input.command, jobCommand)) return REWRITTEN;
-    this.#standsFor("", command);
+    this.#standsFor(command);
     return "";
   }
 
@@ -119,12 +119,12 @@ export class Gates {
   }
 
   /** This command stands behind a context only for the gates. It may be typed into a job. */
-  async #objectionInContext({ context, cd, command, jobCommand }: QuestionOf<"context">): Promise<string> {
+  async #objectionInContext({ context, origin, command, jobCommand }: QuestionOf<"context">): Promise<string> {
     const whole = context + command;
     const input = { command: whole };
     const reason = await this.ask(input);
     if (reason) return reason;
-    this.#standsFor(cd, command);
+    this.#standsFor(origin);
     if (isOnlyWrapped(whole, input.command, jobCommand ?? "")) return "";
     // They have changed it. That passes only if they make the same of the command by itself.
     const alone = { command };

@@ -160,7 +160,7 @@ export class Hooks {
 
   /**
    * Ends such a call, so that the hooks undo what they have set up for it. If it has had no result, it gets an empty
-   * success, or an error with the `refusal` that has kept it from running. Returns that text and what is left of it.
+   * success, or an error with `refusal`, which is why it has failed. Returns that text and what is left of it.
    */
   async end(toolCallId: string, refusal?: string): Promise<Passed | undefined> {
     const call = this.#open.get(toolCallId);
@@ -168,7 +168,7 @@ export class Hooks {
     this.#open.delete(toolCallId);
     const { toolName, input, outcome } = call;
     if (outcome) {
-      await this.#tellOfEnd(toolName, toolCallId, outcome);
+      await this.#tellOfEnd(toolName, toolCallId, { ...outcome, isError: outcome.isError || Boolean(refusal) });
       return undefined;
     }
     const text = refusal || NO_OUTPUT;

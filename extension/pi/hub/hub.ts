@@ -206,8 +206,8 @@ export class PiHub extends Hub {
 
   async ask(question: Question): Promise<string> {
     if (question.kind !== "redact") return this.withGates((gates) => gates.objectionTo(question));
-    const { cd, command, text, exitCode } = question;
-    return this.origins.of(cd, command).redact(this.#hooksInReach(), cd + command, text, exitCode);
+    const { origin, command, text, exitCode } = question;
+    return this.origins.of(origin).redact(this.#hooksInReach(), command, text, exitCode);
   }
 
   /** Does work that may have questions for the gates, and then ends its last call. */

@@ -4,59 +4,62 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { type Result, textOf } from "../../session/results.ts";
 import type { Hooks, Passed } from "./hooks.ts";
 
-function leavesNoLine(text: string, left: string): boolean {
-  const lines = text.split("\n").flatMap((line) => line.trim() || []);
-  const linesLeft = new Set(left.split("\n").map((line) => line.trim()));
-  return lines.length > 0 && !lines.some((line) => linesLeft.has(line));
-}
+const wordsIn = (text: string): string[] => text.match(/[\p{L}\p{N}]+/gu) ?? [];
+const linesIn = (text: string): string[] => text.split("\n").map((line) => line.trim());
 
 /** A call whose output goes on after its first result. */
 export class Origin {
   readonly id: string;
   /** As the hooks have seen it. */
   readonly command: string;
+  /** Its first result with the lines that the hooks have taken a word out of, if there are any. */
+  #first: (Passed & { guardedLines: Set<string> }) | undefined;
   #hasResult = false;
-  /** Its first result, if the hooks have left no line of that. */
-  #withheld: Passed | undefined;
-  #isForgotten: Promise<boolean> | undefined;
+  #isForgotten = false;
 
   constructor(id: string, command: string) {
     this.id = id;
     this.command = command;
   }
 
-  noteResult(passed: Passed): void {
-    if (!this.#hasResult && leavesNoLine(passed.text, passed.left)) this.#withheld = passed;
-    this.#hasResult = true;
+  /** The hooks have taken words out of its first result. */
+  get isGuarded(): boolean {
+    return this.#first !== undefined;
   }
 
-  /**
-   * What is left of more of its output. A hook may forget a call at its first result. If it has withheld that, and lets the
-   * same text pass now, it has meant all of the call's output.
-   */
+  noteResult(passed: Passed): void {
+    if (this.#hasResult) return;
+    this.#hasResult = true;
+    // The engine itself masks a value that a gate has put into the command.
+    const known = new Set(wordsIn(`${passed.left} ${this.command}`));
+    const guardedLines = linesIn(passed.text).filter((line) => wordsIn(line).some((word) => !known.has(word)));
+    if (guardedLines.length > 0) this.#first = { ...passed, guardedLines: new Set(guardedLines) };
+  }
+
+  /** What is left of more of its output. Nothing is, once a hook that has guarded this call has forgotten it. */
   async redact(hooks: Hooks, command: string, text: string, exitCode: number): Promise<string> {
-    if (this.#withheld) this.#isForgotten ??= this.#passesNow(hooks, this.#withheld);
-    const isForgotten = await this.#isForgotten;
+    if (!this.#isForgotten && (await this.#showsMoreNow(hooks))) this.#isForgotten = true;
     const left = await hooks.redactOutput(command, text, exitCode, this.id);
     this.noteResult({ text, left, exitCode });
-    return isForgotten ? "" : left;
+    return this.#isForgotten ? "" : left;
   }
 
-  async #passesNow(hooks: Hooks, { text, exitCode }: Passed): Promise<boolean> {
+  /** A hook may forget a call at any time, so its first result passes again before each later one. */
+  async #showsMoreNow(hooks: Hooks): Promise<boolean> {
+    if (!this.#first) return false;
+    const { text, exitCode, guardedLines } = this.#first;
     const left = await hooks.redactOutput(this.command, text, exitCode, this.id);
-    return !leavesNoLine(text, left);
+    return linesIn(left).some((line) => guardedLines.has(line));
   }
 }
 
 export class Origins {
-  /** The command of each call of `bash` that has not ended, and our result once it has one. */
-  readonly #underWay = new Map<string, { command: string; result?: Result }>();
+  /** The command and our result of each call of `bash` that the hooks have yet to get. */
+  readonly #underWay = new Map<string, { command: string; result: Result }>();
   /** The arguments of each call of any tool that has not ended, before the gates could change them. */
   readonly #written = new Map<string, Record<string, unknown>>();
-  /** By the command, which stands behind a `cd` if it runs outside the project's directory. */
-  readonly #origins = new Map<string, Origin>();
-  /** What each command was before the gates could change it. */
-  readonly #writtenCommands = new Map<string, string>();
+  /** By the key that the engine gives with an output. Several calls may stand for one, and the latest comes last. */
+  readonly #origins = new Map<string, Origin[]>();
 
   constructor(pi: ExtensionAPI) {
     pi.on("tool_execution_start", ({ toolCallId, args }) => {
@@ -75,21 +78,20 @@ export class Origins {
     if (!call) return;
     const { command, result } = call;
     const origin = new Origin(id, command);
-    if (result) origin.noteResult({ text: textOf(result), left, exitCode: Number(result.isError === true) });
-    this.set("", command, origin);
-    this.#writtenCommands.set(command, this.writtenIn(id, "command") ?? command);
+    origin.noteResult({ text: textOf(result), left, exitCode: Number(result.isError === true) });
+    this.set(command, origin);
   }
 
-  /** Runs a call of `bash`, and keeps its result as it is before the hooks get it. */
-  async follow(call: string, command: string, run: () => Promise<Result>): Promise<Result> {
-    this.#underWay.set(call, { command });
-    const result = await run();
+  /** Takes the result of a call of `bash` before the hooks do. */
+  add(call: string, command: string, result: Result): void {
     this.#underWay.set(call, { command, result });
-    return result;
   }
 
-  set(cd: string, command: string, origin: Origin): void {
-    this.#origins.set(cd + command, origin);
+  /** A guarded call gives way only to one with the same command, since another may lack the context that a hook goes by. */
+  set(key: string, origin: Origin): void {
+    const earlier = this.#origins.get(key) ?? [];
+    const kept = earlier.filter((other) => other.isGuarded && other.command !== origin.command);
+    this.#origins.set(key, [...kept, origin]);
   }
 
   /** `undefined` unless the model has given that argument as a text. */
@@ -98,10 +100,9 @@ export class Origins {
     return typeof value === "string" ? value : undefined;
   }
 
-  /** A command that no call has started gets one that the hooks have never seen. */
-  of(cd: string, command: string): Origin {
-    // Gates see a service behind its `cd` before they change its command.
-    const known = cd ? cd + (this.#writtenCommands.get(command) ?? command) : command;
-    return this.#origins.get(known) ?? new Origin(randomUUID(), cd + command);
+  /** An output that no call has started gets one that the hooks have never seen. */
+  of(key: string | null): Origin {
+    const origins = key === null ? [] : (this.#origins.get(key) ?? []);
+    return origins.findLast((origin) => origin.isGuarded) ?? origins.at(-1) ?? new Origin(randomUUID(), "");
   }
 }

@@ -170,7 +170,8 @@ export class Bash {
     const inOuterCall = wanted && !wanted.service?.declared ? origins.writtenIn(call, "command") : undefined;
     const written = inOuterCall || origins.writtenIn(id, "command");
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
-    const result = await origins.follow(id, input.command, () => this.run(input, ctx, how));
+    const result = await this.run(input, ctx, how);
+    origins.add(id, input.command, result);
     return this.#receipts.issue(id, result);
   }
 

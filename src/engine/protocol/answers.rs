@@ -120,8 +120,9 @@ answers! {
         /// The command as the model wrote it, if a gate has changed that.
         pub written: Option<String>,
         pub cwd: String,
-        /// All that has printed what the read shows, as one command.
-        pub printed_by: String,
+        /// The typed lines that have printed what the read shows. They stand before and after the job's command.
+        pub typed_before: Vec<String>,
+        pub typed_after: Vec<String>,
         pub exit_code: i32,
     }
 
@@ -152,8 +153,8 @@ answers! {
         pub command: String,
         /// For gates, a shell line that stands for its directory and its variables.
         pub setup: Option<String>,
-        /// What stands before its command when redactors get its output. It is empty for the project's directory.
-        pub cd: String,
+        /// The `origin` with which redactors will be asked about its output.
+        pub origin: String,
         pub job: JobOptions,
     }
 

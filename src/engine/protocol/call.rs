@@ -142,8 +142,9 @@ impl Call {
     /// The same for lines that stand behind a `cd` and the lines that they continue. Either may be empty.
     pub fn blocks_behind(&self, cd: &str, earlier: &str, command: &str, job: &Job) -> Option<String> {
         let context = [cd, earlier].concat();
+        let origin = [cd, command].concat();
         let job_command = Some(job.record.spec.command.clone());
-        self.objection(Question::Context { context, cd: cd.into(), command: command.into(), job_command })
+        self.objection(Question::Context { context, origin, command: command.into(), job_command })
     }
 
     /// Why the gates keep the model from the stop that this command stands for, if they do.

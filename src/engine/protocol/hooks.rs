@@ -37,14 +37,14 @@ pub struct Hooks {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
     /// Is answered with what is left of this output of that command, which is an error unless the code is 0.
-    /// `cd` stands before the command, and is empty for the project's directory.
-    Redact { cd: String, command: String, text: String, exit_code: i32 },
+    /// The host finds the call that it belongs to by `origin`. A text that no call has printed has none.
+    Redact { origin: Option<String>, command: String, text: String, exit_code: i32 },
     /// Is answered with why that command is blocked, or with an empty text. One that is not typed never runs,
     /// and stands for a service's directory and variables.
     Gate { command: String, typing: Option<Typing> },
     /// Is answered in the same way, for a command behind the text that gives its directory or that it continues.
-    /// One that is typed comes with the command of its job. `cd` is the one with which its output will be asked about.
-    Context { context: String, cd: String, command: String, job_command: Option<String> },
+    /// One that is typed comes with the command of its job. Its output will be asked about with this `origin`.
+    Context { context: String, origin: String, command: String, job_command: Option<String> },
     /// Is answered in the same way, for the command that stands for a stop.
     Stop { command: String },
 }

@@ -113,11 +113,13 @@ impl<'a> Source<'a> {
 impl Call {
     /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
     fn redactor_for(&self, source: &Source, exit_code: i32) -> Box<Redactor> {
-        let Source { command, directory, .. } = source;
-        let alone = self.redactor_with_code("", command, exit_code);
-        let ask: Box<Redactor> = match directory {
-            Some(directory) => {
-                Box::new(output::both(alone, self.redactor_with_code(&cd_to(directory), command, exit_code)))
+        let Source { command, written, directory } = *source;
+        let alone = self.redactor(command, Some(command), exit_code);
+        let ask: Box<Redactor> = match directory.map(cd_to) {
+            Some(cd) => {
+                // Gates have seen the command behind its `cd` before they could change it.
+                let origin = [&cd, written.unwrap_or(command)].concat();
+                Box::new(output::both(alone, self.redactor(&(cd + command), Some(&origin), exit_code)))
             }
             None => Box::new(alone),
         };
@@ -129,13 +131,9 @@ impl Call {
         })
     }
 
-    fn redactor(&self, command: &str) -> impl Fn(&str) -> Option<String> + use<> {
-        self.redactor_with_code("", command, 0)
-    }
-
-    fn redactor_with_code(&self, cd: &str, command: &str, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
+    fn redactor(&self, command: &str, origin: Option<&str>, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
         let id = self.id;
-        let cd = cd.to_owned();
+        let origin = origin.map(String::from);
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
@@ -144,7 +142,8 @@ impl Call {
             if !has_hooks {
                 return Some(text.to_owned());
             }
-            let question = Question::Redact { cd: cd.clone(), command: command.clone(), text: text.into(), exit_code };
+            let question =
+                Question::Redact { origin: origin.clone(), command: command.clone(), text: text.into(), exit_code };
             answers.to(question, id, &cancelled)
         }
     }
@@ -205,18 +204,19 @@ impl Call {
     }
 
     /// What the redactors leave of this output of that command, without what they only add.
-    fn redact_as(&self, command: &str, text: &str) -> Redacted {
+    fn redact_as(&self, command: &str, origin: Option<&str>, text: &str) -> Redacted {
         if !self.asks_redactors() || text.is_empty() {
             return Redacted::vouched(text);
         }
         let lines: Vec<String> = text.split('\n').map(String::from).collect();
-        let left: Vec<String> = redact_lines(&lines, &self.redactor(command)).into_iter().flatten().collect();
+        let left: Vec<String> =
+            redact_lines(&lines, &self.redactor(command, origin, 0)).into_iter().flatten().collect();
         Redacted::vouched(left.join("\n"))
     }
 
     /// For a name, a pattern, a directory or an error.
     pub fn redact(&self, text: &str) -> Redacted {
-        self.redact_as(LISTING, text)
+        self.redact_as(LISTING, None, text)
     }
 
     /// A gate may have put a secret into a command. `None` if no command can be shown.
@@ -403,7 +403,8 @@ impl Call {
         Ok(if self.hides_output_of(job) {
             Redacted::default()
         } else {
-            self.redact_as(&job.record.spec.command, &answer)
+            let command = &job.record.spec.command;
+            self.redact_as(command, Some(command), &answer)
         })
     }
 
