@@ -111,27 +111,18 @@ function ofStop(kill: string): Showing {
   return { command: kill, approved: (left) => new Map(left === kill ? [[kill, kill]] : []) };
 }
 
-/** All that has printed what a read shows, as one command. */
-function withTypedLines(command: string, { typedBefore, typedAfter }: JobForHooks): string {
-  return [...typedBefore, command, ...typedAfter].join("\n");
-}
-
 async function ofReading(job: string, offset: unknown, { hub }: Session): Promise<Showing> {
   const facts = (): Promise<JobForHooks> =>
     hub.request("jobForHooks", { job, offset: typeof offset === "number" ? offset : null });
-  const before = await facts();
-  const { command, written, cwd } = before;
+  const { command, written, cwd } = await facts();
   // A later plugin may have put a secret into the command, and will change it again. Gates get it as it came to them.
   const forGates = written && written !== HIDDEN_COMMAND ? written : command;
   return {
-    ...runsNothing(withTypedLines(forGates, before)),
+    ...runsNothing(forGates),
     job,
     workdir: otherThanProject(cwd, hub.directory),
     // A redactor may go by the command whose output it is given, and the call may type another.
-    forRedactors: async () => {
-      const after = await facts();
-      return withTypedLines(after.command, after);
-    },
+    forRedactors: async () => (await facts()).printedBy,
   };
 }
 

@@ -192,7 +192,9 @@ impl Display {
         let hidden = self.last_fed.map_or(0, |last| number.saturating_sub(last + 1));
         self.last_fed = Some(number);
         if !self.emulator.is_full_screen() {
-            let rows = format!("\x18\r\x1b[2K{HIDDEN_ROW}\r\n").repeat(hidden.min(HEIGHT as u64) as usize);
+            // The mark goes into the last column with no ink, so that it erases nothing of a row that is there.
+            let rows = format!("\x18\x1b[39m\x1b[{TERMINAL_COLUMNS}G{HIDDEN_ROW}\r\n")
+                .repeat(hidden.min(HEIGHT as u64) as usize);
             self.emulator.feed(rows.as_bytes());
         }
     }
@@ -239,10 +241,10 @@ impl Display {
 
     /// Nothing comes of a row that goes on in the next.
     fn emit(&mut self, row: ScreenRow, ready: &mut VecDeque<Row>) {
-        if row.text.trim_end() == HIDDEN_ROW {
+        if row.text.trim() == HIDDEN_ROW {
             return;
         }
-        self.partial.0 += &row.text.replacen(HIDDEN_ROW, " ", 1);
+        self.partial.0 += row.text.strip_suffix(HIDDEN_ROW).map_or(row.text.as_str(), str::trim_end);
         self.partial.1 = self.partial.1.max(row.ink);
         if row.wraps && self.partial.0.len() < 64 << 10 {
             return;

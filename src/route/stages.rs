@@ -160,8 +160,10 @@ impl<'a> Line<'a> {
         let mut pending = vec![self.tree.root_node()];
         while let Some(node) = pending.pop() {
             if node.kind() == "command" && node.start_byte() >= start {
-                let field = |name| node.child_by_field_name(name).map_or("", |word| self.text_of(word));
-                if field("name") == "false" || (field("name") == "exit" && field("argument") != "0") {
+                let mut words =
+                    self.text_of(node).split_whitespace().skip_while(|word| is_among("builtin command", word));
+                let program = words.next().and_then(|path| path.rsplit('/').next());
+                if program == Some("false") || (program == Some("exit") && words.next() != Some("0")) {
                     return true;
                 }
             }

@@ -16,15 +16,11 @@ use crate::job::JobId;
 pub fn job_for_hooks(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<JobForHooks> {
     let job = jobs.table.get(id)?.job;
     let spec = &job.record.spec;
-    let typed = typed_lines_behind(&job, offset);
-    let (typed_before, typed_after) =
-        if is_bare_shell(&spec.command) { (typed, Vec::new()) } else { (Vec::new(), typed) };
     Ok(JobForHooks {
         command: spec.command.clone(),
         written: spec.written.clone(),
         cwd: spec.cwd.clone(),
-        typed_before,
-        typed_after,
+        printed_by: with_typed_lines(&spec.command, typed_lines_behind(&job, offset)),
         exit_code: exit_code_for_hooks(&job),
     })
 }
@@ -42,10 +38,12 @@ fn typed_lines_behind(job: &Observed, offset: Option<u64>) -> Vec<String> {
 }
 
 /// A redactor may know a command only by its start, so one that only starts a shell comes last.
-fn is_bare_shell(command: &str) -> bool {
+fn with_typed_lines(command: &str, mut lines: Vec<String>) -> String {
     static BARE_SHELL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(^|[\s/])(ba|da|z|k|fi)?sh(\s+-\S+)*\s*$").expect("the pattern is tested"));
-    BARE_SHELL.is_match(command)
+    let place = if BARE_SHELL.is_match(command) { lines.len() } else { 0 };
+    lines.insert(place, command.to_owned());
+    lines.join("\n")
 }
 
 #[cfg(test)]
@@ -54,6 +52,9 @@ mod tests {
 
     #[test]
     fn a_typed_line_leads_only_the_command_of_a_bare_shell() {
-        assert_eq!(["/bin/zsh -f -i", "psql app", "./deploy.sh"].map(is_bare_shell), [true, false, false]);
+        let joined = |command| with_typed_lines(command, vec!["env".into()]);
+        assert_eq!(joined("/bin/zsh -f -i"), "env\n/bin/zsh -f -i");
+        assert_eq!(joined("psql app"), "psql app\nenv");
+        assert_eq!(joined("./deploy.sh"), "./deploy.sh\nenv");
     }
 }

@@ -186,6 +186,9 @@ mod tests {
         let mut log = replacing(output, Regex::new("debug\r?\n").unwrap(), "");
         log.is_terminal = true;
         assert_eq!(output::tail(&log, 1, 99, 999).plain(), "first\npulled\nerror: full");
+        let steps_over = b"web: waiting\ndb: failed\ncache: waiting\n\x1b[3A\x1b[2Kweb: done\n\n\x1b[2Kcache: done\n";
+        let log = replacing(steps_over, Regex::new("\n\n").unwrap(), "\n");
+        assert_eq!(output::tail(&log, 1, 99, 999).plain(), "web: done\ndb: failed\ncache: done");
     }
 
     #[test]

@@ -87,7 +87,8 @@ fn stand_in_for(inserted: InsertedValues) -> Box<Redactor> {
 /// Hides what a redactor could know only by an earlier line, where it gets each line behind a number.
 pub fn hide_what_spans_lines(text: &str) -> String {
     static BELOW_LABEL: LazyLock<Regex> = LazyLock::new(|| {
-        let label = r#"(?:token|(?:password|passwd|secret|token[_-]|api[_ -]?key)[\w-]*)["']?[ \t]*[:=]"#;
+        let name = r"(?:unexpected )?token|(?:password|passwd|secret|token[_-]|api[_ -]?key)[\w-]*";
+        let label = format!(r#"(?:(?:{name})["']?[ \t]*[:=]|\bbearer)"#);
         let end = r",?[ \t]*(?:[ \t](?:#|//).*)?\r?$";
         Regex::new(&format!(r#"(?im)({label}\s*\n[ \t]*["']?)([^\s"',]{{8,}})(["']|{end})"#))
             .expect("the pattern is tested")
@@ -100,8 +101,10 @@ pub fn hide_what_spans_lines(text: &str) -> String {
         let is_quoted = found[1].ends_with(['"', '\'']);
         let has_digit = found[2].contains(|character: char| character.is_ascii_digit());
         let is_key = KEY_OR_PLACE.is_match(&found[2]) || text[found.get_match().end()..].starts_with(':');
-        let is_value = (is_quoted || has_digit) && !is_key;
-        if is_value { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
+        let is_error = found[1].to_lowercase().starts_with("unexpected");
+        let is_alone = !found[3].starts_with(['"', '\'']);
+        let is_value = if is_quoted { has_digit || !is_error } else { has_digit && is_alone };
+        if is_value && !is_key { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
     };
     without_key_bodies(&BELOW_LABEL.replace_all(text, masked))
 }
@@ -385,7 +388,12 @@ mod tests {
     #[test]
     fn a_value_below_its_label_is_hidden_and_a_public_key_is_not() {
         assert_eq!(hide_what_spans_lines("Token:\n  \"abc123def\",\n"), "Token:\n  \"[REDACTED]\",\n");
-        for form in ["{'password':\n 'VALUE'}", "const DB_PASSWORD =\n  \"VALUE\";", "password:\n  VALUE # live"] {
+        for form in [
+            "{'password':\n 'VALUE'}",
+            "const DB_PASSWORD =\n  \"VALUE\";",
+            "password:\n  VALUE # live",
+            "Bearer\nVALUE",
+        ] {
             assert_eq!(
                 hide_what_spans_lines(&form.replace("VALUE", "madeup12345")),
                 form.replace("VALUE", "[REDACTED]")
@@ -399,6 +407,8 @@ mod tests {
         let others = [
             "Password:\nAuthenticated\n",
             "secret:\n  database1:\n",
+            "if secret:\n  base64.b64decode('abc')\n",
+            "Unexpected token:\n  'function'\n",
             "secret:\n  'database': main\n",
             "token:\nline12345 of text\n",
             "Unexpected token:\n  src/parser.ts:12:3\n",
