@@ -168,6 +168,18 @@ test("until finds a match that a tail left out, unless a later one was shown", a
   assert.match(await wait("accepting"), /^Waiting.*Line 1 matches/);
 });
 
+test("until waits past a match that a watch has shown", async (t) => {
+  const [world, pi] = await start(t);
+  const [first, second] = [world.gate("first"), world.gate("second")];
+  const command = `${first.passed}; echo starting; echo 'batch 1'; ${second.passed}; echo 'batch 2'; sleep 600`;
+  await pi.tool("bg_run", { command, watch: "batch" });
+  first.open();
+  await until(() => world.model.timesSent("2: batch 1") > 0);
+  assert.match((await pi.tool("bg_wait_for_task", { taskId: "j1", until: "batch" })).text, /^Waiting.*Line 2 matches/);
+  second.open();
+  await until(() => world.model.timesSent("in line 3") > 0);
+});
+
 test("a list gives the cause of a new failure, but what only a script saw still gets its notice", async (t) => {
   const world = await World.for(t, { settings: { defaultTools: ["bash", "codemode"] } });
   const pi = await world.pi();

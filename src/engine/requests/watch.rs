@@ -27,6 +27,12 @@ fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
     shown.shown_to.max(log.line_start(job.monitor.outdated_to() + 1))
 }
 
+/// A notice or a search may have shown a match beyond the place up to which the model has read.
+fn first_new_match(log: &Log, first: u64, pattern: &Pattern, shown: &Shown) -> Option<u64> {
+    let match_from = |line| output::first_match(log, line, pattern);
+    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !shown.has_whole(log, line))
+}
+
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
     let (id, until) = (jobs.lookup(&watch.job, Asker::READER)?.job.id(), watch.until.as_deref().unwrap_or_default());
     let Entry { job, keeper, .. } = &jobs.current(id, None, call)?;
@@ -58,9 +64,11 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
             let (log, known) = (call.log_of(job).ok()?, call.known(job));
             let first = log.first_line_after(news_from(job, &known, &log));
             let outdated_to = job.monitor.outdated_to();
-            let earlier = || output::last_match(&log, first, &pattern).filter(|&line| line > outdated_to);
-            let line = output::first_match(&log, first, &pattern).or_else(earlier)?;
-            stale = Some(line).filter(|&line| line < first && known.has_shown(line));
+            if let Some(line) = first_new_match(&log, first, &pattern, &known) {
+                return Some(Met::Line(line));
+            }
+            let line = output::last_match(&log, log.lines() + 1, &pattern).filter(|&line| line > outdated_to)?;
+            stale = Some(line).filter(|&line| known.has_shown(line));
             stale.is_none().then_some(Met::Line(line))
         };
         let met = if until == "ready" { readiness(job) } else { pattern.and_then(matched) };
@@ -85,14 +93,15 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
         return Ok(met.map(|met| Watched { met, already: readiness(&job).is_some() }));
     };
     // Among the lines that the model had not been shown when it asked.
-    let (cursor, pattern) = (news_from(&job, &call.known(&job), &log), Pattern::new(source)?);
+    let known = call.known(&job);
+    let (cursor, pattern) = (news_from(&job, &known, &log), Pattern::new(source)?);
     let mut search = Search { pattern, from: cursor, cursor, found: None };
     loop {
         jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
         let Some(found) = search.found.take() else { return Ok(None) };
         // The monitor reads the output as it was printed.
         let now = call.log_of(&job)?;
-        if let Some(line) = output::first_match(&now, found, &search.pattern) {
+        if let Some(line) = first_new_match(&now, found, &search.pattern, &known) {
             return Ok(Some(Watched { met: Met::Line(line), already: line <= log.lines() }));
         }
         search.cursor = now.end();
