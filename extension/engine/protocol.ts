@@ -11,15 +11,19 @@ export type JobForHooks = { command: string,
  */
 written: string | null, cwd: string, 
 /**
- * The typed lines that have printed what the read shows. They stand before and after the job's command.
+ * All that has printed what the read shows, as one command.
  */
-typedBefore: Array<string>, typedAfter: Array<string>, exitCode: number, };
+printedBy: string, 
+/**
+ * The line whose reply the read shows, if the job's command is a shell and nothing else.
+ */
+typed: string | null, exitCode: number, };
 export type CompletedLines = { lines: Array<string>, jobCommand: string, 
 /**
  * Where the program is that would get them.
  */
 directory: string | null, };
-export type Typing = { jobCommand: string, 
+export type Typing = { job: JobId, jobCommand: string, 
 /**
  * It answers a program that is no shell.
  */
@@ -28,6 +32,11 @@ isForProgram: boolean,
  * Where the program is that would get it.
  */
 directory: string | null, };
+export type OutputOf = { job: JobId, 
+/**
+ * That command as gates have seen it, which may be behind a `cd`.
+ */
+key: string, };
 export type Slice = { text: Redacted, bytesRead: number, truncated: boolean, };
 export type Piece = { "text": string } | { "begin": string } | "end";
 export type Policy = "wake" | "notify" | "silent";
@@ -170,7 +179,7 @@ hasOtherShell: boolean,
  * Only the person reads the answer, so no hook applies to it.
  */
 isForPerson: boolean, };
-export type Question = { "kind": "redact", origin: string | null, command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, origin: string, command: string, jobCommand: string | null, } | { "kind": "stop", command: string, };
+export type Question = { "kind": "redact", origin: OutputOf | null, command: string, text: string, exitCode: number, } | { "kind": "gate", command: string, typing: Typing | null, } | { "kind": "context", context: string, command: string, key: string, typing: Typing | null, } | { "kind": "stop", command: string, };
 export type ReceiptUpdate = { 
 /**
  * Those that it had are of another branch.
@@ -296,9 +305,9 @@ export type Step = { command: string,
  */
 setup: string | null, 
 /**
- * The `origin` with which redactors will be asked about its output.
+ * Redactors will be asked about its output under this.
  */
-origin: string, job: JobOptions, };
+key: string, job: JobOptions, };
 export type JobOptions = { service?: ServiceOptions, name?: string, restart?: boolean, detach?: boolean, tty?: boolean, policy?: Policy, watch?: string, after?: string, 
 /**
  * The job to restart, whose options stand in for those that are absent.

@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Description, JobView, Redacted, Slice, Status } from "../engine/protocol.ts";
 import { echoed, type Sendable, words } from "../redacted.ts";
 import { START } from "../session/ledger.ts";
-import { FORMAT, type ResultDetails } from "../session/results.ts";
+import { FORMAT, startedJobOf } from "../session/results.ts";
 import { messageOf, oneLine } from "../text.ts";
 import { timeLimit } from "../tools/operations.ts";
 import type { Parts } from "./tools/parts.ts";
@@ -119,13 +119,15 @@ export function registerBus({ hub, bash }: Parts): void {
     const policy = rest.notifyOnCompletion ? (rest.triggerOnCompletion ? "wake" : "notify") : "silent";
     const input = { command: String(command), timeout: timeLimit("timeoutSeconds", rest.timeoutSeconds as number) };
     const job = { name: String(name), isAgent: Boolean(isAgent), policy } as const;
-    const { details } = await hub.withGates(async (gates) => {
+    const started = await hub.withGates(async (gates) => {
       const blocked = hub.hooks ? await gates.objectionToRun(input) : "Other extensions' gates can't be asked.";
       if (blocked || !hub.ctx) throw new Error(blocked ?? "No session is open.");
       hub.pi.appendEntry(START, { format: FORMAT });
-      return bash.run(input, hub.ctx, { job, by: "script" });
+      const id = startedJobOf(await bash.run(input, hub.ctx, { job, by: "script" }));
+      if (id) gates.noteStart(id);
+      return id;
     });
-    return taskOf(await named((details as ResultDetails).job));
+    return taskOf(await named(started));
   }
 
   async function logs({ taskId, maxBytes = Infinity, tail = true }: Payload): Promise<Outcome> {

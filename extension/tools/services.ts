@@ -29,11 +29,11 @@ export async function startServiceOrCommand(
 }
 
 /** Gates see the line that sets its directory and variables by itself, and then before its command. */
-async function ensurePlaceIsAllowed({ setup, origin, command, job }: Step, shell: Shell): Promise<void> {
+async function ensurePlaceIsAllowed({ setup, key, command, job }: Step, shell: Shell): Promise<void> {
   if (!setup) return;
   const objection =
     (await shell.objectionTo({ kind: "gate", command: setup, typing: null })) ||
-    (await shell.objectionTo({ kind: "context", context: `${setup} && `, origin, command, jobCommand: null }));
+    (await shell.objectionTo({ kind: "context", context: `${setup} && `, command, key, typing: null }));
   // A gate's reason may quote a secret of the project's file.
   if (!objection) return;
   const subject = `the command, .env, cwd or env of ${job.name}`;

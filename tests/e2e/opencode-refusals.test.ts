@@ -114,7 +114,10 @@ test("the person's rejection with no words is not told as a plugin's", async (t)
 
 test("a plugin that withholds a typed line's reply by the call's id withholds a read of it too", async (t) => {
   const withholds = `const marked = new Set();
-    await ctx.tool.hook("execute.before", ({ id, input }) => void (/^cat /m.test(input.command) && marked.add(id)));
+    await ctx.tool.hook("execute.before", ({ id, input }) => {
+      if (input.command?.includes("\\n")) throw new Error("One command at a time.");
+      if (/^cat /.test(input.command)) marked.add(id);
+    });
     await ctx.tool.hook("execute.after", (event) => {
       if (marked.has(event.id)) event.result = { content: [{ type: "text", text: "[withheld]" }] };
     });`;

@@ -159,6 +159,54 @@ test("a hook that acts once for each id hides later output only if it takes some
   assert.doesNotMatch(sent(), /s3cret/);
 });
 
+const masksById = (test, event) => `const calls = new Set();
+  pi.on("tool_call", ({ toolCallId, input }) => void (${test}.test(input.command) && calls.add(toolCallId)));
+  pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+    if (!calls.has(toolCallId)) return;
+    const masked = text.replace(/tok_\\w+|-----BEGIN[^]*END PRIVATE KEY-----|no output/g, "[masked]");
+    return { content: [{ type: "text", text: masked }] };
+  });
+  pi.on("${event}", ({ toolCallId }) => void calls.delete(toolCallId));`;
+
+test("a second run of a command frees no output of the first, and its own is shown", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", masksById(/make/, "tool_result")] });
+  const gate = world.gate();
+  fakeTool(world, "make", `test -e ran && echo again && exec sleep 600; touch ran; head -1 secrets; ${gate.passed}`);
+  assert.match((await pi.bash("make")).text, /token \[masked\]/);
+  gate.open();
+  await pi.told();
+  await pi.bash("make");
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /withheld/);
+  assert.match((await pi.tool("bg_logs", { taskId: "j2", offset: 1 })).text, /1: again/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a handoff's cut leaves no part of a key to a redactor that goes by the id", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", masksById(/make/, "session_shutdown")] });
+  const body = [..."abcdefgh"].map((letter) => `MIIsecret${letter.repeat(55)}`).join("\n");
+  world.write("key", `-----BEGIN PRIVATE KEY-----\n${body}\n-----END PRIVATE KEY-----\n`);
+  fakeTool(world, "make", "cat key; sleep 600");
+  assert.match((await pi.bash("make")).text, /END PRIVATE KEY|masked/);
+  assert.doesNotMatch(sent(), /MIIsecret/);
+});
+
+test("services with one command are told apart by their variables, beside hooks that shorten and wrap", async (t) => {
+  const formats = `pi.on("tool_result", ({ content: [{ text }] }) => ({
+    content: [{ type: "text", text: "<output>" + text.replaceAll("bg-handoff/jobs", "~") + "</output>" }],
+  }));`;
+  for (const event of ["tool_result", "session_shutdown"]) {
+    const more = (world) => world.extension("formats", formats);
+    const { world, pi, sent } = await start(t, { guards: ["masks", masksById(/secrets/, event)], more });
+    world.write("open", "harmless\n");
+    const reading = (FILE) => ({ command: "cat $FILE", env: { FILE } });
+    declare(world, { closed: reading("secrets"), open: reading("open") });
+    await pi.turn(call("bg_run", { name: "closed" }), call("bg_run", { name: "open" }));
+    await pi.tool("bg_logs", { taskId: "closed", offset: 1 });
+    assert.match((await pi.tool("bg_logs", { taskId: "open", offset: 1 })).text, /harmless/);
+    assert.doesNotMatch(sent(), /s3cret/);
+  }
+});
+
 test("a child's call lasts until its result, or until the child is killed", async (t) => {
   const steps = [call("read", { path: "file" }), call("read", { path: "pipe" })];
   const [world, pi] = await startWithChildren(t, () => steps.shift(), {

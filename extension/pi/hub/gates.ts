@@ -1,9 +1,10 @@
 // Asks other extensions' gates about commands that reach no `bash` call, such as a typed line.
 import { randomUUID } from "node:crypto";
-import type { Question } from "../../engine/protocol.ts";
+import type { Question, Typing } from "../../engine/protocol.ts";
 import { hasOnlyUsualPrefix, isAlike, isOnlyWrapped, withPartReplaced } from "../../hub/typing.ts";
 import { ABORTED, type Hooks } from "./hooks.ts";
-import { Origin, type Origins } from "./origins.ts";
+import { Origin } from "./origin.ts";
+import type { Origins } from "./origins.ts";
 
 const REWRITTEN = "Another extension rewrites that command, so run it with bash.";
 
@@ -18,6 +19,8 @@ export class Gates {
   readonly #hooks: () => Hooks;
   readonly #origins: Origins;
   #open: Origin | undefined;
+  /** The calls that stand for the output of a job which is yet to start, with the key of that output. */
+  readonly #forStart: [string, Origin][] = [];
   #isOver = false;
 
   constructor(hooks: () => Hooks, origins: Origins) {
@@ -66,28 +69,35 @@ export class Gates {
     if (passed) open.noteResult(passed);
   }
 
-  /** From now on, the output that has this key is the result of the call that is open. */
-  #standsFor(key: string): void {
-    if (this.#open) this.#origins.set(key, this.#open);
+  /** Takes the id of a job that the gates were asked about, once that has started. */
+  noteStart(job: string): void {
+    for (const [key, origin] of this.#forStart) this.#origins.add({ job, key }, origin);
+  }
+
+  /** From now on, that output is the result of the call that is open. Its job is unknown if that is yet to start. */
+  #standsFor(key: string, job?: string): void {
+    if (!this.#open) return;
+    if (job) this.#origins.add({ job, key }, this.#open);
+    else this.#forStart.push([key, this.#open]);
   }
 
   #answer(question: Exclude<Question, { kind: "redact" }>): Promise<string> {
     if (question.kind === "context") return this.#objectionInContext(question);
     if (question.kind === "stop") return this.#objectionToStop(question.command);
     const { command, typing } = question;
-    return typing ? this.#objectionToLine(command, typing.jobCommand) : this.#objectionToSetting(command);
+    return typing ? this.#objectionToLine(command, typing) : this.#objectionToSetting(command);
   }
 
   /**
    * A typed line can't be changed. A gate may refuse it by putting another in its place, so only a wrapper is let pass that
    * is also around the job's command.
    */
-  async #objectionToLine(command: string, jobCommand: string): Promise<string> {
+  async #objectionToLine(command: string, { job, jobCommand }: Typing): Promise<string> {
     const input = { command };
     const reason = await this.ask(input);
     if (reason) return reason;
     if (!isOnlyWrapped(command, input.command, jobCommand)) return REWRITTEN;
-    this.#standsFor(command);
+    this.#standsFor(command, job);
     return "";
   }
 
@@ -119,13 +129,13 @@ export class Gates {
   }
 
   /** This command stands behind a context only for the gates. It may be typed into a job. */
-  async #objectionInContext({ context, origin, command, jobCommand }: QuestionOf<"context">): Promise<string> {
+  async #objectionInContext({ context, command, key, typing }: QuestionOf<"context">): Promise<string> {
     const whole = context + command;
     const input = { command: whole };
     const reason = await this.ask(input);
     if (reason) return reason;
-    this.#standsFor(origin);
-    if (isOnlyWrapped(whole, input.command, jobCommand ?? "")) return "";
+    this.#standsFor(key, typing?.job);
+    if (isOnlyWrapped(whole, input.command, typing?.jobCommand ?? "")) return "";
     // They have changed it. That passes only if they make the same of the command by itself.
     const alone = { command };
     const reasonAlone = await this.ask(alone);

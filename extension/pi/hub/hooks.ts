@@ -16,6 +16,7 @@ import { messageOf } from "../../text.ts";
 const NO_OUTPUT = "(no output)";
 /** What it says of one that was cut short. */
 export const ABORTED = "Command aborted";
+const CALL_EVENTS = ["tool_execution_start", "tool_call"];
 const REQUEST_EVENTS = ["context", "context_with_system", "before_provider_request"];
 
 type Content = ToolResultEvent["content"];
@@ -133,6 +134,13 @@ export class Hooks {
     return this.#runner.extensions.some(
       ({ handlers }) => handlers.get("tool_result")?.length && starts.some((event) => handlers.get(event)?.length),
     );
+  }
+
+  /** An extension sees both the start of a call and its result, so it may know the call by its id. */
+  get mayPairCalls(): boolean {
+    const pairs = ({ handlers }: Loaded): boolean =>
+      Boolean(handlers.get("tool_result")?.length) && CALL_EVENTS.some((event) => handlers.get(event)?.length);
+    return this.#runner.extensions.some((extension) => !isPis(extension) && pairs(extension));
   }
 
   get gates(): boolean {

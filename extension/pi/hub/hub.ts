@@ -101,7 +101,10 @@ export class PiHub extends Hub {
   }
 
   protected guardsFor(op: Op): Guards {
-    const { redacts = false, editsRequests = false, gates = true } = this.hooks ?? {};
+    const { redacts = false, gates = true } = this.hooks ?? {};
+    // A hook that goes by a call's id gets the output of a start only in that call's own result, which is cut.
+    const missesStart = (op === "run" || op === "awaitStart") && this.hooks?.mayPairCalls === true;
+    const editsRequests = missesStart || this.hooks?.editsRequests === true;
     const isUnasked = op === "notice" || op === "aside" || op === "reminder";
     const mayBeUnready = redacts && !this.#hasBegunTurn && this.hooks?.hasRedactorThatFollowsRuns;
     const hasOtherShell = this.greeting?.settings.trustOtherShell === false && this.hasOtherShell();
@@ -206,8 +209,7 @@ export class PiHub extends Hub {
 
   async ask(question: Question): Promise<string> {
     if (question.kind !== "redact") return this.withGates((gates) => gates.objectionTo(question));
-    const { origin, command, text, exitCode } = question;
-    return this.origins.of(origin).redact(this.#hooksInReach(), command, text, exitCode);
+    return this.origins.redact(this.#hooksInReach(), question);
   }
 
   /** Does work that may have questions for the gates, and then ends its last call. */

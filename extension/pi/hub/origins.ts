@@ -1,65 +1,28 @@
-// The call that has started each command. A redactor may mask only the results of calls that it has seen begin.
-import { randomUUID } from "node:crypto";
+// The calls that each job's output belongs to. A redactor may mask only the results of calls that it has seen begin.
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { OutputOf, Question } from "../../engine/protocol.ts";
 import { type Result, textOf } from "../../session/results.ts";
-import type { Hooks, Passed } from "./hooks.ts";
+import type { Hooks } from "./hooks.ts";
+import { Origin } from "./origin.ts";
 
-const wordsIn = (text: string): string[] => text.match(/[\p{L}\p{N}]+/gu) ?? [];
-const linesIn = (text: string): string[] => text.split("\n").map((line) => line.trim());
+/** The job that a call of `bash` has become, or that it has left behind. */
+function jobIn({ structuredContent }: Result): string | undefined {
+  return (structuredContent as { job_id?: string } | undefined)?.job_id;
+}
 
-/** A call whose output goes on after its first result. */
-export class Origin {
-  readonly id: string;
-  /** As the hooks have seen it. */
-  readonly command: string;
-  /** Its first result with the lines that the hooks have taken a word out of, if there are any. */
-  #first: (Passed & { guardedLines: Set<string> }) | undefined;
-  #hasResult = false;
-  #isForgotten = false;
-
-  constructor(id: string, command: string) {
-    this.id = id;
-    this.command = command;
-  }
-
-  /** The hooks have taken words out of its first result. */
-  get isGuarded(): boolean {
-    return this.#first !== undefined;
-  }
-
-  noteResult(passed: Passed): void {
-    if (this.#hasResult) return;
-    this.#hasResult = true;
-    // The engine itself masks a value that a gate has put into the command.
-    const known = new Set(wordsIn(`${passed.left} ${this.command}`));
-    const guardedLines = linesIn(passed.text).filter((line) => wordsIn(line).some((word) => !known.has(word)));
-    if (guardedLines.length > 0) this.#first = { ...passed, guardedLines: new Set(guardedLines) };
-  }
-
-  /** What is left of more of its output. Nothing is, once a hook that has guarded this call has forgotten it. */
-  async redact(hooks: Hooks, command: string, text: string, exitCode: number): Promise<string> {
-    if (!this.#isForgotten && (await this.#showsMoreNow(hooks))) this.#isForgotten = true;
-    const left = await hooks.redactOutput(command, text, exitCode, this.id);
-    this.noteResult({ text, left, exitCode });
-    return this.#isForgotten ? "" : left;
-  }
-
-  /** A hook may forget a call at any time, so its first result passes again before each later one. */
-  async #showsMoreNow(hooks: Hooks): Promise<boolean> {
-    if (!this.#first) return false;
-    const { text, exitCode, guardedLines } = this.#first;
-    const left = await hooks.redactOutput(this.command, text, exitCode, this.id);
-    return linesIn(left).some((line) => guardedLines.has(line));
-  }
+/** A guarded call with the most context is the likeliest to be one that a hook goes by. Otherwise it is the latest. */
+function mostTelling(origins: Origin[]): Origin | undefined {
+  const guarded = origins.filter((origin) => origin.isGuarded);
+  return guarded.toSorted((a, b) => a.command.length - b.command.length).at(-1) ?? origins.at(-1);
 }
 
 export class Origins {
-  /** The command and our result of each call of `bash` that the hooks have yet to get. */
-  readonly #underWay = new Map<string, { command: string; result: Result }>();
+  /** The command of each call of `bash` that has not ended, and our result once it has one. */
+  readonly #underWay = new Map<string, { command: string; result?: Result }>();
   /** The arguments of each call of any tool that has not ended, before the gates could change them. */
   readonly #written = new Map<string, Record<string, unknown>>();
-  /** By the key that the engine gives with an output. Several calls may stand for one, and the latest comes last. */
-  readonly #origins = new Map<string, Origin[]>();
+  /** By the output's key, and then by its job. Several calls may stand for one output, and the latest comes last. */
+  readonly #origins = new Map<string, Map<string, Origin[]>>();
 
   constructor(pi: ExtensionAPI) {
     pi.on("tool_execution_start", ({ toolCallId, args }) => {
@@ -74,24 +37,28 @@ export class Origins {
   }
 
   #noteEnd(id: string, left: string): void {
-    const call = this.#underWay.get(id);
-    if (!call) return;
-    const { command, result } = call;
+    const { command, result } = this.#underWay.get(id) ?? {};
+    const job = result && jobIn(result);
+    if (command === undefined || !result || !job) return;
     const origin = new Origin(id, command);
     origin.noteResult({ text: textOf(result), left, exitCode: Number(result.isError === true) });
-    this.set(command, origin);
+    this.add({ job, key: command }, origin);
   }
 
-  /** Takes the result of a call of `bash` before the hooks do. */
-  add(call: string, command: string, result: Result): void {
+  /** Runs a call of `bash`, and keeps its result as it is before the hooks get it. */
+  async follow(call: string, command: string, run: () => Promise<Result>): Promise<Result> {
+    this.#underWay.set(call, { command });
+    const result = await run();
     this.#underWay.set(call, { command, result });
+    return result;
   }
 
-  /** A guarded call gives way only to one with the same command, since another may lack the context that a hook goes by. */
-  set(key: string, origin: Origin): void {
-    const earlier = this.#origins.get(key) ?? [];
-    const kept = earlier.filter((other) => other.isGuarded && other.command !== origin.command);
-    this.#origins.set(key, [...kept, origin]);
+  /** Of the earlier calls for that output, one that is guarded stays for each command. */
+  add({ job, key }: OutputOf, origin: Origin): void {
+    const byJob = this.#origins.get(key) ?? new Map<string, Origin[]>();
+    const guarded = (byJob.get(job) ?? []).filter((earlier) => earlier.isGuarded);
+    const kept = guarded.filter(({ command }, at) => guarded.findIndex((other) => other.command === command) === at);
+    this.#origins.set(key, byJob.set(job, [...kept, origin]));
   }
 
   /** `undefined` unless the model has given that argument as a text. */
@@ -100,9 +67,24 @@ export class Origins {
     return typeof value === "string" ? value : undefined;
   }
 
-  /** An output that no call has started gets one that the hooks have never seen. */
-  of(key: string | null): Origin {
-    const origins = key === null ? [] : (this.#origins.get(key) ?? []);
-    return origins.findLast((origin) => origin.isGuarded) ?? origins.at(-1) ?? new Origin(randomUUID(), "");
+  /** What the hooks leave of that text. Nothing is left once one that has guarded its call has forgotten that. */
+  async redact(hooks: Hooks, question: Extract<Question, { kind: "redact" }>): Promise<string> {
+    const { command, text, exitCode } = question;
+    const origins = question.origin ? this.#of(question.origin) : [];
+    let isForgotten = false;
+    for (const origin of origins) isForgotten ||= await origin.isForgotten(hooks);
+    const origin = mostTelling(origins);
+    const left = await hooks.redactOutput(command, text, exitCode, origin?.id);
+    origin?.noteResult({ text, left, exitCode });
+    return isForgotten ? "" : left;
+  }
+
+  /** A job that no call has started, such as the person's restart, takes those of the latest job with that command. */
+  #of({ job, key }: OutputOf): Origin[] {
+    const byJob = this.#origins.get(key) ?? new Map<string, Origin[]>();
+    const own = byJob.get(job);
+    if (own) return own;
+    const isStarting = [...this.#underWay.values()].some(({ command }) => command === key);
+    return isStarting ? [] : ([...byJob.values()].at(-1) ?? []);
   }
 }

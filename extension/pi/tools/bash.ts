@@ -12,7 +12,7 @@ import {
 import { EngineFault } from "../../engine/client.ts";
 import type { JobOptions, Run, RunOutcome, Snapshot } from "../../engine/protocol.ts";
 import { START } from "../../session/ledger.ts";
-import { FORMAT, type Result, textOf } from "../../session/results.ts";
+import { FORMAT, type Result, startedJobOf, textOf } from "../../session/results.ts";
 import { messageOf } from "../../text.ts";
 import type { Order } from "../../tools/order.ts";
 import { BASH_OUTPUT } from "../../tools/schemas.ts";
@@ -55,6 +55,12 @@ function otherTools(): Map<string | null, Execute> {
   return shared[OTHER_TOOLS];
 }
 
+interface WantedJob {
+  job: JobOptions;
+  /** It gets the job's id, which a hook may take out of the result. */
+  onStart(job: string): void;
+}
+
 export class Bash {
   readonly #hub: PiHub;
   readonly #receipts: Receipts;
@@ -63,7 +69,7 @@ export class Bash {
   /** Where Pi says our `bash` comes from, once we have claimed it. */
   #source: string | undefined;
   /** The options of jobs on their way through Pi's permission hooks, by the id of the call that wants them. */
-  readonly #wantedJobs = new Map<string, JobOptions>();
+  readonly #wantedJobs = new Map<string, WantedJob>();
   #followsCommands = (_tool: string): boolean => false;
   /** The `bash` of another extension, once it has been wrapped. */
   #other: Execute | undefined;
@@ -159,7 +165,8 @@ export class Bash {
   ): Promise<Result> {
     const [{ parentCalls }, order] = [this.#hub, this.#order];
     const parent = parentCalls.get(id);
-    const wanted = parent === undefined ? undefined : this.#wantedJobs.get(parent);
+    const start = parent === undefined ? undefined : this.#wantedJobs.get(parent);
+    const wanted = start?.job;
     const call = wanted && parent ? parent : id;
     const by = parentCalls.has(call) ? "script" : undefined;
     const wait = asked || order.batch.namesAfter(id).some(this.#followsCommands);
@@ -170,8 +177,9 @@ export class Bash {
     const inOuterCall = wanted && !wanted.service?.declared ? origins.writtenIn(call, "command") : undefined;
     const written = inOuterCall || origins.writtenIn(id, "command");
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
-    const result = await this.run(input, ctx, how);
-    origins.add(id, input.command, result);
+    const result = await origins.follow(id, input.command, () => this.run(input, ctx, how));
+    const started = startedJobOf(result);
+    if (started) start?.onStart(started);
     return this.#receipts.issue(id, result);
   }
 
@@ -210,10 +218,10 @@ export class Bash {
   }
 
   /** Starts a job by way of a `bash` call, so that whatever gates `bash` gates it too. */
-  async startJob(callId: string, input: BashToolInput, job: JobOptions, ctx: ExtensionToolContext): Promise<Result> {
+  async startJob(callId: string, input: BashToolInput, start: WantedJob, ctx: ExtensionToolContext): Promise<Result> {
     const refusal = this.refusal();
     if (refusal) throw new Error(`${refusal} Use bash itself.`);
-    this.#wantedJobs.set(callId, job);
+    this.#wantedJobs.set(callId, start);
     const { result, isError } = await ctx.executeTool("bash", input).finally(() => this.#wantedJobs.delete(callId));
     if (isError) throw new Error(textOf(result));
     return result as Result;

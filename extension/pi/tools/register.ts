@@ -58,7 +58,7 @@ export function registerTools(parts: Parts, optionalTools: () => Promise<Tool<Pi
             objectionTo: async (question) => (hasBash ? gates.objectionTo(question) : "bash is switched off."),
             startJob: async (input, job) => {
               await gates.end();
-              return bash.startJob(id, input, job, ctx);
+              return bash.startJob(id, input, { job, onStart: (started) => gates.noteStart(started) }, ctx);
             },
           };
           return act({ ...parts, shell, id, ctx, signal }, args as never);

@@ -120,9 +120,10 @@ answers! {
         /// The command as the model wrote it, if a gate has changed that.
         pub written: Option<String>,
         pub cwd: String,
-        /// The typed lines that have printed what the read shows. They stand before and after the job's command.
-        pub typed_before: Vec<String>,
-        pub typed_after: Vec<String>,
+        /// All that has printed what the read shows, as one command.
+        pub printed_by: String,
+        /// The line whose reply the read shows, if the job's command is a shell and nothing else.
+        pub typed: Option<String>,
         pub exit_code: i32,
     }
 
@@ -153,8 +154,8 @@ answers! {
         pub command: String,
         /// For gates, a shell line that stands for its directory and its variables.
         pub setup: Option<String>,
-        /// The `origin` with which redactors will be asked about its output.
-        pub origin: String,
+        /// Redactors will be asked about its output under this.
+        pub key: String,
         pub job: JobOptions,
     }
 

@@ -140,11 +140,10 @@ impl Call {
     }
 
     /// The same for lines that stand behind a `cd` and the lines that they continue. Either may be empty.
-    pub fn blocks_behind(&self, cd: &str, earlier: &str, command: &str, job: &Job) -> Option<String> {
+    pub fn blocks_behind(&self, cd: &str, earlier: &str, command: &str, typing: &Typing) -> Option<String> {
         let context = [cd, earlier].concat();
-        let origin = [cd, command].concat();
-        let job_command = Some(job.record.spec.command.clone());
-        self.objection(Question::Context { context, origin, command: command.into(), job_command })
+        let key = [cd, command].concat();
+        self.objection(Question::Context { context, command: command.into(), key, typing: Some(typing.clone()) })
     }
 
     /// Why the gates keep the model from the stop that this command stands for, if they do.

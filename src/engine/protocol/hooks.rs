@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Message, emit};
+use crate::job::JobId;
 
 const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
@@ -38,15 +39,24 @@ pub struct Hooks {
 pub enum Question {
     /// Is answered with what is left of this output of that command, which is an error unless the code is 0.
     /// The host finds the call that it belongs to by `origin`. A text that no call has printed has none.
-    Redact { origin: Option<String>, command: String, text: String, exit_code: i32 },
+    Redact { origin: Option<OutputOf>, command: String, text: String, exit_code: i32 },
     /// Is answered with why that command is blocked, or with an empty text. One that is not typed never runs,
     /// and stands for a service's directory and variables.
     Gate { command: String, typing: Option<Typing> },
     /// Is answered in the same way, for a command behind the text that gives its directory or that it continues.
-    /// One that is typed comes with the command of its job. Its output will be asked about with this `origin`.
-    Context { context: String, origin: String, command: String, job_command: Option<String> },
+    /// Its output will be asked about under this `key`.
+    Context { context: String, command: String, key: String, typing: Option<Typing> },
     /// Is answered in the same way, for the command that stands for a stop.
     Stop { command: String },
+}
+
+/// The part of a job's output that one command has printed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct OutputOf {
+    pub job: JobId,
+    /// That command as gates have seen it, which may be behind a `cd`.
+    pub key: String,
 }
 
 /// Where a line is typed.
@@ -54,6 +64,7 @@ pub enum Question {
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Typing {
+    pub job: JobId,
     pub job_command: String,
     /// It answers a program that is no shell.
     pub is_for_program: bool,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use ts_rs::TS;
 
-use super::hooks::{Question, Typing};
+use super::hooks::{OutputOf, Question, Typing};
 use super::results::{Answer, JobList, JobReport, Output, Started, Waiting};
 use super::*;
 use crate::config::{Domain, ExplicitTimeout, Mode, OnSessionChange, Profile, Settings};
@@ -28,7 +28,7 @@ fn the_types_are_current() {
         ($($type:ty)*) => { [$(format!("export {}\n", <$type>::decl(&config))),*].concat() };
     }
     let types = declare! {
-        Value Redacted ToolName JobId Delivery Description JobForHooks CompletedLines Typing Slice Piece Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
+        Value Redacted ToolName JobId Delivery Description JobForHooks CompletedLines Typing OutputOf Slice Piece Policy Status Stopper Caller Profile Mode ExplicitTimeout OnSessionChange Settings Snapshot RawOutput Frame End
         Request Hooks Question ReceiptUpdate ShutdownReason Vocabulary Hello Run ServiceOptions Declared Step JobOptions Logs Input ShellSetup Watch NoticeRequest FinishedWait
         ViewRequest AsideRequest Aside Met Greeting Audience Incident ToldIncident Attention JobView Receipt Telling Reply RunOutcome Checked Watched Notice View Message
         JobReport JobList Started Output Answer Waiting

@@ -12,15 +12,22 @@ use crate::engine::protocol::redacted::exit_code_for_hooks;
 use crate::engine::protocol::redacted::typed::{self, History};
 use crate::job::JobId;
 
+static BARE_SHELL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(^|[\s/])(ba|da|z|k|fi)?sh(\s+-\S+)*\s*$").expect("the pattern is tested"));
+
 /// `offset` is the first line of the read that the hooks will get. With none, that read is of the end and the screen.
 pub fn job_for_hooks(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<JobForHooks> {
     let job = jobs.table.get(id)?.job;
     let spec = &job.record.spec;
+    let typed = typed_lines_behind(&job, offset);
+    let is_option = |word: &str| word.starts_with('-');
+    let is_only_shell = BARE_SHELL.is_match(&spec.command) && spec.command.split_whitespace().skip(1).all(is_option);
     Ok(JobForHooks {
         command: spec.command.clone(),
         written: spec.written.clone(),
         cwd: spec.cwd.clone(),
-        printed_by: with_typed_lines(&spec.command, typed_lines_behind(&job, offset)),
+        typed: typed.first().filter(|_| is_only_shell).cloned(),
+        printed_by: with_typed_lines(&spec.command, typed),
         exit_code: exit_code_for_hooks(&job),
     })
 }
@@ -39,8 +46,6 @@ fn typed_lines_behind(job: &Observed, offset: Option<u64>) -> Vec<String> {
 
 /// A redactor may know a command only by its start, so one that only starts a shell comes last.
 fn with_typed_lines(command: &str, mut lines: Vec<String>) -> String {
-    static BARE_SHELL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(^|[\s/])(ba|da|z|k|fi)?sh(\s+-\S+)*\s*$").expect("the pattern is tested"));
     let place = if BARE_SHELL.is_match(command) { lines.len() } else { 0 };
     lines.insert(place, command.to_owned());
     lines.join("\n")

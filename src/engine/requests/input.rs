@@ -93,6 +93,7 @@ fn pass_hooks(
     // Finding it reads the whole table of processes, and only a line needs it.
     let directory = if lines.is_empty() { None } else { terminal.foreground.and_then(directory_of_reader) };
     let typing = Typing {
+        job: job.id(),
         job_command: job.record.spec.command.clone(),
         is_for_program: is_for_program(job, terminal),
         directory,
@@ -110,7 +111,7 @@ fn pass_hooks(
     let Some(typed) = Typed::now(job, terminal, &keys, &lines, typing.directory.as_deref())? else { return Ok(None) };
     if needs_context {
         unknowable::refuse_lines_past_interrupt(&keys, typed.is_at_shell)?;
-        if let Some(reason) = refusal_in_context(job, &lines, &typed, call) {
+        if let Some(reason) = refusal_in_context(job, &lines, &typed, &typing, call) {
             return Ok(Some(reason));
         }
     }
@@ -168,13 +169,19 @@ fn refusal(lines: &[Option<String>], typing: &Typing, call: &Call) -> Option<Str
 }
 
 /// The same, where the gates see the lines as one, behind their directory and the statement that they continue.
-fn refusal_in_context(job: &Job, lines: &[Option<String>], typed: &Typed, call: &Call) -> Option<String> {
+fn refusal_in_context(
+    job: &Job,
+    lines: &[Option<String>],
+    typed: &Typed,
+    typing: &Typing,
+    call: &Call,
+) -> Option<String> {
     let spec = &job.record.spec;
     let lines = all_known(lines)?;
     let (last, others) = lines.split_last()?;
     let cd = typed.directory.as_deref().map(cd_to).unwrap_or_default();
     if !cd.is_empty()
-        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(&cd, "", line, job))
+        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(&cd, "", line, typing))
     {
         return Some(reason);
     }
@@ -183,7 +190,7 @@ fn refusal_in_context(job: &Job, lines: &[Option<String>], typed: &Typed, call: 
     if earlier.is_empty() && command == *last {
         return None;
     }
-    let reason = call.blocks_behind(&cd, &earlier, &command, job)?;
+    let reason = call.blocks_behind(&cd, &earlier, &command, typing)?;
     // The reason may quote what a gate has put into the job's command.
     let may_hold_secret = spec.written.is_some() && earlier.starts_with(&spec.command);
     Some(if may_hold_secret { NOT_FOR_THIS_JOB.into() } else { reason })

@@ -91,7 +91,7 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             restart: Some(restart && named.contains(&service)),
             ..JobOptions::default()
         };
-        steps.push(Step { command: service.command.clone(), setup, origin: cd + &service.command, job });
+        steps.push(Step { command: service.command.clone(), setup, key: cd + &service.command, job });
         starting.push(&service.name);
     }
     Ok(steps)

@@ -15,9 +15,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Call;
-use super::hooks::{Question, cd_to};
+use super::hooks::{OutputOf, Question, cd_to};
 use crate::engine::monitor::Monitor;
-use crate::job::{ANSWER_FILE, Cause, JobSpec};
+use crate::job::{ANSWER_FILE, Cause, JobId, JobSpec};
 use crate::log::Log;
 use crate::output::{self, Failure, InsertedValues, Redaction, Redactor, ScreenRow, StandIn, redact_lines};
 use crate::store::{Job, Store};
@@ -88,6 +88,7 @@ impl Part for ToolName {
 
 /// What has printed a log.
 struct Source<'a> {
+    job: Option<JobId>,
     command: &'a str,
     /// What the model has written, if a gate has changed that.
     written: Option<&'a str>,
@@ -96,30 +97,32 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn of(spec: &'a JobSpec) -> Self {
+    fn of(job: &'a Job) -> Self {
+        let spec = &job.record.spec;
         let directory = (spec.cwd != spec.project()).then_some(spec.cwd.as_str());
-        Self { command: &spec.command, written: spec.written.as_deref(), directory }
+        Self { job: Some(job.id()), command: &spec.command, written: spec.written.as_deref(), directory }
     }
 
     fn inserted_values(&self) -> InsertedValues {
         InsertedValues::of(self.written.unwrap_or(self.command), self.command)
     }
 
-    fn of_reply(reply: &'a Reply) -> Self {
-        Self { command: &reply.command, written: None, directory: reply.directory.as_deref() }
+    fn with_reply(&self, reply: &'a Reply) -> Self {
+        Self { job: self.job, command: &reply.command, written: None, directory: reply.directory.as_deref() }
     }
 }
 
 impl Call {
     /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
     fn redactor_for(&self, source: &Source, exit_code: i32) -> Box<Redactor> {
-        let Source { command, written, directory } = *source;
-        let alone = self.redactor(command, Some(command), exit_code);
+        let Source { job, command, written, directory } = *source;
+        let output_of = |key: String| job.map(|job| OutputOf { job, key });
+        let alone = self.redactor(command, output_of(command.into()), exit_code);
         let ask: Box<Redactor> = match directory.map(cd_to) {
             Some(cd) => {
                 // Gates have seen the command behind its `cd` before they could change it.
-                let origin = [&cd, written.unwrap_or(command)].concat();
-                Box::new(output::both(alone, self.redactor(&(cd + command), Some(&origin), exit_code)))
+                let origin = output_of([&cd, written.unwrap_or(command)].concat());
+                Box::new(output::both(alone, self.redactor(&(cd + command), origin, exit_code)))
             }
             None => Box::new(alone),
         };
@@ -131,9 +134,13 @@ impl Call {
         })
     }
 
-    fn redactor(&self, command: &str, origin: Option<&str>, exit_code: i32) -> impl Fn(&str) -> Option<String> + use<> {
+    fn redactor(
+        &self,
+        command: &str,
+        origin: Option<OutputOf>,
+        exit_code: i32,
+    ) -> impl Fn(&str) -> Option<String> + use<> {
         let id = self.id;
-        let origin = origin.map(String::from);
         let command = command.to_owned();
         let cancelled = self.cancelled.clone();
         let answers = self.answers.clone();
@@ -155,7 +162,7 @@ impl Call {
         if exit_code == 0 || !self.asks_redactors() {
             return None;
         }
-        let redact = self.redactor_for(&Source::of(spec), exit_code);
+        let redact = self.redactor_for(&Source::of(job), exit_code);
         let is_known_run = spec.slow || spec.ends;
         // Whoever stops another command has not asked why it has failed.
         let was_only_stopped = matches!(job.cause(), Some(Cause::Stopped(_))) && !is_known_run;
@@ -173,7 +180,7 @@ impl Call {
             return false;
         }
         let log = job.log().unwrap_or_default();
-        self.guard(log, Source::of(&job.record.spec), None, &History::default(), 1).hooks_drop_lines()
+        self.guard(log, Source::of(job), None, &History::default(), 1).hooks_drop_lines()
     }
 
     /// No line of such a job is ever put to the hooks, and one of them may remember how its command has ended.
@@ -185,9 +192,9 @@ impl Call {
 
     /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
     fn redactor_of(&self, job: &Job, lines: &RangeInclusive<u64>) -> impl Fn(&str) -> Option<String> + use<> {
-        let mut redactors = vec![self.redactor_for(&Source::of(&job.record.spec), 0)];
+        let mut redactors = vec![self.redactor_for(&Source::of(job), 0)];
         let replies = History::of(job).replies_behind(lines);
-        redactors.extend(replies.iter().map(|reply| self.redactor_for(&Source::of_reply(reply), 0)));
+        redactors.extend(replies.iter().map(|reply| self.redactor_for(&Source::of(job).with_reply(reply), 0)));
         move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
     }
 
@@ -204,7 +211,7 @@ impl Call {
     }
 
     /// What the redactors leave of this output of that command, without what they only add.
-    fn redact_as(&self, command: &str, origin: Option<&str>, text: &str) -> Redacted {
+    fn redact_as(&self, command: &str, origin: Option<OutputOf>, text: &str) -> Redacted {
         if !self.asks_redactors() || text.is_empty() {
             return Redacted::vouched(text);
         }
@@ -271,7 +278,7 @@ impl Call {
         let history =
             if self.may_have_redactors() && job.record.spec.tty { History::of(job) } else { History::default() };
         let spec = &job.record.spec;
-        let mut log = self.guard(log, Source::of(spec), self.failure_of(job), &history, line);
+        let mut log = self.guard(log, Source::of(job), self.failure_of(job), &history, line);
         if self.leaves_out_output_of(job) {
             log.close();
         }
@@ -293,7 +300,7 @@ impl Call {
     pub fn log_at(&self, path: &Path, command: &str) -> Result<(RedactedLog, Redacted)> {
         let log = self.guard(
             Log::open(path)?,
-            Source { command, written: None, directory: None },
+            Source { job: None, command, written: None, directory: None },
             None,
             &History::default(),
             1,
@@ -318,7 +325,7 @@ impl Call {
                     redaction.add_failure(failure);
                 }
                 for reply in history.replies() {
-                    let redact = self.redactor_for(&Source::of_reply(&reply), 0);
+                    let redact = self.redactor_for(&source.with_reply(&reply), 0);
                     redaction.add_for_lines(reply.lines, redact);
                 }
                 log.filter = Some(Box::new(redaction));
@@ -350,7 +357,7 @@ impl Call {
                 redact_lines(&lines, &self.redactor_of(job, &last_line))
             }
             Passage::InResult => {
-                let inserted = Source::of(&job.record.spec).inserted_values();
+                let inserted = Source::of(job).inserted_values();
                 lines.into_iter().map(|line| Some(inserted.mask(line))).collect()
             }
             _ => lines.into_iter().map(Some).collect(),
@@ -376,7 +383,7 @@ impl Call {
                 if has_unasked { output::with_rows_joined(rows, left) } else { left }
             }
             Passage::InResult => {
-                let inserted = Source::of(&job.record.spec).inserted_values();
+                let inserted = Source::of(job).inserted_values();
                 output::screen_in_whole_lines(&log(), rows, inserted)
             }
             _ => rows.iter().map(|row| row.text.clone()).collect(),
@@ -404,7 +411,7 @@ impl Call {
             Redacted::default()
         } else {
             let command = &job.record.spec.command;
-            self.redact_as(command, Some(command), &answer)
+            self.redact_as(command, Some(OutputOf { job: job.id(), key: command.clone() }), &answer)
         })
     }
 

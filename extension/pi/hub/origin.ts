@@ -1,0 +1,56 @@
+// A call whose output goes on after its first result. A hook may know that call by its id, and forget it.
+import type { Hooks, Passed } from "./hooks.ts";
+
+/** A shorter line may stand in any text by chance. */
+const MIN_TELLING_LENGTH = 8;
+
+const wordsIn = (text: string): string[] => text.match(/[\p{L}\p{N}]+/gu) ?? [];
+const linesIn = (text: string): string[] => text.split("\n").map((line) => line.trim());
+
+/** The lines of a text that have a word which is nowhere in `left`. */
+function linesWithLoss(text: string, left: string): string[] {
+  const wordsLeft = new Set(wordsIn(left));
+  const isLost = (word: string): boolean => !wordsLeft.has(word) && !left.includes(word);
+  return linesIn(text).filter((line) => wordsIn(line).some(isLost));
+}
+
+export class Origin {
+  readonly id: string;
+  /** As the hooks have seen it. */
+  readonly command: string;
+  /** Its first result with the lines that the hooks have taken a word out of, if there are any. */
+  #first: (Passed & { guardedLines: string[] }) | undefined;
+  #hasResult = false;
+  #isForgotten = false;
+
+  constructor(id: string, command: string) {
+    this.id = id;
+    this.command = command;
+  }
+
+  /** The hooks have taken words out of its first result. */
+  get isGuarded(): boolean {
+    return this.#first !== undefined;
+  }
+
+  /** Only the first counts. */
+  noteResult(passed: Passed): void {
+    if (this.#hasResult) return;
+    this.#hasResult = true;
+    // The engine itself masks a value that a gate has put into the command.
+    const guardedLines = linesWithLoss(passed.text, `${passed.left} ${this.command}`);
+    if (guardedLines.length > 0) this.#first = { ...passed, guardedLines };
+  }
+
+  /** Whether a hook that has guarded it no longer does. That may happen at any time, so its first result passes again. */
+  async isForgotten(hooks: Hooks): Promise<boolean> {
+    if (this.#isForgotten || !this.#first) return this.#isForgotten;
+    const { text, exitCode, guardedLines } = this.#first;
+    const left = await hooks.redactOutput(this.command, text, exitCode, this.id);
+    const linesLeft = new Set(linesIn(left));
+    const isBack = (line: string): boolean =>
+      line.length < MIN_TELLING_LENGTH ? linesLeft.has(line) : left.includes(line);
+    if (guardedLines.some(isBack)) this.#isForgotten = true;
+    return this.#isForgotten;
+  }
+}
