@@ -180,6 +180,19 @@ test("until waits past a match that a watch has shown", async (t) => {
   await until(() => world.model.timesSent("in line 3") > 0);
 });
 
+test("until fires on a line that a search has shown unfinished", async (t) => {
+  const [world, pi] = await start(t);
+  const gate = world.gate();
+  await pi.tool("bg_run", {
+    command: `echo start; printf 'Migrating '; ${gate.passed}; echo over; sleep 600`,
+    watch: "error",
+  });
+  await until(async () => /2: Migrating/.test((await pi.tool("bg_logs", { taskId: "j1", grep: "Migr" })).text));
+  await pi.tool("bg_wait_for_task", { taskId: "j1", until: "over" });
+  gate.open();
+  await until(() => world.model.timesSent("in line 2") > 0);
+});
+
 test("a list gives the cause of a new failure, but what only a script saw still gets its notice", async (t) => {
   const world = await World.for(t, { settings: { defaultTools: ["bash", "codemode"] } });
   const pi = await world.pi();
