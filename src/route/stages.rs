@@ -161,7 +161,7 @@ impl<'a> Line<'a> {
         while let Some(node) = pending.pop() {
             if node.kind() == "command" && node.start_byte() >= start {
                 let mut words =
-                    self.text_of(node).split_whitespace().skip_while(|word| is_among("builtin command", word));
+                    self.text_of(node).split_whitespace().skip_while(|word| is_among("builtin command exec", word));
                 let program = words.next().and_then(|path| path.rsplit('/').next());
                 if program == Some("false") || (program == Some("exit") && words.next() != Some("0")) {
                     return true;

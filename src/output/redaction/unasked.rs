@@ -96,17 +96,31 @@ pub fn hide_what_spans_lines(text: &str) -> String {
     // A key may follow another in YAML, and a place in a file may follow "Unexpected token:".
     static KEY_OR_PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r":$|\.[a-z]+(:[0-9]+)+$").expect("the pattern is tested"));
-    let masked = |found: &Captures| {
-        // A plain word may follow a question for a password.
+    let is_secret = |found: &Captures| {
         let is_quoted = found[1].ends_with(['"', '\'']);
         let has_digit = found[2].contains(|character: char| character.is_ascii_digit());
-        let is_key = KEY_OR_PLACE.is_match(&found[2]) || text[found.get_match().end()..].starts_with(':');
+        let rest_of_line = text[found.get_match().end()..].lines().next().unwrap_or_default();
+        let is_key = KEY_OR_PLACE.is_match(&found[2]) || rest_of_line.starts_with(':');
         let is_error = found[1].to_lowercase().starts_with("unexpected");
-        let is_alone = !found[3].starts_with(['"', '\'']);
+        let is_alone = rest_of_line.trim_matches(['"', '\'', ',']).is_empty();
+        // A plain word may follow a question for a password.
         let is_value = if is_quoted { has_digit || !is_error } else { has_digit && is_alone };
-        if is_value && !is_key { format!("{}[REDACTED]{}", &found[1], &found[3]) } else { found[0].to_owned() }
+        is_value && !is_key
     };
-    without_key_bodies(&BELOW_LABEL.replace_all(text, masked))
+    let mut left = String::new();
+    let mut copied_to = 0;
+    let mut searched_to = 0;
+    while let Some(found) = BELOW_LABEL.captures_at(text, searched_to) {
+        // A word that is no secret may be the next label.
+        searched_to = found.get_match().start() + found[1].len();
+        if is_secret(&found) {
+            left += &text[copied_to..searched_to];
+            left += "[REDACTED]";
+            searched_to += found[2].len();
+            copied_to = searched_to;
+        }
+    }
+    without_key_bodies(&(left + &text[copied_to..]))
 }
 
 /// The parts of a line that stands behind its number.
@@ -393,6 +407,9 @@ mod tests {
             "const DB_PASSWORD =\n  \"VALUE\";",
             "password:\n  VALUE # live",
             "Bearer\nVALUE",
+            "secret:\n 'password':\n  'VALUE'",
+            "secret:\n password:\n  VALUE",
+            "'bad password:\nVALUE'",
         ] {
             assert_eq!(
                 hide_what_spans_lines(&form.replace("VALUE", "madeup12345")),
