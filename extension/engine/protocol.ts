@@ -9,7 +9,11 @@ export type JobForHooks = { command: string,
 /**
  * The command as the model wrote it, if a gate has changed that.
  */
-written: string | null, cwd: string, 
+written: string | null, 
+/**
+ * Where `typed` has run, or else the job.
+ */
+cwd: string, 
 /**
  * All that has printed what the read shows, as one command.
  */

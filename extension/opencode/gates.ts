@@ -93,7 +93,7 @@ export async function showingOf(
     return job?.stopCommand ? ofStop(job.stopCommand) : undefined;
   }
   if (!job) return runsNothing();
-  const reading = await ofReading(job.id, args.offset, session, tool.roles?.input !== undefined);
+  const reading = await ofReading(job.id, args.offset, session);
   const typing = tool.roles?.input ? await ofTyping(args, call, session) : undefined;
   const isUnwritten = !typing && Boolean(job.stopCommand || job.isDeclared);
   return { ...reading, ...typing, isUnwritten };
@@ -111,7 +111,7 @@ function ofStop(kill: string): Showing {
   return { command: kill, approved: (left) => new Map(left === kill ? [[kill, kill]] : []) };
 }
 
-async function ofReading(job: string, offset: unknown, { hub }: Session, isTyping = false): Promise<Showing> {
+async function ofReading(job: string, offset: unknown, { hub }: Session): Promise<Showing> {
   const facts = (): Promise<JobForHooks> =>
     hub.request("jobForHooks", { job, offset: typeof offset === "number" ? offset : null });
   const { command, written, typed, cwd } = await facts();
@@ -119,7 +119,7 @@ async function ofReading(job: string, offset: unknown, { hub }: Session, isTypin
   const forGates = written && written !== HIDDEN_COMMAND ? written : command;
   return {
     // A plugin may decide in its gate what it does with the result.
-    ...runsNothing(isTyping ? forGates : (typed ?? forGates)),
+    ...runsNothing(typed ?? forGates),
     job,
     workdir: otherThanProject(cwd, hub.directory),
     // A redactor may go by the command whose output it is given, and the call may type another.

@@ -116,7 +116,7 @@ test("a plugin that withholds a typed line's reply by the call's id withholds a 
   const withholds = `const marked = new Set();
     await ctx.tool.hook("execute.before", ({ id, input }) => {
       if (input.command?.includes("\\n")) throw new Error("One command at a time.");
-      if (/^cat /.test(input.command)) marked.add(id);
+      if (/^cat /.test(input.command) || /vault/.test(input.workdir)) marked.add(id);
     });
     await ctx.tool.hook("execute.after", (event) => {
       if (marked.has(event.id)) event.result = { content: [{ type: "text", text: "[withheld]" }] };
@@ -125,6 +125,13 @@ test("a plugin that withholds a typed line's reply by the call's id withholds a 
   world.write("key", "s3cret\n");
   await session.results(run("bash --norc", { tty: true }));
   await session.results(call("bg_input", { taskId: "j1", text: "cat key\n" }));
+  assert.deepEqual(await session.results(call("bg_logs", { taskId: "j1", tail: 9 })), ["[withheld]"]);
+  const type = (text, keys) => session.results(call("bg_input", { taskId: "j1", text, keys }));
+  await type("cat - key\n");
+  assert.deepEqual(await type("", "ctrl+d"), ["[withheld]"]);
+  world.write("vault/file", "");
+  await type("cd vault\n");
+  await type("head ../key\n");
   assert.deepEqual(await session.results(call("bg_logs", { taskId: "j1", tail: 9 })), ["[withheld]"]);
   assert.doesNotMatch(JSON.stringify(world.model.requests), /s3cret/);
 });

@@ -163,7 +163,7 @@ const masksById = (test, event) => `const calls = new Set();
   pi.on("tool_call", ({ toolCallId, input }) => void (${test}.test(input.command) && calls.add(toolCallId)));
   pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
     if (!calls.has(toolCallId)) return;
-    const masked = text.replace(/tok_\\w+|-----BEGIN[^]*END PRIVATE KEY-----|no output/g, "[masked]");
+    const masked = text.replace(/tok_\\w+|-----BEGIN[^]*END PRIVATE KEY-----/g, "[masked]");
     return { content: [{ type: "text", text: masked }] };
   });
   pi.on("${event}", ({ toolCallId }) => void calls.delete(toolCallId));`;
@@ -194,15 +194,30 @@ test("services with one command are told apart by their variables, beside hooks 
   const formats = `pi.on("tool_result", ({ content: [{ text }] }) => ({
     content: [{ type: "text", text: "<output>" + text.replaceAll("bg-handoff/jobs", "~") + "</output>" }],
   }));`;
-  for (const event of ["tool_result", "session_shutdown"]) {
+  // A hook that forgets is noticed only if it has taken something out of the first result, which is empty here.
+  const forgets = masksById(/secrets/, "tool_result").replace("tok_", "no output|tok_");
+  for (const masks of [masksById(/secrets/, "session_shutdown"), forgets]) {
     const more = (world) => world.extension("formats", formats);
-    const { world, pi, sent } = await start(t, { guards: ["masks", masksById(/secrets/, event)], more });
+    const { world, pi, sent } = await start(t, { guards: ["masks", masks], more });
     world.write("open", "harmless\n");
     const reading = (FILE) => ({ command: "cat $FILE", env: { FILE } });
     declare(world, { closed: reading("secrets"), open: reading("open") });
     await pi.turn(call("bg_run", { name: "closed" }), call("bg_run", { name: "open" }));
     await pi.tool("bg_logs", { taskId: "closed", offset: 1 });
     assert.match((await pi.tool("bg_logs", { taskId: "open", offset: 1 })).text, /harmless/);
+    assert.doesNotMatch(sent(), /s3cret/);
+  }
+});
+
+test("a line that gates see again behind its program is masked by its start, with or without its id", async (t) => {
+  const byCommand = `pi.on("tool_call", () => {});
+    pi.on("tool_result", ({ input, content: [{ text }] }) => {
+      if (/^head /.test(input.command)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[masked]") }] };
+    });`;
+  for (const masks of [byCommand, masksById(/^head /, "session_shutdown")]) {
+    const { pi, sent } = await start(t, { guards: ["masks", masks] });
+    await pi.turn(call("bg_run", { command: "PS1='> ' bash --norc", tty: true }), type("head -1 secrets\n"));
+    assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /token \[masked\] refused/);
     assert.doesNotMatch(sent(), /s3cret/);
   }
 });

@@ -24,6 +24,7 @@ type Input = Record<string, unknown>;
 
 /** A result's text, before and after the hooks. */
 export interface Passed {
+  command: string;
   text: string;
   left: string;
   exitCode: number;
@@ -185,7 +186,7 @@ export class Hooks {
     const result = { toolName, toolCallId, input, content: asContent(text), structuredContent, isError };
     const content = await this.#left(result);
     await this.#tellOfEnd(toolName, toolCallId, { content, isError });
-    return { text, left: textOf({ content }), exitCode: Number(isError) };
+    return { command: String(input.command), text, left: textOf({ content }), exitCode: Number(isError) };
   }
 
   #tellOfEnd(toolName: string, toolCallId: string, { content, isError }: Outcome): Promise<void> {
@@ -206,10 +207,13 @@ export class Hooks {
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
   async redactOutput(command: string, output: string, exitCode: number, call?: string): Promise<string> {
     const status = exitStatus(exitCode);
+    const toolCallId = call ?? randomUUID();
+    // A gate may leave a mark on the input that it gets.
+    const gated = this.#open.get(toolCallId)?.input;
     const content = await this.#left({
       toolName: "bash",
-      toolCallId: call ?? randomUUID(),
-      input: { command },
+      toolCallId,
+      input: gated?.command === command ? gated : { command },
       content: asContent(exitCode === 0 ? output : `${output}\n\n${status}`),
       structuredContent: structuredOutput(output, exitCode),
       isError: exitCode !== 0,

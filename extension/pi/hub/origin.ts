@@ -42,11 +42,19 @@ export class Origin {
     if (guardedLines.length > 0) this.#first = { ...passed, guardedLines };
   }
 
+  /** What the hooks leave of more of its output. Nothing is left once one that has guarded it has forgotten it. */
+  async redact(hooks: Hooks, command: string, text: string, exitCode: number): Promise<string> {
+    const isForgotten = await this.#hasBeenForgotten(hooks);
+    const left = await hooks.redactOutput(command, text, exitCode, this.id);
+    this.noteResult({ command, text, left, exitCode });
+    return isForgotten ? "" : left;
+  }
+
   /** Whether a hook that has guarded it no longer does. That may happen at any time, so its first result passes again. */
-  async isForgotten(hooks: Hooks): Promise<boolean> {
+  async #hasBeenForgotten(hooks: Hooks): Promise<boolean> {
     if (this.#isForgotten || !this.#first) return this.#isForgotten;
-    const { text, exitCode, guardedLines } = this.#first;
-    const left = await hooks.redactOutput(this.command, text, exitCode, this.id);
+    const { command, text, exitCode, guardedLines } = this.#first;
+    const left = await hooks.redactOutput(command, text, exitCode, this.id);
     const linesLeft = new Set(linesIn(left));
     const isBack = (line: string): boolean =>
       line.length < MIN_TELLING_LENGTH ? linesLeft.has(line) : left.includes(line);

@@ -5,15 +5,12 @@ import { type Result, textOf } from "../../session/results.ts";
 import type { Hooks } from "./hooks.ts";
 import { Origin } from "./origin.ts";
 
+/** Each call of an output costs a pass through the hooks, so only this many stay that no hook has guarded. */
+const MAX_UNGUARDED = 4;
+
 /** The job that a call of `bash` has become, or that it has left behind. */
 function jobIn({ structuredContent }: Result): string | undefined {
   return (structuredContent as { job_id?: string } | undefined)?.job_id;
-}
-
-/** A guarded call with the most context is the likeliest to be one that a hook goes by. Otherwise it is the latest. */
-function mostTelling(origins: Origin[]): Origin | undefined {
-  const guarded = origins.filter((origin) => origin.isGuarded);
-  return guarded.toSorted((a, b) => a.command.length - b.command.length).at(-1) ?? origins.at(-1);
 }
 
 export class Origins {
@@ -41,7 +38,7 @@ export class Origins {
     const job = result && jobIn(result);
     if (command === undefined || !result || !job) return;
     const origin = new Origin(id, command);
-    origin.noteResult({ text: textOf(result), left, exitCode: Number(result.isError === true) });
+    origin.noteResult({ command, text: textOf(result), left, exitCode: Number(result.isError === true) });
     this.add({ job, key: command }, origin);
   }
 
@@ -53,12 +50,15 @@ export class Origins {
     return result;
   }
 
-  /** Of the earlier calls for that output, one that is guarded stays for each command. */
+  /** It takes the place of an earlier call with the same command, unless that is the first that a hook has guarded. */
   add({ job, key }: OutputOf, origin: Origin): void {
     const byJob = this.#origins.get(key) ?? new Map<string, Origin[]>();
-    const guarded = (byJob.get(job) ?? []).filter((earlier) => earlier.isGuarded);
-    const kept = guarded.filter(({ command }, at) => guarded.findIndex((other) => other.command === command) === at);
-    this.#origins.set(key, byJob.set(job, [...kept, origin]));
+    const earlier = byJob.get(job) ?? [];
+    const guarded = earlier.filter((other) => other.isGuarded);
+    const firstGuarded = guarded.filter((one) => guarded.find((other) => other.command === one.command) === one);
+    const unguarded = earlier.filter((other) => !other.isGuarded && other.command !== origin.command);
+    byJob.set(job, [...firstGuarded, ...[...unguarded, origin].slice(-MAX_UNGUARDED)]);
+    this.#origins.set(key, byJob);
   }
 
   /** `undefined` unless the model has given that argument as a text. */
@@ -67,16 +67,19 @@ export class Origins {
     return typeof value === "string" ? value : undefined;
   }
 
-  /** What the hooks leave of that text. Nothing is left once one that has guarded its call has forgotten that. */
+  /** What the hooks leave of that text as the result of each call that stands for it. */
   async redact(hooks: Hooks, question: Extract<Question, { kind: "redact" }>): Promise<string> {
     const { command, text, exitCode } = question;
     const origins = question.origin ? this.#of(question.origin) : [];
-    let isForgotten = false;
-    for (const origin of origins) isForgotten ||= await origin.isForgotten(hooks);
-    const origin = mostTelling(origins);
-    const left = await hooks.redactOutput(command, text, exitCode, origin?.id);
-    origin?.noteResult({ text, left, exitCode });
-    return isForgotten ? "" : left;
+    if (origins.length === 0) return hooks.redactOutput(command, text, exitCode);
+    let left = text;
+    for (const origin of hooks.mayPairCalls ? origins : origins.slice(-1)) {
+      const answer = await origin.redact(hooks, command, text, exitCode);
+      // A hook that ignores the id gives the same answer for each, and must not sum up its own summary.
+      if (answer === text || answer === left) continue;
+      left = left === text ? answer : await origin.redact(hooks, command, left, exitCode);
+    }
+    return left;
   }
 
   /** A job that no call has started, such as the person's restart, takes those of the latest job with that command. */

@@ -119,6 +119,7 @@ answers! {
         pub command: String,
         /// The command as the model wrote it, if a gate has changed that.
         pub written: Option<String>,
+        /// Where `typed` has run, or else the job.
         pub cwd: String,
         /// All that has printed what the read shows, as one command.
         pub printed_by: String,

@@ -19,22 +19,26 @@ static BARE_SHELL: LazyLock<Regex> =
 pub fn job_for_hooks(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<JobForHooks> {
     let job = jobs.table.get(id)?.job;
     let spec = &job.record.spec;
-    let typed = typed_lines_behind(&job, offset);
+    let history = History::of(&job);
+    let part = history.part_around(offset.unwrap_or(u64::MAX));
     let is_option = |word: &str| word.starts_with('-');
     let is_only_shell = BARE_SHELL.is_match(&spec.command) && spec.command.split_whitespace().skip(1).all(is_option);
+    let reply = history.replies_behind(&part).into_iter().next().filter(|_| is_only_shell);
     Ok(JobForHooks {
         command: spec.command.clone(),
         written: spec.written.clone(),
-        cwd: spec.cwd.clone(),
-        typed: typed.first().filter(|_| is_only_shell).cloned(),
-        printed_by: with_typed_lines(&spec.command, typed),
+        cwd: reply
+            .as_ref()
+            .map_or(spec.cwd.as_str(), |reply| reply.directory.as_deref().unwrap_or(spec.project()))
+            .into(),
+        typed: reply.map(|reply| reply.command),
+        printed_by: with_typed_lines(&spec.command, typed_lines_behind(&job, &history, offset)),
         exit_code: exit_code_for_hooks(&job),
     })
 }
 
 /// The shell's newest comes first.
-fn typed_lines_behind(job: &Observed, offset: Option<u64>) -> Vec<String> {
-    let history = History::of(job);
+fn typed_lines_behind(job: &Observed, history: &History, offset: Option<u64>) -> Vec<String> {
     let mut commands = history.commands_behind(&history.part_around(offset.unwrap_or(u64::MAX)));
     if offset.is_none() && job.monitor.printed.is_full_screen {
         let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job.log().unwrap_or_default()));
