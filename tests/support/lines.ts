@@ -248,9 +248,11 @@ class Writer {
 
   compound(depth) {
     const body = this.list(depth);
+    // Within another `cd` this one fails, and a large line must have nothing on standard error.
+    const cd = this.isLarge ? "cd sub 2>/dev/null" : "cd sub";
     return this.pick([
       `( ${body} )`,
-      `(cd sub && ${body})`,
+      `(${cd} && ${body})`,
       `{ ${body}; }`,
       `for n in 1 2; do ${body}; done`,
       `if ${body}; then echo yes; else echo no; fi`,
