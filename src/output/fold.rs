@@ -191,7 +191,7 @@ impl Display {
     fn make_room_before(&mut self, number: u64) {
         let hidden = self.last_fed.map_or(0, |last| number.saturating_sub(last + 1));
         self.last_fed = Some(number);
-        if !self.emulator.is_full_screen() {
+        if hidden > 0 && !self.emulator.is_full_screen() {
             // The mark goes into the last column with no ink, where it spares all of a row that is not full.
             let rows = format!("\x18\x1b[39m\x1b[{TERMINAL_COLUMNS}G{HIDDEN_ROW}\r\n")
                 .repeat(hidden.min(HEIGHT as u64) as usize);

@@ -95,7 +95,8 @@ async function judge(hooks: Hooks, { id, toolName, input, content, isError }: Qu
     await endCall(hooks, id, isError ? "It has failed." : undefined);
     return { input, content: left };
   }
-  const [reason, command] = [await hooks.begin(toolName, input, id), asCommand()];
+  const reason = await hooks.begin(toolName, input, id);
+  const command = asCommand();
   if (reason || !command) return { input, reason };
   const call = { command };
   const reasonForCommand = await hooks.begin("bash", call, idOfCommand(id));

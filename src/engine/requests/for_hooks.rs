@@ -6,7 +6,6 @@ use anyhow::Result;
 use regex::Regex;
 
 use crate::engine::jobs::Jobs;
-use crate::engine::monitor::Observed;
 use crate::engine::protocol::JobForHooks;
 use crate::engine::protocol::redacted::exit_code_for_hooks;
 use crate::engine::protocol::redacted::typed::{self, History};
@@ -21,31 +20,30 @@ pub fn job_for_hooks(jobs: &Jobs, id: JobId, offset: Option<u64>) -> Result<JobF
     let spec = &job.record.spec;
     let history = History::of(&job);
     let part = history.part_around(offset.unwrap_or(u64::MAX));
-    let is_option = |word: &str| word.starts_with('-');
-    let is_only_shell = BARE_SHELL.is_match(&spec.command) && spec.command.split_whitespace().skip(1).all(is_option);
-    let reply = history.replies_behind(&part).into_iter().next().filter(|_| is_only_shell);
+    let reply = if is_only_shell(&spec.command) { history.replies_behind(&part).into_iter().next() } else { None };
+    let cwd = match &reply {
+        Some(reply) => reply.directory.as_deref().unwrap_or(spec.project()),
+        None => &spec.cwd,
+    };
+    let mut typed_lines = history.commands_behind(&part);
+    if offset.is_none() && job.monitor.printed.is_full_screen {
+        let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job.log().unwrap_or_default()));
+        on_screen.retain(|command| !typed_lines.contains(command));
+        typed_lines.extend(on_screen);
+    }
     Ok(JobForHooks {
         command: spec.command.clone(),
         written: spec.written.clone(),
-        cwd: reply
-            .as_ref()
-            .map_or(spec.cwd.as_str(), |reply| reply.directory.as_deref().unwrap_or(spec.project()))
-            .into(),
+        cwd: cwd.to_owned(),
         typed: reply.map(|reply| reply.command),
-        printed_by: with_typed_lines(&spec.command, typed_lines_behind(&job, &history, offset)),
+        printed_by: with_typed_lines(&spec.command, typed_lines),
         exit_code: exit_code_for_hooks(&job),
     })
 }
 
-/// The shell's newest comes first.
-fn typed_lines_behind(job: &Observed, history: &History, offset: Option<u64>) -> Vec<String> {
-    let mut commands = history.commands_behind(&history.part_around(offset.unwrap_or(u64::MAX)));
-    if offset.is_none() && job.monitor.printed.is_full_screen {
-        let mut on_screen = history.commands_behind(&typed::lines_of_screen(&job.log().unwrap_or_default()));
-        on_screen.retain(|command| !commands.contains(command));
-        commands.extend(on_screen);
-    }
-    commands
+/// It is a shell with nothing before it, and only options after it.
+fn is_only_shell(command: &str) -> bool {
+    BARE_SHELL.is_match(command) && command.split_whitespace().skip(1).all(|word| word.starts_with('-'))
 }
 
 /// A redactor may know a command only by its start, so one that only starts a shell comes last.

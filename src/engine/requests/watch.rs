@@ -95,7 +95,8 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
     };
     // Among the lines that the model had not been shown when it asked.
     let known = call.known(&job);
-    let (cursor, pattern) = (news_from(&job, &known, &log), Pattern::new(source)?);
+    let cursor = news_from(&job, &known, &log);
+    let pattern = Pattern::new(source)?;
     let mut search = Search { pattern, from: cursor, cursor, found: None };
     loop {
         jobs.wait(id, Look { search: Some(&mut search), ..Look::default() }, None, call, |it| it.job.ending.is_some())?;
