@@ -75,19 +75,24 @@ fn is_among(words: &str, word: &str) -> bool {
 
 /// The grammar sometimes misses the end of a line, and takes the next one for more arguments.
 fn has_joined_lines(tree: &Tree, text: &str) -> bool {
-    let mut pending = vec![tree.root_node()];
-    while let Some(node) = pending.pop() {
+    let has_newline = |pair: &[Node]| {
+        let gap = text.get(pair[0].end_byte()..=pair[1].start_byte()).unwrap_or_default();
+        gap.replace("\\\n", "").contains('\n')
+    };
+    nodes_of(tree).filter(|node| ["command", "file_redirect"].contains(&node.kind())).any(|node| {
         let children: Vec<Node> = node.children(&mut node.walk()).collect();
-        let has_newline = |pair: &[Node]| {
-            let gap = text.get(pair[0].end_byte()..=pair[1].start_byte()).unwrap_or_default();
-            gap.replace("\\\n", "").contains('\n')
-        };
-        if ["command", "file_redirect"].contains(&node.kind()) && children.windows(2).any(has_newline) {
-            return true;
-        }
-        pending.extend(children);
-    }
-    false
+        children.windows(2).any(has_newline)
+    })
+}
+
+/// All of them, in no particular order.
+fn nodes_of(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
+    let mut pending = vec![tree.root_node()];
+    std::iter::from_fn(move || {
+        let node = pending.pop()?;
+        pending.extend(node.children(&mut node.walk()));
+        Some(node)
+    })
 }
 
 impl<'a> Line<'a> {
@@ -157,19 +162,13 @@ impl<'a> Line<'a> {
 
     /// Whether `false`, or an `exit` with no code of 0, stands there or later.
     fn gives_up_after(&self, start: usize) -> bool {
-        let mut pending = vec![self.tree.root_node()];
-        while let Some(node) = pending.pop() {
-            if node.kind() == "command" && node.start_byte() >= start {
-                let mut words =
-                    self.text_of(node).split_whitespace().skip_while(|word| is_among("builtin command exec", word));
-                let program = words.next().and_then(|path| path.rsplit('/').next());
-                if program == Some("false") || (program == Some("exit") && words.next() != Some("0")) {
-                    return true;
-                }
-            }
-            pending.extend(node.children(&mut node.walk()));
-        }
-        false
+        let gives_up = |command: Node| {
+            let all_words = self.text_of(command).split_whitespace();
+            let mut words = all_words.skip_while(|word| is_among("builtin command exec", word));
+            let program = words.next().and_then(|path| path.rsplit('/').next());
+            program == Some("false") || (program == Some("exit") && words.next() != Some("0"))
+        };
+        nodes_of(&self.tree).filter(|node| node.kind() == "command" && node.start_byte() >= start).any(gives_up)
     }
 
     /// Bash quotes a whole pipeline when a signal ends its last stage, and a whole subshell for its last command.
