@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
 
-use super::hooks::{Answers, Hooks, Question, Typing, ask};
+use super::hooks::{Answers, Hooks, Question, Typing, ask, in_directory};
 use super::redacted::Passage;
 use super::{Message, Receipt, Receipts, Request, Vocabulary, emit};
 use crate::control::Remote;
@@ -139,10 +139,16 @@ impl Call {
         self.objection(Question::Gate { command: command.into(), typing: Some(typing.clone()) })
     }
 
-    /// The same for lines that stand behind a `cd` and the lines that they continue. Either may be empty.
-    pub fn blocks_behind(&self, cd: &str, earlier: &str, command: &str, typing: &Typing) -> Option<String> {
-        let context = [cd, earlier].concat();
-        let key = [cd, command].concat();
+    /// The same for lines that stand behind their directory and the lines that they continue, which may be none.
+    pub fn blocks_behind(
+        &self,
+        directory: Option<&str>,
+        earlier: &str,
+        command: &str,
+        typing: &Typing,
+    ) -> Option<String> {
+        let context = in_directory(directory, earlier);
+        let key = in_directory(directory, command);
         self.objection(Question::Context { context, command: command.into(), key, typing: Some(typing.clone()) })
     }
 

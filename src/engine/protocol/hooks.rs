@@ -72,9 +72,12 @@ pub struct Typing {
     pub directory: Option<String>,
 }
 
-/// Hooks take a command to run in the project's directory. For any other, this stands before the command.
-pub fn cd_to(directory: &str) -> String {
-    format!("cd {} && ", shlex::try_quote(directory).unwrap_or_default())
+/// Hooks take a command to run in the project's directory, which is `None` here. For any other, it stands behind a `cd`.
+pub fn in_directory(directory: Option<&str>, command: &str) -> String {
+    match directory {
+        Some(directory) => format!("cd {} && {command}", shlex::try_quote(directory).unwrap_or_default()),
+        None => command.to_owned(),
+    }
 }
 
 impl Question {

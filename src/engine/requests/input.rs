@@ -16,7 +16,7 @@ use crate::engine::launch::bounds;
 use crate::engine::messages::endings::{self, DIGEST_BYTES};
 use crate::engine::messages::{split_at_screen, wording};
 use crate::engine::monitor::State;
-use crate::engine::protocol::hooks::{Typing, cd_to};
+use crate::engine::protocol::hooks::Typing;
 use crate::engine::protocol::redacted::typed::{History, Typed};
 use crate::engine::protocol::redacted::{prompt, text};
 use crate::engine::protocol::results::Output;
@@ -179,9 +179,9 @@ fn refusal_in_context(
     let spec = &job.record.spec;
     let lines = all_known(lines)?;
     let (last, others) = lines.split_last()?;
-    let cd = typed.directory.as_deref().map(cd_to).unwrap_or_default();
-    if !cd.is_empty()
-        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(&cd, "", line, typing))
+    let directory = typed.directory.as_deref();
+    if directory.is_some()
+        && let Some(reason) = lines.iter().find_map(|line| call.blocks_behind(directory, "", line, typing))
     {
         return Some(reason);
     }
@@ -190,7 +190,7 @@ fn refusal_in_context(
     if earlier.is_empty() && command == *last {
         return None;
     }
-    let reason = call.blocks_behind(&cd, &earlier, &command, typing)?;
+    let reason = call.blocks_behind(directory, &earlier, &command, typing)?;
     // The reason may quote what a gate has put into the job's command.
     let may_hold_secret = spec.written.is_some() && earlier.starts_with(&spec.command);
     Some(if may_hold_secret { NOT_FOR_THIS_JOB.into() } else { reason })

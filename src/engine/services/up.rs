@@ -10,7 +10,7 @@ use super::{declared_to_start, directory_of, job_of};
 use crate::engine::jobs::{Entry, Jobs};
 use crate::engine::messages::{last_lines, wording};
 use crate::engine::monitor::{Observed, State, Turn};
-use crate::engine::protocol::hooks::cd_to;
+use crate::engine::protocol::hooks::in_directory;
 use crate::engine::protocol::redacted::{Part, text};
 use crate::engine::protocol::results::{JobReport, Started};
 use crate::engine::protocol::{Call, Declared, JobOptions, Receipt, Redacted, Reply, ServiceOptions, Step, Telling};
@@ -66,7 +66,8 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             running.map_or(name.clone(), |entry| entry.job.id().to_string())
         };
         let setup = line_for_gates(&services, service);
-        let cd = if directory == jobs.table.viewer.cwd { String::new() } else { cd_to(&directory) };
+        let other_directory = (directory != jobs.table.viewer.cwd).then_some(directory.as_str());
+        let key = in_directory(other_directory, &service.command);
         let templates = services.dotenv.templates.iter();
         let declared = Declared {
             templates: templates.map(|(name, template)| (name.clone(), template.pieces.clone())).collect(),
@@ -91,7 +92,7 @@ pub fn plan_up(jobs: &Jobs, names: &[String], restart: bool, call: &Call) -> Res
             restart: Some(restart && named.contains(&service)),
             ..JobOptions::default()
         };
-        steps.push(Step { command: service.command.clone(), setup, key: cd + &service.command, job });
+        steps.push(Step { command: service.command.clone(), setup, key, job });
         starting.push(&service.name);
     }
     Ok(steps)

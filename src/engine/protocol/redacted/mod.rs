@@ -3,28 +3,31 @@
 //! Results, notices and frames of the bus hold only [`Redacted`] text, and only this folder can make that from a `String`.
 //! Elsewhere it comes from a literal, a number, [`text!`], or a [`Call`], which first asks other extensions' redactors.
 
+mod facts;
 mod log;
 pub mod prompt;
+mod redactors;
 mod text;
 pub mod typed;
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Call;
-use super::hooks::{OutputOf, Question, cd_to};
-use crate::engine::monitor::Monitor;
-use crate::job::{ANSWER_FILE, Cause, JobId, JobSpec};
+use super::hooks::OutputOf;
+use crate::job::{ANSWER_FILE, JobSpec};
 use crate::log::Log;
-use crate::output::{self, Failure, InsertedValues, Redaction, Redactor, ScreenRow, StandIn, redact_lines};
-use crate::store::{Job, Store};
+use crate::output::{self, Failure, Redaction, ScreenRow, StandIn, redact_lines};
+use crate::store::Job;
+pub use facts::*;
 pub use log::{RedactedExcerpt, RedactedLog};
+use redactors::Source;
+pub use redactors::exit_code_for_hooks;
 pub(crate) use text::text;
 pub use text::{Part, Redacted, count_gaps};
-use typed::{History, Reply};
+use typed::History;
 
 /// A command, a name or an error is put to the redactors as the output of this, which could show it too.
 const LISTING: &str = "ps";
@@ -62,19 +65,6 @@ impl Passage {
     }
 }
 
-/// The exit code with which hooks get a job's output. It is 0 unless the host would have made an error of the call.
-pub fn exit_code_for_hooks(job: &Job) -> i32 {
-    let spec = &job.record.spec;
-    match job.cause() {
-        // The call that has left these processes behind has had its own result.
-        _ if job.record.leftover => 0,
-        None | Some(Cause::Unknown) => 0,
-        // To be stopped is the ordinary end of a server or a terminal.
-        Some(Cause::Stopped(_)) if spec.endless || spec.tty || spec.service.is_some() => 0,
-        Some(cause) => cause.exit_code().unwrap_or(1),
-    }
-}
-
 /// The name of one of the model's tools, as the extension has given it.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
@@ -86,92 +76,7 @@ impl Part for ToolName {
     }
 }
 
-/// What has printed a log.
-struct Source<'a> {
-    job: Option<JobId>,
-    command: &'a str,
-    /// What the model has written, if a gate has changed that.
-    written: Option<&'a str>,
-    /// Where it ran, if not in the project's directory.
-    directory: Option<&'a str>,
-}
-
-impl<'a> Source<'a> {
-    fn of(job: &'a Job) -> Self {
-        let spec = &job.record.spec;
-        let directory = (spec.cwd != spec.project()).then_some(spec.cwd.as_str());
-        Self { job: Some(job.id()), command: &spec.command, written: spec.written.as_deref(), directory }
-    }
-
-    fn inserted_values(&self) -> InsertedValues {
-        InsertedValues::of(self.written.unwrap_or(self.command), self.command)
-    }
-
-    fn with_reply(&self, reply: &'a Reply) -> Self {
-        Self { job: self.job, command: &reply.command, written: None, directory: reply.directory.as_deref() }
-    }
-}
-
 impl Call {
-    /// With a directory, the hooks get a text both as the result of that command and of the same behind a `cd`.
-    fn redactor_for(&self, source: &Source, exit_code: i32) -> Box<Redactor> {
-        let Source { job, command, written, directory } = *source;
-        let output_of = |key: String| job.map(|job| OutputOf { job, key });
-        let alone = self.redactor(command, output_of(command.into()), exit_code);
-        let ask: Box<Redactor> = match directory.map(cd_to) {
-            Some(cd) => {
-                // Gates have seen the command behind its `cd` before they could change it.
-                let origin = output_of([&cd, written.unwrap_or(command)].concat());
-                Box::new(output::both(alone, self.redactor(&(cd + command), origin, exit_code)))
-            }
-            None => Box::new(alone),
-        };
-        let inserted = source.inserted_values();
-        let has_unasked = self.hooks().edits_requests;
-        Box::new(move |text| {
-            let left = inserted.mask(ask(text)?);
-            Some(if has_unasked { output::hide_what_spans_lines(&left) } else { left })
-        })
-    }
-
-    fn redactor(
-        &self,
-        command: &str,
-        origin: Option<OutputOf>,
-        exit_code: i32,
-    ) -> impl Fn(&str) -> Option<String> + use<> {
-        let id = self.id;
-        let command = command.to_owned();
-        let cancelled = self.cancelled.clone();
-        let answers = self.answers.clone();
-        let has_hooks = self.hooks().redacts;
-        move |text| {
-            if !has_hooks {
-                return Some(text.to_owned());
-            }
-            let question =
-                Question::Redact { origin: origin.clone(), command: command.clone(), text: text.into(), exit_code };
-            answers.to(question, id, &cancelled)
-        }
-    }
-
-    /// `None` unless the job has failed and there are redactors to ask.
-    fn failure_of(&self, job: &Job) -> Option<Failure> {
-        let spec = &job.record.spec;
-        let exit_code = exit_code_for_hooks(job);
-        if exit_code == 0 || !self.asks_redactors() {
-            return None;
-        }
-        let redact = self.redactor_for(&Source::of(job), exit_code);
-        let is_known_run = spec.slow || spec.ends;
-        // Whoever stops another command has not asked why it has failed.
-        let was_only_stopped = matches!(job.cause(), Some(Cause::Stopped(_))) && !is_known_run;
-        let directory = spec.cwd.strip_prefix(spec.project()).unwrap_or(&spec.cwd);
-        let names_secrets = |text: &str| output::names_secrets(text, is_known_run);
-        let may_be_secret = was_only_stopped || names_secrets(&spec.command) || names_secrets(directory);
-        Some(Failure { redact, may_be_secret })
-    }
-
     /// Whether the hooks drop lines of this failed job from a success, so that earlier reads may lack what it now shows.
     /// Ask it before the job's lines are read, so that an error still comes last.
     pub fn may_show_more_now(&self, job: &Job) -> bool {
@@ -188,14 +93,6 @@ impl Call {
         if let Some(failure) = self.failure_of(job) {
             failure.pass_without_output();
         }
-    }
-
-    /// For these lines of a job, which pass as the output of its command and of the typed lines behind them.
-    fn redactor_of(&self, job: &Job, lines: &RangeInclusive<u64>) -> impl Fn(&str) -> Option<String> + use<> {
-        let mut redactors = vec![self.redactor_for(&Source::of(job), 0)];
-        let replies = History::of(job).replies_behind(lines);
-        redactors.extend(replies.iter().map(|reply| self.redactor_for(&Source::of(job).with_reply(reply), 0)));
-        move |text| redactors.iter().try_fold(text.to_owned(), |left, redact| redact(&left))
     }
 
     pub fn asks_redactors(&self) -> bool {
@@ -420,51 +317,4 @@ impl Call {
         let path = if self.gets_only_result(job) { job.folder.result_path() } else { job.folder.log_path() };
         Redacted::vouched(path.display().to_string())
     }
-}
-
-// What follows are facts of our own making, in which no command or output has a part.
-
-pub fn cleaned_log_path(job: &Job) -> Redacted {
-    Redacted::vouched(job.folder.cleaned_log_path().display().to_string())
-}
-
-pub fn answer_path(job: &Job) -> Redacted {
-    Redacted::vouched(job.folder.0.join(ANSWER_FILE).display().to_string())
-}
-
-pub fn log_path_pattern(store: &Store) -> Redacted {
-    Redacted::vouched(store.log_path_pattern())
-}
-
-/// As a shell takes it.
-pub fn own_program() -> Redacted {
-    let program = std::env::args_os().next().unwrap_or_default();
-    Redacted::vouched(shlex::try_quote(&program.to_string_lossy()).unwrap_or_default())
-}
-
-pub fn host_of(spec: &JobSpec) -> Redacted {
-    Redacted::vouched(spec.host())
-}
-
-/// Each is made of a socket's address and a scheme from a fixed list.
-pub fn urls_of(monitor: &Monitor) -> Vec<Redacted> {
-    monitor.urls.iter().map(Redacted::vouched).collect()
-}
-
-/// The system's words for an error's number.
-pub fn system_error(error: &std::io::Error) -> Redacted {
-    let number = error.raw_os_error().map(std::io::Error::from_raw_os_error);
-    Redacted::vouched(number.unwrap_or_else(|| error.kind().into()).to_string())
-}
-
-pub fn duration(ms: u64) -> Redacted {
-    Redacted::vouched(output::duration(ms))
-}
-
-pub fn size(bytes: u64) -> Redacted {
-    Redacted::vouched(output::size(bytes))
-}
-
-pub fn count_of(count: u64, noun: &'static str) -> Redacted {
-    Redacted::vouched(output::count_of(count, noun))
 }

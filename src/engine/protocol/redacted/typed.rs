@@ -17,7 +17,7 @@ use super::prompt::{is_prompt_of_shell, prompt_in, text_of_line, without_prompt}
 use crate::control::encode;
 use crate::control::typed::whole_lines;
 use crate::control::wire::TerminalState;
-use crate::engine::protocol::hooks::cd_to;
+use crate::engine::protocol::hooks::in_directory;
 use crate::log::Log;
 use crate::output;
 use crate::route::may_go_on_in_background;
@@ -195,7 +195,7 @@ impl History {
         let mut commands = Vec::new();
         for Reply { command, directory, .. } in self.replies_behind(lines) {
             commands.push(command.clone());
-            commands.extend(directory.map(|directory| cd_to(&directory) + &command));
+            commands.extend(directory.map(|directory| in_directory(Some(&directory), &command)));
         }
         commands
     }
