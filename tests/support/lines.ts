@@ -101,7 +101,8 @@ const OWN = {
       "repeat 2 make say=again | tail -1",
       "{ make exit=1 | cat } always { echo always }",
       "noglob make say=* | tail -1",
-      "echo *(.N[1])",
+      // It matches no file that another stage may be making.
+      "echo [ips]*(.N[1])",
     ],
     words: ["say=$pipestatus", "say=$status", "say=$ZSH_SUBSHELL", "say=$_"],
   },
