@@ -180,6 +180,14 @@ test("until waits past a match that a watch has shown", async (t) => {
   await until(() => world.model.timesSent("in line 3") > 0);
 });
 
+test("until waits past a match that a search has shown", async (t) => {
+  const [, pi] = await start(t);
+  await pi.tool("bg_run", { command: "echo start; echo round 1 done; sleep 600" });
+  await until(async () => /2: round/.test((await pi.tool("bg_logs", { taskId: "j1", grep: "round" })).text));
+  const { text } = await pi.tool("bg_wait_for_task", { taskId: "j1", until: "done" });
+  assert.match(text, /^Waiting .* Line 2 matches, but you have been shown it/);
+});
+
 test("until fires on a line that a search has shown unfinished", async (t) => {
   const [world, pi] = await start(t);
   const gate = world.gate();

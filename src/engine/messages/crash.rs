@@ -22,6 +22,6 @@ pub fn crash(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
     }
     let has = |line| line > crash.last_line || shown.has_whole(&log, line);
     let digest = log.digest(crash.first_line, Verdict::Died, CAUSE_BYTES, has);
-    let lines = Telling::new(digest.text, [Receipt::for_lines(job, digest.spans)]);
+    let lines = Telling::new(digest.text, [Receipt::for_whole_lines(job, &log, digest.spans)]);
     Some((told.then(if withholds { lines.withheld() } else { lines }), for_person))
 }

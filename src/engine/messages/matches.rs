@@ -22,17 +22,19 @@ impl NewMatches {
         }
         let watch = job.record.spec.watch.as_ref()?;
         let log = call.log_of_or_empty(job);
-        let (mut count, mut rows, mut room, mut receipt) = (0, Vec::new(), budget, Receipt::for_lines(job, []));
+        let (mut count, mut rows, mut room) = (0, Vec::new(), budget);
+        let mut matched_to = 0;
         let matches = log.matches(&job.monitor, watch, shown.matched_to).ok()?;
         for (found, row) in matches.into_iter().filter(|(it, _)| it.count > 1 || !shown.has_whole(&log, it.last_line)) {
             (count, room) = (count + found.count, room.saturating_sub(found.row.cost()));
             rows.extend((room > 0 || rows.is_empty()).then_some((found.row, row.numbered())));
-            receipt.shown.matched_to = found.last_line;
+            matched_to = found.last_line;
         }
         let header = wording::watch_matched(job, count, call);
         let for_person = format!("{header}: {}", rows.first()?.0.text().trim());
-        let whole_lines = rows.iter().map(|(row, _)| row.last_line()).filter(|&line| line <= log.end().newlines);
-        receipt.shown.show(whole_lines.map(|line| (line, line)));
+        let spans = rows.iter().map(|(row, _)| (row.last_line(), row.last_line()));
+        let mut receipt = Receipt::for_whole_lines(job, &log, spans);
+        receipt.shown.matched_to = matched_to;
         let text = Redacted::join(rows.iter().map(|(_, text)| text), "\n").cut(budget);
         Some(Self { header, lines: Telling::new(text, [receipt]), for_person })
     }

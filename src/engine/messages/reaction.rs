@@ -31,7 +31,7 @@ pub fn reaction(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling
         if !call.gets_only_result(job) {
             for_person = format!("{} printed an error: {error}", wording::plain_name(job));
         }
-        lines = Telling::new(digest.text, [Receipt::for_lines(job, digest.spans)]);
+        lines = Telling::new(digest.text, [Receipt::for_whole_lines(job, &log, digest.spans)]);
     }
     let incidents = errors.open.iter().map(LiveError::name).chain([name]).collect();
     let told = Telling::new(header, [Receipt { incidents, ..Receipt::for_lines(job, []) }]);

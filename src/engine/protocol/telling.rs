@@ -35,6 +35,13 @@ impl Receipt {
         receipt
     }
 
+    /// The same without an unfinished line that may yet grow. Only `up_to` records how much of such a line was shown.
+    pub fn for_whole_lines(job: &Job, log: &Log, spans: impl IntoIterator<Item = (u64, u64)>) -> Self {
+        let last_whole = if job.is_over() { u64::MAX } else { log.end().newlines };
+        let begin_whole = spans.into_iter().filter(|&(first, _)| first <= last_whole);
+        Self::for_lines(job, begin_whole.map(|(first, last)| (first, last.min(last_whole))))
+    }
+
     /// With these lines the model is up to date with the log, and has seen any prompt at its end.
     pub fn up_to(mut self, job: &Job, log: &Log) -> Self {
         self.shown.shown_to = log.end();

@@ -136,9 +136,7 @@ impl Read<'_> {
         let hint = hint.or_else(|| wording::other_parts(log, first..=log.lines()));
         let may_miss_some = self.may_show_more || (found.count == 0 && call.asks_redactors()) || log.hooks_drop_lines();
         let hint = hint.or(may_miss_some.then(|| wording::UNSEARCHED.into()));
-        // An unfinished line of a running job may yet grow.
-        let whole_lines = found.shown.iter().filter(|&&line| job.is_over() || line <= log.end().newlines);
-        let receipt = Receipt::for_lines(job, whole_lines.map(|&line| (line, line)));
+        let receipt = Receipt::for_whole_lines(job, log, found.shown.iter().map(|&line| (line, line)));
         Finding { summary, body, hint, receipt, matches: Some(found.count) }
     }
 

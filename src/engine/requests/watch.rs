@@ -27,11 +27,10 @@ fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
     shown.shown_to.max(log.line_start(job.monitor.outdated_to() + 1))
 }
 
-/// A job's `watch` shows matches beyond the place up to which the model has read.
-fn first_new_match(job: &Observed, log: &Log, first: u64, pattern: &Pattern, shown: &Shown) -> Option<u64> {
+/// A notice or a search may have shown a match beyond the place up to which the model has read.
+fn first_new_match(log: &Log, first: u64, pattern: &Pattern, shown: &Shown) -> Option<u64> {
     let match_from = |line| output::first_match(log, line, pattern);
-    let is_told = |line| job.record.spec.watch.is_some() && shown.has_whole(log, line);
-    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !is_told(line))
+    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !shown.has_whole(log, line))
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
@@ -65,7 +64,7 @@ pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
             let (log, known) = (call.log_of(job).ok()?, call.known(job));
             let first = log.first_line_after(news_from(job, &known, &log));
             let outdated_to = job.monitor.outdated_to();
-            if let Some(line) = first_new_match(job, &log, first, &pattern, &known) {
+            if let Some(line) = first_new_match(&log, first, &pattern, &known) {
                 return Some(Met::Line(line));
             }
             let line = output::last_match(&log, log.lines() + 1, &pattern).filter(|&line| line > outdated_to)?;
@@ -103,7 +102,7 @@ pub fn watch(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Option<Watched>>
         let Some(found) = search.found.take() else { return Ok(None) };
         // The monitor reads the output as it was printed.
         let now = call.log_of(&job)?;
-        if let Some(line) = first_new_match(&job, &now, found, &search.pattern, &known) {
+        if let Some(line) = first_new_match(&now, found, &search.pattern, &known) {
             return Ok(Some(Watched { met: Met::Line(line), already: line <= log.lines() }));
         }
         search.cursor = now.end();
@@ -131,10 +130,14 @@ pub fn wait_output(job: &Observed, met: Option<&Met>, call: &Call, budget: usize
     let room = budget.min(DIGEST_BYTES).saturating_sub(line.as_ref().map_or(0, |line| line.len() + 1));
     let digest = log.digest(first, verdict, room, has);
     let line = line.filter(|_| !digest.spans.iter().any(|&(first, _)| Some(first) == matched));
-    let receipt = Receipt::for_lines(job, digest.spans.into_iter().chain(matched.map(|line| (line, line))));
-    // After a mere time-out, a later watch should still find what this digest left out.
+    let spans = digest.spans.into_iter().chain(matched.map(|line| (line, line)));
+    let receipt = match met {
+        Some(_) => Receipt::for_lines(job, spans).up_to(job, &log),
+        // After a mere time-out, a later watch should still find what this digest left out.
+        None => Receipt::for_whole_lines(job, &log, spans),
+    };
     Telling::from(line)
-        .then(Telling::new(digest.text, [if met.is_some() { receipt.up_to(job, &log) } else { receipt }]))
+        .then(Telling::new(digest.text, [receipt]))
         .then(wording::held_back(job).filter(|_| met.is_none()))
         .then(hidden)
 }
