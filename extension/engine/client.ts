@@ -7,11 +7,14 @@ export type Op = Wire.Request["op"];
 export type Args<O extends Op> = Extract<Wire.Request, { op: O }>["args"];
 export type JobEvent = Extract<Wire.Message, { type: "job" | "removed" }>;
 
+/** An output that several calls stand for gets an answer for each, and the engine keeps what all of them leave. */
+export type HookAnswer = string | string[];
+
 export interface RequestOptions {
   tools?: Wire.Vocabulary;
   hooks?: Wire.Hooks;
   /** Puts a question to those hooks. */
-  ask?: (question: Wire.Question) => Promise<string>;
+  ask?: (question: Wire.Question) => Promise<HookAnswer>;
   receipts?: Wire.ReceiptUpdate;
   /** The receipts of a text that will precede the answer, and is not in the session yet. */
   follows?: Wire.Receipt[] | undefined;
@@ -185,9 +188,10 @@ export class EngineClient {
     }
     const pending = this.#pending.get(message.request);
     if (message.type === "ask") {
-      const respond = (text: string | null): unknown => this.request("respond", { ticket: message.ticket, text });
+      const respond = (answer: HookAnswer): unknown =>
+        this.request("respond", { ticket: message.ticket, texts: [answer].flat() });
       const response = pending?.options.ask?.(message.question) ?? Promise.reject();
-      response.then(respond, () => respond(null)).catch(() => {});
+      response.then(respond, () => respond([])).catch(() => {});
       return;
     }
     if (!pending) return;

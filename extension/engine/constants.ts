@@ -1,5 +1,5 @@
 // Generated from the Rust types by `npm run generate`.
-export const PROTOCOL = "6b19fb0c0cf0";
+export const PROTOCOL = "5f417824173e";
 export const VARIABLES_MARKS = ["bg_variables=begin","bg_variables=end"];
 export const CHOICES = {"explicitTimeout":["handoff","foreground"],"mode":["auto","patterns","window","off"],"onSessionChange":["keep","stop"],"policy":["wake","notify","silent"],"profile":["bg-handoff","bg-bash","bg"]};
 export const JOB = {"properties":{"command":{"type":"string"},"cwd":{"type":"string"},"detached":{"type":"boolean"},"dropped_bytes":{"type":"number"},"exit_code":{"type":"number"},"id":{"type":"string"},"leftovers":{"type":"number"},"lines":{"type":"number"},"log_path":{"type":"string"},"name":{"type":"string"},"pid":{"type":"number"},"reason":{"type":"string"},"runtime_seconds":{"type":"number"},"silent_seconds":{"type":"number"},"started_at_ms":{"type":"number"},"state":{"type":"string"},"status":{"enum":["queued","running","completed","failed","killed"],"type":"string"},"unfinished_line":{"type":"string"},"urls":{"items":{"type":"string"},"type":"array"}},"required":["id","status","state","command","cwd","pid","started_at_ms","runtime_seconds","log_path","lines","dropped_bytes","detached","urls","leftovers"],"type":"object"};

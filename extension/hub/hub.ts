@@ -1,4 +1,4 @@
-import { type Args, EngineFault, type Op, type RequestOptions } from "../engine/client.ts";
+import { type Args, EngineFault, type HookAnswer, type Op, type RequestOptions } from "../engine/client.ts";
 import type {
   Answers,
   Greeting,
@@ -74,7 +74,7 @@ export abstract class Hub {
   /** Tells the person. */
   abstract warn(text: string): void;
   /** Puts a question to those guards. */
-  abstract ask(question: Question): Promise<string>;
+  abstract ask(question: Question): Promise<HookAnswer>;
   protected abstract hello(): Hello;
 
   /** The run goes on for as long as a job is bound to end, since nobody would be there for its notice. */
@@ -172,7 +172,7 @@ export abstract class Hub {
     if (!this.isOpen) throw new EngineFault(this.unavailable ?? "its session has ended");
     const isForPerson = options.forPerson || FOR_THE_PERSON.includes(op);
     const hooks = isForPerson ? FOR_PERSON : { ...this.guardsFor(op), isForPerson };
-    const ask = (question: Question): Promise<string> => this.ask(question);
+    const ask = (question: Question): Promise<HookAnswer> => this.ask(question);
     return this.#connection.request(op, args, { tools: this.vocabulary(), hooks, ask, ...options });
   }
 

@@ -1,4 +1,5 @@
 // What every host's shell tool does alike.
+import type { HookAnswer } from "../engine/client.ts";
 import type { JobOptions, Question, Run, RunOutcome, ShellSetup } from "../engine/protocol.ts";
 import type { Hub } from "../hub/hub.ts";
 import { joined } from "../redacted.ts";
@@ -29,7 +30,7 @@ export interface Shell {
 }
 
 /** Gates are asked through a call's shell, since a host may have no other way to them. */
-export function askingThrough(hub: Hub, shell: Shell): (question: Question) => Promise<string> {
+export function askingThrough(hub: Hub, shell: Shell): (question: Question) => Promise<HookAnswer> {
   return (question) => (question.kind === "redact" ? hub.ask(question) : shell.objectionTo(question));
 }
 

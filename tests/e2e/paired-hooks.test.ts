@@ -239,3 +239,49 @@ test("a child's call lasts until its result, or until the child is killed", asyn
   await until(() => lifeOf("pipe").isError);
   assert.equal(lifeOf("pipe").life, lifeOf("file").life);
 });
+
+test("under each of its ids the hooks get an output as it was printed", async (t) => {
+  const masks = `const marked = new Set();
+    pi.on("tool_call", ({ toolCallId, input }) => void (/^cat /.test(input.command) && marked.add(toolCallId)));
+    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+      const left = marked.has(toolCallId) ? text.replace(/^(\\w+)=.+$/gm, "$1=[masked]") : text;
+      return { content: [{ type: "text", text: "<output>" + left + "</output>" }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  world.write("values", "PASS=s3cret\n");
+  declare(world, { step: { command: "cat values", env: { MODE: "a" } } });
+  await pi.turn(call("bg_run", { name: "step" }));
+  assert.match((await pi.tool("bg_logs", { taskId: "step", offset: 1 })).text, /\n1: <output>PASS=\[masked\]/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a hook that marks a call's input finds that mark with all of its output", async (t) => {
+  const masks = `const marked = new WeakSet();
+    pi.on("tool_call", ({ input }) => void (/secrets/.test(input.command) && marked.add(input)));
+    pi.on("tool_result", ({ input, content: [{ text }] }) => {
+      if (marked.has(input)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[masked]") }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  const gate = world.gate();
+  fakeTool(world, "make", `${gate.passed}; head -1 "$1"`);
+  await pi.turn(SHELL, type("head -1 secrets\n"), bash("make secrets"), call("bg_run", { command: "make ./secrets" }));
+  gate.open();
+  await until(async () => (await world.jobs()).filter(({ status }) => status === "completed").length === 2);
+  for (const taskId of ["j1", "j2", "j3"]) {
+    assert.match((await pi.tool("bg_logs", { taskId, offset: 1 })).text, /token \[masked\] refused/);
+  }
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a line that is typed again frees no earlier reply that a hook has masked by its id", async (t) => {
+  const masks = `let first;
+    pi.on("tool_call", ({ toolCallId, input }) => void (input.command === "head -1 secrets" && (first ??= toolCallId)));
+    pi.on("tool_result", ({ toolCallId, content: [{ text }] }) => {
+      if (toolCallId === first) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[masked]") }] };
+    });`;
+  const { pi, sent } = await start(t, { guards: ["masks", masks] });
+  const line = type("head -1 secrets\n");
+  await pi.turn(call("bg_run", { command: "PS1='> ' bash --norc", tty: true }), line, line, line);
+  assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /2: error: token \[masked\] refused/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { start } from "../support/guarded-pi.ts";
 import { KEY, TOKEN } from "../support/guards.ts";
 import { call } from "../support/model.ts";
-import { fakeTool } from "../support/world.ts";
+import { fakeTool, until } from "../support/world.ts";
 
 const run = (command, rest) => call("bg_run", { command, ...rest });
 
@@ -62,7 +62,7 @@ test("a hook on requests gets no key, token or password in parts", async (t) => 
   await pi.bash("make");
   await pi.tool("bg_wait_for_task", { taskId: "j1", until: "END PRIVATE" });
   await pi.tool("bg_logs", { taskId: "j1", offset: 1 });
-  assert.match(world.model.requests.at(-1).fresh, /3: \[token\] /);
+  assert.match(world.model.requests.at(-1).fresh, /^\[token\] /m);
   await pi.tool("bg_logs", { taskId: "j1", tail: 4 });
   await pi.turn(
     run(`printf '\\033[?1049h'; seq -s '' 59 | tr '\\n' ' '; grep -o 'tok_.*d' secrets | cut -c-24; cat`, {
@@ -100,4 +100,44 @@ test("the start of a long command does not end within a password", async (t) => 
   await pi.command("/bg up");
   assert.match((await pi.tool("bg_status", {})).text, /`true a a.* …`/);
   assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a hook on requests gets a value right below its label, in a read and in a notice", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  // It has no digit and no quotes, so only the hook knows it.
+  await pi.turn(run("printf 'password:\\ns''ecret-horse is new\\n[line 9]\\n'"));
+  await until(() => world.model.timesSent("j1 completed") > 0);
+  const notice = /Indented lines are job output.*\n\[line 1\]\n {2}password:\n {2}\[password\] is new\n {2}\[line 9\]/s;
+  assert.match(world.model.requests.map(({ fresh }) => fresh).join("\n"), notice);
+  await pi.tool("bg_logs", { taskId: "j1", offset: 1 });
+  assert.match(world.model.requests.at(-1).fresh, /\n\[line 1\]\npassword:\n\[password\] is new/);
+  assert.doesNotMatch(sent(), /secret-horse/);
+});
+
+test("a hook on requests gets no rest of a token that other text has overwritten", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  world.write("lines", `GET ${TOKEN}\rFinished\nGET ${TOKEN}\n\x1b[1AAll done\n`);
+  await pi.turn(run("cat lines"), run("cat lines; cat", { tty: true }));
+  await pi.turn(run("printf '\\033[?1049h'; head -1 lines; cat", { tty: true }));
+  for (const taskId of ["j1", "j2"]) {
+    await until(async () => /All done/.test((await pi.tool("bg_logs", { taskId, offset: 1 })).text));
+  }
+  await until(async () => /Finished/.test((await pi.tool("bg_logs", { taskId: "j3" })).text));
+  assert.ok(!sent().includes(TOKEN.slice(-12)));
+});
+
+test("the summary of a branch gets no notice, even if an earlier extension reads the branch first", async (t) => {
+  const summarises = `pi.registerCommand("sum-up", { handler: (id, ctx) => ctx.navigateTree(id, { summarize: true }) });
+    pi.on("session_before_tree", ({ preparation }) => writeFileSync("entries", JSON.stringify(preparation)));`;
+  const more = (world) => world.extension("summarises", summarises, 'import { writeFileSync } from "node:fs";');
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS], more });
+  await pi.turn("ok");
+  const before = (await pi.entries()).at(-1).id;
+  await pi.turn(run("head -1 secrets"));
+  await until(() => world.model.timesSent("token [token] refused") > 0);
+  await pi.turn("ok");
+  await pi.command(`/sum-up ${before}`);
+  await until(() => sent().includes("<conversation>"));
+  assert.match(world.read("entries"), /head -1 secrets/);
+  assert.doesNotMatch(sent() + world.read("entries"), /s3cret/);
 });

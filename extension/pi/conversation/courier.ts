@@ -4,11 +4,14 @@ import type {
   ExtensionContext,
   InputEvent,
   InputEventResult,
+  SessionBeforeTreeEvent,
+  SessionEntry,
   TurnEndEvent,
   TurnEndEventResult,
 } from "@earendil-works/pi-coding-agent";
 import { Courier } from "../../conversation/courier.ts";
 import type { Waits } from "../../conversation/waits.ts";
+import { ASIDE, NOTICE } from "../../session/ledger.ts";
 import type { ResultDetails } from "../../session/results.ts";
 import type { PiHub } from "../hub/hub.ts";
 
@@ -87,11 +90,23 @@ export function registerCourier(hub: PiHub, waits: Waits): void {
     await dispatch({ type: "changed" });
     await courier.composing;
   });
+  hub.onOpen(() => hub.hooks?.beforeTree(leaveOutputOutOfSummary));
   pi.on("session_tree", () => {
     hub.changed();
     return dispatch({ type: "entered" });
   });
   pi.on("session_shutdown", () => hub.safely(() => courier.notices.recordTold()));
+}
+
+/** Pi's summary of a branch gets no tool's result, and passes no hook on requests. So it gets no job's output either. */
+function leaveOutputOutOfSummary({ preparation }: SessionBeforeTreeEvent): void {
+  const mayHoldOutput = (entry: SessionEntry): boolean =>
+    entry.type === "custom_message" && [NOTICE, ASIDE].includes(entry.customType);
+  // Pi goes on with this very array.
+  const entries = preparation.entriesToSummarize;
+  for (const entry of entries.splice(0)) {
+    if (!mayHoldOutput(entry)) entries.push(entry);
+  }
 }
 
 /** Whether the last thing that the model did was cut off by Esc. */

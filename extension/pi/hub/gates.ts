@@ -48,7 +48,7 @@ export class Gates {
     const id = randomUUID();
     const reason = await this.#hooks().begin("bash", input, id);
     if (reason) return reason;
-    this.#open = new Origin(id, input.command);
+    this.#open = new Origin(id, input);
     if (!this.#isOver) return undefined;
     // A gate may ask the person, and so answer after Esc has ended the work.
     await this.end(ABORTED);

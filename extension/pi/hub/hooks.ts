@@ -21,6 +21,7 @@ const REQUEST_EVENTS = ["context", "context_with_system", "before_provider_reque
 
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
+export type BashInput = { command: string };
 
 /** A result's text, before and after the hooks. */
 export interface Passed {
@@ -205,15 +206,17 @@ export class Hooks {
   }
 
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
-  async redactOutput(command: string, output: string, exitCode: number, call?: string): Promise<string> {
+  async redactOutput(
+    command: string,
+    output: string,
+    exitCode: number,
+    call?: { id: string; input: BashInput },
+  ): Promise<string> {
     const status = exitStatus(exitCode);
-    const toolCallId = call ?? randomUUID();
-    // A gate may leave a mark on the input that it gets.
-    const gated = this.#open.get(toolCallId)?.input;
     const content = await this.#left({
       toolName: "bash",
-      toolCallId,
-      input: gated?.command === command ? gated : { command },
+      toolCallId: call?.id ?? randomUUID(),
+      input: call?.input.command === command ? call.input : { ...call?.input, command },
       content: asContent(exitCode === 0 ? output : `${output}\n\n${status}`),
       structuredContent: structuredOutput(output, exitCode),
       isError: exitCode !== 0,
@@ -228,6 +231,12 @@ export class Hooks {
     const call = this.#open.get(result.toolCallId);
     if (call) call.outcome ??= { content, isError: result.isError };
     return content;
+  }
+
+  /** As `pi.on`, but the handler runs before those of all other extensions, and can't return a result. */
+  beforeTree(handler: (event: pi.SessionBeforeTreeEvent) => void): void {
+    const handlers = this.#runner.extensions[0]?.handlers;
+    handlers?.set("session_before_tree", [handler, ...(handlers.get("session_before_tree") ?? [])]);
   }
 
   /** A `bash` that another extension has registered after ours. Pi passes it over, since ours is loaded first. */

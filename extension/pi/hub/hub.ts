@@ -6,7 +6,7 @@ import {
   type SessionShutdownEvent,
   type SessionStartEvent,
 } from "@earendil-works/pi-coding-agent";
-import type { Op } from "../../engine/client.ts";
+import type { HookAnswer, Op } from "../../engine/client.ts";
 import type { Hello, Question } from "../../engine/protocol.ts";
 import { type Guards, Hub } from "../../hub/hub.ts";
 import type { Ledger } from "../../session/ledger.ts";
@@ -207,7 +207,7 @@ export class PiHub extends Hub {
     }
   }
 
-  async ask(question: Question): Promise<string> {
+  async ask(question: Question): Promise<HookAnswer> {
     if (question.kind !== "redact") return this.withGates((gates) => gates.objectionTo(question));
     return this.origins.redact(this.#hooksInReach(), question);
   }

@@ -1,5 +1,5 @@
 // A call whose output goes on after its first result. A hook may know that call by its id, and forget it.
-import type { Hooks, Passed } from "./hooks.ts";
+import type { BashInput, Hooks, Passed } from "./hooks.ts";
 
 /** A shorter line may stand in any text by chance. */
 const MIN_TELLING_LENGTH = 8;
@@ -18,34 +18,35 @@ export class Origin {
   readonly id: string;
   /** As the hooks have seen it. */
   readonly command: string;
+  /** The very object that the gates have had, since one may leave a mark on it. */
+  readonly input: BashInput;
+  /** The hooks have taken words out of one of its results. */
+  isGuarded = false;
   /** Its first result with the lines that the hooks have taken a word out of, if there are any. */
   #first: (Passed & { guardedLines: string[] }) | undefined;
   #hasResult = false;
   #isForgotten = false;
 
-  constructor(id: string, command: string) {
+  constructor(id: string, input: BashInput) {
     this.id = id;
-    this.command = command;
+    this.command = input.command;
+    this.input = input;
   }
 
-  /** The hooks have taken words out of its first result. */
-  get isGuarded(): boolean {
-    return this.#first !== undefined;
-  }
-
-  /** Only the first counts. */
   noteResult(passed: Passed): void {
-    if (this.#hasResult) return;
+    const isFirst = !this.#hasResult;
     this.#hasResult = true;
+    if (this.isGuarded || passed.left === passed.text) return;
     // The engine itself masks a value that a gate has put into the command.
     const guardedLines = linesWithLoss(passed.text, `${passed.left} ${this.command}`);
-    if (guardedLines.length > 0) this.#first = { ...passed, guardedLines };
+    this.isGuarded = guardedLines.length > 0;
+    if (isFirst && this.isGuarded) this.#first = { ...passed, guardedLines };
   }
 
   /** What the hooks leave of more of its output. Nothing is left once one that has guarded it has forgotten it. */
   async redact(hooks: Hooks, command: string, text: string, exitCode: number): Promise<string> {
     const isForgotten = await this.#hasBeenForgotten(hooks);
-    const left = await hooks.redactOutput(command, text, exitCode, this.id);
+    const left = await hooks.redactOutput(command, text, exitCode, this);
     this.noteResult({ command, text, left, exitCode });
     return isForgotten ? "" : left;
   }
@@ -54,7 +55,7 @@ export class Origin {
   async #hasBeenForgotten(hooks: Hooks): Promise<boolean> {
     if (this.#isForgotten || !this.#first) return this.#isForgotten;
     const { command, text, exitCode, guardedLines } = this.#first;
-    const left = await hooks.redactOutput(command, text, exitCode, this.id);
+    const left = await hooks.redactOutput(command, text, exitCode, this);
     const linesLeft = new Set(linesIn(left));
     const isBack = (line: string): boolean =>
       line.length < MIN_TELLING_LENGTH ? linesLeft.has(line) : left.includes(line);

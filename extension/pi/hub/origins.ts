@@ -2,7 +2,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { OutputOf, Question } from "../../engine/protocol.ts";
 import { type Result, textOf } from "../../session/results.ts";
-import type { Hooks } from "./hooks.ts";
+import type { BashInput, Hooks } from "./hooks.ts";
 import { Origin } from "./origin.ts";
 
 /** Each call of an output costs a pass through the hooks, so only this many stay that no hook has guarded. */
@@ -14,8 +14,8 @@ function jobIn({ structuredContent }: Result): string | undefined {
 }
 
 export class Origins {
-  /** The command of each call of `bash` that has not ended, and our result once it has one. */
-  readonly #underWay = new Map<string, { command: string; result?: Result }>();
+  /** The input of each call of `bash` that has not ended, and our result once it has one. */
+  readonly #underWay = new Map<string, { input: BashInput; result?: Result }>();
   /** The arguments of each call of any tool that has not ended, before the gates could change them. */
   readonly #written = new Map<string, Record<string, unknown>>();
   /** By the output's key, and then by its job. Several calls may stand for one output, and the latest comes last. */
@@ -34,19 +34,20 @@ export class Origins {
   }
 
   #noteEnd(id: string, left: string): void {
-    const { command, result } = this.#underWay.get(id) ?? {};
+    const { input, result } = this.#underWay.get(id) ?? {};
     const job = result && jobIn(result);
-    if (command === undefined || !result || !job) return;
-    const origin = new Origin(id, command);
+    if (!input || !result || !job) return;
+    const { command } = input;
+    const origin = new Origin(id, input);
     origin.noteResult({ command, text: textOf(result), left, exitCode: Number(result.isError === true) });
     this.add({ job, key: command }, origin);
   }
 
   /** Runs a call of `bash`, and keeps its result as it is before the hooks get it. */
-  async follow(call: string, command: string, run: () => Promise<Result>): Promise<Result> {
-    this.#underWay.set(call, { command });
+  async follow(call: string, input: BashInput, run: () => Promise<Result>): Promise<Result> {
+    this.#underWay.set(call, { input });
     const result = await run();
-    this.#underWay.set(call, { command, result });
+    this.#underWay.set(call, { input, result });
     return result;
   }
 
@@ -68,18 +69,15 @@ export class Origins {
   }
 
   /** What the hooks leave of that text as the result of each call that stands for it. */
-  async redact(hooks: Hooks, question: Extract<Question, { kind: "redact" }>): Promise<string> {
+  async redact(hooks: Hooks, question: Extract<Question, { kind: "redact" }>): Promise<string[]> {
     const { command, text, exitCode } = question;
     const origins = question.origin ? this.#of(question.origin) : [];
-    if (origins.length === 0) return hooks.redactOutput(command, text, exitCode);
-    let left = text;
+    if (origins.length === 0) return [await hooks.redactOutput(command, text, exitCode)];
+    const answers = new Set<string>();
     for (const origin of hooks.mayPairCalls ? origins : origins.slice(-1)) {
-      const answer = await origin.redact(hooks, command, text, exitCode);
-      // A hook that ignores the id gives the same answer for each, and must not sum up its own summary.
-      if (answer === text || answer === left) continue;
-      left = left === text ? answer : await origin.redact(hooks, command, left, exitCode);
+      answers.add(await origin.redact(hooks, command, text, exitCode));
     }
-    return left;
+    return [...answers];
   }
 
   /** A job that no call has started, such as the person's restart, takes those of the latest job with that command. */
@@ -87,7 +85,7 @@ export class Origins {
     const byJob = this.#origins.get(key) ?? new Map<string, Origin[]>();
     const own = byJob.get(job);
     if (own) return own;
-    const isStarting = [...this.#underWay.values()].some(({ command }) => command === key);
+    const isStarting = [...this.#underWay.values()].some(({ input }) => input.command === key);
     return isStarting ? [] : ([...byJob.values()].at(-1) ?? []);
   }
 }

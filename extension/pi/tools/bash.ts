@@ -159,10 +159,11 @@ export class Bash {
 
   async #execute(
     id: string,
-    { wait: asked, ...input }: BashToolInput & { wait?: boolean },
+    given: BashToolInput & { wait?: boolean },
     ctx: ExtensionContext,
     streams: Streams,
   ): Promise<Result> {
+    const { wait: asked, ...input } = given;
     const [{ parentCalls }, order] = [this.#hub, this.#order];
     const parent = parentCalls.get(id);
     const start = parent === undefined ? undefined : this.#wantedJobs.get(parent);
@@ -177,7 +178,7 @@ export class Bash {
     const inOuterCall = wanted && !wanted.service?.declared ? origins.writtenIn(call, "command") : undefined;
     const written = inOuterCall || origins.writtenIn(id, "command");
     const how = { ...streams, job, by, wait, takesDigest: asked && !by, call, written } as const;
-    const result = await origins.follow(id, input.command, () => this.run(input, ctx, how));
+    const result = await origins.follow(id, given, () => this.run(input, ctx, how));
     const started = startedJobOf(result);
     if (started) start?.onStart(started);
     return this.#receipts.issue(id, result);

@@ -1,7 +1,6 @@
 //! The answer of a job that gives one. It is sent whole or not at all, and only if the job has succeeded.
 
 use super::wording;
-use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::{Call, Receipt, Redacted, Telling};
 use crate::job::{ANSWER_FILE, Cause, Delivery};
 use crate::store::Job;
@@ -29,7 +28,7 @@ impl Found {
         Some(Self { bytes, cost, delivery })
     }
 
-    /// For a notice, each line behind a number, so that none can pass for the notice's own.
+    /// For a notice, each line behind a number or indented, so that none can pass for the notice's own.
     fn delivered(&self, job: &Job, call: &Call) -> Option<Redacted> {
         let limit = match self.delivery {
             Delivery::Never => 0,
@@ -37,8 +36,8 @@ impl Found {
             Delivery::Always => INLINE_BYTES,
         };
         let answer = (self.bytes <= limit).then(|| call.answer_of(job).ok())??;
-        let lines = answer.each_line().zip(1u64..).map(|(line, number)| text!("\n{}: {}", number, line));
-        Some(text!("{}\n{}{}", self.cost, wording::ANSWER_FOLLOWS, Redacted::join(lines, "")))
+        let lines = call.numbered((1..).zip(answer.each_line()));
+        Some(Redacted::join([self.cost.clone(), wording::ANSWER_FOLLOWS.into(), lines], "\n"))
     }
 
     pub fn pointer(&self, job: &Job, call: &Call) -> Redacted {

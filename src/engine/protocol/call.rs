@@ -158,7 +158,7 @@ impl Call {
     }
 
     fn objection(&self, question: Question) -> Option<String> {
-        let reason = ask(self.id, question, &self.cancelled);
+        let reason = ask(self.id, &question, &self.cancelled);
         Some(reason.unwrap_or("Other extensions' gates could not be asked.".into())).filter(|reason| !reason.is_empty())
     }
 
@@ -199,15 +199,17 @@ pub struct Calls(Mutex<HashMap<u64, Arc<Call>>>);
 impl Calls {
     /// `request` is absent if it can't be read.
     pub fn open(&self, id: u64, request: Option<&Request>, reader: Reader) -> Arc<Call> {
-        let is_for_tool_result = request.is_some_and(Request::is_for_tool_result);
+        let is_for_result = request.is_some_and(Request::is_for_tool_result);
         let is_list = matches!(request, Some(Request::Status { job: None }));
         let passage = match reader.hooks {
             Hooks { is_for_person: true, .. } => Passage::ForPerson,
-            Hooks { redacts: true, edits_requests, .. } => Passage::Asked { has_unasked: edits_requests },
+            Hooks { redacts: true, edits_requests, .. } => {
+                Passage::Asked { has_unasked: edits_requests, is_for_result }
+            }
             Hooks { are_out_of_reach: true, .. } if is_list => Passage::InList,
-            Hooks { are_out_of_reach: true, .. } if is_for_tool_result => Passage::InResult,
+            Hooks { are_out_of_reach: true, .. } if is_for_result => Passage::InResult,
             Hooks { are_out_of_reach: true, .. } => Passage::Closed,
-            Hooks { edits_requests: true, .. } => Passage::Asked { has_unasked: true },
+            Hooks { edits_requests: true, .. } => Passage::Asked { has_unasked: true, is_for_result },
             _ => Passage::Free,
         };
         let call = Arc::new(Call::new(id, request, reader, passage));

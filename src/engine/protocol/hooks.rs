@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Message, emit};
 use crate::job::JobId;
+use crate::output;
 
 const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
@@ -38,7 +39,8 @@ pub struct Hooks {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Question {
     /// Is answered with what is left of this output of that command, which is an error unless the code is 0.
-    /// The host finds the call that it belongs to by `origin`. A text that no call has printed has none.
+    /// The host finds the calls that it belongs to by `origin`, and answers once for each. A text that no call has
+    /// printed has none.
     Redact { origin: Option<OutputOf>, command: String, text: String, exit_code: i32 },
     /// Is answered with why that command is blocked, or with an empty text. One that is not typed never runs,
     /// and stands for a service's directory and variables.
@@ -90,19 +92,27 @@ impl Question {
     }
 }
 
-static OPEN: Mutex<BTreeMap<u64, Sender<String>>> = Mutex::new(BTreeMap::new());
+static OPEN: Mutex<BTreeMap<u64, Sender<Vec<String>>>> = Mutex::new(BTreeMap::new());
 
 /// `None` if the hooks could not be asked, or the request is cancelled first.
-pub(super) fn ask(request: u64, question: Question, cancelled: &AtomicBool) -> Option<String> {
+pub(super) fn ask(request: u64, question: &Question, cancelled: &AtomicBool) -> Option<String> {
+    let mut answers = answers_to(request, question.clone(), cancelled).into_iter();
+    match question {
+        Question::Redact { text, .. } => answers.reduce(|left, answer| output::left_by_both(text, left, answer)),
+        _ => answers.next(),
+    }
+}
+
+fn answers_to(request: u64, question: Question, cancelled: &AtomicBool) -> Vec<String> {
     static TICKETS: AtomicU64 = AtomicU64::new(0);
     let (ticket, (sender, receiver)) = (TICKETS.fetch_add(1, Ordering::Relaxed), mpsc::channel());
     OPEN.lock().insert(ticket, sender);
     emit(&Message::Ask { request, ticket, question });
     loop {
         match receiver.recv_timeout(CANCEL_CHECK) {
-            Err(RecvTimeoutError::Timeout) if cancelled.load(Ordering::Relaxed) => _ = respond(ticket, None),
+            Err(RecvTimeoutError::Timeout) if cancelled.load(Ordering::Relaxed) => _ = respond(ticket, Vec::new()),
             Err(RecvTimeoutError::Timeout) => {}
-            response => return response.ok(),
+            response => return response.unwrap_or_default(),
         }
     }
 }
@@ -126,12 +136,12 @@ impl Answers {
     pub fn to(&self, question: Question, request: u64, cancelled: &AtomicBool) -> Option<String> {
         // A question with no text is there only to tell the hooks an outcome.
         if matches!(&question, Question::Redact { text, .. } if text.is_empty()) {
-            return ask(request, question, cancelled);
+            return ask(request, &question, cancelled);
         }
         if let Some(known) = self.0.lock().answers.get(&question) {
             return Some(known.clone());
         }
-        let answer = ask(request, question.clone(), cancelled)?;
+        let answer = ask(request, &question, cancelled)?;
         let mut kept = self.0.lock();
         if kept.bytes > Self::MAX_BYTES {
             *kept = Kept::default();
@@ -142,7 +152,7 @@ impl Answers {
     }
 }
 
-/// Returns whether that was a text for a question that is still open.
-pub fn respond(ticket: u64, text: Option<String>) -> bool {
-    OPEN.lock().remove(&ticket).zip(text).is_some_and(|(asker, text)| asker.send(text).is_ok())
+/// Returns whether that question was still open. With no texts, the hooks could not be asked.
+pub fn respond(ticket: u64, texts: Vec<String>) -> bool {
+    OPEN.lock().remove(&ticket).is_some_and(|asker| asker.send(texts).is_ok())
 }

@@ -94,7 +94,7 @@ requests! {
     /// What the redactors leave of the words of an error that has arisen in the extension.
     Redact { text: String } -> Redacted;
     /// To an `Ask`.
-    Respond { ticket: u64, text: Option<String> } -> bool;
+    Respond { ticket: u64, texts: Vec<String> } -> bool;
     Status { job: Option<String> } -> Reply;
     Logs(Logs) -> Reply;
     /// Fails unless the gates let the model stop that job.

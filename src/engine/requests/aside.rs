@@ -54,7 +54,7 @@ pub fn aside(jobs: &Jobs, request: &AsideRequest, call: &Call) -> Option<Aside> 
     let pointer = if has_withheld { wording::withheld(call) } else { None };
     let has_lines =
         parts.iter().flat_map(Telling::receipts).any(|receipt| receipt.shown != receipt.shown.without_lines());
-    let preamble = if has_lines { wording::PREAMBLE } else { wording::PLAIN_PREAMBLE };
+    let preamble = if has_lines { wording::preamble(call) } else { wording::PLAIN_PREAMBLE };
     let preamble = Telling::from(parts.first().map(|_| preamble)?);
     Some(Aside { telling: preamble.then(Telling::join(parts, "\n")).then(pointer), lines, alerted })
 }
@@ -75,8 +75,10 @@ fn new_error(job: &Observed, withholds: bool, call: &Call) -> Option<(Telling, S
     let header = wording::new_error(job, first, new[1..].iter().filter(is_left_out).count(), call);
     let text = output::range(&log, first.line, 1, 200).plain();
     let for_person = format!("{} printed an error: {}", wording::plain_name(job), text);
-    let receipt =
-        Receipt { incidents: new.iter().map(|it| it.name()).collect(), ..Receipt::for_lines(job, brief.spans) };
+    let receipt = Receipt {
+        incidents: new.iter().map(|it| it.name()).collect(),
+        ..Receipt::for_whole_lines(job, &log, brief.spans)
+    };
     let lines = Telling::new(brief.text, [receipt]);
     Some((Telling::from(header).then(if withholds { lines.withheld() } else { lines }), for_person))
 }

@@ -62,7 +62,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
     let pointer = if withholds { wording::withheld(call) } else { None };
     let logs = where_logs_are(&jobs.store, ended.iter().map(|job| &**job), call);
     let frame = [
-        wording::PREAMBLE,
+        wording::preamble(call),
         logs.as_deref().unwrap_or_default(),
         wording::WHOLE_ANSWER,
         pointer.as_deref().unwrap_or_default(),
@@ -88,7 +88,7 @@ pub fn notice(jobs: &Jobs, request: &NoticeRequest, call: &Call) -> Notice {
         |&id: &JobId| gist_of(ended.iter().find(|job| job.id() == id && job.status() == Status::Failed)?, call);
     let summary = |(item, wait): (&Item, _)| wait_summary(jobs, item.header.text(), wait, call);
     Notice {
-        telling: Telling::from(wording::PREAMBLE).then(Telling::join(parts, "\n\n")),
+        telling: Telling::from(wording::preamble(call)).then(Telling::join(parts, "\n\n")),
         endings: request.endings.iter().take_while(|&&id| Some(id) != first_untold).map(cause_of).collect(),
         waits: items[..waits_told].iter().zip(&request.waits).map(summary).collect(),
         matches: matches[..matches_told].iter().map(|found| found.for_person.clone()).collect(),

@@ -144,8 +144,8 @@ impl Server {
             match serde_json::from_value(request) {
                 // These act on earlier requests, so they are not left to overtake them.
                 Ok(Request::Cancel { request }) => answer_at_once(id, Response::Cancel(self.calls.cancel(request))),
-                Ok(Request::Respond { ticket, text }) => {
-                    answer_at_once(id, Response::Respond(hooks::respond(ticket, text)))
+                Ok(Request::Respond { ticket, texts }) => {
+                    answer_at_once(id, Response::Respond(hooks::respond(ticket, texts)))
                 }
                 Ok(Request::Hurry { steering }) => {
                     let handoff = launch::early_handoff(&self.jobs.config().settings, steering);

@@ -8,6 +8,7 @@ use super::lines::{left_in_answer, redact_lines};
 use super::own_words::mark_own_words;
 use super::secrets::Secrets;
 use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
+use super::unasked::{hide_what_is_overwritten, may_cover_a_label};
 use super::verdicts::{Verdict, Verdicts};
 use crate::log::{Filtered, LineFilter, Log, RawLine};
 use crate::output::clean;
@@ -15,31 +16,48 @@ use crate::output::clean;
 pub struct Redaction {
     redact: Box<Redactor>,
     /// The lines that answer what was typed pass these too.
-    for_lines: Vec<(RangeInclusive<u64>, Box<Redactor>)>,
+    replies: Vec<Reply>,
     failure: Option<Failure>,
+    /// Further redactors get only the text that is shown.
+    pub has_unasked: bool,
     verdicts: Verdicts,
+}
+
+/// The lines that answer what was typed.
+struct Reply {
+    lines: RangeInclusive<u64>,
+    /// So many of them are the echo of that.
+    echoed_lines: u64,
+    redact: Box<Redactor>,
 }
 
 impl Redaction {
     pub fn new(redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { redact: Box::new(redact), for_lines: Vec::new(), failure: None, verdicts: Verdicts::default() }
+        Self {
+            redact: Box::new(redact),
+            replies: Vec::new(),
+            failure: None,
+            has_unasked: false,
+            verdicts: Verdicts::default(),
+        }
     }
 
     pub fn add_failure(&mut self, failure: Failure) {
         self.failure = Some(failure);
     }
 
-    pub fn add_for_lines(
+    pub fn add_reply(
         &mut self,
         lines: RangeInclusive<u64>,
+        echoed_lines: u64,
         redact: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) {
-        self.for_lines.push((lines, Box::new(redact)));
+        self.replies.push(Reply { lines, echoed_lines, redact: Box::new(redact) });
     }
 
     /// The lines around this one within which no reply ends. Each reply is a result of its own, as with `bash`.
     fn reply_around(&self, line: u64) -> RangeInclusive<u64> {
-        let ends = || self.for_lines.iter().map(|(lines, _)| *lines.end());
+        let ends = || self.replies.iter().map(|reply| *reply.lines.end());
         let first = ends().filter(|&end| end < line).max().map_or(1, |end| end + 1);
         first..=ends().filter(|&end| end >= line).min().unwrap_or(u64::MAX)
     }
@@ -49,17 +67,21 @@ impl Redaction {
         pass_uncleaned(&mut stretch, 0, &self.redact);
         if let Some(printed) = stretch.printed() {
             stretch.learn_secrets(&printed, &self.redact);
-            stretch.mask_pieces_of_secrets();
+            if self.has_unasked {
+                hide_what_is_overwritten(&mut stretch, &printed);
+            } else {
+                stretch.mask_pieces_of_secrets();
+            }
         }
         if let Some(failure) = &self.failure {
             pass_end_as_error(&mut stretch, failure);
         }
-        for (lines, redact) in &self.for_lines {
-            redact_further(&mut stretch, lines, redact);
+        for reply in &self.replies {
+            pass_reply(&mut stretch, reply);
         }
         mark_own_words(&stretch.texts, &mut stretch.left);
         stretch.hold_back_what_is_unfinished();
-        stretch.into_verdict(is_long)
+        stretch.into_verdict(|line| is_long(line) || (self.has_unasked && may_cover_a_label(line)))
     }
 }
 
@@ -109,12 +131,22 @@ fn pass_end_as_error(stretch: &mut Stretch, failure: &Failure) {
     }
 }
 
-/// Puts what is left of those lines to one more redactor. What is withheld for its command is no secret elsewhere, so
-/// what that takes out is masked only in these lines.
-fn redact_further(stretch: &mut Stretch, its_lines: &RangeInclusive<u64>, redact: &Redactor) {
+/// A redactor may know an output only by its start, or as one whole document. So a reply that the hooks leave as it is
+/// passes again without its echo and the next prompt.
+fn pass_reply(stretch: &mut Stretch, Reply { lines, echoed_lines, redact }: &Reply) {
+    let output = lines.start() + echoed_lines..=stretch.last_whole_line().min(*lines.end());
+    let has_changed = redact_further(stretch, lines, redact);
+    if !has_changed && output != *lines {
+        redact_further(stretch, &output, redact);
+    }
+}
+
+/// Puts what is left of those lines to one more redactor, and returns whether that has changed any. What is withheld for
+/// its command is no secret elsewhere, so what that takes out is masked only in these lines.
+fn redact_further(stretch: &mut Stretch, its_lines: &RangeInclusive<u64>, redact: &Redactor) -> bool {
     let Stretch { own, lines, left, .. } = stretch;
     if its_lines.end() < own.start() || own.end() < its_lines.start() {
-        return;
+        return false;
     }
     let is_its = |&at: &usize| its_lines.contains(&lines[at].number) && left[at].is_some();
     let places: Vec<usize> = (0..lines.len()).filter(is_its).collect();
@@ -125,9 +157,11 @@ fn redact_further(stretch: &mut Stretch, its_lines: &RangeInclusive<u64>, redact
     if redacted.iter().any(Option::is_some) && raw_lines().any(may_overwrite) {
         secrets = Secrets::of_output(&transcript_of(raw_lines()), false, redact);
     }
+    let has_changed = texts.iter().zip(&redacted).any(|(text, left)| left.as_ref() != Some(text));
     for (at, text) in places.into_iter().zip(redacted) {
         left[at] = text.map(|text| secrets.mask(&text));
     }
+    has_changed
 }
 
 impl LineFilter for Redaction {
@@ -141,7 +175,7 @@ impl LineFilter for Redaction {
 
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
         let line = whole_long_line(log, number, left, line)?;
-        let further = self.for_lines.iter().filter(|(lines, _)| lines.contains(&number)).map(|(_, redact)| redact);
+        let further = self.replies.iter().filter(|reply| reply.lines.contains(&number)).map(|reply| &reply.redact);
         let failure = if number == log.lines() { self.failure.as_ref() } else { None };
         let as_error = failure.map(|failure| &failure.redact);
         let mut redactors = [&self.redact].into_iter().chain(as_error).chain(further);
@@ -358,9 +392,21 @@ mod tests {
         let mut log = log_of(b"$ cat\nSECRET\n$ ls\nfile\n");
         let withholds = |text: &str| Some(if text.contains("SECRET") { "[withheld]" } else { text }.to_owned());
         let mut redaction = Redaction::new(withholds);
-        redaction.add_for_lines(1..=2, |text| Some(text.to_owned()));
+        redaction.add_reply(1..=2, 1, |text| Some(text.to_owned()));
         log.filter = Some(Box::new(redaction));
         assert_eq!(output::tail(&log, 1, 9, 99).plain(), "[withheld]\n$ ls\nfile");
+    }
+
+    #[test]
+    fn a_redactor_that_knows_only_a_whole_document_masks_it_in_a_reply() {
+        let mut log = log_of(b"$ cat a.json\n{\n\"key\": \"SECRET\"\n}\n$ ");
+        let mut redaction = Redaction::new(|text| Some(text.to_owned()));
+        redaction.add_reply(1..=u64::MAX, 1, |text| {
+            let is_json = serde_json::from_str::<serde_json::Value>(text).is_ok();
+            Some(if is_json { text.replace("SECRET", "x") } else { text.to_owned() })
+        });
+        log.filter = Some(Box::new(redaction));
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "$ cat a.json\n{\n\"key\": \"x\"\n}\n$ ");
     }
 
     #[test]

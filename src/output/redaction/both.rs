@@ -8,20 +8,21 @@ pub fn both(
     first: impl Fn(&str) -> Option<String>,
     second: impl Fn(&str) -> Option<String>,
 ) -> impl Fn(&str) -> Option<String> {
-    move |text| {
-        let of_first = first(text)?;
-        let of_second = second(text)?;
-        if of_first == of_second || of_second == text {
-            return Some(of_first);
-        }
-        if of_first == text {
-            return Some(of_second);
-        }
-        let printed: Vec<String> = text.lines().map(String::from).collect();
-        let mut left = left_in_answer(&printed, Some(&of_first));
-        keep_what_both_leave(&printed, &mut left, left_in_answer(&printed, Some(&of_second)));
-        Some(left.into_iter().flatten().map(|line| line + "\n").collect())
+    move |text| Some(left_by_both(text, first(text)?, second(text)?))
+}
+
+/// What is left of a text by both of these answers to it.
+pub fn left_by_both(text: &str, of_first: String, of_second: String) -> String {
+    if of_first == of_second || of_second == text {
+        return of_first;
     }
+    if of_first == text {
+        return of_second;
+    }
+    let printed: Vec<String> = text.lines().map(String::from).collect();
+    let mut left = left_in_answer(&printed, Some(&of_first));
+    keep_what_both_leave(&printed, &mut left, left_in_answer(&printed, Some(&of_second)));
+    left.into_iter().flatten().map(|line| line + "\n").collect()
 }
 
 /// Of a line that the two have changed in different ways, the second's is shown without what the first has taken out.

@@ -21,7 +21,7 @@ mod verdicts;
 mod windows;
 
 pub use asked::Redaction;
-pub use both::both;
+pub use both::{both, left_by_both};
 pub use failure::{Failure, names_secrets};
 pub use inserted::InsertedValues;
 pub use labels::hide_what_spans_lines;
@@ -29,4 +29,4 @@ pub use lines::redact_lines;
 pub use marks::{numbered_with_marks, put_marks_into_rows};
 pub use screen::redact_screen;
 pub use stretch::Redactor;
-pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart, with_rows_joined};
+pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart, with_rows_joined, without_parts_of_words};

@@ -90,6 +90,11 @@ impl<'a> Stretch<'a> {
         self.log.may_grow && self.lines.last().is_some_and(|line| line.number == self.log.lines())
     }
 
+    /// The last line of the log that has ended.
+    pub fn last_whole_line(&self) -> u64 {
+        self.log.end().newlines
+    }
+
     pub fn is_of_terminal(&self) -> bool {
         self.log.is_terminal
     }

@@ -14,7 +14,7 @@ use super::keys::without_key_bodies;
 use super::screen::{drawn_text, redact_screen};
 use super::secrets::Secrets;
 use super::stretch::{LINE_BYTES, Redactor, Stretch, may_overwrite, transcript_of, whole_long_line};
-use super::transcript::without_gutters;
+use super::transcript::{Transcript, without_gutters};
 use super::verdicts::{Verdict, Verdicts};
 use super::windows::{Borders, columns_of, is_cut_off};
 use crate::log::{Filtered, LineFilter, Log, RawLine};
@@ -56,20 +56,30 @@ fn judge_stretch(log: &Log, line: u64, hide: &Redactor) -> Verdict {
     let mut stretch = Stretch::redacted(log, line, &(1..=u64::MAX), hide);
     if let Some(printed) = stretch.printed() {
         stretch.learn_secrets(&printed, hide);
-        stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
-        let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !redraws_paste(line));
-        drop_leftovers(output.filter_map(|(_, text)| text.as_mut()), &printed.lines);
-        stretch.mask_pieces_of_secrets();
-        for (line, text) in stretch.lines.iter().zip(&mut stretch.left) {
-            if let Some(text) = text
-                && may_overwrite(line)
-            {
-                mask_damaged_words(text, &transcript_of([line]).lines);
-            }
-        }
+        hide_what_is_overwritten(&mut stretch, &printed);
     }
     stretch.hold_back_what_is_unfinished();
-    stretch.into_verdict(|line| may_leave_a_part(&line.head) && !redraws_paste(line))
+    stretch.into_verdict(may_cover_a_label)
+}
+
+/// Masks the pieces of the stretch's secrets, and what is left of any text that another has been written over.
+pub(super) fn hide_what_is_overwritten(stretch: &mut Stretch, printed: &Transcript) {
+    stretch.secrets.learn_cut_words(&printed.lines, &stretch.texts);
+    let output = stretch.lines.iter().zip(&mut stretch.left).filter(|(line, _)| !redraws_paste(line));
+    drop_leftovers(output.filter_map(|(_, text)| text.as_mut()), &printed.lines);
+    stretch.mask_pieces_of_secrets();
+    for (line, text) in stretch.lines.iter().zip(&mut stretch.left) {
+        if let Some(text) = text
+            && may_overwrite(line)
+        {
+            mask_damaged_words(text, &transcript_of([line]).lines);
+        }
+    }
+}
+
+/// Such a line is shown by itself, and not drawn over the earlier one.
+pub(super) fn may_cover_a_label(line: &RawLine) -> bool {
+    may_leave_a_part(&line.head) && !redraws_paste(line)
 }
 
 /// Whether a line editor goes up in this line to draw a paste again, now without its highlight. That leaves nothing.
@@ -93,7 +103,8 @@ pub fn number_and_text(line: &str) -> Option<(u64, &str)> {
 }
 
 /// Takes the number off each line. Where the numbers skip, a line of its own gives the next, as in `[line 7]`.
-pub fn with_numbers_apart(numbered: &str, noun: &str) -> String {
+/// `indent` takes the number's place.
+pub fn with_numbers_apart(numbered: &str, noun: &str, indent: &str) -> String {
     let mut lines = Vec::new();
     let mut expected = None;
     for line in numbered.split_terminator('\n') {
@@ -105,7 +116,7 @@ pub fn with_numbers_apart(numbered: &str, noun: &str) -> String {
             lines.push(format!("[{noun} {number}]"));
         }
         expected = Some(number + 1);
-        lines.push(text.to_owned());
+        lines.push(format!("{indent}{text}"));
     }
     lines.join("\n")
 }
@@ -200,9 +211,18 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow], inserted: InsertedVa
     {
         lines[0].clone_from(whole);
     }
-    drop_leftovers(lines.iter_mut(), &printed);
+    without_parts_of(&printed, lines)
+}
+
+/// The lines of a screen without the words that are overwritten or cut there.
+pub fn without_parts_of_words(log: &Log, lines: Vec<String>) -> Vec<String> {
+    without_parts_of(&drawn_text(log).lines, lines)
+}
+
+fn without_parts_of(printed: &[String], mut lines: Vec<String>) -> Vec<String> {
+    drop_leftovers(lines.iter_mut(), printed);
     let mut secrets = Secrets::default();
-    secrets.learn_cut_words(&printed, &lines);
+    secrets.learn_cut_words(printed, &lines);
     lines.iter().map(|line| secrets.mask(line)).collect()
 }
 
@@ -334,7 +354,7 @@ mod tests {
     #[test]
     fn lines_stand_as_they_were_printed() {
         assert_eq!(
-            with_numbers_apart("1: A=b\n2:\n…\n9- 3: c\n10: d", "line"),
+            with_numbers_apart("1: A=b\n2:\n…\n9- 3: c\n10: d", "line", ""),
             "[line 1]\nA=b\n\n…\n[line 9]\n3: c\nd"
         );
         let cut = "a sk-SEC …[5 bytes cut]… RET b\n[cut]… RET c sk-SEC …[cut]";

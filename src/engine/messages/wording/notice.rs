@@ -11,12 +11,20 @@ use crate::job::{Cause, JobSpec, Status};
 use crate::output::LiveError;
 use crate::store::Job;
 
-pub const PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]";
 pub const PLAIN_PREAMBLE: &str = "[Automatic notice from bg-handoff, not from the user.]";
 pub const WHOLE_ANSWER: &str = "Only your last message is shown, so give your whole answer in it.";
 pub const NOT_REPEATED: &str = "[Lines that you have been shown are left out.]";
 pub const ELSEWHERE: &str = "[It has ended. From the rest of its log:]";
 const PATTERN_BYTES: usize = 120;
+
+/// For a notice that may hold output.
+pub fn preamble(call: &Call) -> &'static str {
+    if call.indents_output() {
+        "[Automatic notice from bg-handoff, not from the user. Indented lines are job output.]"
+    } else {
+        "[Automatic notice from bg-handoff, not from the user. Numbered lines are job output.]"
+    }
+}
 
 type Headline = fn(&Job, &Call) -> Redacted;
 

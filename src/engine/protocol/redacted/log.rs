@@ -40,14 +40,14 @@ pub struct RedactedExcerpt {
 fn shown(text: String, passage: Passage) -> Redacted {
     match passage {
         Passage::Closed | Passage::InList => Redacted::default(),
-        Passage::InResult | Passage::Asked { has_unasked: true } => Redacted::vouched(output::without_cut_words(&text)),
-        Passage::ForPerson | Passage::Free | Passage::Asked { has_unasked: false } => Redacted::vouched(text),
+        _ if passage.has_unasked() => Redacted::vouched(output::without_cut_words(&text)),
+        _ => Redacted::vouched(text),
     }
 }
 
 /// The same for text whose lines stand behind their numbers.
 pub(super) fn shown_numbered(text: String, passage: Passage) -> Redacted {
-    shown(if passage == Passage::InResult { output::with_numbers_apart(&text, "line") } else { text }, passage)
+    shown(passage.lay_out(text, "line"), passage)
 }
 
 impl Deref for RedactedLog {

@@ -43,6 +43,8 @@ pub(super) enum Passage {
     Asked {
         /// Others may see only the request that holds it. They know no secret of which a part is missing.
         has_unasked: bool,
+        /// The text becomes a tool's result, and no notice.
+        is_for_result: bool,
     },
     /// They can't be asked, but the host gives them the tool's result that this text becomes.
     InResult,
@@ -62,6 +64,25 @@ impl Passage {
     /// model has asked for, or else all that the host would show.
     fn may_pick_lines(self) -> bool {
         self != Self::InResult
+    }
+
+    /// Some redactors may get only the text that is shown.
+    fn has_unasked(self) -> bool {
+        matches!(self, Self::InResult | Self::Asked { has_unasked: true, .. })
+    }
+
+    /// Takes lines that each stand behind their number. A redactor that gets only this text would miss a secret that it
+    /// knows by the line before, so beside one the numbers stand apart.
+    fn lay_out(self, numbered: String, noun: &str) -> String {
+        if !self.has_unasked() {
+            return numbered;
+        }
+        output::with_numbers_apart(&numbered, noun, if self.indents_output() { "  " } else { "" })
+    }
+
+    /// Without its numbers, output could otherwise pass for a notice's own words.
+    fn indents_output(self) -> bool {
+        matches!(self, Self::Asked { has_unasked: true, is_for_result: false })
     }
 }
 
@@ -103,6 +124,10 @@ impl Call {
         self.passage.may_pick_lines()
     }
 
+    pub fn indents_output(&self) -> bool {
+        self.passage.indents_output()
+    }
+
     pub fn may_have_redactors(&self) -> bool {
         !matches!(self.passage, Passage::ForPerson | Passage::Free)
     }
@@ -140,9 +165,8 @@ impl Call {
     /// cut in the middle could part a secret from its label.
     pub fn short_command_of(&self, spec: &JobSpec, max: usize) -> Option<Redacted> {
         let line = self.command_of(spec)?.one_line(max);
-        let has_unasked = matches!(self.passage, Passage::InResult | Passage::Asked { has_unasked: true });
         match line.split_once(" …[") {
-            Some((start, _)) if has_unasked => {
+            Some((start, _)) if self.passage.has_unasked() => {
                 let (whole_words, _) = start.rsplit_once(' ').unwrap_or_default();
                 Some(Redacted::vouched(format!("{} …", whole_words.trim_end())))
             }
@@ -216,14 +240,15 @@ impl Call {
         let mut part = None;
         log.abandoned = self.cancelled.clone();
         match self.passage {
-            Passage::Asked { .. } => {
+            Passage::Asked { has_unasked, .. } => {
                 let mut redaction = Redaction::new(self.redactor_for(&source, 0));
+                redaction.has_unasked = has_unasked;
                 if let Some(failure) = failure {
                     redaction.add_failure(failure);
                 }
                 for reply in history.replies() {
                     let redact = self.redactor_for(&source.with_reply(&reply), 0);
-                    redaction.add_for_lines(reply.lines, redact);
+                    redaction.add_reply(reply.lines, reply.echoed_lines, redact);
                 }
                 log.filter = Some(Box::new(redaction));
             }
@@ -274,10 +299,14 @@ impl Call {
         let log = || job.log().unwrap_or_default();
         let left = match self.passage {
             _ if self.hides_output_of(job) => Vec::new(),
-            Passage::Asked { has_unasked } => {
+            Passage::Asked { has_unasked, .. } => {
                 let log = log();
                 let left = output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)));
-                if has_unasked { output::with_rows_joined(rows, left) } else { left }
+                if has_unasked {
+                    output::without_parts_of_words(&log, output::with_rows_joined(rows, left))
+                } else {
+                    left
+                }
             }
             Passage::InResult => {
                 let inserted = Source::of(job).inserted_values();
@@ -286,7 +315,7 @@ impl Call {
             _ => rows.iter().map(|row| row.text.clone()).collect(),
         };
         let cleaned = left.iter().map(|row| output::clean(row.trim_end().as_bytes()));
-        let is_apart = self.passage == Passage::InResult;
+        let is_apart = self.passage.has_unasked();
         // A redactor that gets only this text may know a secret with a blank line in it. A wrapped row is no such line.
         let is_blank_line = |number: usize| rows[number - 1].text.trim().is_empty();
         let mut in_use: Vec<(usize, String)> = (1..)
@@ -295,7 +324,7 @@ impl Call {
             .collect();
         while in_use.pop_if(|(_, row)| row.is_empty()).is_some() {}
         let numbered = in_use.iter().map(|(number, row)| format!("{number}| {row}")).collect::<Vec<_>>().join("\n");
-        Redacted::vouched(if is_apart { output::with_numbers_apart(&numbered, "row") } else { numbered })
+        Redacted::vouched(self.passage.lay_out(numbered, "row"))
     }
 
     /// The answer of an agent's run, with no character that a terminal would act on.

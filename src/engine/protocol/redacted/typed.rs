@@ -55,6 +55,8 @@ pub struct Reply {
     /// Where it ran, if not in the project's directory.
     pub directory: Option<String>,
     pub lines: RangeInclusive<u64>,
+    /// So many of them are its echo.
+    pub echoed_lines: u64,
 }
 
 impl Typed {
@@ -152,11 +154,16 @@ impl History {
     }
 
     fn reply(&self, at: usize) -> Option<Reply> {
-        let Typed { command, directory, .. } = &self.0[at];
+        let Typed { command, directory, echoed_lines, .. } = &self.0[at];
         if command.is_empty() {
             return None;
         }
-        Some(Reply { command: command.clone(), directory: directory.clone(), lines: self.lines_of_reply(at) })
+        Some(Reply {
+            command: command.clone(),
+            directory: directory.clone(),
+            lines: self.lines_of_reply(at),
+            echoed_lines: *echoed_lines,
+        })
     }
 
     pub fn replies(&self) -> Vec<Reply> {
