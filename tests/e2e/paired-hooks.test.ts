@@ -261,7 +261,11 @@ test("a hook that marks a call's input finds that mark with all of its output", 
     pi.on("tool_result", ({ input, content: [{ text }] }) => {
       if (marked.has(input)) return { content: [{ type: "text", text: text.replace(/tok_\\w+/g, "[masked]") }] };
     });`;
-  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  const wraps = `pi.on("tool_call", ({ toolName, input }) => {
+    if (toolName === "bash") input.command = "export CI=1; " + input.command;
+  });`;
+  const more = (world) => world.extension("wraps", wraps);
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks], more });
   const gate = world.gate();
   fakeTool(world, "make", `${gate.passed}; head -1 "$1"`);
   await pi.turn(SHELL, type("head -1 secrets\n"), bash("make secrets"), call("bg_run", { command: "make ./secrets" }));
@@ -283,5 +287,26 @@ test("a line that is typed again frees no earlier reply that a hook has masked b
   const line = type("head -1 secrets\n");
   await pi.turn(call("bg_run", { command: "PS1='> ' bash --norc", tty: true }), line, line, line);
   assert.match((await pi.tool("bg_logs", { taskId: "j1", offset: 1 })).text, /2: error: token \[masked\] refused/);
+  assert.doesNotMatch(sent(), /s3cret/);
+});
+
+test("a hook that puts a command back at its result still gets all output under the call's id", async (t) => {
+  const lends = `const asked = new Map();
+    pi.on("tool_call", ({ toolName, toolCallId, input }) => {
+      if (toolName !== "bash") return;
+      asked.set(toolCallId, input.command);
+      input.command = ". ./vault; " + input.command;
+    });
+    pi.on("tool_result", ({ toolCallId, input, content: [{ text }] }) => {
+      if (!asked.has(toolCallId) || !input.command.startsWith(". ./vault")) return;
+      input.command = asked.get(toolCallId);
+      return { content: [{ type: "text", text: text.replaceAll("s3cret", "[vault]") }] };
+    });`;
+  const { world, pi, sent } = await start(t, { guards: ["lends", lends] });
+  world.write("vault", "export LOGIN=s3cret\n");
+  const gate = world.gate();
+  await pi.turn(call("bg_run", { command: `${gate.passed}; echo "login $LOGIN"` }));
+  gate.open();
+  await until(() => world.model.timesSent("1: login [vault]") > 0);
   assert.doesNotMatch(sent(), /s3cret/);
 });

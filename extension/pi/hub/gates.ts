@@ -46,9 +46,10 @@ export class Gates {
   async ask(input: { command: string }): Promise<string | undefined> {
     await this.end();
     const id = randomUUID();
+    const asked = input.command;
     const reason = await this.#hooks().begin("bash", input, id);
     if (reason) return reason;
-    this.#open = new Origin(id, input);
+    this.#open = new Origin(id, input, asked);
     if (!this.#isOver) return undefined;
     // A gate may ask the person, and so answer after Esc has ended the work.
     await this.end(ABORTED);

@@ -1,5 +1,4 @@
 // Other extensions' hooks and tools. All that bg-handoff uses of Pi without its being documented is in this file.
-import { randomUUID } from "node:crypto";
 import type {
   ExtensionContext,
   ExtensionRunner,
@@ -22,6 +21,11 @@ const REQUEST_EVENTS = ["context", "context_with_system", "before_provider_reque
 type Content = ToolResultEvent["content"];
 type Input = Record<string, unknown>;
 export type BashInput = { command: string };
+
+export interface BashCall {
+  id: string;
+  input: BashInput;
+}
 
 /** A result's text, before and after the hooks. */
 export interface Passed {
@@ -206,17 +210,12 @@ export class Hooks {
   }
 
   /** What is left of a command's output, which the hooks get with the fields and the last line of Pi's own result. */
-  async redactOutput(
-    command: string,
-    output: string,
-    exitCode: number,
-    call?: { id: string; input: BashInput },
-  ): Promise<string> {
+  async redactOutput({ id, input }: BashCall, output: string, exitCode: number): Promise<string> {
     const status = exitStatus(exitCode);
     const content = await this.#left({
       toolName: "bash",
-      toolCallId: call?.id ?? randomUUID(),
-      input: call?.input.command === command ? call.input : { ...call?.input, command },
+      toolCallId: id,
+      input,
       content: asContent(exitCode === 0 ? output : `${output}\n\n${status}`),
       structuredContent: structuredOutput(output, exitCode),
       isError: exitCode !== 0,

@@ -1,5 +1,5 @@
 // A call whose output goes on after its first result. A hook may know that call by its id, and forget it.
-import type { BashInput, Hooks, Passed } from "./hooks.ts";
+import type { BashCall, BashInput, Hooks, Passed } from "./hooks.ts";
 
 /** A shorter line may stand in any text by chance. */
 const MIN_TELLING_LENGTH = 8;
@@ -16,10 +16,12 @@ function linesWithLoss(text: string, left: string): string[] {
 
 export class Origin {
   readonly id: string;
-  /** As the hooks have seen it. */
+  /** As the gates have left it. */
   readonly command: string;
+  /** Before they could change it. */
+  readonly #asked: string;
   /** The very object that the gates have had, since one may leave a mark on it. */
-  readonly input: BashInput;
+  readonly #input: BashInput;
   /** The hooks have taken words out of one of its results. */
   isGuarded = false;
   /** Its first result with the lines that the hooks have taken a word out of, if there are any. */
@@ -27,10 +29,18 @@ export class Origin {
   #hasResult = false;
   #isForgotten = false;
 
-  constructor(id: string, input: BashInput) {
+  constructor(id: string, input: BashInput, asked = input.command) {
     this.id = id;
     this.command = input.command;
-    this.input = input;
+    this.#asked = asked;
+    this.#input = input;
+  }
+
+  /** Its input is a copy for a part of its command, or if a hook has changed the command at an earlier result. */
+  #callFor(command: string): BashCall {
+    const isWhole = command === this.command || command === this.#asked;
+    const isIntact = this.#input.command === this.command;
+    return { id: this.id, input: isWhole && isIntact ? this.#input : { ...this.#input, command } };
   }
 
   noteResult(passed: Passed): void {
@@ -46,7 +56,7 @@ export class Origin {
   /** What the hooks leave of more of its output. Nothing is left once one that has guarded it has forgotten it. */
   async redact(hooks: Hooks, command: string, text: string, exitCode: number): Promise<string> {
     const isForgotten = await this.#hasBeenForgotten(hooks);
-    const left = await hooks.redactOutput(command, text, exitCode, this);
+    const left = await hooks.redactOutput(this.#callFor(command), text, exitCode);
     this.noteResult({ command, text, left, exitCode });
     return isForgotten ? "" : left;
   }
@@ -55,7 +65,7 @@ export class Origin {
   async #hasBeenForgotten(hooks: Hooks): Promise<boolean> {
     if (this.#isForgotten || !this.#first) return this.#isForgotten;
     const { command, text, exitCode, guardedLines } = this.#first;
-    const left = await hooks.redactOutput(command, text, exitCode, this);
+    const left = await hooks.redactOutput(this.#callFor(command), text, exitCode);
     const linesLeft = new Set(linesIn(left));
     const isBack = (line: string): boolean =>
       line.length < MIN_TELLING_LENGTH ? linesLeft.has(line) : left.includes(line);

@@ -1,4 +1,5 @@
 // The calls that each job's output belongs to. A redactor may mask only the results of calls that it has seen begin.
+import { randomUUID } from "node:crypto";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { OutputOf, Question } from "../../engine/protocol.ts";
 import { type Result, textOf } from "../../session/results.ts";
@@ -14,8 +15,8 @@ function jobIn({ structuredContent }: Result): string | undefined {
 }
 
 export class Origins {
-  /** The input of each call of `bash` that has not ended, and our result once it has one. */
-  readonly #underWay = new Map<string, { input: BashInput; result?: Result }>();
+  /** Each call of `bash` that has not ended, and our result once it has one. */
+  readonly #underWay = new Map<string, { origin: Origin; result?: Result }>();
   /** The arguments of each call of any tool that has not ended, before the gates could change them. */
   readonly #written = new Map<string, Record<string, unknown>>();
   /** By the output's key, and then by its job. Several calls may stand for one output, and the latest comes last. */
@@ -34,20 +35,20 @@ export class Origins {
   }
 
   #noteEnd(id: string, left: string): void {
-    const { input, result } = this.#underWay.get(id) ?? {};
+    const { origin, result } = this.#underWay.get(id) ?? {};
     const job = result && jobIn(result);
-    if (!input || !result || !job) return;
-    const { command } = input;
-    const origin = new Origin(id, input);
+    if (!origin || !result || !job) return;
+    const { command } = origin;
     origin.noteResult({ command, text: textOf(result), left, exitCode: Number(result.isError === true) });
     this.add({ job, key: command }, origin);
   }
 
   /** Runs a call of `bash`, and keeps its result as it is before the hooks get it. */
   async follow(call: string, input: BashInput, run: () => Promise<Result>): Promise<Result> {
-    this.#underWay.set(call, { input });
+    const origin = new Origin(call, input);
+    this.#underWay.set(call, { origin });
     const result = await run();
-    this.#underWay.set(call, { input, result });
+    this.#underWay.set(call, { origin, result });
     return result;
   }
 
@@ -72,7 +73,8 @@ export class Origins {
   async redact(hooks: Hooks, question: Extract<Question, { kind: "redact" }>): Promise<string[]> {
     const { command, text, exitCode } = question;
     const origins = question.origin ? this.#of(question.origin) : [];
-    if (origins.length === 0) return [await hooks.redactOutput(command, text, exitCode)];
+    if (origins.length === 0)
+      return [await hooks.redactOutput({ id: randomUUID(), input: { command } }, text, exitCode)];
     const answers = new Set<string>();
     for (const origin of hooks.mayPairCalls ? origins : origins.slice(-1)) {
       answers.add(await origin.redact(hooks, command, text, exitCode));
@@ -85,7 +87,7 @@ export class Origins {
     const byJob = this.#origins.get(key) ?? new Map<string, Origin[]>();
     const own = byJob.get(job);
     if (own) return own;
-    const isStarting = [...this.#underWay.values()].some(({ input }) => input.command === key);
+    const isStarting = [...this.#underWay.values()].some(({ origin }) => origin.command === key);
     return isStarting ? [] : ([...byJob.values()].at(-1) ?? []);
   }
 }
