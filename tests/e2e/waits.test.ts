@@ -188,6 +188,14 @@ test("until waits past a match that a search has shown", async (t) => {
   assert.match(text, /^Waiting .* Line 2 matches, but you have been shown it/);
 });
 
+test("until fires on a long line that a search has shown with a cut", async (t) => {
+  const [world, pi] = await start(t);
+  world.write("lines", `start\nbegin ${"word ".repeat(700)}deployed ${"word ".repeat(700)}\n`);
+  await pi.tool("bg_run", { command: "cat lines; sleep 600" });
+  await until(async () => /2: begin/.test((await pi.tool("bg_logs", { taskId: "j1", grep: "begin" })).text));
+  assert.match((await pi.tool("bg_wait_for_task", { taskId: "j1", until: "deployed" })).text, /in line 2/);
+});
+
 test("until fires on a line that a search has shown unfinished", async (t) => {
   const [world, pi] = await start(t);
   const gate = world.gate();

@@ -16,6 +16,8 @@ use crate::output::{self, Pattern, Verdict};
 use crate::store::Shown;
 
 const MATCH_BYTES: usize = 600;
+/// A longer line may have been shown with a cut, so that a match in it is still news.
+const UNCUT_BYTES: u64 = 360;
 
 fn readiness(job: &Observed) -> Option<Met> {
     let is_ready = job.monitor.is_ready_as_server() && job.monitor.outcome() != Some(Outcome::Rebuilding);
@@ -30,7 +32,9 @@ fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
 /// A notice or a search may have shown a match beyond the place up to which the model has read.
 fn first_new_match(log: &Log, first: u64, pattern: &Pattern, shown: &Shown) -> Option<u64> {
     let match_from = |line| output::first_match(log, line, pattern);
-    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !shown.has_whole(log, line))
+    let length_of = |line| log.line_start(line + 1).offset.saturating_sub(log.line_start(line).offset);
+    let is_told = |line| shown.has_whole(log, line) && length_of(line) <= UNCUT_BYTES;
+    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !is_told(line))
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
