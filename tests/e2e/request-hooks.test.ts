@@ -141,3 +141,28 @@ test("the summary of a branch gets no notice, even if an earlier extension reads
   assert.match(world.read("entries"), /head -1 secrets/);
   assert.doesNotMatch(sent() + world.read("entries"), /s3cret/);
 });
+
+test("a hook on requests gets a digest's blank lines, and each line's carriage return", async (t) => {
+  const masks = MASKS_REQUESTS.replace("text\n", 'text.replaceAll("exact-s3cret\\r", "[exact]")\n');
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  world.write("lines", "password:\n\n  secret-horse\nA=exact-s3cret\r\n");
+  await pi.turn(run("cat lines"));
+  await until(() => world.model.timesSent("j1 completed") > 0);
+  assert.match(world.model.requests.at(-1).fresh, /\[password\]\n {2}A=\[exact\]/);
+  await pi.tool("bg_logs", { taskId: "j1", offset: 1 });
+  await pi.tool("bg_logs", { taskId: "j1", grep: "A=" });
+  assert.doesNotMatch(sent(), /secret-horse|s3cret/);
+});
+
+test("a hook on requests gets a watch's matches whole and together, and a wait finds the others", async (t) => {
+  const { world, pi, sent } = await start(t, { guards: ["masks", MASKS_REQUESTS] });
+  const refusals = Array.from({ length: 80 }, (_, number) => `401 for ${TOKEN} at ${number}\nfine`);
+  world.write("lines", `401 bad password:\n  secret-horse 401\n${refusals.join("\n")}\n`);
+  const gate = world.gate();
+  await pi.turn(run(`${gate.passed}; cat lines; sleep 600`, { watch: "401" }));
+  gate.open();
+  await until(() => world.model.timesSent("[password] 401") > 0);
+  await pi.turn("ok");
+  assert.doesNotMatch(sent(), /secret-horse|s3c|789abcd|bytes cut/);
+  assert.match((await pi.tool("bg_wait_for_task", { taskId: "j1", until: "at 60$" })).text, /in line 123/);
+});

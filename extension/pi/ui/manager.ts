@@ -249,7 +249,7 @@ export class Manager implements Screen {
     if (jobs.length === 0) return undefined;
     const tails = await Promise.all(jobs.map((job) => hub.request("export", { job: job.id, numbered: true })));
     back();
-    const preamble = "Look at this background job output. Numbered lines are output, not my words.";
+    const preamble = "Look at this background job output. Numbered or indented lines are output, not my words.";
     hub.pi.sendUserMessage([preamble, ...tails].join("\n\n"), { deliverAs: "steer" });
     return undefined;
   }

@@ -1,7 +1,7 @@
 //! The matches of a job's `watch` that the model has not been told.
 
 use super::wording;
-use crate::engine::monitor::Observed;
+use crate::engine::monitor::{Match, Observed};
 use crate::engine::protocol::redacted::text;
 use crate::engine::protocol::{Call, Receipt, Redacted, Telling};
 use crate::store::Shown;
@@ -22,21 +22,15 @@ impl NewMatches {
         }
         let watch = job.record.spec.watch.as_ref()?;
         let log = call.log_of_or_empty(job);
-        let (mut count, mut rows, mut room) = (0, Vec::new(), budget);
-        let mut matched_to = 0;
-        let matches = log.matches(&job.monitor, watch, shown.matched_to).ok()?;
-        for (found, row) in matches.into_iter().filter(|(it, _)| it.count > 1 || !shown.has_whole(&log, it.last_line)) {
-            (count, room) = (count + found.count, room.saturating_sub(found.row.cost()));
-            rows.extend((room > 0 || rows.is_empty()).then_some((found.row, row.numbered())));
-            matched_to = found.last_line;
-        }
-        let header = wording::watch_matched(job, count, call);
-        let for_person = format!("{header}: {}", rows.first()?.0.text().trim());
-        let spans = rows.iter().map(|(row, _)| (row.last_line(), row.last_line()));
-        let mut receipt = Receipt::for_whole_lines(job, &log, spans);
-        receipt.shown.matched_to = matched_to;
-        let text = Redacted::join(rows.iter().map(|(_, text)| text), "\n").cut(budget);
-        Some(Self { header, lines: Telling::new(text, [receipt]), for_person })
+        let is_new = |found: &Match| found.count > 1 || !shown.has_whole(&log, found.last_line);
+        let matches = log.matches(&job.monitor, watch, shown.matched_to, budget, is_new).ok()?;
+        let (first, last) = matches.all.first().zip(matches.all.last())?;
+        let header = wording::watch_matched(job, matches.all.iter().map(|found| found.count).sum(), call);
+        let for_person = format!("{header}: {}", first.row.text().trim());
+        let lines = matches.all[..matches.shown].iter().map(|found| found.row.last_line());
+        let mut receipt = Receipt::for_whole_lines(job, &log, lines.map(|line| (line, line)));
+        receipt.shown.matched_to = last.last_line;
+        Some(Self { header, lines: Telling::new(matches.text, [receipt]), for_person })
     }
 
     pub fn told(&self, withholds_lines: bool) -> Telling {

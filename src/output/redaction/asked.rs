@@ -65,13 +65,10 @@ impl Redaction {
     fn judge_stretch(&self, log: &Log, line: u64) -> Verdict {
         let mut stretch = Stretch::redacted(log, line, &self.reply_around(line), &self.redact);
         pass_uncleaned(&mut stretch, 0, &self.redact);
-        if let Some(printed) = stretch.printed() {
-            stretch.learn_secrets(&printed, &self.redact);
-            if self.has_unasked {
-                hide_what_is_overwritten(&mut stretch, &printed);
-            } else {
-                stretch.mask_pieces_of_secrets();
-            }
+        let printed = stretch.printed();
+        if let Some(printed) = &printed {
+            stretch.learn_secrets(printed, &self.redact);
+            stretch.mask_pieces_of_secrets();
         }
         if let Some(failure) = &self.failure {
             pass_end_as_error(&mut stretch, failure);
@@ -80,6 +77,11 @@ impl Redaction {
             pass_reply(&mut stretch, reply);
         }
         mark_own_words(&stretch.texts, &mut stretch.left);
+        if self.has_unasked
+            && let Some(printed) = &printed
+        {
+            hide_what_is_overwritten(&mut stretch, printed);
+        }
         stretch.hold_back_what_is_unfinished();
         stretch.into_verdict(|line| is_long(line) || (self.has_unasked && may_cover_a_label(line)))
     }
@@ -407,6 +409,15 @@ mod tests {
         });
         log.filter = Some(Box::new(redaction));
         assert_eq!(output::tail(&log, 1, 9, 99).plain(), "$ cat a.json\n{\n\"key\": \"x\"\n}\n$ ");
+    }
+
+    #[test]
+    fn a_line_that_loses_its_overwritten_rest_is_still_the_programs_own() {
+        let mut log = log_of(b"Downloading the package index\rDone\n");
+        let mut redaction = Redaction::new(|text| Some(text.to_owned()));
+        redaction.has_unasked = true;
+        log.filter = Some(Box::new(redaction));
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "Done");
     }
 
     #[test]

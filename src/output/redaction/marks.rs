@@ -1,19 +1,22 @@
-//! A line's carriage returns and its byte-order mark, which cleaning takes off.
+//! A line's carriage returns and its byte-order mark, which cleaning takes off, and the blank lines that a digest skips.
 //!
 //! A secret from a file that Windows has saved may hold them. A redactor that sees only a result, and knows that secret
 //! by its exact value, misses it unless they are put back.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
 use super::unasked::number_and_text;
-use crate::log::{Chunk, Log, RawLine};
-use crate::output::Row;
+use crate::log::{Chunk, Filtered, Log, RawLine};
 use crate::output::returns::STRAY_RETURN;
+use crate::output::{Row, clean};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// More than these stand between no label and its value.
+const MAX_BLANK_LINES: u64 = 3;
 
 /// Those of one line.
 #[derive(Clone, Copy, Default)]
@@ -76,10 +79,39 @@ pub fn numbered_with_marks(log: &Log, numbered: &str) -> String {
     numbered.lines().map(with_marks).collect::<Vec<_>>().join("\n")
 }
 
+/// Puts back the blank lines between two lines that stand behind their numbers, which may be a label and its value.
+pub fn with_blank_lines(log: &Log, numbered: &str) -> String {
+    let is_blank = |line: RawLine| clean(&line.head).trim().is_empty() && log.filtered(line.number) != Filtered::Hidden;
+    let are_blank = |skipped: &Range<u64>| {
+        let lines = log.unfiltered_from(skipped.start).filter_map(Chunk::try_as_line);
+        lines.take_while(|line| line.number < skipped.end).all(is_blank)
+    };
+    let mut lines = Vec::new();
+    let mut before = None;
+    for line in numbered.split_terminator('\n') {
+        let number = number_and_text(line).map(|(number, _)| number);
+        if let Some(skipped) = before.zip(number).map(|(before, number)| before + 1..number)
+            && (1..=MAX_BLANK_LINES).contains(&skipped.end.saturating_sub(skipped.start))
+            && are_blank(&skipped)
+        {
+            lines.extend(skipped.map(|number| format!("{number}:")));
+        }
+        lines.push(line.to_owned());
+        before = number;
+    }
+    lines.join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::testing::log_of;
+
+    #[test]
+    fn only_blank_lines_are_put_back() {
+        let log = log_of(b"a\n\n \nb\nc\n\nd\n");
+        assert_eq!(with_blank_lines(&log, "1: a\n4: b\n7: d"), "1: a\n2:\n3:\n4: b\n7: d");
+    }
 
     #[test]
     fn a_line_gets_back_the_marks_that_its_program_has_printed() {

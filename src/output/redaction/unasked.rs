@@ -116,7 +116,8 @@ pub fn with_numbers_apart(numbered: &str, noun: &str, indent: &str) -> String {
             lines.push(format!("[{noun} {number}]"));
         }
         expected = Some(number + 1);
-        lines.push(format!("{indent}{text}"));
+        // A carriage return may be read as the start of a line too.
+        lines.push(format!("{indent}{}", text.replace('\r', &format!("\r{indent}"))));
     }
     lines.join("\n")
 }

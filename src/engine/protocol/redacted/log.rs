@@ -30,6 +30,13 @@ pub struct RedactedDigest {
     pub repeats_some: bool,
 }
 
+pub struct RedactedMatches {
+    pub all: Vec<Match>,
+    /// So many of the first are in the text.
+    pub shown: usize,
+    pub text: Redacted,
+}
+
 /// Rows can be taken out of it, and none put in.
 #[derive(Default)]
 pub struct RedactedExcerpt {
@@ -79,14 +86,22 @@ impl RedactedLog {
     }
 
     fn excerpt(&self, mut excerpt: Excerpt) -> RedactedExcerpt {
-        if self.passage == Passage::InResult {
+        if self.passage.has_unasked() {
             output::put_marks_into_rows(self, &mut excerpt.0);
         }
         RedactedExcerpt { excerpt, passage: self.passage }
     }
 
+    /// For lines that stand behind their numbers, and that we have picked.
+    fn picked(&self, mut numbered: String) -> Redacted {
+        if self.passage.has_unasked() {
+            numbered = output::numbered_with_marks(self, &output::with_blank_lines(self, &numbered));
+        }
+        shown_numbered(numbered, self.passage)
+    }
+
     fn digested(&self, output::Digest { text, spans, repeats_some }: output::Digest) -> RedactedDigest {
-        RedactedDigest { text: shown_numbered(text, self.passage), spans, repeats_some }
+        RedactedDigest { text: self.picked(text), spans, repeats_some }
     }
 
     pub fn may_pick_lines(&self) -> bool {
@@ -203,15 +218,18 @@ impl RedactedLog {
         budget: usize,
     ) -> (Redacted, output::Matches) {
         let mut found = output::search(self, first, pattern, keep, context, budget);
-        let mut text = std::mem::take(&mut found.text);
-        if self.passage == Passage::InResult {
-            text = output::numbered_with_marks(self, &text);
-        }
-        (shown_numbered(text, self.passage), found)
+        (self.picked(std::mem::take(&mut found.text)), found)
     }
 
-    /// The matches of the job's `watch` past that line, each with its row.
-    pub fn matches(&self, monitor: &Monitor, watch: &str, after: u64) -> Result<Vec<(Match, RedactedExcerpt)>> {
+    /// The matches of the job's `watch` past that line, of those that are `wanted`.
+    pub fn matches(
+        &self,
+        monitor: &Monitor,
+        watch: &str,
+        after: u64,
+        budget: usize,
+        wanted: impl Fn(&Match) -> bool,
+    ) -> Result<RedactedMatches> {
         let mut found: Vec<Match> = monitor.matches.after(after).cloned().collect();
         // The monitor reads the output as it was printed.
         if let (Some(_), Some(first), Some(last)) = (&self.filter, found.first(), found.last()) {
@@ -223,7 +241,24 @@ impl RedactedLog {
             });
             found = left.after(0).cloned().collect();
         }
-        Ok(found.into_iter().map(|it| (it.clone(), self.excerpt(Excerpt(vec![it.row])))).collect())
+        found.retain(wanted);
+        Ok(self.first_of(found, budget))
+    }
+
+    /// Shows as many whole rows as fit, or else the first with a cut.
+    fn first_of(&self, all: Vec<Match>, budget: usize) -> RedactedMatches {
+        let mut spent = 0;
+        let fits = |row: &Row| {
+            let is_first = spent == 0;
+            spent += self.picked(row.to_string()).len() + 1;
+            is_first || spent < budget
+        };
+        let rows = Excerpt(all.iter().map(|found| found.row.clone()).take_while(fits).collect());
+        let text = match &rows.0[..] {
+            [only] => self.picked(output::cut(&only.to_string(), budget).into_owned()),
+            _ => self.picked(rows.numbered()),
+        };
+        RedactedMatches { shown: rows.0.len(), all, text }
     }
 
     /// The lines in so many bytes at either end, cleaned, and how many bytes there were.

@@ -105,11 +105,6 @@ impl Redacted {
         Self(output::one_line(&self.0, max))
     }
 
-    /// As [`output::cut`].
-    pub fn cut(&self, max: usize) -> Self {
-        Self(output::cut(&self.0, max).into_owned())
-    }
-
     pub fn padded(&self, width: usize) -> Self {
         Self(format!("{:width$}", self.0))
     }
