@@ -3,7 +3,7 @@
 // A plugin's hook can be reached only by the call itself, so it sees one command for each call. That command is worked
 // out before the hooks, and whatever else the call turns out to need is refused.
 import type { JobForHooks, JobView } from "../engine/protocol.ts";
-import { otherThanProject } from "../hub/directory.ts";
+import { isMovedAway, otherThanProject } from "../hub/directory.ts";
 import type { Hub } from "../hub/hub.ts";
 import { isOnlyWrapped } from "../hub/typing.ts";
 import { text } from "../tools/arguments.ts";
@@ -27,8 +27,8 @@ export interface Showing {
   timeout?: number;
   /** The job whose output the result may hold, unless the call starts it. */
   job?: string;
-  /** From the command as the hooks have left it. */
-  approved(left: string): Approved;
+  /** From the command and its directory as the hooks have left them. */
+  approved(left: string, workdir: string | undefined): Approved;
   /** The command that the redactors are to get with the result, once the call has acted. */
   forRedactors?(): Promise<string>;
 }
@@ -106,6 +106,13 @@ async function ofStart(tool: Tool, args: Arguments, call: string, session: Sessi
   return command ? ofCommand(command, args, call, session) : runsNothing();
 }
 
+/** For a command that can't follow a gate to another directory, and so must not run if one moves it. */
+function inPlace(showing: Showing, project: string): Showing {
+  const approved: Showing["approved"] = (left, workdir) =>
+    isMovedAway(showing.workdir, workdir, project) ? new Map() : showing.approved(left, workdir);
+  return { ...showing, approved };
+}
+
 /** A gate may refuse a command by putting another in its place. */
 function ofStop(kill: string): Showing {
   return { command: kill, approved: (left) => new Map(left === kill ? [[kill, kill]] : []) };
@@ -153,7 +160,7 @@ async function ofService(name: string, restart: boolean, call: string, session: 
     );
   }
   const { command, setup } = step;
-  if (!setup) return runsAsLeft(command);
+  if (!setup) return inPlace(runsAsLeft(command), hub.directory);
   // A gate may know a command only by the text's start or by its end, so the command stands at both.
   const middle = `\n${setup}\n`;
   const approved = (left: string): Approved => {
@@ -161,7 +168,7 @@ async function ofService(name: string, restart: boolean, call: string, session: 
     const isUnderstood = more.length === 0 && (second === command || second === first);
     return isUnderstood ? new Map([[command, first]]).set(setup, setup) : new Map();
   };
-  return { command: command + middle + command, approved };
+  return inPlace({ command: command + middle + command, approved }, hub.directory);
 }
 
 /** `undefined` if the input completes no line. */
@@ -184,5 +191,5 @@ async function ofTyping(args: Arguments, call: string, session: Session): Promis
   if (lines.length > 1) throw new Error(ONE_LINE);
   const approved = (left: string): Approved => new Map(isOnlyWrapped(line, left, jobCommand) ? [[line, line]] : []);
   if (!directory) return { command: line, approved };
-  return { command: line, approved, workdir: otherThanProject(directory, hub.directory) };
+  return inPlace({ command: line, approved, workdir: otherThanProject(directory, hub.directory) }, hub.directory);
 }

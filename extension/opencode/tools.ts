@@ -162,7 +162,7 @@ export class Tools {
       const { tool, args, showing, event } = pending;
       // A gate may have changed the command, the directory and the time limit.
       const changedTimeout = input.timeout === showing?.timeout ? undefined : input.timeout;
-      const passed = { approved: showing?.approved(input.command), changedTimeout, job: showing?.job };
+      const passed = { approved: showing?.approved(input.command, input.workdir), changedTimeout, job: showing?.job };
       const result = await this.#act(tool, { ...args, workdir: input.workdir }, context, passed);
       // The host gives the redactors the very object that the gates have left.
       if (showing?.forRedactors) Object(event.input).command = await showing.forRedactors();

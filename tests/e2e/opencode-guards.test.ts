@@ -559,3 +559,24 @@ test("with nothing hidden, the model types into a terminal of the user's", async
   assert.match((await session.results(call("bg_input", { taskId: "j1", text: "echo $((6 * 7))\n" })))[0], /42/);
   await world.cli("kill", "j1");
 });
+
+test("a service and a typed line are refused if a gate moves them to another directory", async (t) => {
+  const moves = `await ctx.tool.hook("execute.before", ({ tool, input }) => {
+    if (tool === "shell" && /moved/.test(input.command)) input.workdir = "sub";
+    else if (tool === "shell") input.workdir = ".";
+  });`;
+  const { world, session } = await start(t, (world) => ({ plugins: [ROOT, plugin(world, "moves", moves)] }));
+  world.write("sub/file", "");
+  const services = { away: "echo >moved", below: { command: "echo >moved", cwd: "." }, stays: "true" };
+  world.write(".pi/pi-bg-handoff.json", JSON.stringify({ services }));
+  const type = (text) => call("bg_input", { taskId: "sh", text });
+  const [away, below, stays, , refused, , typed] = await session.results(
+    ...Object.keys(services).map((name) => call("bg_run", { name })),
+    run("bash --norc", { tty: true, name: "sh" }),
+    ...["echo >moved\n", "cd sub\n", "echo moved $((6 * 7))\n"].map(type),
+  );
+  for (const result of [away, below]) assert.match(result, /Nothing was started/);
+  assert.match(stays, /stays +j1 +done/);
+  assert.match(refused, /Nothing was typed/);
+  assert.match(typed, /moved 42/);
+});
