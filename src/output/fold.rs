@@ -112,6 +112,7 @@ struct Display {
     first: u64,
     last_fed: Option<u64>,
     reached: u64,
+    has_rows: bool,
     since_redraw: usize,
 }
 
@@ -250,10 +251,17 @@ impl Display {
             return;
         }
         let (shown, ink) = std::mem::take(&mut self.partial);
-        let number = ink.map_or(self.reached, |ink| self.first + u64::from(ink));
+        let number = ink.map_or_else(|| self.number_of_blank_row(), |ink| self.first + u64::from(ink));
         self.emit_last_words(number, ready);
         let printed = self.printed.get(&number).filter(|printed| is_drawn_from(&shown, printed));
         self.push_row(number, &printed.cloned().unwrap_or_else(|| clean(shown.as_bytes())), ready);
+    }
+
+    /// Such a row has no ink. It is taken for the line after the last row's, if that is blank.
+    fn number_of_blank_row(&self) -> u64 {
+        let next = self.reached + u64::from(self.has_rows);
+        let is_blank = self.printed.get(&next).is_some_and(|text| text.trim().is_empty());
+        if is_blank { next } else { self.reached }
     }
 
     fn emit_last_words(&mut self, up_to: u64, ready: &mut VecDeque<Row>) {
@@ -266,6 +274,7 @@ impl Display {
 
     fn push_row(&mut self, number: u64, text: &str, ready: &mut VecDeque<Row>) {
         self.reached = self.reached.max(number);
+        self.has_rows = true;
         ready.push_back(Row::Text { number: self.reached, text: cut(text, self.line_bytes).into_owned() });
     }
 }
@@ -282,6 +291,12 @@ mod tests {
 
     use crate::output::tail;
     use crate::testing::{log_of, seeded};
+
+    #[test]
+    fn a_blank_line_beside_a_redraw_keeps_its_number() {
+        let log = log_of(b"\ndb: waiting\n\x1b[1A\x1b[2Kdb: started\n\n\nend\n");
+        assert_eq!(tail(&log, 1, 99, 999).numbered(), "1:\n3: db: started\n4:\n5:\n6: end");
+    }
 
     fn shown(raw: &str, first: u64) -> String {
         tail(&log_of(raw.as_bytes()), first, 1000, 50_000).numbered()
