@@ -17,7 +17,7 @@ use crate::store::Shown;
 
 const MATCH_BYTES: usize = 600;
 /// A longer line may have been shown with a cut, so that a match in it is still news.
-const UNCUT_BYTES: u64 = 360;
+const UNCUT_BYTES: u64 = 120;
 
 fn readiness(job: &Observed) -> Option<Met> {
     let is_ready = job.monitor.is_ready_as_server() && job.monitor.outcome() != Some(Outcome::Rebuilding);
@@ -29,12 +29,15 @@ fn news_from(job: &Observed, shown: &Shown, log: &Log) -> Position {
     shown.shown_to.max(log.line_start(job.monitor.outdated_to() + 1))
 }
 
+fn has_uncut(shown: &Shown, log: &Log, line: u64) -> bool {
+    let length = log.line_start(line + 1).offset.saturating_sub(log.line_start(line).offset);
+    shown.has_whole(log, line) && length <= UNCUT_BYTES
+}
+
 /// A notice or a search may have shown a match beyond the place up to which the model has read.
 fn first_new_match(log: &Log, first: u64, pattern: &Pattern, shown: &Shown) -> Option<u64> {
     let match_from = |line| output::first_match(log, line, pattern);
-    let length_of = |line| log.line_start(line + 1).offset.saturating_sub(log.line_start(line).offset);
-    let is_told = |line| shown.has_whole(log, line) && length_of(line) <= UNCUT_BYTES;
-    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !is_told(line))
+    std::iter::successors(match_from(first), |line| match_from(line + 1)).find(|&line| !has_uncut(shown, log, line))
 }
 
 pub fn check(jobs: &Jobs, watch: &Watch, call: &Call) -> Result<Checked> {
@@ -129,7 +132,7 @@ pub fn wait_output(job: &Observed, met: Option<&Met>, call: &Call, budget: usize
         if job.monitor.printed.is_full_screen { None } else { wording::hidden_among(&log, first..=log.lines()) };
     let budget = budget.saturating_sub(hidden.as_ref().map_or(0, |note| note.len() + 1)).max(1);
     let line = matched
-        .filter(|&number| !has(number))
+        .filter(|&number| !has_uncut(&shown, &log, number))
         .map(|number| log.range(number, 1, MATCH_BYTES.min(budget - 1)).numbered());
     let room = budget.min(DIGEST_BYTES).saturating_sub(line.as_ref().map_or(0, |line| line.len() + 1));
     let digest = log.digest(first, verdict, room, has);
