@@ -47,7 +47,7 @@ pub fn is_lost(line: &str, left: Option<&str>) -> bool {
     words.len() >= FEWEST_WORDS && words.is_disjoint(&words_of(left))
 }
 
-fn words_of(line: &str) -> HashSet<&str> {
+pub fn words_of(line: &str) -> HashSet<&str> {
     let is_of_word = |character: char| character.is_alphanumeric() || character == '_';
     line.split(|character| !is_of_word(character)).filter(|word| !word.is_empty()).collect()
 }
