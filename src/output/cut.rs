@@ -47,7 +47,24 @@ pub fn without_cut_words(text: &str) -> Cow<'_, str> {
     widen(text, &CUT)
 }
 
-/// The same for a command or a name, of which the parts of a path are worth keeping.
+/// Drops what follows a cut in the middle of a line, since a secret there may have lost its label. A quoted value that
+/// the cut goes through gets its closing quote, by which a redactor may know it.
+pub fn without_ends_of_cut_lines(text: &str) -> Cow<'_, str> {
+    static CUT_LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(.*?) …\[[0-9.]+ [A-Za-z]+ cut\]… .*").expect("the pattern is tested"));
+    static OPEN_VALUE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"[:=]\s*(?:(")[^"]*|(')[^']*)$"#).expect("the pattern is tested"));
+    if !text.contains("cut]") {
+        return text.into();
+    }
+    CUT_LINE.replace_all(text, |line: &Captures| {
+        let start = &line[1];
+        let quote = OPEN_VALUE.captures(start).and_then(|value| value.get(1).or(value.get(2)));
+        format!("{start}{} …[cut]", quote.map_or("", |quote| quote.as_str()))
+    })
+}
+
+/// The same as `without_cut_words` for a command or a name, of which the parts of a path are worth keeping.
 pub fn without_cut_tokens(text: &str) -> Cow<'_, str> {
     const TOKEN: &str = "[A-Za-z0-9_+=-]*";
     static CUT: LazyLock<Regex> = LazyLock::new(|| cut_between(TOKEN, TOKEN));
@@ -86,6 +103,12 @@ mod tests {
             let line = "x".repeat(length);
             assert_eq!(cut(&cut(&line, 500), 100), cut(&line, 100));
         }
+    }
+
+    #[test]
+    fn a_cut_line_keeps_its_start_and_closes_its_value() {
+        let text = "a \"key\": \"one two …[9 bytes cut]… three\"\nb='x' it's …[1.5 KB cut]… c\nd";
+        assert_eq!(without_ends_of_cut_lines(text), "a \"key\": \"one two\" …[cut]\nb='x' it's …[cut]\nd");
     }
 
     proptest! {

@@ -26,7 +26,7 @@ use sha2::{Digest as _, Sha256};
 pub use budget::PatternBudget;
 pub use clean::{clean, one_line};
 pub use colours::coloured;
-pub use cut::{cut, without_cut_words};
+pub use cut::{cut, without_cut_words, without_ends_of_cut_lines};
 pub use dialect::compile_either;
 pub use digest::{
     Build, Digest, LiveError, LiveErrors, Verdict, Watching, cause_within, digest, failure_at, gist, shows_failure,

@@ -9,6 +9,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use super::clean::{clean, is_binary};
+use super::cut::cut;
 use super::scan::{Finder, scan_all};
 use super::{Row, compile_either, one_line, rows_from};
 use crate::log::Log;
@@ -48,6 +49,14 @@ impl Pattern {
     /// A matching line; of a long one, the part around the match.
     pub fn row(&self, number: u64, line: &[u8]) -> Row {
         self.row_within(number, line, MATCH_LINE_BYTES)
+    }
+
+    /// The same with both ends of a long line, wherever the match is.
+    pub fn row_with_ends(&self, number: u64, line: &[u8]) -> Row {
+        match self.row_within(number, line, usize::MAX) {
+            Row::Text { number, text } => Row::Text { number, text: cut(&text, MATCH_LINE_BYTES).into_owned() },
+            other => other,
+        }
     }
 
     fn row_within(&self, number: u64, line: &[u8], room: usize) -> Row {

@@ -166,3 +166,20 @@ test("a hook on requests gets a watch's matches whole and together, and a wait f
   assert.doesNotMatch(sent(), /secret-horse|s3c|789abcd|bytes cut/);
   assert.match((await pi.tool("bg_wait_for_task", { taskId: "j1", until: "at 60$" })).text, /in line 123/);
 });
+
+test("no cut of a long line parts a value from its label, or from its closing quote", async (t) => {
+  const masks = MASKS_REQUESTS.replace("text\n", `text.replace(/(Bearer )\\S+|(pass=)"[^"\\n]*"/g, "$1$2[x]")\n`);
+  const { world, pi, sent } = await start(t, { guards: ["masks", masks] });
+  const secrets = 'Bearer s3cret pass="s3cret s3cret s3cret" '.repeat(30);
+  const line = (_, shift) => `error ${"x".repeat(shift)} ${secrets}WARN ${secrets}${"y".repeat(2 * shift)}`;
+  const gate = world.gate();
+  world.write("lines", `${Array.from({ length: 42 }, line).join("\n")}\n`);
+  await pi.turn(run(`${gate.passed}; cat lines; sleep 600`, { watch: "WARN" }));
+  gate.open();
+  await until(() => world.model.timesSent("…[cut]") > 0);
+  await pi.turn(run("cat lines; exit 1"), "ok");
+  await pi.tool("bg_logs", { taskId: "j1", grep: "WARN" });
+  assert.match(world.model.requests.at(-1).fresh, /pass=\[x\] WARN Bearer \[x\]/);
+  await pi.tool("bg_logs", { taskId: "j1", offset: 20 });
+  assert.doesNotMatch(sent(), /s3cret/);
+});

@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::lines::{left_in_answer, redact_lines};
 use super::own_words::mark_own_words;
 use super::secrets::Secrets;
-use super::stretch::{Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
+use super::stretch::{LINE_BYTES, Redactor, Stretch, is_long, may_overwrite, transcript_of, whole_long_line};
 use super::unasked::{hide_what_is_overwritten, may_cover_a_label};
 use super::verdicts::{Verdict, Verdicts};
 use crate::log::{Filtered, LineFilter, Log, RawLine};
@@ -172,7 +172,7 @@ impl LineFilter for Redaction {
     }
 
     fn longest_whole_line(&self) -> usize {
-        0
+        if self.has_unasked { LINE_BYTES } else { 0 }
     }
 
     fn judge_whole(&self, log: &Log, number: u64, left: &str, line: &[u8]) -> Option<String> {
@@ -453,6 +453,15 @@ mod tests {
                 Some(Box::new(Redaction::new(move |text| Some(frames.replace_all(text, "").into_owned() + footer))));
             assert_eq!(output::tail(&log, 1, 9, 99).plain(), "hello wonderful world");
         }
+    }
+
+    #[test]
+    fn a_line_that_a_hook_picks_is_no_secret_on_a_terminal() {
+        let mut log = log_of(b"running\r\nFAIL: the total is wrong\r\nmake: error\r\n");
+        log.is_terminal = true;
+        let picks = |text: &str| Some(text.split('\n').filter(|line| line.starts_with("FAIL")).collect());
+        log.filter = Some(Box::new(Redaction::new(picks)));
+        assert_eq!(output::tail(&log, 1, 9, 99).plain(), "FAIL: the total is wrong");
     }
 
     fn masking_passwords(output: &str) -> Log {

@@ -27,7 +27,8 @@ pub fn left_in_answer(lines: &[String], answer: Option<&str>) -> Vec<Option<Stri
     if redacted.contains(&old.join("\n")) {
         return lines.iter().cloned().map(Some).collect();
     }
-    let mut new: Vec<&str> = redacted.lines().collect();
+    // A hook that picks lines may leave the carriage return of its last without the newline.
+    let mut new: Vec<&str> = redacted.strip_suffix('\r').unwrap_or(redacted).lines().collect();
     // A blank line that is added at the end could be taken for an earlier one, and push out the lines between.
     let added_blanks = blanks_at_end(&new).saturating_sub(blanks_at_end(&old));
     new.truncate(new.len() - added_blanks);

@@ -16,7 +16,7 @@ use crate::output::{Row, clean};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// More than these stand between no label and its value.
-const MAX_BLANK_LINES: u64 = 3;
+const MAX_BLANK_LINES: u64 = 20;
 
 /// Those of one line.
 #[derive(Clone, Copy, Default)]

@@ -47,8 +47,11 @@ pub struct RedactedExcerpt {
 fn shown(text: String, passage: Passage) -> Redacted {
     match passage {
         Passage::Closed | Passage::InList => Redacted::default(),
-        _ if passage.has_unasked() => Redacted::vouched(output::without_cut_words(&text)),
-        _ => Redacted::vouched(text),
+        Passage::InResult => Redacted::vouched(output::without_cut_words(&text)),
+        Passage::Asked { has_unasked: true, .. } => {
+            Redacted::vouched(output::without_ends_of_cut_lines(&output::without_cut_words(&text)))
+        }
+        Passage::ForPerson | Passage::Free | Passage::Asked { has_unasked: false, .. } => Redacted::vouched(text),
     }
 }
 
@@ -236,7 +239,13 @@ impl RedactedLog {
             let (start, end) = (self.line_start(first.row.first_line().max(after + 1)), last.last_line);
             let (pattern, mut left) = (Pattern::new(watch)?, Matches::default());
             output::scan(self, start, &pattern, |number, line| {
-                left.add(number, Some(pattern.row(number, line)));
+                // The part around a match may begin between a label and its value.
+                let row = if self.passage.has_unasked() {
+                    pattern.row_with_ends(number, line)
+                } else {
+                    pattern.row(number, line)
+                };
+                left.add(number, Some(row));
                 if number < end { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
             found = left.after(0).cloned().collect();
