@@ -120,19 +120,29 @@ pub fn search(log: &Log, first_line: u64, pattern: &Pattern, keep: Keep, context
         let room = if line.len() <= longest_whole { longest_whole } else { MATCH_LINE_BYTES };
         pattern.row_within(number, line, room)
     };
-    let (mut count, mut kept) = (0, VecDeque::new());
+    let keeps_last = matches!(keep, Keep::Last(_));
+    let mut count = 0;
+    let mut kept = VecDeque::new();
+    // Once the long rows fill the budget, no further one could be shown.
+    let mut long_bytes = 0;
+    let bytes_of = |(_, row): &(u64, Result<Row, Vec<u8>>)| row.as_ref().map_or(0, |row| row.text().len());
     scan_all(log, first_line, pattern, |number, line| {
         count += 1;
-        if kept.len() == most && matches!(keep, Keep::Last(_)) {
+        let is_full = kept.len() >= most || long_bytes > budget;
+        if most == 0 || (is_full && !keeps_last) {
+            return;
+        }
+        // Most matches of a search for the last ones are thrown away, so a short line is only copied for now.
+        let row = (line.len() > MATCH_LINE_BYTES).then(|| row_of(number, line));
+        let found = (number, row.ok_or_else(|| line.to_vec()));
+        long_bytes += bytes_of(&found);
+        kept.push_back(found);
+        while keeps_last && (kept.len() > most || long_bytes - bytes_of(&kept[0]) > budget) {
+            long_bytes -= bytes_of(&kept[0]);
             kept.pop_front();
         }
-        if kept.len() < most {
-            // Most matches of a search for the last ones are thrown away, so a short line is only copied for now.
-            let row = (line.len() > MATCH_LINE_BYTES).then(|| row_of(number, line));
-            kept.push_back((number, row.ok_or_else(|| line.to_vec())));
-        }
     });
-    if let Keep::Last(_) = keep {
+    if keeps_last {
         kept.make_contiguous().reverse();
     }
 

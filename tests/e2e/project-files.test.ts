@@ -140,3 +140,17 @@ test("beside a redactor, a search of 150 MB in long lines takes under 100 MB", L
   const peak = await peakMegabytes(pi);
   assert.ok(peak < 100, `${peak} MB`);
 });
+
+test("beside a hook on requests, a search keeps no more long lines than it can show", LINUX_ONLY, async (t) => {
+  const world = await World.for(t, { config: { policy: "silent" } });
+  writeFileSync(join(world.cwd, "line"), "filler ".repeat(4300));
+  const pi = await world.pi({ args: world.extension("looks", 'pi.on("context", () => {});') });
+  await pi.tool("bg_run", { command: 'yes "$(cat line)" | head -5000; sleep 600' });
+  await until(async () => (await world.jobs())[0].lines === 5000);
+  const [first] = await pi.turn(call("bg_logs", { taskId: "j1", grep: "filler", limit: 5000 }));
+  const [last] = await pi.turn(call("bg_logs", { taskId: "j1", grep: "filler", tail: 5000 }));
+  assert.match(first.data.output, /^\[line 1\]\n(filler ){4299}/);
+  assert.match(last.data.output, /^\[line 5000\]\n(filler ){4299}/);
+  const peak = await peakMegabytes(pi);
+  assert.ok(peak < 100, `${peak} MB`);
+});
