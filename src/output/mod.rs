@@ -38,8 +38,8 @@ pub use last_words::{Hint, LastWords};
 pub use merge::{Merged, MergedRow, Source};
 pub use redaction::{
     Failure, InsertedValues, Redaction, Redactor, StandIn, both, hide_what_spans_lines, left_by_both, names_secrets,
-    numbered_with_marks, put_marks_into_rows, redact_lines, redact_screen, screen_in_whole_lines, with_blank_lines,
-    with_numbers_apart, with_rows_joined, without_parts_of_words,
+    numbered_with_marks, put_marks_into_rows, redact_lines, redact_screen, rows_in_whole_lines, screen_in_whole_lines,
+    with_blank_lines, with_numbers_apart,
 };
 pub use row::Row;
 pub use scan::{Reader, first_match, last_match, read_on, scan};

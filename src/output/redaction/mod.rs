@@ -29,4 +29,4 @@ pub use lines::redact_lines;
 pub use marks::{numbered_with_marks, put_marks_into_rows, with_blank_lines};
 pub use screen::redact_screen;
 pub use stretch::Redactor;
-pub use unasked::{StandIn, screen_in_whole_lines, with_numbers_apart, with_rows_joined, without_parts_of_words};
+pub use unasked::{StandIn, rows_in_whole_lines, screen_in_whole_lines, with_numbers_apart};

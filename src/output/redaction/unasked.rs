@@ -190,7 +190,7 @@ fn goes_on(row: &ScreenRow) -> bool {
 }
 
 /// `left` is what is left of each row. Each line then stands whole in its first row, and its other rows are empty.
-pub fn with_rows_joined(rows: &[ScreenRow], left: Vec<String>) -> Vec<String> {
+fn with_rows_joined(rows: &[ScreenRow], left: Vec<String>) -> Vec<String> {
     let mut left = left.into_iter();
     let mut lines = Vec::new();
     let borders = Borders::of(rows);
@@ -212,15 +212,16 @@ pub fn screen_in_whole_lines(log: &Log, rows: &[ScreenRow], inserted: InsertedVa
     {
         lines[0].clone_from(whole);
     }
-    without_parts_of(&printed, lines)
+    without_parts_of_words(&printed, lines)
+}
+
+/// The same for what other redactors have `left` of each row. No line is completed from the log, which they have not passed.
+pub fn rows_in_whole_lines(log: &Log, rows: &[ScreenRow], left: Vec<String>) -> Vec<String> {
+    without_parts_of_words(&drawn_text(log).lines, with_rows_joined(rows, left))
 }
 
 /// The lines of a screen without the words that are overwritten or cut there.
-pub fn without_parts_of_words(log: &Log, lines: Vec<String>) -> Vec<String> {
-    without_parts_of(&drawn_text(log).lines, lines)
-}
-
-fn without_parts_of(printed: &[String], mut lines: Vec<String>) -> Vec<String> {
+fn without_parts_of_words(printed: &[String], mut lines: Vec<String>) -> Vec<String> {
     drop_leftovers(lines.iter_mut(), printed);
     let mut secrets = Secrets::default();
     secrets.learn_cut_words(printed, &lines);

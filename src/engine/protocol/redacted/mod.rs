@@ -302,11 +302,7 @@ impl Call {
             Passage::Asked { has_unasked, .. } => {
                 let log = log();
                 let left = output::redact_screen(&log, rows, &self.redactor_of(job, &typed::lines_of_screen(&log)));
-                if has_unasked {
-                    output::without_parts_of_words(&log, output::with_rows_joined(rows, left))
-                } else {
-                    left
-                }
+                if has_unasked { output::rows_in_whole_lines(&log, rows, left) } else { left }
             }
             Passage::InResult => {
                 let inserted = Source::of(job).inserted_values();
